@@ -1,0 +1,26 @@
+"""Teach a MicroPython board from one bit per measurement. What is not exported here is private."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bitgist._errors import BitgistError
+
+if TYPE_CHECKING:
+    from bitgist._board.connection import connect
+    from bitgist._learn.classifier import TupleClassifier
+    from bitgist._learn.kmeans import SketchKMeans
+
+__all__ = ["BitgistError", "SketchKMeans", "TupleClassifier", "connect"]
+
+# Imported on first use, so that the command line starts without NumPy.
+_HOMES = {
+    "SketchKMeans": "_learn.kmeans",
+    "TupleClassifier": "_learn.classifier",
+    "connect": "_board.connection",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bitgist' has no attribute {name!r}")
+    return getattr(import_module(f"bitgist.{_HOMES[name]}"), name)

@@ -1,0 +1,5 @@
+import sys
+
+from bitgist._cli.main import main
+
+sys.exit(main())

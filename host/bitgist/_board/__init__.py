@@ -1,0 +1,1 @@
+"""Finding, flashing and talking to boards."""

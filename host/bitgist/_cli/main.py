@@ -1,0 +1,96 @@
+"""The `bitgist` program: parses, runs one command, and turns any failure into one message."""
+
+import io
+import json
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+from bitgist._cli import console
+from bitgist._cli.command import Arguments, Commands, Parser
+from bitgist._errors import BitgistError
+
+# In the order of the workflow, which is the order of --help.
+_GROUPS = (
+    "demo",
+    "hardware",
+    "recording",
+    "importing",
+    "takes",
+    "training",
+    "deploying",
+    "sketching",
+    "clustering",
+    "reporting",
+    "inspecting",
+    "serving",
+)
+
+_WORKFLOW = """examples:
+  bitgist demo                     the whole workflow, with no board
+  bitgist flash --sensor mpu6050   blank board to running firmware
+  bitgist record idle wave shake   or: bitgist import data/
+  bitgist train
+  bitgist deploy --watch"""
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="bitgist",
+        description="Teach a MicroPython board from one bit per measurement.",
+        epilog=_WORKFLOW,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = Commands(parser)
+    for group in _GROUPS:
+        if find_spec(f"bitgist._cli.{group}"):
+            import_module(f"bitgist._cli.{group}").register(commands)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    console.json_mode = "--json" in argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # any label prints in any locale
+    try:
+        return _run(argv)
+    except BitgistError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        # The reader has had enough. Keep the interpreter's last flush from complaining.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}; check the path and its permissions")
+    except KeyboardInterrupt:
+        _fail("interrupted; what was done is kept, so run the command again to go on")
+        return 130
+
+
+def _run(argv: list[str]) -> int:
+    parser = build_parser()
+    args = parser.parse_args(argv, Arguments(folder=Path(), json=False, handler=None))
+    if args.version:
+        from importlib.metadata import version
+
+        print(f"bitgist {version('bitgist')}")
+        return 0
+    if args.handler is None:
+        parser.print_help()
+        return 0
+    outcome = args.handler(args)
+    if args.json and outcome.data is not None:
+        print(json.dumps(outcome.data, allow_nan=False), flush=True)
+    console.note(f"Next: {outcome.next_step}")
+    return 0 if outcome.ok else 1
+
+
+def _fail(message: str) -> int:
+    console.note(f"error: {message}")
+    if console.json_mode:
+        print(json.dumps({"error": message}))
+    return 1

@@ -1,0 +1,2 @@
+class BitgistError(ValueError):
+    """A problem that the user can mend. The message names the cause and the remedy."""

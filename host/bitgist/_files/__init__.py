@@ -1,0 +1,1 @@
+"""The working folder, and the files that people bring."""

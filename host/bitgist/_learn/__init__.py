@@ -1,0 +1,1 @@
+"""Encoders, tables, sketches and what learns them. Knows nothing of ports, files or printing."""

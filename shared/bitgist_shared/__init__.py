@@ -1,0 +1,1 @@
+"""Frames and binary formats: written once, run on both board and host."""

@@ -1,0 +1,18 @@
+"""What bitgist refuses to go beyond, on the board and on the host."""
+
+CHANNELS = 16  # of a sensor window
+WINDOW = 4096  # samples
+FEATURES = 16384  # also the length of a vector
+CLASSES = 255
+BITS = 16384  # of an encoder
+LAYERED_TUPLES = 16383  # keeps a sum of 16-bit entries within MicroPython's small integers
+LAYERS = 30  # a pattern is a small integer too
+DIMENSIONS = 64  # of what is sketched, after projection
+SUMS = 65536  # counters of a sketch
+FAR = 1024  # samples in a far list
+CENTROIDS = 255
+LABEL_BYTES = 100  # UTF-8
+BOARD_BYTES = 1 << 20  # of anything sent to a board
+RATE_HZ = 4000  # of a board's sensor
+
+BLOCK = 16  # samples that one read of a sensor may return
