@@ -1,0 +1,39 @@
+"""Array types, and the few conversions that every stored object needs."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgist_shared.sums import HASH_BYTES
+
+Array = NDArray[Any]
+
+_CHUNK_CELLS = 1 << 21
+
+
+def saturate(values: Array) -> Array:
+    return np.asarray(np.clip(values, -32768, 32767), dtype=np.int16)
+
+
+def chunks(rows: int, cells_a_row: int) -> Iterator[slice]:
+    """Slices that keep temporary arrays small. There is one even for no rows."""
+    step = max(1, _CHUNK_CELLS // max(1, cells_a_row))
+    return (slice(start, start + step) for start in range(0, max(rows, 1), step))
+
+
+def wrapping_product(values: Array, rows: Array) -> Array:
+    """`values @ rows.T` as a 32-bit chip computes it. Doubles hold int16 x int8 sums exactly."""
+    exact = values.astype(np.float64) @ rows.T.astype(np.float64)
+    return np.asarray(exact.astype(np.int64).astype(np.int32))
+
+
+def stored(values: Any, dtype: str) -> bytes:
+    return np.asarray(values).astype(dtype).tobytes()
+
+
+def digest(sections: dict[bytes, bytes]) -> str:
+    content = b"".join(tag + data for tag, data in sorted(sections.items()))
+    return hashlib.sha256(content).digest()[:HASH_BYTES].hex()

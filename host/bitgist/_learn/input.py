@@ -1,0 +1,175 @@
+"""From a user's numbers to the windows and features that a board computes."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bitgist._errors import BitgistError
+from bitgist._learn.arrays import Array, chunks, saturate, stored
+from bitgist._learn.features import feature_names, window_features
+from bitgist_shared.container import FormatError, fields
+from bitgist_shared.features import feature_count
+from bitgist_shared.inputs import HEAD, InputView, check_shape
+
+SENSOR_UNITS = ("g", "dps", "counts")
+_PEAK = 8192  # where the largest value seen lands: four times that still fits
+_MOST_NAMED = 64  # names of more channels than this would crowd the tables out of a model
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value v becomes round((v - offset) * scale). A window of 1 means vector data."""
+
+    channels: int
+    window: int = 1
+    hop: int = 1
+    rate_hz: float | None = None
+    names: tuple[str, ...] = ()  # one a channel, or none
+    units: tuple[str, ...] = ()
+    scale: tuple[float, ...] = (1.0,)  # one for all channels, or one each
+    offset: tuple[float, ...] = (0.0,)
+
+    def __post_init__(self) -> None:
+        try:
+            check_shape(self.channels, self.window, self.hop)
+        except FormatError as error:
+            raise BitgistError(f"the data is {error}") from None
+        # Hold exactly what the stored form holds, so that a reloaded input is an equal one.
+        named = (self.names or any(self.units)) and self.channels <= _MOST_NAMED
+        blank = ("",) * self.channels
+        scale, offset = np.broadcast_arrays(np.float32(self.scale), np.float32(self.offset))  # type: ignore[arg-type]
+        shared = 1 if np.ptp(scale) == 0 and np.ptp(offset) == 0 else None
+        for field, value in {
+            "rate_hz": round((self.rate_hz or 0) * 1000) / 1000 or None,
+            "names": _one_line(self.names or blank) if named else (),
+            "units": _one_line(self.units or blank) if named else (),
+            "scale": tuple(scale[:shared].tolist()),
+            "offset": tuple(offset[:shared].tolist()),
+        }.items():
+            object.__setattr__(self, field, value)
+
+    @classmethod
+    def fit(
+        cls,
+        X: Array,
+        *,
+        window: int | None = None,
+        hop: int | None = None,
+        rate_hz: float | None = None,
+        names: Sequence[str] = (),
+        units: Sequence[str] = (),
+        uniform: bool = False,
+    ) -> Self:
+        """Choose the scaling for vectors (2-D), windows (3-D), or samples (2-D, with `window`).
+
+        `uniform` gives all channels one scale, which keeps distances in proportion.
+        """
+        window = window or (X.shape[1] if X.ndim == 3 else 1)
+        scale, offset = _scaling(X.reshape(-1, X.shape[-1]), window > 1, tuple(units), uniform)
+        return cls(
+            X.shape[-1],
+            window,
+            hop or max(1, window // 2),
+            rate_hz,
+            tuple(names),
+            tuple(units),
+            tuple(scale),
+            tuple(offset),
+        )
+
+    @property
+    def n_features(self) -> int:
+        return self.channels if self.window == 1 else feature_count(self.window, self.channels)
+
+    def feature_names(self) -> list[str]:
+        noun = "feature" if self.window == 1 else "channel"
+        given = self.names or ("",) * self.channels
+        names = [name or f"{noun} {index}" for index, name in enumerate(given)]
+        return names if self.window == 1 else feature_names(self.window, names)
+
+    def quantise(self, X: Array) -> Array:
+        """int16, for any array whose last axis is the channels."""
+        if X.dtype.kind in "iub" and (self.scale, self.offset) == ((1.0,), (0.0,)):
+            return X.astype(np.int16, copy=False) if np.can_cast(X.dtype, np.int16) else saturate(X)
+        out = np.empty(X.shape, np.int16)
+        for part in chunks(len(X), X[:1].size):
+            if not np.isfinite(X[part]).all():
+                raise BitgistError("the data holds NaN or infinity; fill or remove those rows")
+            out[part] = saturate(np.rint((X[part] - np.array(self.offset)) * np.array(self.scale)))
+        return out
+
+    def windows(self, samples: Array) -> Array:
+        """A view (windows, time, channels) of one take's samples. A short tail is left out."""
+        if len(samples) < self.window:
+            return np.empty((0, self.window, self.channels), samples.dtype)
+        view = np.lib.stride_tricks.sliding_window_view(samples, self.window, axis=0)
+        return view[:: self.hop].transpose(0, 2, 1)
+
+    def shaped(self, X: Array) -> Array:
+        """X as (windows, time, channels), or the reason why it is not this input's."""
+        if X.ndim == 2 and (self.window == 1 or self.channels == 1):
+            X = X[:, None, :] if self.window == 1 else X[:, :, None]
+        if X.shape[1:] != (self.window, self.channels):
+            shape = f"{self.channels}" if self.window == 1 else f"{self.window}, {self.channels}"
+            raise BitgistError(f"the data has shape {X.shape}, but (any, {shape}) is needed")
+        return X
+
+    def extract(self, windows: Array) -> Array:
+        """Features of windows that are already int16."""
+        return windows[:, 0, :] if self.window == 1 else window_features(windows)
+
+    def features(self, X: Array) -> Array:
+        """int16 features of vectors or windows in the user's units."""
+        return self.extract(self.quantise(self.shaped(X)))
+
+    def sections(self) -> dict[bytes, bytes]:
+        described = "\n".join(map("\t".join, zip(self.names, self.units, strict=True))).encode()
+        millihertz = round((self.rate_hz or 0) * 1000)
+        shape = (self.channels, self.window, self.hop, len(self.scale))
+        head = struct.pack(HEAD, *shape, millihertz, len(described))
+        scaling = stored(self.scale, "<f4"), stored(self.offset, "<f4")
+        return {b"INPT": fields(head, *scaling, described)}
+
+    @classmethod
+    def from_view(cls, view: InputView) -> Self:
+        scale, offset = zip(*map(view.scaling, range(len(view.scales) // 4)), strict=True)
+        names, units = (tuple(pair[side] for pair in view.described()) for side in (0, 1))
+        return cls(view.channels, view.window, view.hop, view.rate_hz, names, units, scale, offset)
+
+
+def _one_line(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(" ".join(text.split()) for text in texts)
+
+
+def _scaling(
+    samples: Array, windowed: bool, units: tuple[str, ...], uniform: bool
+) -> tuple[Array, Array]:
+    low, high = samples.min(axis=0).astype(float), samples.max(axis=0).astype(float)
+    if not np.isfinite([low, high]).all():
+        raise BitgistError("the data holds NaN or infinity; fill or remove those rows")
+    whole = samples.dtype.kind in "iub" or all(
+        (samples[part] == np.rint(samples[part])).all() for part in chunks(*samples.shape)
+    )
+    if whole and low.min() >= -32768 and high.max() <= 32767 and not {"g", "dps"} & set(units):
+        return np.ones(1), np.zeros(1)
+
+    span = high - low
+    # An offset saves the precision of a channel that sits far from zero. A sensor has none.
+    distant = np.maximum(-low, high) > 8 * span
+    if units:
+        distant &= ~np.isin(units, SENSOR_UNITS)
+    offset = np.float32(np.where(distant, (low + high) / 2, 0)).astype(float)
+    peak = np.maximum(offset - low, high - offset)
+
+    moving = span[span > 0]
+    alike = not moving.size or np.quantile(moving, 0.1) * 8 >= moving.max()
+    if uniform or (alike and not windowed):
+        peak[:] = peak.max()
+    for unit in set(units) - {""}:
+        same = np.equal(units, unit)
+        peak[same] = peak[same].max()
+    scale = np.exp2(np.floor(np.log2(_PEAK / np.clip(np.where(peak > 0, peak, 1), 1e-30, 1e30))))
+    return scale, offset

@@ -1,0 +1,90 @@
+"""A model: an encoder, its tables, its class names, and the rules for confidence and unknown."""
+
+import struct
+
+from bitgist_shared import limits
+from bitgist_shared.container import Reader, Sections, require, text
+from bitgist_shared.encoders import EncoderView, largest
+
+# Most never-seen entries, most features outside the guard, margin a confidence step.
+RULES = "<III"
+CONFIDENCE_STEPS = 32
+LAYERED_HEAD = "<II"  # tuples, rows
+
+
+class ModelView:
+    def __init__(self, sections: Sections) -> None:
+        self.encoder = EncoderView(sections)
+        self.input = self.encoder.input
+        self.classes = names(sections, limits.CLASSES)
+        self.planes = []  # (bytes a row, [group][pattern] rows of nibbles), or else:
+        self.layered = None
+        if b"LAYR" in sections:
+            self.layered = LayeredView(sections, self.encoder, len(self.classes))
+        else:
+            reader = Reader(sections, b"TABL")
+            rows = self.encoder.groups << self.encoder.width
+            for row_bytes in plane_widths(len(self.classes)):
+                self.planes.append((row_bytes, reader.take(rows * row_bytes)))
+            reader.finish()
+
+        reader = Reader(sections, b"RULE")
+        self.novelty_limit, self.outside_limit, self.margin_step = reader.numbers(RULES)
+        require(
+            self.margin_step
+            and max(self.novelty_limit, self.outside_limit, self.margin_step) < 1 << 30,
+            "malformed (its rules are out of range)",
+        )
+        self.confidences = reader.take(CONFIDENCE_STEPS)  # percent
+        self.temperature = reader.take(4)  # float32; only the host computes probabilities
+        reader.finish()
+
+        self.guard = None  # int16 [feature][low, high]
+        if b"GARD" in sections:
+            reader = Reader(sections, b"GARD")
+            self.guard = reader.take(4 * self.input.features)
+            reader.finish()
+
+
+class LayeredView:
+    """The published method's tables: tuples of any length, holding only the patterns seen."""
+
+    def __init__(self, sections: Sections, encoder: EncoderView, classes: int) -> None:
+        reader = Reader(sections, b"LAYR")
+        self.tuples, rows = reader.numbers(LAYERED_HEAD)
+        require(
+            1 <= self.tuples <= limits.LAYERED_TUPLES,
+            "beyond the limit: %d tuples, of %d" % (self.tuples, limits.LAYERED_TUPLES),
+        )
+        self.lengths = reader.take(self.tuples)
+        self.bits = reader.take(2 * sum(self.lengths))  # uint16, tuple after tuple
+        self.ends = reader.take(4 * self.tuples)  # uint32: where each tuple's rows end
+        self.patterns = reader.take(4 * rows)  # uint32, rising within a tuple
+        self.entries = reader.take(2 * rows * classes)  # uint16 [row][class]
+        reader.finish()
+        require(
+            encoder.width == 1 and min(self.lengths) >= 1 and max(self.lengths) <= limits.LAYERS,
+            "malformed (a tuple's length)",
+        )
+        require(largest(self.bits, 2) < encoder.groups, "malformed (a tuple reads a missing bit)")
+        start = 0
+        for at in range(0, len(self.ends), 4):
+            end = struct.unpack_from("<I", self.ends, at)[0]
+            require(start <= end <= rows, "malformed (a tuple's rows are out of range)")
+            start = end
+
+
+def plane_widths(classes: int) -> "list[int]":
+    """Bytes a row of each plane. Rows of 4, 2 and 1 bytes keep every load aligned and unpadded.
+
+    Classes fill the planes in order, the low nibble first. A nibble is its entry plus 8.
+    """
+    pairs = (classes + 1) // 2
+    return [4] * (pairs // 4) + [width for width in (2, 1) if pairs & width]
+
+
+def names(sections: Sections, most: int) -> "list[str]":
+    require(len(sections[b"NAME"]) <= most * (limits.LABEL_BYTES + 1), "malformed (its names)")
+    found = text(sections[b"NAME"]).split("\n")
+    require(len(found) <= most, "beyond the limit: %d names, of %d" % (len(found), most))
+    return found

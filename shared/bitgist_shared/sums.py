@@ -1,0 +1,54 @@
+"""The running sums that a board keeps, the same in its RAM and in its flash.
+
+FROM names the encoder and the stream, NAME a tally's label, and SUMS holds the counters.
+"""
+
+from bitgist_shared.container import Reader, Sections
+
+HASH_BYTES = 8
+STREAM_BYTES = 16  # the board's id, then random bytes drawn when these sums began
+FULL = 0xFFFFFFFF  # at this many windows (497 days at 100 a second) a board stops adding
+
+
+def sketch_fields(dimensions: int, frequencies: int, far: int) -> "tuple[int, ...]":
+    """Bytes of each field of SketchSumsView, in order."""
+    return (
+        4,
+        4,
+        8 * dimensions,
+        8 * dimensions,
+        8 * frequencies,
+        4 * far,
+        4 * dimensions,
+        2 * far * dimensions,
+    )
+
+
+class SketchSumsView:
+    """All zeros is an empty sketch."""
+
+    def __init__(self, sections: Sections, dimensions: int, frequencies: int, far: int) -> None:
+        reader = Reader(sections, b"SUMS")
+        (
+            self.windows,  # uint32
+            self.far_used,  # uint32
+            self.totals,  # int64 [dimension]
+            self.squares,  # uint64 [dimension]
+            self.counts,  # uint32 [frequency][2]
+            self.far_distances,  # uint32: sum of |y - centre|
+            self.ranges,  # uint16 [dimension][32767 - minimum, 32768 + maximum]: both only rise
+            self.far_samples,  # int16 [far][dimension], in any order
+        ) = [reader.take(size) for size in sketch_fields(dimensions, frequencies, far)]
+        reader.finish()
+
+
+def tally_fields(groups: int, width: int) -> "tuple[int, ...]":
+    return (4, 4 * groups << width)
+
+
+class TallySumsView:
+    def __init__(self, sections: Sections, groups: int, width: int) -> None:
+        reader = Reader(sections, b"SUMS")
+        # uint32, and uint32 [group][pattern]
+        self.windows, self.counts = [reader.take(size) for size in tally_fields(groups, width)]
+        reader.finish()
