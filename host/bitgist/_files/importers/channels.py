@@ -1,0 +1,144 @@
+"""What a channel's name and unit mean, however they are spelled."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+GRAVITY = 9.80665  # m/s^2 in one g
+
+# Each unit's spellings, in lower case and without spaces.
+_SPELLINGS = {
+    "g": "g gs g's gforce g-force gee",
+    "mg": "mg millig milli-g",
+    "m/s^2": "m/s^2 m/s2 m/s/s ms2 mps2 ms-2 ms^-2 m/s**2 m/sec^2 m/sec2 m_s2 m.s-2 m·s-2",
+    "dps": "dps deg/s °/s o/s deg/sec °/sec degree/s degrees/s degrees/sec degrees/second deg_s",
+    "mdps": "mdps",
+    "rad/s": "rad/s rad/sec rads radps rad_s radians/s radians/second rads-1",
+    "counts": "counts count lsb raw",
+    "uT": "ut μt microtesla",
+    "gauss": "gauss",
+    "V": "v volt volts",
+    "mV": "mv",
+    "°C": "°c degc celsius",
+    "s": "s sec secs second seconds",
+    "ms": "ms msec millis millisecond milliseconds",
+    "us": "us μs usec micros microsecond microseconds",
+    "ns": "ns nsec nanos nanosecond nanoseconds",
+    "min": "min mins minutes",
+    "h": "h hours",
+}
+_UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+
+# A unit, as a multiple of the one that its kind is brought to.
+BASE_UNITS = {
+    "mg": ("g", 1e-3),
+    "m/s^2": ("g", 1 / GRAVITY),
+    "mdps": ("dps", 1e-3),
+    "rad/s": ("dps", 180 / math.pi),
+    "gauss": ("uT", 100.0),
+    "mV": ("V", 1e-3),
+}
+
+# In the order in which channels are stored. A name with an axis alone has the sensor "".
+_SENSORS = {
+    "acceleration": r"a|ac|acc|ac+[eé]?l\w*|beschleunigung|gf|gforce",
+    "": r"",
+    "rotation": r"g|w|gy|gyr\w*|giro\w*|omega|rot|rotation|angular",
+    "magnetic field": r"m|b|mag|magn|magnet\w*",
+    "linear acceleration": r"lin|linear\w*|linacc\w*|user|useracc\w*",
+    "gravity": r"grav\w*",
+}
+_FILLERS = {"axis", "raw", "value", "data", "sensor", "total", "rate", "velocity", "field", "imu"}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_BRACKETED = re.compile(r"(.*?)[(\[]([^()\[\]]*)[)\]]\s*")
+_PLACEHOLDER = re.compile(r"((col|column|ch|channel|value|unnamed)[ _:]*)?\d*", re.IGNORECASE)
+
+
+class Axis(NamedTuple):
+    sensor: str
+    place: str  # what else the name says, such as "wrist"
+    letter: str
+
+
+def known_unit(text: str) -> str | None:
+    spelled = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
+    return _UNITS.get("".join(spelled.split()).strip("()[]"))
+
+
+def unit_of(text: str) -> str:
+    """One spelling for a unit that we know, and the user's own for any other."""
+    text = text.strip().strip("()[]")
+    return known_unit(text) or ("" if text.lower() in ("n/a", "-", "none", "?") else text)
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """The name and the unit in `ax (g)`, `ax [g]`, `ax_g` or `ax in g`."""
+    heading = heading.strip()
+    bracketed = _BRACKETED.fullmatch(heading)
+    if bracketed and bracketed[1] and not re.fullmatch(r"[xyzXYZ]|\d+", bracketed[2]):
+        return bracketed[1].strip(" _"), unit_of(bracketed[2])
+    for joint in re.finditer(r"(?: in |[ _./-]+)", heading):
+        name, unit = heading[: joint.start()], known_unit(heading[joint.end() :])
+        # Without brackets, only an axis has a unit: `a_min` and `feature_g` are plain names.
+        if unit and unit not in SECONDS and axis_of(name):
+            return name, unit
+    return heading, "g" if re.fullmatch(r"gF[xyz]", heading) else ""  # "g-force"
+
+
+@lru_cache(maxsize=1 << 15)
+def axis_of(name: str) -> Axis | None:
+    """What `ax`, `accX`, `X-acceleration` and `Acceleration x` have in common."""
+    # "Gy" is the gyroscope in `GyX`, and its y axis when it stands alone.
+    parts = words(name)
+    if not {"x", "y", "z"} & set(parts):
+        parts = [piece for word in parts for piece in _unglued(word)]
+    letters = [part for part in parts if part in ("x", "y", "z")]
+    if len(letters) != 1:
+        return None
+    rest = [part for part in parts if part != letters[0] and part not in _FILLERS]
+    if rest[:2] == ["g", "f"] or rest[:2] == ["g", "force"]:
+        del rest[0]
+        rest[0] = "gf"
+    sensors = [sensor for part in rest if (sensor := _sensor(part))]
+    place = " ".join(part for part in rest if not _sensor(part))
+    # The most particular word wins: "linear acceleration" is not "acceleration".
+    return Axis(max(sensors, key=list(_SENSORS).index, default=""), place, letters[0])
+
+
+def _unglued(word: str) -> tuple[str, ...]:
+    """Part `accx` and `xacc`, but not `max` or `gravity`."""
+    if word in ("gravity", "velocity") or len(word) < 2:
+        return (word,)
+    if word[-1] in "xyz" and (_sensor(word[:-1]) or word[:-1] in _FILLERS):
+        return word[:-1], word[-1]
+    if word[0] in "xyz" and (_sensor(word[1:]) or word[1:] in _FILLERS):
+        return word[0], word[1:]
+    return (word,)
+
+
+def _sensor(word: str) -> str:
+    return next((name for name, form in _SENSORS.items() if re.fullmatch(form, word)), "")
+
+
+def is_placeholder(name: str) -> bool:
+    return bool(_PLACEHOLDER.fullmatch(name))
+
+
+def axis_order(names: Sequence[str]) -> list[int]:
+    """Axes first, by sensor and then as x, y, z. Other channels keep their order."""
+    sensors = list(_SENSORS)
+
+    def rank(at: int) -> tuple[int, str, str]:
+        axis = axis_of(names[at])
+        return (sensors.index(axis.sensor), *axis[1:]) if axis else (len(sensors), "", "")
+
+    return sorted(range(len(names)), key=rank)

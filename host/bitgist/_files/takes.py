@@ -1,0 +1,253 @@
+"""Takes, and the folder that keeps them."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgist._errors import BitgistError
+from bitgist._files.atomic import write_atomically
+from bitgist_shared import container, limits
+from bitgist_shared.container import FormatError, require
+
+_INTEGERS = ("|u1", "<i2", "<i4", "<i8")
+_TYPES = (*_INTEGERS, "<f4", "<f8")
+_TEXTS = ("label", "encoder", "source", "group")
+_FILE_NAME = re.compile(r"(\d{1,18})-([0-9a-f]{16})\.bitgist")
+
+
+def checked_label(text: str) -> str:
+    """The label as it is stored: trimmed, and the same however a system spells its accents."""
+    label = unicodedata.normalize("NFC", text.strip())
+    if not label:
+        raise BitgistError("a label is empty; give it a name")
+    if any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in label):
+        raise BitgistError(f"the label {label[:40]!a} holds an unprintable character; rename it")
+    if len(label.encode()) > limits.LABEL_BYTES:
+        raise BitgistError(
+            f"the label {label[:40]!r}... is over {limits.LABEL_BYTES} bytes long; shorten it"
+        )
+    return label
+
+
+def compact(samples: NDArray[Any]) -> NDArray[Any]:
+    """The same values in the first stored type that holds them all exactly."""
+    low, high = (samples.min().item(), samples.max().item()) if samples.size else (0, 0)
+    fitting = [kind for kind in _INTEGERS if np.iinfo(kind).min <= low <= high < 2**62]
+    fitting = [kind for kind in fitting if high <= np.iinfo(kind).max]
+    with np.errstate(over="ignore"):
+        for kind in (*fitting[:1], "<f4"):
+            narrow = np.ascontiguousarray(samples, kind)
+            if narrow.dtype == samples.dtype or np.array_equal(narrow, samples):
+                return narrow
+    return np.ascontiguousarray(samples, "<f8")
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """One continuous recording of one label, as samples, as codes, or as both."""
+
+    label: str
+    samples: NDArray[Any] | None = None  # (rows, channels) in `units`; any integer or float type
+    codes: NDArray[np.uint8] | None = None  # (windows, bytes)
+    encoder: str = ""  # hash of the encoder that made the codes
+    names: tuple[str, ...] = ()  # one a channel; "" for a channel that has none
+    units: tuple[str, ...] = ()  # one a channel; "" when unknown
+    rate_hz: float | None = None
+    vectors: bool = False  # each row is an example of its own, not a moment of a recording
+    source: str = ""
+    group: str = ""  # takes of one group, such as a person, are held out together
+
+    def __post_init__(self) -> None:
+        channels = len(self.names) if self.samples is None else self.samples.shape[1]
+        for field in ("names", "units"):
+            object.__setattr__(self, field, tuple(getattr(self, field)) or ("",) * channels)
+
+    @property
+    def rows(self) -> int:
+        return 0 if self.samples is None else len(self.samples)
+
+    @cached_property
+    def id(self) -> str:
+        """Names the values alone, so that a take keeps it when its description is corrected."""
+        digest = hashlib.sha256(self.encoder.encode())
+        for array in (self.samples, self.codes):
+            if array is not None:
+                array = compact(array)
+                digest.update(f"{array.dtype.str}{array.shape}".encode())
+                digest.update((array + 0).tobytes())  # adding 0 turns -0.0 into 0.0
+            digest.update(b";")
+        return digest.hexdigest()[:16]
+
+    def to_bytes(self) -> bytes:
+        about: dict[str, Any] = {field: getattr(self, field) for field in _TEXTS}
+        about.update(
+            label=checked_label(self.label),
+            names=self.names,
+            units=self.units,
+            rate_hz=self.rate_hz and float(self.rate_hz),
+            vectors=bool(self.vectors),
+        )
+        sections = {}
+        if self.samples is not None:
+            samples = compact(self.samples)
+            about["samples"] = [samples.dtype.str, *samples.shape]
+            sections[b"SAMP"] = samples.tobytes()
+        if self.codes is not None:
+            about["codes"] = ["|u1", *self.codes.shape]
+            sections[b"CODE"] = self.codes.astype(np.uint8, copy=False).tobytes()
+        if sum(map(len, sections.values())) >= 1 << 31:
+            raise BitgistError(f"{self.source}: one take is over 2 GB; split the recording")
+        return container.pack("take", {b"INFO": json.dumps(about).encode(), **sections})
+
+    @classmethod
+    def from_bytes(cls, blob: bytes) -> "Take":
+        """Raises FormatError for anything that `to_bytes` would not have written."""
+        sections = container.unpack(blob, "take")
+        about = _description(bytes(sections[b"INFO"]))
+        samples = _array(about["samples"], sections[b"SAMP"]) if "samples" in about else None
+        codes = _array(about["codes"], sections[b"CODE"]) if "codes" in about else None
+        require(samples is not None or codes is not None, "malformed (no samples and no codes)")
+        require(codes is None or codes.dtype == np.uint8, "malformed (its codes are not bytes)")
+        channels = len(about["names"]) if samples is None else samples.shape[1]
+        require(
+            len(about["names"]) == len(about["units"]) == channels <= limits.FEATURES,
+            "malformed (its names and units do not match its channels)",
+        )
+        fields = (*_TEXTS, "names", "units", "rate_hz", "vectors")
+        return cls(samples=samples, codes=codes, **{field: about[field] for field in fields})
+
+
+def _description(text: bytes) -> dict[str, Any]:
+    try:
+        about: dict[str, Any] = json.loads(text)
+        texts = [*(about[field] for field in _TEXTS), *about["names"], *about["units"]]
+        rate = about["rate_hz"]
+        sound = (
+            "".join(texts).encode()  # fails on anything but well-formed text
+            and checked_label(about["label"]) == about["label"]
+            and isinstance(about["names"], list)
+            and isinstance(about["units"], list)
+            and isinstance(about["vectors"], bool)
+            and (rate is None or (isinstance(rate, float) and 0 < rate < math.inf))
+        )
+    except (ValueError, KeyError, TypeError, RecursionError):
+        sound = False
+    require(sound, "malformed (its description is not that of a take)")
+    return about
+
+
+def _array(form: object, data: memoryview) -> NDArray[Any]:
+    match form:
+        case [str(kind), int(rows), int(columns)] if (
+            kind in _TYPES
+            and 0 < columns <= limits.FEATURES
+            and rows * columns * np.dtype(kind).itemsize == len(data)
+        ):
+            array = np.frombuffer(data, kind).reshape(int(rows), int(columns))
+            require(np.isfinite(array).all(), "malformed (a sample is not a finite number)")
+            return array
+    raise FormatError("malformed (its data has the wrong length or type)")
+
+
+class TakeStore:
+    """One file a take, named by its place in the order and its id. No label becomes a path."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(folder) / "takes"
+        self.removed = self.folder / "removed"
+        self._paths: dict[str, Path] = {}
+        self._last = 0
+        self._list()
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def all(self) -> list[Take]:
+        """Every take, oldest first."""
+        takes, paths = {}, {}
+        for path in self._list():
+            try:
+                take = Take.from_bytes(path.read_bytes())
+            except FormatError as error:
+                raise BitgistError(
+                    f"{path} is {error}; restore it from a copy, or move it out of the folder"
+                ) from None
+            takes[take.id], paths[take.id] = take, path
+        self._paths = paths
+        return list(takes.values())
+
+    def add(self, take: Take) -> bool:
+        """Store a take. False when its values are there already."""
+        return self.add_all([take])[0]
+
+    def add_all(self, takes: Iterable[Take]) -> list[bool]:
+        fresh: dict[str, tuple[Path, Take]] = {}
+        added = []
+        for take in takes:
+            added.append(take.id not in self._paths and take.id not in fresh)
+            if added[-1]:
+                self._last += 1
+                fresh[take.id] = self._path(self._last, take), take
+        # Each write waits for the disk, and thousands of waits had better overlap.
+        pool = ThreadPoolExecutor(8)
+        try:
+            list(pool.map(self._write, fresh.values()))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return added
+
+    def replace(self, old: Take, new: Take) -> None:
+        """Put `new` in the place of `old`. A stop at any moment leaves exactly one of them."""
+        path = self._paths.get(old.id)
+        if path is None:
+            self.add(new)
+            return
+        if new.id != old.id and new.id in self._paths:
+            path.unlink()
+        else:
+            write_atomically(path, new.to_bytes())
+            named = _FILE_NAME.fullmatch(path.name)
+            self._paths[new.id] = path.replace(self._path(int(named[1]), new)) if named else path
+        if new.id != old.id:
+            del self._paths[old.id]
+
+    def relabel(self, take: Take, label: str) -> Take:
+        renamed = replace(take, label=checked_label(label))
+        self.replace(take, renamed)
+        return renamed
+
+    def remove(self, take: Take) -> None:
+        """Move a take to `removed`. Moving its file back restores it."""
+        self.removed.mkdir(exist_ok=True)
+        path = self._paths.pop(take.id)
+        path.replace(self.removed / path.name)
+
+    def _write(self, job: tuple[Path, Take]) -> None:
+        path, take = job
+        write_atomically(path, take.to_bytes())
+        self._paths[take.id] = path
+
+    def _path(self, place: int, take: Take) -> Path:
+        return self.folder / f"{place:06}-{take.id}.bitgist"
+
+    def _list(self) -> list[Path]:
+        placed = []
+        for name in os.listdir(self.folder) if self.folder.is_dir() else ():
+            if named := _FILE_NAME.fullmatch(name):
+                self._paths[named[2]] = self.folder / name
+                self._last = max(self._last, int(named[1]))
+            if name.endswith(".bitgist") and not name.startswith("."):
+                placed.append((int(named[1]) if named else 0, name))
+        return [self.folder / name for _, name in sorted(placed)]
