@@ -1,0 +1,14 @@
+from machine import Pin
+
+NAME = "pico"
+DEFAULTS = {
+    "rate_hz": 100,
+    "sda": 4,
+    "scl": 5,
+    "adc_pins": [26],
+    "checkpoint_minutes": 10,
+}
+
+
+def led() -> Pin:
+    return Pin(25, Pin.OUT)

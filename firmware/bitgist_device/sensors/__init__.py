@@ -1,0 +1,57 @@
+"""Where samples come from. Each driver is a module with `create(settings, board)`."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+OVERRUN = -1  # from `read`: samples were lost
+
+
+class Sensor:
+    """A source of 16-bit samples. The text of an OSError from it is meant for the user."""
+
+    name = ""  # `start` may change it to the chip that it found
+    names: "tuple[str, ...]" = ()  # this and the next two have an entry for each channel
+    units: "tuple[str, ...]" = ()  # "g", "dps", "counts", or "" when unknown
+    scales: "tuple[float, ...]" = ()  # counts a unit
+    rate_hz: float = 100  # what the chip will do, which is not always what was asked for
+    big_endian = False
+    clip = 32767  # the magnitude at which a value is at the end of its range
+    fifo = False  # True: it has its own clock and is drained; False: it is read once a deadline
+    waits = False  # True: it holds its samples until they are read, however long that takes
+
+    def start(self) -> None:
+        """Find and set up the device, or raise OSError. Called again after any failure."""
+
+    def read(self, block: bytearray) -> int:
+        """Put up to limits.BLOCK samples in `block` and return how many, or OVERRUN.
+
+        Allocates nothing once it has seen `block`. Raises OSError when the device is gone.
+        """
+        raise NotImplementedError
+
+
+class _Unusable(Sensor):
+    """Keeps the firmware running, so that the host can show why there are no samples."""
+
+    names, units, scales = ("x",), ("",), (1,)
+
+    def __init__(self, name: str, reason: str) -> None:
+        self.name, self._reason = name, reason
+
+    def start(self) -> None:
+        raise OSError(self._reason)
+
+
+def create(settings: "dict[str, Any]", board: "Any") -> "Sensor | None":
+    """The sensor that the settings name, not yet started. Only its driver is imported."""
+    name = settings.get("sensor", "none")
+    if name == "none":
+        return None
+    try:
+        driver = "function" if name.endswith(".py") else name
+        module = __import__("bitgist_device.sensors." + driver, None, None, ("create",))
+        sensor: Sensor = module.create(settings, board)
+    except Exception as error:
+        return _Unusable(name, "cannot load %s: %r" % (name, error))
+    return sensor

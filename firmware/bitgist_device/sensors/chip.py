@@ -1,0 +1,108 @@
+"""What the I2C motion sensors have in common."""
+
+from bitgist_device.sensors import OVERRUN, Sensor
+from bitgist_shared.limits import BLOCK
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+SIX_AXES = ("ax", "ay", "az", "gx", "gy", "gz")
+SIX_UNITS = ("g", "g", "g", "dps", "dps", "dps")
+RANGES_G = (2, 4, 8, 16)
+RANGES_DPS = (250, 500, 1000, 2000)
+
+
+def nearest(rates: "tuple[float, ...]", wanted: float) -> int:
+    return min(range(len(rates)), key=lambda i: abs(rates[i] - wanted))
+
+
+class Chip(Sensor):
+    """A chip with a FIFO. Its driver gives `configure`, `waiting`, `restart_fifo` and these:"""
+
+    addresses: "tuple[int, ...]"
+    id_register: int
+    ids: "dict[int, str]"  # the answers that are accepted, with each chip's name
+    data_register: int  # a long read of it empties the FIFO
+    set_register: int  # `configure` makes it non-zero, and a loss of power makes it zero
+
+    names, units = SIX_AXES[:3], SIX_UNITS[:3]
+    fifo = True
+    clip = 32500  # the chips of 12 bits saturate a little below 32767
+
+    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
+        self._settings, self._board = settings, board
+        self._block: bytearray | None = None
+        self._byte = bytearray(1)
+        self.range_g: int = settings.get("range_g", 8)
+        self.range_dps: int = settings.get("range_dps", 2000)
+
+    def start(self) -> None:
+        try:
+            self.bus = self._board.i2c(self._settings)
+        except ValueError as error:
+            raise OSError("the I2C settings do not suit this board: %s" % error)
+        self.name = self._find()
+        self.configure()
+        self.restart_fifo()
+
+    def read(self, block: bytearray) -> int:
+        if block is not self._block:
+            self._block = block
+            self.views = self.slice(memoryview(block))
+        try:
+            waiting = self.waiting()
+            if waiting > 0:
+                return self.fetch(waiting)
+            if waiting == OVERRUN:
+                self.restart_fifo()
+                return OVERRUN
+            if self.get(self.set_register):
+                return 0
+        except OSError:
+            raise OSError("the %s stopped answering" % self.name)
+        raise OSError("the %s lost power and forgot its settings" % self.name)
+
+    def configure(self) -> None:
+        raise NotImplementedError
+
+    def restart_fifo(self) -> None:
+        raise NotImplementedError
+
+    def waiting(self) -> int:
+        """How much the FIFO holds, in the unit that `fetch` takes, or OVERRUN."""
+        raise NotImplementedError
+
+    def slice(self, block: memoryview) -> "list[memoryview]":
+        """Every view of the block that `fetch` needs, because making one allocates."""
+        size = 2 * len(self.names)
+        return [block[: size * (i + 1)] for i in range(BLOCK)]
+
+    def fetch(self, waiting: int) -> int:
+        count = waiting if waiting < BLOCK else BLOCK
+        self.bus.readfrom_mem_into(self.address, self.data_register, self.views[count - 1])
+        return count
+
+    def get(self, register: int) -> int:
+        self.bus.readfrom_mem_into(self.address, register, self._byte)
+        return self._byte[0]
+
+    def set(self, register: int, value: int) -> None:
+        self._byte[0] = value
+        self.bus.writeto_mem(self.address, register, self._byte)
+
+    def _find(self) -> str:
+        chosen = self._settings.get("address")
+        addresses = (chosen,) if chosen else self.addresses
+        problem = "nothing answers at I2C address " + " or ".join(map(hex, addresses))
+        for address in addresses:
+            self.address = address
+            try:
+                found = self.get(self.id_register)
+            except OSError:
+                continue
+            if found in self.ids:
+                return self.ids[found]
+            problem = "the chip at I2C address %s is no %s: its id is %s"
+            problem %= (hex(address), self._settings["sensor"], hex(found))
+        raise OSError(problem)

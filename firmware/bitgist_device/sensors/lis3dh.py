@@ -1,0 +1,56 @@
+"""ST LIS3DH. Its 12-bit mode filters at a ninth of the rate."""
+
+import time
+
+from micropython import const
+
+from bitgist_device.sensors import OVERRUN
+from bitgist_device.sensors.chip import RANGES_G, Chip, nearest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_CTRL_REG1 = const(0x20)
+_CTRL_REG2 = const(0x21)
+_CTRL_REG4 = const(0x23)
+_CTRL_REG5 = const(0x24)
+_FIFO_CTRL_REG = const(0x2E)
+_FIFO_SRC_REG = const(0x2F)
+
+_RATES = (1, 10, 25, 50, 100, 200, 400, 1344)
+_RATE_CODES = (1, 2, 3, 4, 5, 6, 7, 9)
+
+
+class Lis3dh(Chip):
+    name = "lis3dh"
+    addresses = (0x18, 0x19)
+    id_register, set_register = 0x0F, _CTRL_REG5
+    data_register = 0x28 | 0x80  # the top bit makes the address advance, and wrap after Z
+    ids = {0x33: "lis3dh"}
+
+    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
+        super().__init__(settings, board)
+        self._rate = nearest(_RATES, settings["rate_hz"])
+        self._range = RANGES_G.index(self.range_g)
+        self.rate_hz = _RATES[self._rate]
+        # A step is 16 counts, and 1, 2, 4 or (not 8) 12 mg.
+        self.scales = (16000 / (1, 2, 4, 12)[self._range],) * 3
+
+    def configure(self) -> None:
+        self.set(_CTRL_REG1, _RATE_CODES[self._rate] << 4 | 0x07)  # three axes
+        self.set(_CTRL_REG2, 0x00)  # no high-pass filter
+        self.set(_CTRL_REG4, self._range << 4 | 0x08)  # 12 bits
+        self.set(_CTRL_REG5, 0x40)  # FIFO on
+        time.sleep_ms(min(int(7000 / self.rate_hz), 300))  # the filter settles in 7 samples
+
+    def restart_fifo(self) -> None:
+        self.set(_FIFO_CTRL_REG, 0x00)  # bypass, which empties it
+        self.set(_FIFO_CTRL_REG, 0x80)  # stream
+
+    def waiting(self) -> int:
+        source = self.get(_FIFO_SRC_REG)
+        return OVERRUN if source & 0x40 else source & 0x1F
+
+
+create = Lis3dh

@@ -1,0 +1,1 @@
+"""Installing: MicroPython where it is absent, then the firmware and its settings."""

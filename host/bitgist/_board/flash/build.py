@@ -1,0 +1,101 @@
+"""The firmware's files, compiled for what one board's MicroPython can load."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import mpy_cross
+
+from bitgist._board.catalog import Kind
+from bitgist._errors import BitgistError
+from bitgist._paths import BOARDS, FIRMWARE, SHARED
+
+# In the order of their numbers in a .mpy header.
+ARCHITECTURES = (
+    *("", "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
+    *("xtensa", "xtensawin", "rv32imc", "rv64imc"),
+)
+_TIERS = "lib/bitgist_device/kernels/"
+_ANY_TIER = "armv6m"  # every tier compiles for it
+
+
+class Target(NamedTuple):
+    """What a MicroPython loads. Bytecode needs only the version to match; native code, all."""
+
+    version: int
+    sub_version: int
+    architecture: str  # "" when it runs no native code
+
+    @classmethod
+    def of(cls, mpy: int) -> "Target":
+        """From `sys.implementation._mpy`."""
+        number = mpy >> 10 & 15
+        architecture = ARCHITECTURES[number] if number < len(ARCHITECTURES) else ""
+        return cls(mpy & 255, mpy >> 8 & 3, architecture)
+
+
+class _DoesNotCompile(Exception):
+    pass
+
+
+def sources(kind: Kind) -> dict[str, Path]:
+    """The modules, by their paths on a board."""
+    found = {"lib/bitgist_board.py": kind.module, "lib/bitgist_pins.py": BOARDS / "bitgist_pins.py"}
+    for package in (SHARED, FIRMWARE / "bitgist_device"):
+        for path in sorted(package.rglob("*.py")):
+            found[f"lib/{path.relative_to(package.parent).as_posix()}"] = path
+    return found
+
+
+def build(kind: Kind, target: Target) -> dict[str, bytes]:
+    """Each module as a .mpy, or else as source. A tier that the chip cannot run is left out."""
+    files = {}
+    for name, source in sources(kind).items():
+        try:
+            compiled = _compile_for(target, source)
+        except _DoesNotCompile as error:
+            if name.startswith(_TIERS):
+                continue
+            raise BitgistError(f"{source} does not compile ({error}); reinstall bitgist") from None
+        if compiled:
+            files[name.removesuffix(".py") + ".mpy"] = compiled
+        else:
+            files[name] = source.read_bytes()
+    return files
+
+
+def check_syntax(source: Path) -> None:
+    try:
+        _compile(source, f"-march={_ANY_TIER}")
+    except _DoesNotCompile as error:
+        raise BitgistError(f"{source} is not valid MicroPython ({error}); mend it") from None
+
+
+def _compile_for(target: Target, source: Path) -> bytes | None:
+    options = [f"-march={target.architecture}"] if target.architecture else []
+    compiled = _compile(source, *options)
+    version, sub_version, is_native = compiled[1], compiled[2] & 3, compiled[2] >> 2
+    if version != target.version or (is_native and sub_version < target.sub_version):
+        return None
+    if is_native and sub_version > target.sub_version:
+        return _compile(
+            source, *options, older=f"{version}.{target.sub_version}".removesuffix(".0")
+        )
+    return compiled
+
+
+def _compile(source: Path, *options: str, older: str = "") -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "out.mpy")
+        arguments = [*options, "-s", source.name, "-o", str(output), str(source.resolve())]
+        if older:  # only the package's command line reaches its older compilers
+            command = [sys.executable, "-m", "mpy_cross", "-b", older, *arguments]
+            compiler = subprocess.Popen(command, stderr=subprocess.PIPE)
+        else:
+            compiler = mpy_cross.run(*arguments, stderr=subprocess.PIPE)
+        complaint = compiler.communicate()[1].decode(errors="replace")
+        if compiler.returncode:
+            raise _DoesNotCompile(" ".join(complaint.split(":", 1)[-1].split()))
+        return output.read_bytes()

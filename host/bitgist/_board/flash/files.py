@@ -1,0 +1,103 @@
+"""Brings a board's files up to date, and touches nothing of the user's unasked."""
+
+import json
+from binascii import crc32
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+from bitgist._board.flash.volume import Volume
+from bitgist._files.atomic import write_atomically
+
+MAIN = "main.py"
+SETTINGS = "bitgist/settings.json"
+_RECEIPT = "bitgist/installed.json"  # the checksums of what was installed: all else is the user's
+
+# Where the firmware is, and every name that MicroPython would import in its place.
+_PLACES = [
+    folder + name
+    for folder in ("", "lib/")
+    for name in (
+        *("bitgist_device", "bitgist_shared"),
+        *("bitgist_board.py", "bitgist_board.mpy", "bitgist_pins.py", "bitgist_pins.mpy"),
+    )
+]
+_STOCK_MAIN = b"# main.py -- put your code here!\r\n"  # a new Pyboard's
+
+
+@dataclass
+class Changes:
+    write: dict[str, bytes]
+    remove: list[str]
+    remove_folders: list[str]
+    users: list[str]  # those of the above that the user made or changed
+    keeps_main: bool  # the user's main.py starts the firmware itself
+    receipt: set[int]
+
+
+def plan(volume: Volume, wanted: dict[str, bytes]) -> Changes:
+    present: dict[str, int | None] = {}
+    for place in _PLACES:
+        present |= volume.scan(place)
+    for path in (*wanted, _RECEIPT):
+        if not path.startswith("lib/"):
+            present |= volume.scan(path)
+    ours = _read_receipt(volume) if present.pop(_RECEIPT, None) is not None else set()
+    ours |= {crc32(_STOCK_MAIN), *map(crc32, wanted.values())}
+
+    write = {path: data for path, data in wanted.items() if present.get(path) != crc32(data)}
+    foreign = {path for path, crc in present.items() if crc is not None and crc not in ours}
+    keeps_main = MAIN in foreign and b"bitgist_device" in volume.read(MAIN)
+    if keeps_main:
+        del write[MAIN]
+    stale = [path for path in present if not any(f"{w}/".startswith(f"{path}/") for w in wanted)]
+    return Changes(
+        write,
+        remove=[path for path in stale if present[path] is not None],
+        remove_folders=[path for path in stale if present[path] is None],
+        users=[path for path in (*write, *stale) if path in foreign],
+        keeps_main=keeps_main,
+        receipt=ours & {*present.values(), *map(crc32, write.values())},
+    )
+
+
+def back_up(volume: Volume, paths: list[str], folder: Path) -> Path:
+    """Copy files from the board into a new folder under `folder`, and return it."""
+    copy = next(path for n in count(1) if not (path := folder / str(n)).exists())
+    for path in paths:
+        # The board chose these names, so they are escaped: they must stay inside the copy.
+        parts = [quote(part, safe=" ").replace("..", "%2E%2E") for part in path.split("/")]
+        write_atomically(copy.joinpath(*parts), volume.read(path))
+    return copy
+
+
+def apply(volume: Volume, changes: Changes, progress: Callable[[float, str], None]) -> None:
+    """Stopped at any point, this leaves a board on which a second run finishes the work."""
+    if changes.write:
+        receipt = {"format_version": 1, "checksums": sorted(changes.receipt)}
+        volume.write(_RECEIPT, json.dumps(receipt).encode())
+    for path in changes.remove:
+        volume.remove(path)
+    for path in changes.remove_folders:
+        volume.remove(path, folder=True)
+
+    total, done = sum(map(len, changes.write.values())), 0
+
+    def sent(size: int) -> None:
+        nonlocal done
+        done += size
+        progress(done / max(total, 1), path)
+
+    # main.py goes last, so that a first install never starts half a firmware.
+    for path in sorted(changes.write, key=MAIN.__eq__):
+        volume.write(path, changes.write[path], sent)
+
+
+def _read_receipt(volume: Volume) -> set[int]:
+    text = volume.read(_RECEIPT)
+    try:
+        return set(json.loads(text)["checksums"])
+    except (ValueError, KeyError, TypeError):
+        return set()  # then every changed file counts as the user's, which is the safe side

@@ -1,0 +1,111 @@
+"""Runs statements in MicroPython's raw REPL, over a line that may lose or change bytes.
+
+A statement runs only if its checksum is right, and its answer carries one too. Whatever fails is
+sent again, so every statement must be harmless to repeat. Ctrl-C stays alive throughout.
+"""
+
+import json
+import re
+import time
+from base64 import b64encode
+from binascii import crc32
+from typing import Any
+
+import serial
+
+from bitgist._errors import BitgistError
+
+_BANNER = re.compile(rb"raw REPL; CTRL-B to exit")
+_DONE = re.compile(rb"\x04>")
+_ANSWER = re.compile(rb"<(\d{1,10}) (\d{1,10}) (.*)>\r")
+
+# The statement finds its data in D, and leaves its result in R.
+_RUNNER = b"""import binascii as A,json,os,sys
+def X(s,d,k):
+ global D,R
+ if A.crc32(d,A.crc32(s))!=k:return
+ try:D=A.a2b_base64(d);R=None;exec(s,globals());r=[1,R]
+ except Exception as e:r=[0,repr(e)]
+ r=json.dumps(r);print('<%d %d %s>'%(k,A.crc32(r.encode()),r))
+"""
+
+_ATTEMPTS = 30
+_ANSWER_SECONDS = 10.0
+_PROMPT_SECONDS = 4.0  # after each of two Ctrl-Cs; the firmware needs some of it to save its sums
+_SMALLEST_PIECE, _LARGEST_PIECE = 96, 1536
+
+
+class NoRepl(BitgistError):
+    pass
+
+
+class Repl:
+    def __init__(self, port: serial.Serial) -> None:
+        """Stop what the board is running, and restart MicroPython without main.py."""
+        self._port = port
+        self._serial_number = 0
+        self.piece = _LARGEST_PIECE  # bytes of data that a statement should carry on this line
+        self._reach_prompt()
+        port.write(b"\x04")
+        self._read_until(re.compile(rb"(?s)soft reboot.*to exit"), _PROMPT_SECONDS)
+        self._define_runner()
+
+    def run(self, statement: str, data: bytes = b"") -> Any:
+        for _ in range(_ATTEMPTS):
+            if answer := self._exchange(statement, b64encode(data)):
+                self.piece = min(self.piece + 16, _LARGEST_PIECE)
+                succeeded, result = answer
+                if succeeded:
+                    return result
+                raise BitgistError(_explain(result))
+            self.piece = max(self.piece // 2, _SMALLEST_PIECE)
+            self._reach_prompt()
+            self._define_runner()
+        raise BitgistError(
+            f"{self._port.port} garbles too much, or its MicroPython is older than 1.19; "
+            "try another cable, or upgrade MicroPython"
+        )
+
+    def restart(self) -> None:
+        """Leave the REPL and run main.py."""
+        self._port.write(b"\x02\x04")
+        self._read_until(re.compile(rb"soft reboot"), _PROMPT_SECONDS)
+
+    def _exchange(self, statement: str, data: bytes) -> Any:
+        self._serial_number += 1  # a late answer to an earlier statement must not pass for this one
+        code = f"{statement}#{self._serial_number}".encode()
+        checksum = crc32(code + data)
+        self._port.write(f"X({code!r},{data!r},{checksum})\x04".encode())
+        for request, reply, text in _ANSWER.findall(self._read_until(_DONE, _ANSWER_SECONDS)):
+            if (int(request), int(reply)) == (checksum, crc32(text)):
+                return json.loads(text)
+        return None
+
+    def _define_runner(self) -> None:
+        self._port.write(_RUNNER + b"\x04")
+        self._read_until(_DONE, _PROMPT_SECONDS)
+
+    def _reach_prompt(self) -> None:
+        self._port.reset_input_buffer()
+        for _ in range(2):
+            self._port.write(b"\r\x03")
+            deadline = time.monotonic() + _PROMPT_SECONDS
+            while time.monotonic() < deadline:
+                self._port.write(b"\r\x01")
+                if _BANNER.search(self._read_until(_BANNER, 0.5)):
+                    return
+        raise NoRepl(
+            f"MicroPython does not answer on {self._port.port}; reset the board and try again"
+        )
+
+    def _read_until(self, pattern: re.Pattern[bytes], seconds: float) -> bytes:
+        deadline, received = time.monotonic() + seconds, b""
+        while not pattern.search(received) and time.monotonic() < deadline:
+            received = received[-16384:] + self._port.read(self._port.in_waiting or 1)
+        return received
+
+
+def _explain(error: str) -> str:
+    if error.startswith("OSError(28"):
+        return "the board's flash is full; remove some of your files from it and flash again"
+    return f"the board failed with {error}; reset it and flash again"

@@ -1,0 +1,17 @@
+"""The firmware as `bitgist flash` installs it on a Pico, to preload the emulator with."""
+
+from bitgist._board import catalog
+from bitgist._board.flash import build, settings
+from bitgist._board.flash.files import MAIN, SETTINGS
+from bitgist._paths import FIRMWARE
+
+PICO = build.Target(6, 3, "armv6m")
+
+
+def files(main: bool = False, target: build.Target = PICO, **chosen: object) -> dict[str, bytes]:
+    """The files by path. With `main` the firmware starts at boot; `chosen` are its settings."""
+    found = build.build(catalog.kind("pico"), target)
+    found[SETTINGS] = settings.dump({"sensor": "none", **chosen})
+    if main:
+        found[MAIN] = (FIRMWARE / "main.py").read_bytes()
+    return found
