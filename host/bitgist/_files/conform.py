@@ -46,11 +46,11 @@ def common_form(takes: Iterable[Take]) -> tuple[Texts, Texts, float | None]:
         ),
         ranked[0][0],
     )
-    units = [""] * len(names)
+    units: list[list[str]] = [[] for _ in names]
     for other, other_units in ranked:
         for channel, column in enumerate(_match(other, names) or ()):
-            units[channel] = units[channel] or _base(other_units[column])[0]
-    return names, tuple(units), _commonest_rate(rates)
+            units[channel].append(other_units[column])
+    return names, tuple(map(_common_unit, units)), _commonest_rate(rates)
 
 
 def conform(
@@ -167,8 +167,21 @@ def _base(unit: str) -> tuple[str, float]:
     return BASE_UNITS.get(unit, (unit, 1.0))
 
 
+def _common_unit(units: list[str]) -> str:
+    """Unknown while some takes state none, unless the others could not be left as they are."""
+    stated = [unit for unit in units if unit]
+    if len(stated) < len(units) and len(set(stated)) < 2:
+        return ""
+    return _base(stated[0])[0]
+
+
 def _factor(who: str, have: str, want: str, notify: Notify) -> float:
-    if have == want or not want:
+    if have == want:
+        return 1.0
+    if not want:
+        notify(
+            f"{who}: is in {have}; data that states no units is taken to be so too (see --units)"
+        )
         return 1.0
     if not have:
         if want in ("g", "dps", *BASE_UNITS):

@@ -42,6 +42,8 @@ BASE_UNITS = {
     "rad/s": ("dps", 180 / math.pi),
     "gauss": ("uT", 100.0),
     "mV": ("V", 1e-3),
+    "pcm32": ("counts", 2.0**-16),  # a WAV file's counts are those of 16 bits
+    "full scale": ("counts", 2.0**15),
 }
 
 # In the order in which channels are stored. A name with an axis alone has the sensor "".

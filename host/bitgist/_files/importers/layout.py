@@ -1,0 +1,262 @@
+"""Finds the separator, the header and the first row of a text table."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from bitgist._errors import BitgistError
+from bitgist._files.importers.channels import axis_of, known_unit, split_unit
+from bitgist._files.importers.clock import is_clock
+from bitgist._files.importers.numbers import is_empty, is_number
+from bitgist._files.importers.reading import NoDataError
+
+SPACES, MIXED, SINGLE = " ", "mixed", "\n"  # runs of spaces; of any separator; one column
+_SEPARATORS = ("\t", ";", ",", "|", SPACES, MIXED)
+_ANY = re.compile(r"[\s,;|]+")
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 20_000
+_BLANK = re.compile(r"""[\s,;|"]*""")
+_COMMENT = re.compile(r"\s*(#|%|//)+\s*")
+_STATED_RATE = re.compile(
+    r"(?:sampl\w*[ _]?(?:rate|freq\w*)|\brate|\bfs|\bodr)\W*(?:hz\W*)?(\d+(?:[.,]\d{1,2})?) ?(k)?"
+    r"(?:hz\b|[\s,;\"]*$)",
+    re.IGNORECASE,
+)
+
+
+@dataclass
+class Layout:
+    separator: str
+    width: int
+    numeric: list[int]  # the columns in which most rows have a number
+    start: int  # lines before the first row
+    headings: list[str]
+    header: list[str]  # the header line's own cells, to know it again
+    remarks: int  # lines of text above the table that are no part of its header
+    rate_hz: float | None
+
+
+def is_blank(line: str) -> bool:
+    return bool(_BLANK.fullmatch(line))
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator != ";":
+        line = line.rstrip(";")  # some loggers end every line with one
+    if separator == MIXED:
+        return _ANY.split(line.strip(" \t,;|"))
+    if separator == SINGLE:
+        return [line.strip().strip('"')]
+    if '"' not in line:
+        return line.split(None if separator == SPACES else separator)
+    try:
+        line = line.strip().replace("\t", " ") if separator == SPACES else line
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+def is_row(cells: list[str], numeric: list[int]) -> bool:
+    """Whether cells of the right count are data, and not a header or a message."""
+    filled = [cells[at] for at in numeric[:32] if not is_empty(cells[at])]
+    return 2 * sum(map(_is_value, filled)) >= len(filled)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_clock(cell)
+
+
+def find_layout(lines: list[str], decimal: str | None) -> Layout:
+    sample = _sample(lines)
+    separator = _find_separator(sample)
+    if separator == "," and _commas_are_decimal(lines, sample, decimal):
+        separator = SINGLE
+    rows = _modal_rows(sample, separator)
+    width = len(rows[0]) if rows else 0
+    numeric = [at for at in range(width) if _mostly_values([row[at] for row in rows])]
+    if not numeric or 4 * len(rows) < len(sample):
+        raise NoDataError("has no table of numbers; give a CSV, JSON, NumPy or WAV file")
+    start = _first_row(lines, separator, width, numeric)
+    above = [line for line in lines[:start] if not is_blank(line)]
+    header, headings, used = _find_header(above, separator, rows, numeric)
+    stated = _STATED_RATE.search("\n".join(above[:100]).replace("\n", " hz \n"))
+    rate = float(stated[1].replace(",", ".")) * (1000 if stated[2] else 1) if stated else None
+    remarks = len(above) - used
+    return Layout(separator, width, numeric, start, headings, header, remarks, rate or None)
+
+
+def _sample(lines: list[str]) -> list[str]:
+    """Lines from all over the start of the file, so that a long preamble does not outvote rows."""
+    filled = [line for line in lines if not is_blank(line) and not _COMMENT.match(line)]
+    if not filled:
+        raise NoDataError("has no rows; export it again")
+    count = max(3, min(_SAMPLE_LINES, _SAMPLE_CHARACTERS // len(filled[len(filled) // 2])))
+    return filled[:: -max(1, len(filled) // count)]
+
+
+def _modal_rows(sample: list[str], separator: str) -> list[list[str]]:
+    rows = [cells for line in sample if any(map(_is_value, cells := split(line, separator)))]
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda width: (widths[width], width), default=0)
+    return [cells for cells in rows if len(cells) == width]
+
+
+def _find_separator(sample: list[str]) -> str:
+    """The separator that leaves most digits in whole numbers, in rows of one length."""
+    text = "".join(sample)
+    scores = {}
+    for separator in _SEPARATORS:
+        if len(separator) > 1 or separator == SPACES or separator in text:
+            rows = _modal_rows(sample, separator)
+            if rows and len(rows[0]) > 1:
+                values = "".join(cell for row in rows for cell in row if _is_value(cell))
+                scores[separator] = sum(map(values.count, "0123456789"))
+                if scores[separator] == sum(map(text.count, "0123456789")):
+                    break
+    alone = "".join(line for line in sample if _is_value(line.strip('";')))
+    scores[SINGLE] = sum(map(alone.count, "0123456789"))
+    # Later candidates also cut labels and notes apart, so they must do clearly better.
+    best = max(scores.values())
+    return next(separator for separator, score in scores.items() if score >= 0.8 * best)
+
+
+def _commas_are_decimal(lines: list[str], sample: list[str], decimal: str | None) -> bool:
+    rows = _modal_rows(sample, ",")
+    if any("." in cell or "," in cell for row in rows for cell in row):
+        return False
+    fractions = [row for row in rows if any(re.fullmatch(r"-0|0\d+", cell) for cell in row[1:])]
+    if len(rows[0]) == 2 and all(row[1].isdigit() for row in rows):
+        first = next(line for line in lines if not is_blank(line))
+        titled = "," not in first and not any(line.count(",") for line in lines[:9] if _wordy(line))
+        minus_zero = any(row[0] == "-0" for row in rows)
+        return decimal == "comma" or (not decimal and bool(fractions or minus_zero or titled))
+    if len(fractions) > 1 and len(fractions) < len(rows) and decimal != "point":
+        raise BitgistError(
+            f"seems to use commas both between and inside numbers ({','.join(fractions[0])[:60]}); "
+            "export it with semicolons, or give --decimal point if they are all whole numbers"
+        )
+    return False
+
+
+def _wordy(line: str) -> bool:
+    return any(map(str.isalpha, line))
+
+
+def _mostly_values(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if not is_empty(cell)]
+    return bool(filled) and 2 * sum(map(_is_value, filled)) >= len(filled)
+
+
+def _first_row(lines: list[str], separator: str, width: int, numeric: list[int]) -> int:
+    """The first line that is a row and is not followed at once by the header."""
+    filled = (
+        (at, split(line, separator))
+        for at, line in enumerate(lines)
+        if not is_blank(line) and not _COMMENT.match(line)
+    )
+    start, seen = None, 0
+    for at, cells in filled:
+        values = len(cells) == width and any(_is_value(cells[column]) for column in numeric)
+        if values and is_row(cells, numeric) and not (start is None and _is_numbering(cells)):
+            start, seen = at if start is None else start, seen + 1
+        elif len(cells) == width and not values and _all_names(cells, numeric):
+            start, seen = None, 0  # what came before were details such as "Rate,50"
+        if seen > 4:
+            break
+    if start is None:
+        raise NoDataError("has a header and no rows; export it again")
+    return start
+
+
+def _all_names(cells: list[str], numeric: list[int]) -> bool:
+    return sum(not is_empty(cells[at]) for at in numeric) >= max(2, len(numeric) - 1)
+
+
+def _is_numbering(cells: list[str]) -> bool:
+    """pandas heads the columns of a bare array 0, 1, 2, ..."""
+    named = [cell.strip() for cell in cells[not cells[0].strip() :]]
+    numbers = [cell for cell in named if cell.isdigit() or not _wordy(cell)]
+    return len(cells) > 2 and len(numbers) > 1 and numbers == [*map(str, range(len(numbers)))]
+
+
+def _find_header(
+    above: list[str], separator: str, rows: list[list[str]], numeric: list[int]
+) -> tuple[list[str], list[str], int]:
+    """The header's cells, the headings with their units, and the lines that these took up."""
+    width = len(rows[0])
+    filled = [at for at in range(width) if any(row[at].strip() for row in rows)]
+    nearest = list(islice(reversed(above), 200))
+    fitted = [(line, _fitted(line, separator, width, filled)) for line in nearest]
+    lines = [
+        (line, cells)
+        for line, cells in fitted
+        if cells and (_is_numbering(cells) or not is_row(cells, numeric))
+    ]
+    units = [""] * width
+    has_units = len(lines) > 1 and _are_units(lines[0][1])
+    if has_units:
+        units = lines.pop(0)[1]
+    # A line that names axes is the header, whatever messages stand between it and the rows.
+    best = next((at for at, (_, cells) in enumerate(lines) if _axes(cells) > 1), 0)
+    if not lines or _axes(lines[best][1]) < 2:
+        _refuse_misfit(nearest, separator, width)
+    if not lines:
+        return [], units, 0
+    line, names = lines[best]
+    grouped = len(lines) > best + 1 and len({*filter(None, names)}) < len([*filter(None, names)])
+    if grouped:
+        names = _under(lines[best + 1][1], names)
+    headings = [
+        f"{name} ({unit.strip('()[]')})" if unit and not split_unit(name)[1] else name
+        for name, unit in zip(names, units, strict=True)
+    ]
+    return [cell.strip() for cell in split(line, separator)], headings, 1 + has_units + grouped
+
+
+def _fitted(line: str, separator: str, width: int, filled: list[int]) -> list[str] | None:
+    """A line's cells, if they can be lined up with the columns."""
+    bare = line[comment.end() :] if (comment := _COMMENT.match(line)) else line
+    if separator in (SPACES, MIXED):
+        bare = re.sub(r"(?<=\S) ([(\[])", r"\1", bare)  # "x (g)" is one heading
+    others = (",", "\t", ";") if separator == SPACES else (MIXED,) if comment else ()
+    for candidate in (separator, *others):
+        cells = [cell.strip() for cell in split(bare, candidate)]
+        if len(cells) >= width and not any(cells[width:]):
+            return cells[:width]
+        named = [cell for cell in cells if cell]
+        if len(named) == len(filled):
+            placed = dict(zip(filled, named, strict=True))
+            return [placed.get(at, "") for at in range(width)]
+    return None
+
+
+def _refuse_misfit(above: list[str], separator: str, width: int) -> None:
+    for line in above[:3]:
+        cells = [cell.strip() for cell in split(line, separator)]
+        if _axes(cells) > 1 and not _COMMENT.match(line) and len(cells) != width:
+            raise BitgistError(
+                f"has {len(cells)} headings ({line[:60]}) over rows of {width} cells; mend the "
+                "header, or if commas both part and split the numbers, export it with semicolons"
+            )
+
+
+def _axes(cells: list[str]) -> int:
+    return sum(axis_of(split_unit(cell)[0]) is not None for cell in cells[:64])
+
+
+def _are_units(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    units = [cell for cell in filled if known_unit(cell) or cell[0] + cell[-1] in ("()", "[]")]
+    return bool(filled) and 2 * len(units) >= len(filled) and _axes(cells) == 0
+
+
+def _under(groups: list[str], names: list[str]) -> list[str]:
+    """Names with the merged heading above them, as in "Gyro" over "x", "y" and "z"."""
+    joined, group = [], ""
+    for above, name in zip(groups, names, strict=True):
+        group = above or group
+        title, unit = split_unit(group)
+        full = f"{title} {name}" + (f" ({unit})" if unit else "")
+        joined.append(full.strip() if name and names.count(name) > 1 else name)
+    return joined

@@ -1,0 +1,148 @@
+"""Cells to numbers: decimal commas, grouped thousands, and a unit typed beside each."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from bitgist._errors import BitgistError
+from bitgist._files.importers.channels import known_unit
+from bitgist._files.importers.table import Column, Floats
+
+_EMPTY = re.compile(
+    r"[-+]?(nan|inf|infinity|∞)|n/?a|nat|null|none|ovf|<na>|#[a-z/0]+[!?]?|[-–—?.]*", re.IGNORECASE
+)
+_NUMBER = re.compile(r"([-+]?[.,]?\d(?:[\d.,'’]|(?<=\d) (?=\d{3}))*(?:[eE][-+]?\d+)?) ?(.{0,20})")
+_PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
+# How a number with its thousands grouped looks, for each decimal mark.
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?"),
+}
+
+
+class Spelling(NamedTuple):
+    """How one column writes its numbers."""
+
+    mark: str = "."
+    unit: str = ""
+    plain: bool = True  # NumPy's own parser reads them
+
+
+def is_empty(cell: str) -> bool:
+    return bool(_EMPTY.fullmatch(cell.strip()))
+
+
+def is_number(cell: str) -> bool:
+    return bool(_PLAIN.fullmatch(cell)) or not (
+        math.isnan(_value(digits := _parts(cell)[0], ".")) and math.isnan(_value(digits, ","))
+    )
+
+
+def _parts(cell: str) -> tuple[str, str]:
+    """A cell's digits and its unit. No digits if it is anything else."""
+    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("–", "-")
+    found = _NUMBER.fullmatch(text) if len(text) < 400 else None
+    unit = found and found[2] and ("%" if found[2] == "%" else known_unit(found[2]))
+    return (found[1], unit or "") if found and unit is not None else ("", "")
+
+
+def _value(digits: str, mark: str) -> float:
+    if _GROUPED[mark].fullmatch(digits):
+        digits = re.sub(rf"[^-\d{mark}]", "", digits)
+    try:
+        return float(digits.replace(mark, "."))
+    except ValueError:
+        return math.nan
+
+
+def find_spellings(columns: Sequence[Column], decimal: str | None) -> list[Spelling]:
+    """Each column's decimal mark is the one its own cells prove, or else the one the file's do."""
+    parted = [_doubtful(column) for column in columns]
+    proofs = [_proof(cells) for cells in parted]
+    proven = {proof for proof in proofs if proof}
+    if "," in proven:  # plain columns have a say only now, which saves reading them otherwise
+        parted = [_doubtful(column, always=True) for column in columns]
+        proofs = [_proof(cells) for cells in parted]
+    elif any(parted) and any("0." in "".join(c) for c in columns if c.dtype == object):
+        proven.add(".")
+    spellings = []
+    for cells, proof in zip(parted, proofs, strict=True):
+        mark = {"point": ".", "comma": ","}.get(decimal or "", proof) or _likely(cells, proven)
+        unit = Counter(unit for _, unit in cells).most_common(1)[0][0] if cells else ""
+        marked = any("," in digits for digits, _ in cells)
+        spellings.append(Spelling(mark, unit, mark == "." and not unit and not marked))
+    return spellings
+
+
+def _doubtful(column: Column, always: bool = False) -> list[tuple[str, str]]:
+    """The parts of a column's numbers, or none if there can be no doubt about them."""
+    if column.dtype != object:
+        return []
+    if not always:
+        text = "\n".join(column)
+        with suppress(ValueError):
+            column.astype(float)
+            if "." not in text or re.search(r"\.(?!\d{3}\s*$)|^\s*-?0\.", text, re.MULTILINE):
+                return []
+    return [parts for parts in map(_parts, column[:400]) if parts[0]]
+
+
+def _proof(cells: list[tuple[str, str]]) -> str:
+    """The mark that most cells can only be using for decimals."""
+    votes = Counter(
+        mark
+        for digits, _ in cells
+        for mark, other in (".,", ",.")
+        if digits.rfind(mark) > digits.rfind(other) and not _GROUPED[other].fullmatch(digits)
+    )
+    return votes.most_common(1)[0][0] if votes else ""
+
+
+def _likely(cells: list[tuple[str, str]], proven: set[str]) -> str:
+    """The mark of a column whose marked numbers all look like 1,234 or 1.234."""
+    if len(proven) == 1:
+        return next(iter(proven))
+    marked = [digits for digits, _ in cells if "." in digits or "," in digits]
+    if not marked:
+        return "."
+    if any(digits.count(mark) > 1 for digits in marked for mark in ".,"):
+        return "." if "," in marked[0] else ","
+    if any(re.fullmatch(r"[-+]?\d{3}", digits) for digits, _ in cells):
+        raise BitgistError(
+            f"has {marked[0]} among whole numbers, so its mark may set off decimals or "
+            "thousands; say which mark is the decimal one with --decimal point or --decimal comma"
+        )
+    return "," if "," in marked[0] else "."
+
+
+def read_numbers(column: Column, spelling: Spelling) -> tuple[Floats, list[int]]:
+    """The values, with NaN for a cell that has none, and the rows whose cell makes no sense."""
+    unreadable: list[int] = []
+    values: Floats | None = None
+    with suppress(ValueError):
+        if column.dtype != object or spelling.mark == ".":
+            values = column.astype(np.float64, copy=False)
+        elif "." not in (text := "\0".join(column)):
+            values = np.array(text.replace(",", ".").split("\0"), np.float64)
+    if values is None:
+        values = np.array([_cell_value(cell, spelling) for cell in column], np.float64)
+        lacking = np.flatnonzero(np.isnan(values)).tolist()
+        unreadable = [row for row in lacking if not is_empty(column[row])]
+    # Values near the largest float mark a failed reading, and would overflow any sum.
+    return np.where(np.abs(values) < 1e30, values, np.nan), unreadable
+
+
+def _cell_value(cell: str, spelling: Spelling) -> float:
+    if spelling.mark == "." or "." not in cell:
+        try:
+            return float(cell.replace(spelling.mark, "."))
+        except ValueError:
+            pass
+    digits, unit = _parts(cell)
+    return _value(digits, spelling.mark) if unit in ("", spelling.unit) else math.nan
