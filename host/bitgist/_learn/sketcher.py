@@ -7,7 +7,17 @@ from typing import Self
 
 import numpy as np
 
-from bitgist._learn.arrays import Array, chunks, digest, saturate, stored, wrapping_product
+from bitgist._learn.arrays import (
+    Array,
+    chunks,
+    digest,
+    read_matrix,
+    saturate,
+    stored,
+    stored_matrix,
+    wrapping_product,
+)
+from bitgist._learn.calibration import Calibration
 from bitgist._learn.input import Input
 from bitgist_shared import container
 from bitgist_shared.sketchers import (
@@ -17,6 +27,9 @@ from bitgist_shared.sketchers import (
     ProjectionView,
     SketcherView,
 )
+
+_BLOCK_CELLS = 1 << 16  # products at a time, so that they stay in the processor's cache
+_BYTE_ONES = np.uint64(0x0101010101010101)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +48,12 @@ class Projection:
 
     def sections(self) -> dict[bytes, bytes]:
         head = struct.pack(PROJECTION_HEAD, len(self.rows), self.post)
-        arrays = stored(self.pre, "u1"), stored(self.bias, "<i4"), stored(self.rows, "i1")
+        arrays = stored(self.pre, "u1"), stored(self.bias, "<i4"), stored_matrix(self.rows)
         return {b"PROJ": container.fields(head, *arrays)}
 
     @classmethod
     def from_view(cls, view: ProjectionView) -> Self:
-        rows = np.frombuffer(view.rows, "i1").reshape(view.dimensions, -1)
+        rows = read_matrix(view.rows, len(view.pre))
         return cls(np.frombuffer(view.pre, "u1"), rows, np.frombuffer(view.bias, "<i4"), view.post)
 
 
@@ -53,7 +66,7 @@ class Sketcher:
     shift: int
     centre: Array  # int16 (dimensions,): the far list keeps the samples farthest from here
     far: int  # length of the far list
-    calibration: bytes = b""  # what the host needs to read the sums; a board ignores it
+    calibration: bytes = b""  # a stored Calibration, for the host; a board ignores it
 
     @property
     def dimensions(self) -> int:
@@ -78,9 +91,41 @@ class Sketcher:
         later = turns + (1 << (self.shift - 1))
         return np.stack([turns >> self.shift & 1, later >> self.shift & 1], axis=2)
 
+    def count(self, reduced: Array) -> Array:
+        """`bits(reduced).sum(axis=0)`, for some thousands of rows, and many times as fast.
+
+        Adding 1.5 x 2**23 to a small whole float32 leaves the number in the low bits of its
+        mantissa, so one matrix product gives integers. Eight counters then share each addition.
+        """
+        frequencies = len(self.rows)
+        period = 2 << self.shift
+        centred = np.ones((len(reduced), self.dimensions + 1), np.float32)
+        np.subtract(reduced, self.centre, out=centred[:, :-1], dtype=np.float32)
+        rows = self.rows.astype(np.int64)
+        longest = np.sqrt(np.einsum("ij,ij->i", centred, centred).max(initial=0))
+        reach = longest * np.linalg.norm(rows, axis=1).max() + period
+        real, whole = (np.float32, np.int32) if reach < 4e6 else (np.float64, np.int64)
+        weights = np.zeros((self.dimensions + 1, frequencies + -frequencies % 8), real)
+        weights[:-1, :frequencies] = rows.T
+        weights[-1, :frequencies] = (rows @ self.centre + self.phases) % period
+        weights[-1] += 3 << (np.finfo(real).nmant - 1)
+
+        step = min(255, max(16, _BLOCK_CELLS // frequencies))  # a byte counts to 255
+        counts = np.zeros((2, weights.shape[1]), np.int64)
+        for start in range(0, len(reduced), step):
+            turns = (centred[start : start + step].astype(real, copy=False) @ weights).view(whole)
+            turns >>= self.shift - 1
+            quarters = turns.astype(np.uint8).view(np.uint64)
+            first = quarters >> 1
+            quarters ^= first
+            for row, bits in zip(counts, (first, quarters), strict=True):
+                bits &= _BYTE_ONES
+                row += bits.sum(axis=0).view(np.uint8)
+        return counts.T[:frequencies]
+
     def sections(self) -> dict[bytes, bytes]:
         head = struct.pack(FREQUENCY_HEAD, len(self.rows), self.shift, self.far)
-        arrays = stored(self.centre, "<i2"), stored(self.dithers, "<u2"), stored(self.rows, "i1")
+        arrays = stored(self.centre, "<i2"), stored(self.dithers, "<u2"), stored_matrix(self.rows)
         sections = self.input.sections() | (self.projection.sections() if self.projection else {})
         return sections | {b"FREQ": container.fields(head, *arrays), b"CALI": self.calibration}
 
@@ -94,13 +139,15 @@ class Sketcher:
     @classmethod
     def from_sections(cls, sections: container.Sections) -> Self:
         view = SketcherView(sections)
+        if calibration := bytes(sections[b"CALI"]):
+            Calibration.from_bytes(calibration, view.dimensions, view.input.features)
         return cls(
             Input.from_view(view.input),
             Projection.from_view(view.projection) if view.projection else None,
-            np.frombuffer(view.rows, "i1").reshape(view.frequencies, -1),
+            read_matrix(view.rows, view.dimensions),
             np.frombuffer(view.dithers, "<u2"),
             view.shift,
             np.frombuffer(view.centre, "<i2"),
             view.far,
-            bytes(sections[b"CALI"]),
+            calibration,
         )

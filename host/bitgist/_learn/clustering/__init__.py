@@ -1,0 +1,15 @@
+"""Learning from a sketch alone: designing its encoder, decoding it, and comparing two."""
+
+from bitgist._learn.clustering.decoding import METHODS, Clustering, decode
+from bitgist._learn.clustering.design import CALIBRATION_VECTORS, board_bytes, design_sketcher
+from bitgist._learn.clustering.quality import sse_ratio
+
+__all__ = [
+    "CALIBRATION_VECTORS",
+    "METHODS",
+    "Clustering",
+    "board_bytes",
+    "decode",
+    "design_sketcher",
+    "sse_ratio",
+]
