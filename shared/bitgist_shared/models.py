@@ -22,6 +22,7 @@ class ModelView:
         if b"LAYR" in sections:
             self.layered = LayeredView(sections, self.encoder, len(self.classes))
         else:
+            self.tables = sections[b"TABL"]  # the planes, which follow each other without a gap
             reader = Reader(sections, b"TABL")
             rows = self.encoder.groups << self.encoder.width
             for row_bytes in plane_widths(len(self.classes)):

@@ -24,7 +24,7 @@ class ProjectionView:
         self.dimensions, self.post = reader.numbers(PROJECTION_HEAD)
         self.pre = reader.take(features)
         self.bias = reader.take(4 * self.dimensions)  # int32
-        self.rows = reader.take(self.dimensions * features)  # int8 [dimension][feature]
+        self.rows = reader.take(self.dimensions * features)  # matrix [dimension][feature]
         reader.finish()
         require(self.post <= 30 and max(self.pre) <= 15, "malformed (its projection's shifts)")
 
@@ -57,7 +57,7 @@ class SketcherView(_Reduced):
         require(1 <= self.shift <= 30, "malformed (its shift)")
         self.centre = reader.take(2 * self.dimensions)  # int16; far means far from here
         self.dithers = reader.take(2 * self.frequencies)  # uint16
-        self.rows = reader.take(self.frequencies * self.dimensions)  # int8 [frequency][dimension]
+        self.rows = reader.take(self.frequencies * self.dimensions)  # matrix, a row a frequency
         reader.finish()
 
 

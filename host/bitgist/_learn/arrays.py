@@ -34,6 +34,18 @@ def stored(values: Any, dtype: str) -> bytes:
     return np.asarray(values).astype(dtype).tobytes()
 
 
+def stored_matrix(rows: Array) -> bytes:
+    """int8 rows as a board multiplies them: plus 128, in bands of 4 rows, column after column."""
+    biased = rows.astype(np.int16) + 128
+    return b"".join(stored(biased[top : top + 4].T, "u1") for top in range(0, len(rows), 4))
+
+
+def read_matrix(data: memoryview, columns: int) -> Array:
+    signed = (np.frombuffer(data, np.uint8) ^ 128).view(np.int8)
+    bands = np.split(signed, range(4 * columns, len(signed), 4 * columns))
+    return np.concatenate([band.reshape(columns, -1).T for band in bands])
+
+
 def digest(sections: dict[bytes, bytes]) -> str:
     content = b"".join(tag + data for tag, data in sorted(sections.items()))
     return hashlib.sha256(content).digest()[:HASH_BYTES].hex()

@@ -8,7 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from bitgist._learn.arrays import Array, chunks, digest, stored, wrapping_product
+from bitgist._learn.arrays import (
+    Array,
+    chunks,
+    digest,
+    read_matrix,
+    stored,
+    stored_matrix,
+    wrapping_product,
+)
 from bitgist._learn.input import Input
 from bitgist_shared import container
 from bitgist_shared.encoders import HEAD, EncoderView, index_bytes
@@ -74,9 +82,10 @@ class Encoder(ABC):
     def from_view(view: EncoderView) -> "Encoder":
         input = Input.from_view(view.input)
         if view.taps:
-            taps = np.frombuffer(view.indices, f"<u{view.index_bytes}").reshape(-1, view.taps)
+            indices = np.frombuffer(view.indices, f"<u{view.index_bytes}") // view.index_bytes
+            taps = indices.reshape(-1, view.taps)
             return TapEncoder(input, np.frombuffer(view.thresholds, "<i2"), view.width, taps)
-        rows = np.frombuffer(view.rows, "i1").reshape(-1, input.n_features)
+        rows = read_matrix(view.rows, input.n_features)
         return DenseEncoder(input, np.frombuffer(view.thresholds, "<i4"), view.width, rows)
 
 
@@ -99,7 +108,8 @@ class TapEncoder(Encoder):
         return replace(self, thresholds=self.thresholds[bits], width=width, taps=self.taps[bits])
 
     def _fields(self) -> tuple[int, bytes, bytes]:
-        indices = stored(self.taps, f"<u{index_bytes(self.input.n_features)}")
+        size = index_bytes(self.input.n_features)
+        indices = stored(self.taps.astype(np.int32) * size, f"<u{size}")
         return self.taps.shape[1], stored(self.thresholds, "<i2"), indices
 
 
@@ -117,7 +127,7 @@ class DenseEncoder(Encoder):
         return replace(self, thresholds=self.thresholds[bits], width=width, rows=self.rows[bits])
 
     def _fields(self) -> tuple[int, bytes, bytes]:
-        return 0, stored(self.thresholds, "<i4"), stored(self.rows, "i1")
+        return 0, stored(self.thresholds, "<i4"), stored_matrix(self.rows)
 
 
 def pack_bits(bits: Array, width: int) -> Array:
