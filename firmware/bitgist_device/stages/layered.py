@@ -1,0 +1,73 @@
+"""The published method's tables. Every tier searches them in plain Python."""
+
+from bitgist_device.kernels.portable_numbers import small, unsigned
+from bitgist_device.stages import zeros
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from array import array
+
+    from bitgist_device.stages import _Stage
+    from bitgist_shared.models import LayeredView, ModelView
+
+
+class Layered:
+    """Looks up the code of the first of `stages`, for the second to judge."""
+
+    def __init__(
+        self,
+        view: "ModelView",
+        code: bytearray,
+        scores: "array[int]",
+        verdict: "array[int]",
+        stages: "tuple[_Stage, _Stage]",
+    ) -> None:
+        assert view.layered
+        self._tables = view.layered
+        self._limit = view.novelty_limit
+        self._code, self._scores, self._verdict = code, scores, verdict
+        self._encoding, self._judging = stages
+        self._novelty = zeros("i", len(scores))
+
+    def run(self) -> None:
+        self._encoding.run()
+        self._look_up()
+        self._judging.run()
+        if self._novelty[self._verdict[0]] > self._limit:
+            self._verdict[2] = 1
+
+    def _look_up(self) -> None:
+        tables, code, scores = self._tables, self._code, self._scores
+        novelty, classes = self._novelty, len(scores)
+        for label in range(classes):
+            scores[label] = 0
+            novelty[label] = tables.tuples
+        bit = start = 0
+        for index in range(tables.tuples):
+            pattern = 0
+            for _ in range(tables.lengths[index]):
+                pattern += pattern + code[unsigned(tables.bits, bit)]
+                bit += 1
+            end = small(tables.ends, index)
+            row = _find(tables, start, end, pattern)
+            start = end
+            for label in range(classes if row >= 0 else 0):
+                entry = unsigned(tables.entries, row * classes + label)
+                if entry:
+                    scores[label] += entry
+                    novelty[label] -= 1
+
+
+def _find(tables: "LayeredView", start: int, end: int, pattern: int) -> int:
+    """The row of this pattern, or -1."""
+    while start < end:
+        row = (start + end) >> 1
+        order = unsigned(tables.patterns, 2 * row + 1) - (pattern >> 16)
+        order = order or unsigned(tables.patterns, 2 * row) - (pattern & 65535)
+        if not order:
+            return row
+        if order < 0:
+            start = row + 1
+        else:
+            end = row
+    return -1
