@@ -16,7 +16,7 @@ VERSION = 1
 HEADER = "<4sBBHII"
 HEADER_BYTES = 16
 SECTION_BYTES = 8
-_CRC_AT = 12
+CRC_AT = 12
 
 # A kind is stored as its position here: append only.
 KINDS = ("encoder", "model", "sketcher", "centroids", "sums", "sketch", "tally", "take")
@@ -49,7 +49,7 @@ def allocate(kind: str, sections: "list[tuple[bytes, int]]") -> bytearray:
 
 
 def seal(blob: bytearray) -> None:
-    struct.pack_into("<I", blob, _CRC_AT, _checksum(memoryview(blob)))
+    struct.pack_into("<I", blob, CRC_AT, _checksum(memoryview(blob)))
 
 
 def pack(kind: str, sections: "dict[bytes, bytes]") -> bytes:
@@ -142,4 +142,4 @@ def text(data: "Bytes") -> str:
 
 
 def _checksum(view: memoryview) -> int:
-    return crc32(view[HEADER_BYTES:], crc32(view[:_CRC_AT]))
+    return crc32(view[HEADER_BYTES:], crc32(view[:CRC_AT]))

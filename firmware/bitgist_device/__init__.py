@@ -1,0 +1,19 @@
+"""bitgist's firmware. `Device` and `sensors.function.Function` are public; the rest is not."""
+
+VERSION = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bitgist_device.device import Device as Device
+
+
+def __getattr__(name: str) -> object:
+    # Late, so that a driver or a kernel can be imported without the whole application.
+    if name == "Device":
+        from bitgist_device.device import Device
+
+        return Device
+    if name.startswith("_"):
+        raise AttributeError(name)
+    # MicroPython asks here before it looks for a submodule, and takes a no as final.
+    return __import__("bitgist_device." + name, None, None, ("_",))

@@ -1,0 +1,56 @@
+"""The board's end of the link: one reply to each request, and no second effect from a repeat."""
+
+from bitgist_shared import frame, messages
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from bitgist_device.console import Console
+
+
+class Forgotten(Exception):
+    """The request continues an exchange that the board knows nothing of."""
+
+
+class Link:
+    def __init__(self, port: "Console") -> None:
+        self._port = port
+        self._splitter = frame.Splitter(frame.REQUEST_LINE)
+        self._sequence = 0
+        self._request = self._reply = b""
+
+    def serve(self, handle: "Callable[[int, bytes], bytes]") -> None:
+        for line in self._splitter.feed(self._port.read()):
+            request = frame.decode(line)
+            if not request:
+                self._port.write(frame.encode(True, messages.DAMAGED, 0))
+            elif not request.is_reply:
+                # Compared as decoded, since noise can spell one frame in several ways.
+                identity = frame.encode(False, request.code, request.sequence, request.payload)
+                if identity != self._request:
+                    self._sequence = request.sequence
+                    status, payload = _answer(handle, request)
+                    self._request = identity
+                    self._reply = frame.encode(True, status, request.sequence, payload)
+                self._port.write(self._reply)
+
+    def working(self) -> None:
+        """Tell the host to keep waiting."""
+        self._port.write(frame.encode(True, messages.WORKING, self._sequence))
+
+
+def _answer(handle: "Callable[[int, bytes], bytes]", request: frame.Frame) -> "tuple[int, bytes]":
+    if request.protocol != frame.PROTOCOL:
+        return messages.REFUSED, b"another protocol version"
+    try:
+        return messages.OK, handle(request.code, request.payload)
+    except Forgotten:
+        return messages.FORGOTTEN, b"the board restarted"
+    except ValueError as error:
+        reason = str(error)
+    except MemoryError:
+        reason = "the board is out of memory"
+    except OSError as error:
+        reason = "the board's flash is full or failing (%s)" % error
+    return messages.REFUSED, reason[:600].encode()

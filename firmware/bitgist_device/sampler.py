@@ -1,0 +1,97 @@
+"""The sampling loop's clock: reads the sensor on time, and gets it back when it is lost."""
+
+from time import ticks_add, ticks_diff, ticks_us
+
+from bitgist_device.sensors import OVERRUN
+from bitgist_shared.limits import BLOCK
+from bitgist_shared.messages import COUNTER_MASK
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bitgist_device.pipeline import Pipeline
+    from bitgist_device.sensors import Sensor
+
+_RETRY_US = 500_000
+_DRAIN_US = 40_000  # how long a sensor's FIFO is left alone, at most
+
+
+class Sampler:
+    def __init__(self, sensor: "Sensor", pipeline: "Pipeline") -> None:
+        self.sensor, self._pipeline = sensor, pipeline
+        self._read = sensor.read
+        self._block = bytearray(2 * BLOCK * len(sensor.names))
+        self._sample_us = round(1_000_000 / sensor.rate_hz)
+        self._period = self._sample_us
+        if sensor.fifo:
+            self._period *= max(1, min(BLOCK // 2, _DRAIN_US // self._sample_us))
+        self.samples = 0
+        self.missed = 0
+        self.error = ""
+        self._due = ticks_us()
+        self._start()
+
+    def idle_ms(self) -> int:
+        """How long the loop may sleep."""
+        return max(0, min(ticks_diff(self._due, ticks_us()), _RETRY_US) // 1000)
+
+    def step(self) -> bool:
+        """Take the samples that are due. True when they completed a window."""
+        late = ticks_diff(ticks_us(), self._due)
+        period = self._period
+        # A wait longer than any that is set means that the clock has wrapped since the last call.
+        if late < 0 and -late <= period + _RETRY_US:
+            return False
+        if self.error:
+            self._start()
+            return False
+        if 0 <= late < 2 * period:
+            self._due = ticks_add(self._due, period)
+        else:
+            self._fell_behind(abs(late))
+        try:
+            count = self._read(self._block)
+        except OSError as error:
+            self._lost(error)
+            return False
+        pipeline = self._pipeline
+        if count <= 0:
+            if count:
+                pipeline.restart()
+            if count == OVERRUN:
+                self._miss(max(1, abs(late) // self._sample_us))
+            return False
+        if count == BLOCK:
+            self._due = ticks_us()  # there may be more
+        self.samples = (self.samples + count) & COUNTER_MASK
+        if pipeline.routed and pipeline.window.push(self._block, count):
+            pipeline.drain()
+            return True
+        return False
+
+    def _fell_behind(self, late: int) -> None:
+        self._due = ticks_add(ticks_us(), self._period)
+        if not self.sensor.fifo:
+            missed = late // self._sample_us
+            self._miss(missed)
+            # Starting afresh after every small gap could mean that no window ever ends.
+            shape = self._pipeline.input
+            if shape and missed > shape.window // 8:
+                self._pipeline.restart()
+
+    def _miss(self, samples: int) -> None:
+        self.missed = (self.missed + samples) & COUNTER_MASK
+
+    def _start(self) -> None:
+        try:
+            self.sensor.start()
+        except OSError as error:
+            self._lost(error)
+        else:
+            self.error = ""
+            self._due = ticks_add(ticks_us(), self._period)
+
+    def _lost(self, error: OSError) -> None:
+        self.error = str(error) or "no answer"
+        self._miss(_RETRY_US // self._sample_us)
+        self._due = ticks_add(ticks_us(), _RETRY_US)
+        self._pipeline.restart()

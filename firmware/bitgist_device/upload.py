@@ -1,0 +1,99 @@
+"""Receiving a container into a slot's spare file, and switching to it only once it is proved."""
+
+import gc
+
+from bitgist_device import store
+from bitgist_device.link import Forgotten
+from bitgist_shared import container, limits, probes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from bitgist_device.pipeline import Pipeline
+
+_HEADROOM = 6144  # heap that requests and the stages' buffers need
+_FLUSH_BYTES = 4096  # a reset costs an upload at most this
+
+
+class Upload:
+    def __init__(self, flash: store.Store, slot: str, length: int, crc: int) -> None:
+        if not container.HEADER_BYTES <= length <= limits.BOARD_BYTES:
+            raise ValueError("beyond the limit: %d bytes, of %d" % (length, limits.BOARD_BYTES))
+        gc.collect()
+        replaced = flash.files[slot].length if slot in flash.files else 0
+        self._free = gc.mem_free() + replaced - _HEADROOM
+        self._store, self._slot = flash, slot
+        self._file = store.File(flash.spare(slot), length, crc)
+        if length > self._free:
+            raise self._too_large()
+        self.offset = store.unsealed_bytes(self._file)
+        self._out = open(self._file.path, "ab" if self.offset else "wb")
+
+    def close(self) -> None:
+        self._out.close()
+
+    def write(self, offset: int, data: bytes) -> None:
+        if offset != self.offset:
+            raise Forgotten
+        if offset + len(data) > self._file.length:
+            raise ValueError("longer than it was said to be")
+        self._out.write(data)
+        self.offset += len(data)
+        if self.offset // _FLUSH_BYTES != offset // _FLUSH_BYTES:
+            self._out.flush()
+
+    def commit(self, pipeline: "Pipeline", proof: int, working: "Callable[[], None]") -> None:
+        """The old container leaves RAM first, so two are never held; on failure it comes back."""
+        self.close()
+        working()
+        pipeline.save()
+        reason = None
+        try:
+            if store.unsealed_bytes(self._file) != self._file.length:
+                raise ValueError("truncated, or not what it was said to be")
+            pipeline.load((self._slot, self._file))
+            if _prove(pipeline, self._slot, working) != proof:
+                raise ValueError("computed differently by the board and the host")
+            self._store.adopt(self._slot, self._file)
+            pipeline.coder = None
+            return
+        except MemoryError:
+            reason = str(self._too_large())
+        except (ValueError, OSError) as error:
+            reason = str(error)
+        store.remove(self._file.path)
+        working()
+        pipeline.load()
+        raise ValueError(reason)
+
+    def _too_large(self) -> ValueError:
+        return ValueError(
+            "too large: it needs %d bytes of RAM in one piece, and %d are free in all"
+            % (self._file.length, max(0, self._free))
+        )
+
+
+def _prove(pipeline: "Pipeline", slot: str, working: "Callable[[], None]") -> int:
+    proof = 0
+    shape = pipeline.input
+    if slot == "sketcher" or not shape:
+        return proof  # probes would add to the sums
+    for shift in probes.SHIFTS:
+        working()
+        probes.fill(pipeline.window.samples, shape.window * shape.channels, shift)
+        pipeline.window.extract()
+        if slot == "model":
+            stage = pipeline.classifier
+            stage.run()
+            results = [stage.label, stage.confidence, int(stage.unknown)]
+            results += [stage.scores[index] for index in range(len(pipeline.classes))]
+        elif slot == "centroids":
+            pipeline.states.run()
+            results = [pipeline.states.state, pipeline.states.anomaly]
+        else:
+            pipeline.coder.run()
+            results = pipeline.coder.code
+        proof = probes.fold(proof, results)
+    pipeline.window.clear()
+    return proof

@@ -1,0 +1,4 @@
+from bitgist_device import Device
+
+with Device() as device:
+    device.run()

@@ -1,0 +1,186 @@
+"""The board's commands as methods. Each survives a restart of the board in its middle."""
+
+import json
+import struct
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from bitgist._board.link import ForgottenError, Link, RefusedError
+from bitgist._errors import BitgistError
+from bitgist._learn.arrays import Array
+from bitgist._learn.centroids import Centroids
+from bitgist._learn.encoder import Encoder
+from bitgist._learn.model import Model
+from bitgist._learn.sketcher import Sketcher
+from bitgist_shared import container, frame, limits, messages, probes
+
+Installable = Model | Encoder | Sketcher | Centroids
+Progress = Callable[[float], None]
+_Result = TypeVar("_Result")
+
+_ATTEMPTS = 8  # restarts of the board that one exchange puts up with
+_PIECE = frame.REQUEST_BYTES - 6
+_STATUS_TYPES = {
+    "board": str,
+    "tier": str,
+    "notes": list,
+    "sensor": (dict, type(None)),
+    "problems": dict,
+    "sums": dict,
+    "slots": dict,
+}
+
+
+class Verdict(NamedTuple):
+    best: int
+    confidence: int
+    unknown: int
+    steady: int
+    state: int
+    spare: int
+    anomaly: int
+
+
+class Client:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+
+    def status(self) -> dict[str, Any]:
+        reply = self.link.request(messages.STATUS)
+        try:
+            status: dict[str, Any] = json.loads(reply)
+            if all(isinstance(status[key], kind) for key, kind in _STATUS_TYPES.items()):
+                status["slots"] = {
+                    slot: {
+                        "bytes": int(size),
+                        "crc": int(crc),
+                        "active": slot not in status["problems"],
+                    }
+                    for slot, (size, crc) in status["slots"].items()
+                }
+                return status
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            pass
+        raise malformed("status")
+
+    def holds(self, slot: str, item: Installable) -> bool:
+        """Whether the board has exactly this, and is using it."""
+        held = self.status()["slots"].get(slot)
+        return bool(held and held["active"] and held["crc"] == container.header(item.to_bytes())[3])
+
+    def install(self, slot: str, item: Installable, progress: Progress = lambda _: None) -> None:
+        """Send it. The board switches only if it computes what the host does."""
+        blob = item.to_bytes()
+        if len(blob) > limits.BOARD_BYTES:
+            raise BitgistError(
+                f"the {slot} needs {len(blob)} bytes, and a board takes {limits.BOARD_BYTES} at "
+                "most; train again with a smaller budget"
+            )
+        opening = struct.pack(messages.UPLOAD, _index(slot), *container.header(blob)[2:])
+        proof = struct.pack(messages.PROOF, _proof(item))
+
+        def upload() -> None:
+            (start,) = unpack(messages.OFFSET, self.link.request(messages.BEGIN, opening))
+            for at in range(start, len(blob), _PIECE):
+                piece = struct.pack(messages.OFFSET, at) + blob[at : at + _PIECE]
+                self.link.request(messages.WRITE, piece)
+                progress(at / len(blob))
+            try:
+                self.link.request(messages.COMMIT, proof)
+            except RefusedError as error:
+                if start and str(error).startswith("damaged"):
+                    return upload()  # a power cut tore the part that was resumed
+                raise
+
+        try:
+            _again_after_restart(upload)
+        except RefusedError as error:
+            remedy = "; train again with a smaller --budget" if "too large" in str(error) else ""
+            raise BitgistError(
+                f"the board refused the {slot}, and keeps what it had: {error}{remedy}"
+            ) from None
+
+    def read(self, slot: str) -> bytes | None:
+        """The container in a slot. Sums are saved first, so they are those of this moment."""
+
+        def download() -> bytes | None:
+            if messages.KINDS[_index(slot)] == "sums":
+                reply = self.link.request(messages.SNAPSHOT, bytes([_index(slot)]))
+                length, crc = unpack(messages.FILE, reply)
+            else:
+                held = self.status()["slots"].get(slot, {"bytes": 0, "crc": 0})
+                length, crc = held["bytes"], held["crc"] & 0xFFFFFFFF
+            blob = bytearray()
+            while len(blob) < length:
+                place = struct.pack(messages.PLACE, _index(slot), crc, len(blob))
+                piece = self.link.request(messages.READ, place)
+                if not piece or length > 4 * limits.BOARD_BYTES:
+                    raise malformed(slot)
+                blob += piece
+            return bytes(blob) or None
+
+        return _again_after_restart(download)
+
+    def drop(self, slot: str) -> None:
+        self.link.request(messages.DROP, bytes([_index(slot)]))
+
+    def start_tally(self, label: str, windows: int) -> None:
+        self.link.request(messages.TALLY, struct.pack(messages.OFFSET, windows) + label.encode())
+
+    def judge(self, window: Array, into_sketch: bool = False) -> tuple[Verdict, int]:
+        """Run one int16 window on the board: its verdict, and the microseconds it took."""
+        data = window.astype("<i2").tobytes()
+
+        def run() -> bytes:
+            reply = b""
+            for at in range(0, len(data), _PIECE):
+                piece = struct.pack(messages.PIECE, at, into_sketch) + data[at : at + _PIECE]
+                reply = self.link.request(messages.WINDOW, piece)
+            return reply
+
+        # A window that may already be in the sketch must not be sent twice.
+        reply = run() if into_sketch else _again_after_restart(run)
+        took, *verdict = unpack(messages.TIMING + messages.VERDICT[1:], reply)
+        return Verdict(*verdict), took
+
+
+def unpack(layout: str, reply: bytes) -> tuple[int, ...]:
+    if len(reply) < struct.calcsize(layout):
+        raise malformed("reply")
+    return struct.unpack_from(layout, reply)
+
+
+def malformed(what: str) -> BitgistError:
+    return BitgistError(f"the board sent a malformed {what}; run `bitgist flash` to mend it")
+
+
+def _again_after_restart(exchange: Callable[[], _Result]) -> _Result:
+    for _ in range(_ATTEMPTS):
+        try:
+            return exchange()
+        except ForgottenError:
+            continue
+    return exchange()
+
+
+def _index(slot: str) -> int:
+    return messages.SLOTS.index(slot)
+
+
+def _proof(item: Installable) -> int:
+    if isinstance(item, Sketcher):
+        return 0
+    shape = item.input
+    windows = [[0] * (shape.window * shape.channels) for _ in probes.SHIFTS]
+    for samples, shift in zip(windows, probes.SHIFTS, strict=True):
+        probes.fill(samples, len(samples), shift)
+    features = shape.extract(np.array(windows, np.int16).reshape(-1, shape.window, shape.channels))
+    if isinstance(item, Model):
+        results = np.column_stack(item.judge(features)[:4])
+    elif isinstance(item, Centroids):
+        results = np.column_stack(item.judge(features))
+    else:
+        results = item.encode(features)
+    return probes.fold(0, results.ravel().tolist())

@@ -1,0 +1,137 @@
+"""Listening to a board's windows as they come, and accounting for any that are lost."""
+
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+from bitgist._board.client import Client, unpack
+from bitgist._board.link import ForgottenError, LostError, RefusedError
+from bitgist._errors import BitgistError
+from bitgist._learn.input import Input
+from bitgist_shared import messages
+from bitgist_shared.container import padded
+
+_LEVELS_BYTES = struct.calcsize(messages.LEVELS)
+_LONGEST_REST_S = 0.05
+_QUIET_S = 3  # with no window for this long, ask the board whether its sensor is well
+_SENSOR_PATIENCE_S = 10
+
+
+class Record(NamedTuple):
+    content: bytes
+    follows: bool  # it is the window after the one before, with no sample lost between
+
+
+class Stream:
+    """Iterating gives each poll's records, so a caller also gets a turn when there are none."""
+
+    def __init__(self, client: Client, stream: int, length: int, shape: Input) -> None:
+        self._client, self._stream, self._length = client, stream, length
+        self._size = messages.RECORD_BYTES + padded(length)
+        status = client.status()
+        self._sensor = require_sensor(status)
+        self._rest_s = min(_LONGEST_REST_S, shape.hop / self._sensor["rate_hz"] / 4)
+        self._counted = status["missed"], status["clipped"]
+        self.lost = 0  # windows that the outbox had no room for
+        self.missed = 0  # samples
+        self.clipped = 0
+        self.restarts = 0
+        self.level = 0.0  # the latest peak, as a share of the sensor's range
+        self.sensor_error: str | None = None
+
+    def __enter__(self) -> Self:
+        self._listen()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
+    ) -> None:
+        if kind is not LostError:
+            with suppress(LostError):
+                self._client.link.request(messages.LISTEN, bytes([messages.NOTHING]))
+
+    def __iter__(self) -> Iterator[list[Record]]:
+        heard = checked = time.monotonic()
+        while True:
+            try:
+                reply = self._client.link.request(
+                    messages.POLL, struct.pack(messages.OFFSET, self._offset & 0xFFFFFFFF)
+                )
+            except ForgottenError:
+                self.restarts += 1
+                self._counted = 0, 0
+                self._listen()
+                continue
+            missed, clipped, peak, ended = unpack(messages.LEVELS, reply)
+            self.missed += (missed - self._counted[0]) & messages.COUNTER_MASK
+            self.clipped += (clipped - self._counted[1]) & messages.COUNTER_MASK
+            self._counted = missed, clipped
+            self.level = min(1.0, peak / self._sensor["clip"]) or self.level
+            data = reply[_LEVELS_BYTES:]
+            yield self._cut(data)
+            now = time.monotonic()
+            if data:
+                heard, self.sensor_error = now, None
+            elif ended:
+                return
+            else:
+                if now - max(heard, checked) > _QUIET_S:
+                    checked = now
+                    self.sensor_error = (self._client.status()["sensor"] or {}).get("error")
+                    if self.sensor_error and now - heard > _SENSOR_PATIENCE_S:
+                        raise _sensor_fault(self.sensor_error)
+                # Short rests at first, for a recording that is played at full speed.
+                time.sleep(min(self._rest_s, (now - heard) / 2))
+
+    def troubles(self) -> list[str]:
+        counts = {
+            "{} windows were lost because the link could not keep up": self.lost,
+            "{} samples were missed; `bitgist doctor` measures the rate achieved": self.missed,
+            "{} samples clipped; give the sensor a wider range with `bitgist flash`": self.clipped,
+            "the board restarted {} times, and the windows of those moments are lost": self.restarts,
+        }
+        return [text.format(count) for text, count in counts.items() if count]
+
+    def _listen(self) -> None:
+        try:
+            self._client.link.request(messages.LISTEN, bytes([self._stream]))
+        except RefusedError as error:
+            raise BitgistError(f"the board cannot sample: {error}") from None
+        self._offset = 0
+        self._pending = b""
+        self._last: tuple[int, int] | None = None
+
+    def _cut(self, data: bytes) -> list[Record]:
+        self._offset += len(data)
+        self._pending += data
+        records = []
+        while len(self._pending) >= self._size:
+            record, self._pending = self._pending[: self._size], self._pending[self._size :]
+            number, breaks, _ = struct.unpack_from(messages.RECORD, record)
+            skipped = (number - self._last[0] - 1) & messages.COUNTER_MASK if self._last else 0
+            follows = self._last is not None and not skipped and breaks == self._last[1]
+            self.lost += skipped
+            self._last = number, breaks
+            records.append(Record(record[messages.RECORD_BYTES :][: self._length], follows))
+        return records
+
+
+def require_sensor(status: dict[str, Any]) -> dict[str, Any]:
+    sensor: dict[str, Any] | None = status["sensor"]
+    if not sensor:
+        remedy = (
+            "give it a recording with --replay FILE"
+            if status["board"] == "virtual"
+            else "name one with `bitgist flash --sensor mpu6050`"
+        )
+        raise BitgistError(f"the board has no sensor; {remedy}")
+    if sensor["error"]:
+        raise _sensor_fault(sensor["error"])
+    return sensor
+
+
+def _sensor_fault(error: str) -> BitgistError:
+    return BitgistError(f"the sensor does not work: {error}; `bitgist doctor` tells more")

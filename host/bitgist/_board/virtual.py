@@ -1,0 +1,161 @@
+"""The virtual board's process: the real firmware, under MicroPython if there is one."""
+
+import json
+import select
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+
+from bitgist import _paths
+from bitgist._board.link import TAKEN
+from bitgist._errors import BitgistError
+from bitgist._learn.arrays import Array
+from bitgist._learn.input import Input
+
+HEAP_BYTES = 8 << 20
+_NOMINAL_HZ = 100  # for recordings whose rate is unknown
+_START_S = 30
+
+
+class Replay(NamedTuple):
+    """What the virtual sensor plays. At speed 0 it plays once, as fast as the host listens."""
+
+    input: Input
+    takes: Sequence[Array]  # int16 (rows, channels), in the input's scale
+    speed: float = 0
+
+
+class VirtualPort:
+    """Starts the board. Its flash is kept in the working `folder`; without one it starts blank."""
+
+    def __init__(
+        self, folder: Path | None = None, replay: Replay | None = None, heap: int = HEAP_BYTES
+    ) -> None:
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bitgist-")))
+            flash = (folder or scratch) / "virtual-board"
+            flash.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(flash / "lock", timeout=0))
+            except Timeout:
+                raise BitgistError(
+                    f"another program is using the virtual board in {flash}; stop it, or wait"
+                ) from None
+            self._log = scratch / "log"
+            with socket.create_server(("127.0.0.1", 0)) as server, self._log.open("w") as log:
+                plan = _write_plan(scratch, server.getsockname()[1], replay, heap)
+                self.process = subprocess.Popen(
+                    [*_interpreter(heap), _paths.BOARDS / "virtual" / "start.py", plan],
+                    cwd=flash,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # Ctrl-C is for the host, which then shuts it down
+                )
+                stack.callback(self._stop)
+                for _ in range(10 * _START_S):
+                    if select.select([server], [], [], 0.1)[0] or self.process.poll() is not None:
+                        break
+                if not select.select([server], [], [], 0)[0]:
+                    raise BitgistError(f"the virtual board did not start: {self._last_words()}")
+                self.socket = stack.enter_context(server.accept()[0])
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._resources = stack.pop_all()
+
+    def receive(self) -> bytes:
+        if not select.select([self.socket], [], [], 0.005)[0]:
+            return b""
+        with suppress(ConnectionError):
+            if data := self.socket.recv(65536):
+                return data
+        self._stop()
+        raise OSError(f"its process ended: {self._last_words()}")
+
+    def send(self, data: bytes) -> None:
+        self.socket.sendall(data)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def _stop(self) -> None:
+        try:
+            self.process.wait(10)  # with its socket closed, it saves its sums and ends
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+    def _last_words(self) -> str:
+        lines = self._log.read_text(errors="replace").strip().splitlines()
+        return " ".join(line.strip() for line in lines[-2:]) or "it said nothing"
+
+
+def serve(board: VirtualPort, port: int, announce: Callable[[str], None]) -> None:
+    """Relay between the board and one client at a time, until interrupted."""
+    client: socket.socket | None = None
+    with socket.create_server(("127.0.0.1", port)) as server:
+        announce(f"socket://127.0.0.1:{server.getsockname()[1]}")
+        while True:
+            waiting = select.select([server, board.socket, *filter(None, [client])], [], [], 1)[0]
+            if board.socket in waiting:
+                data = board.receive()
+                with suppress(OSError):
+                    if client:
+                        client.sendall(data)
+            if client and client in waiting:
+                data = b""
+                with suppress(OSError):
+                    data = client.recv(4096)
+                board.send(data)
+                if not data:
+                    client.close()
+                    client = None
+            elif server in waiting:
+                newcomer = server.accept()[0]
+                newcomer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                newcomer.settimeout(1)
+                if client:
+                    with newcomer, suppress(OSError):
+                        newcomer.recv(4096)  # pyserial discards what comes before it writes
+                        newcomer.sendall(TAKEN)
+                else:
+                    client = newcomer
+
+
+def _interpreter(heap: int) -> list[str]:
+    if micropython := shutil.which("micropython"):
+        return [micropython, "-X", f"heapsize={heap}"]
+    return [sys.executable, "-I", "-S", "-B"]
+
+
+def _write_plan(scratch: Path, port: int, replay: Replay | None, heap: int) -> Path:
+    # A copy, because the folder that holds the shared package holds all other packages too.
+    shutil.copytree(_paths.SHARED, scratch / "lib" / _paths.SHARED.name)
+    folders = _paths.BOARDS / "virtual", _paths.FIRMWARE, scratch / "lib"
+    plan: dict[str, Any] = {"port": port, "heap": heap, "replay": None}
+    plan["path"] = [str(folder.resolve()) for folder in folders]
+    if replay:
+        shape, samples = replay.input, scratch / "samples"
+        with samples.open("wb") as file:
+            file.writelines(take.astype("<i2").tobytes() for take in replay.takes)
+        repeats = shape.channels // len(shape.scale)
+        plan["speed"] = replay.speed
+        plan["replay"] = {
+            "samples": str(samples),
+            "lengths": [len(take) for take in replay.takes],
+            "names": shape.names or [""] * shape.channels,
+            "units": shape.units or [""] * shape.channels,
+            "scales": shape.scale * repeats,
+            "offsets": shape.offset * repeats,
+            "rate_hz": shape.rate_hz or _NOMINAL_HZ,
+        }
+    path = scratch / "plan.json"
+    path.write_bytes(json.dumps(plan, ensure_ascii=False).encode())
+    return path

@@ -1,0 +1,113 @@
+"""The working folder: plain, versioned files that can go in git."""
+
+import json
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from bitgist._errors import BitgistError
+from bitgist._files.atomic import write_atomically
+from bitgist._files.stored import read_stored
+from bitgist._files.takes import TakeStore
+from bitgist._learn.sketch import Sketch
+from bitgist._learn.tally import Tally
+
+JSON_VERSION = 1
+_MADE_BY = {
+    "encoder": "`bitgist calibrate` or `bitgist record`",
+    "sketcher": "`bitgist calibrate` or `bitgist record`",
+    "model": "`bitgist train`",
+    "centroids": "`bitgist cluster`",
+}
+
+
+class Storable(Protocol):
+    def to_bytes(self) -> bytes: ...
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        if folder.is_file():
+            raise BitgistError(f"{folder} is a file; -C takes a folder")
+        self.folder = folder
+
+    @cached_property
+    def takes(self) -> TakeStore:
+        return TakeStore(self.folder)
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.bitgist"
+
+    def find(self, name: str) -> Any:
+        """The folder's encoder, sketcher, model or centroids; or None."""
+        return read_stored(self.path(name), name) if self.path(name).exists() else None
+
+    def load(self, name: str) -> Any:
+        if (found := self.find(name)) is None:
+            raise BitgistError(f"there is no {name} in {self.where}; run {_MADE_BY[name]} first")
+        return found
+
+    def save(self, name: str, item: Storable) -> Path:
+        write_atomically(self.path(name), item.to_bytes())
+        return self.path(name)
+
+    def retire(self, name: str) -> None:
+        """Keep a copy of an encoder that is about to be replaced: its codes mean nothing else."""
+        if (old := self.find(name)) is not None:
+            write_atomically(self.folder / "retired" / f"{name}-{old.hash}.bitgist", old.to_bytes())
+
+    @property
+    def where(self) -> str:
+        return "this folder" if self.folder == Path() else str(self.folder)
+
+    def sketch_paths(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.folder.glob("sketches/[0-9]*.bitgist"))
+
+    def latest_sketch(self) -> Sketch:
+        if not (paths := self.sketch_paths()):
+            raise BitgistError(f"there is no sketch in {self.where}; run `bitgist sketch` first")
+        sketch: Sketch = read_stored(paths[-1], "sketch")
+        return sketch
+
+    def add_sketch(self, sketch: Sketch) -> Path:
+        """Keep a snapshot: the history is what `drift` measures a change against."""
+        blob, paths = sketch.to_bytes(), self.sketch_paths()
+        if paths and paths[-1].read_bytes() == blob:
+            return paths[-1]
+        path = self._next("sketches")
+        write_atomically(path, blob)
+        return path
+
+    def tallies(self) -> list[Tally]:
+        paths = sorted(self.folder.glob("tallies/[!.]*"))
+        return [read_stored(path, "tally") for path in paths]
+
+    def add_tally(self, tally: Tally) -> Path:
+        path = self._next("tallies")
+        write_atomically(path, tally.to_bytes())
+        return path
+
+    def find_json(self, name: str) -> dict[str, Any] | None:
+        path = self.folder / f"{name.removesuffix('.json')}.json"
+        if not path.exists():
+            return None
+        try:
+            data: dict[str, Any] = json.loads(path.read_bytes())
+            if data["format_version"] <= JSON_VERSION:
+                return data
+        except (ValueError, KeyError, TypeError, RecursionError):
+            pass
+        raise BitgistError(f"{path} is damaged, or from a newer bitgist; remove it, or upgrade")
+
+    def save_json(self, name: str, data: dict[str, Any]) -> None:
+        kind = name.removesuffix(".json")
+        text = json.dumps({"kind": kind, "format_version": JSON_VERSION, **data}, indent=1)
+        write_atomically(self.folder / f"{kind}.json", text.encode() + b"\n")
+
+    def _next(self, subfolder: str) -> Path:
+        """Numbered, so that the order holds when the clock does not."""
+        names = (path.name.partition("-")[0] for path in self.folder.glob(f"{subfolder}/*"))
+        number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
+        return self.folder / subfolder / f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bitgist"

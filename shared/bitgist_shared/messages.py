@@ -1,0 +1,50 @@
+"""Commands, statuses and payloads. The host asks and the board only answers."""
+
+# Commands, with their payloads. A slot is its position in SLOTS.
+STATUS = 1  # -> JSON
+BEGIN = 2  # UPLOAD -> OFFSET to write from, above 0 when an earlier upload can be resumed
+WRITE = 3  # OFFSET, bytes
+COMMIT = 4  # PROOF: load the upload, and switch to it only if the probes give this result
+READ = 5  # PLACE -> bytes of a stored file
+SNAPSHOT = 6  # slot -> FILE, of length 0 when there are none: save those sums for READ
+LISTEN = 7  # one of the streams below; empties the outbox
+POLL = 8  # OFFSET of the first byte not yet received -> LEVELS, bytes of records
+WINDOW = 9  # PIECE, bytes of int16 samples -> after the last piece, TIMING and a VERDICT
+TALLY = 10  # OFFSET (how many windows to count), label in UTF-8
+DROP = 11  # slot
+
+# Statuses. Every one but OK carries a sentence.
+OK = 0
+REFUSED = 1
+DAMAGED = 2  # a line arrived spoiled; sent with sequence 0, so that the host repeats at once
+WORKING = 3  # the real reply will follow
+FORGOTTEN = 4  # the board has restarted, or moved on, since this exchange began
+
+SLOTS = ("model", "encoder", "sketcher", "centroids", "tallier", "sketch", "tally")
+KINDS = ("model", "encoder", "sketcher", "centroids", "encoder", "sums", "sums")
+
+OFFSET = "<I"
+UPLOAD = "<BII"  # slot, length, the container's CRC
+PROOF = "<I"
+PLACE = "<BII"  # slot, the container's CRC, offset
+FILE = "<II"  # length, the container's CRC
+LEVELS = "<IIHB"  # samples missed and clipped so far, peak since the last poll, recording ended
+PIECE = "<IB"  # offset, whether to add the window to the sketch
+TIMING = "<I"  # microseconds from window to label
+REPLY_BYTES = 256  # of data; longer replies would seldom survive a noisy line
+
+# Streams. A record is RECORD, then its content, padded to a multiple of 4 bytes.
+NOTHING = 0  # the outbox is closed
+FEATURES = 1  # int16 features
+CODES = 2  # the encoder's code
+SAMPLES = 3  # the window's first `hop` samples, so that records join up
+LABELS = 4  # a VERDICT
+TICKS = 5  # no content
+
+RECORD = "<IB3s"  # window number, breaks in the samples so far; both wrap
+RECORD_BYTES = 8
+COUNTER_MASK = 0x3FFFFFFF  # counts that the sampling loop keeps stay small integers
+
+VERDICT = "<BBBBBBH"  # best class, confidence, unknown, steady class, state, spare, anomaly
+VERDICT_BYTES = 8
+NONE = 255  # in place of a class or a state
