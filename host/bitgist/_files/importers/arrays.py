@@ -167,8 +167,8 @@ def _labels(labels: Array, classes: Array | None) -> Column:
 
 def _column(array: Array) -> Column:
     if array.dtype.kind in "mM":  # dates and durations, written as a clock is
-        zero = np.datetime64(0, "ns") if array.dtype.kind == "m" else np.timedelta64(0, "ns")
-        return np.datetime_as_string(array + zero).astype(object)
+        nanoseconds = array.astype(f"{array.dtype.kind}8[ns]").view("M8[ns]")
+        return np.datetime_as_string(nanoseconds).astype(object)
     if array.dtype.kind not in "biufUS" or array.ndim != 1:
         raise BitgistError(f"holds values of type {array.dtype}; save real numbers")
     return texts(array) if array.dtype.kind in "US" else np.array(array, np.float64)

@@ -86,7 +86,7 @@ def split_unit(heading: str) -> tuple[str, str]:
     """The name and the unit in `ax (g)`, `ax [g]`, `ax_g` or `ax in g`."""
     heading = heading.strip()
     bracketed = _BRACKETED.fullmatch(heading)
-    if bracketed and bracketed[1] and not re.fullmatch(r"[xyzXYZ]|\d+", bracketed[2]):
+    if bracketed and not re.fullmatch(r"[xyzXYZ]|\d+", bracketed[2]):
         return bracketed[1].strip(" _"), unit_of(bracketed[2])
     for joint in re.finditer(r"(?: in |[ _./-]+)", heading):
         name, unit = heading[: joint.start()], known_unit(heading[joint.end() :])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
 def cut(table: Table, notify: Notify) -> Iterator[Rows]:
     if table.vectors:
         return _vectors(table.blocks, notify)
-    return _timed(_filled(_stretches(table.blocks, notify), notify), notify)
+    return _timed(_filled(_stretches(table, notify), notify), notify)
 
 
 def _vectors(blocks: Iterable[Block], notify: Notify) -> Iterator[Rows]:
@@ -38,18 +38,13 @@ def _vectors(blocks: Iterable[Block], notify: Notify) -> Iterator[Rows]:
     takes: dict[tuple[object, ...], int] = {}
     incomplete = 0
     for block in blocks:
-        whole = ~np.isnan(block.values).any(axis=1)
+        whole = np.isfinite(block.values.sum(axis=1))
         incomplete += len(whole) - int(whole.sum())
-        keys = [
-            [blank] * len(whole) if column is None else column.tolist()
-            for column, blank in ((block.labels, None), (block.groups, ""))
-        ]
-        members: dict[tuple[str, ...], list[int]] = {}
-        if block.labels is None and block.groups is None and not block.parts:
-            members[keys[0][0], ""] = list(range(len(whole)))
-        else:
-            for row, key in enumerate(zip(*keys, *block.parts, strict=True)):
-                members.setdefault(key, []).append(row)
+        labels = [None] * len(whole) if block.labels is None else block.labels.tolist()
+        groups = [""] * len(whole) if block.groups is None else block.groups.tolist()
+        members: dict[tuple[Any, ...], list[int]] = {}
+        for row, key in enumerate(zip(labels, groups, *block.parts, strict=True)):
+            members.setdefault(key, []).append(row)
         for key, rows in members.items():
             kept = np.array(rows)[whole[rows]]
             if len(kept):
@@ -58,12 +53,12 @@ def _vectors(blocks: Iterable[Block], notify: Notify) -> Iterator[Rows]:
         notify(f"skipped {counted(incomplete, 'row')} with empty cells")
 
 
-def _stretches(blocks: Iterable[Block], notify: Notify) -> Iterator[Rows]:
+def _stretches(table: Table, notify: Notify) -> Iterator[Rows]:
     """Rows between one change of label, group or part, or one gap in time, and the next."""
     take = gaps = 0
     before: list[object] = []
     last_time, longest = math.nan, math.inf
-    for block in blocks:
+    for block in table.blocks:
         keys = [key for key in (block.labels, block.groups, *block.parts) if key is not None]
         starts = np.zeros(len(block.values), bool)
         for key in keys:
@@ -74,7 +69,7 @@ def _stretches(blocks: Iterable[Block], notify: Notify) -> Iterator[Rows]:
         if times is not None:
             longest = clock.longest_step(times) if longest == math.inf else longest
             steps = np.diff(times, prepend=last_time)
-            jumps = (np.abs(steps) > longest) & ~starts
+            jumps = (np.abs(steps) > max(longest, table.clock_slack)) & ~starts
             gaps += int(jumps.sum())
             starts |= jumps
             last_time = times[-1]
@@ -108,7 +103,7 @@ def _joined(first: Rows, second: Rows) -> Rows:
     timed = first.times is not None and second.times is not None
     return first._replace(
         values=np.concatenate([first.values, second.values]),
-        times=np.concatenate([first.times, second.times]) if timed else None,  # type: ignore[arg-type]
+        times=np.concatenate([first.times, second.times]) if timed else None,
     )
 
 

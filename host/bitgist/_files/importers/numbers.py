@@ -15,14 +15,18 @@ from bitgist._files.importers.channels import known_unit
 from bitgist._files.importers.table import Column, Floats
 
 _EMPTY = re.compile(
-    r"[-+]?(nan|inf|infinity|∞)|n/?a|nat|null|none|ovf|<na>|#[a-z/0]+[!?]?|[-–—?.]*", re.IGNORECASE
+    r"[-+]?(nan|inf|infinity|∞)|n/?a|nat|null|none|ovf|<na>|#[a-z/0]+[!?]?|[-\u2013\u2014?.]*",
+    re.IGNORECASE,
 )
-_NUMBER = re.compile(r"([-+]?[.,]?\d(?:[\d.,'’]|(?<=\d) (?=\d{3}))*(?:[eE][-+]?\d+)?) ?(.{0,20})")
+_NUMBER = re.compile(
+    r"([-+]?[.,]?\d(?:[\d.,'\u2019]|(?<=\d) (?=\d{3}))*(?:[eE][-+]?\d+)?) ?(.{0,20})"
+)
+_MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 _PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
 # How a number with its thousands grouped looks, for each decimal mark.
 _GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '’]\d{3})+(,\d*)?"),
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '\u2019]\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. '\u2019]\d{3})+(,\d*)?"),
 }
 
 
@@ -46,7 +50,7 @@ def is_number(cell: str) -> bool:
 
 def _parts(cell: str) -> tuple[str, str]:
     """A cell's digits and its unit. No digits if it is anything else."""
-    text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("–", "-")
+    text = unicodedata.normalize("NFKC", cell).strip().translate(_MINUS_SIGNS)
     found = _NUMBER.fullmatch(text) if len(text) < 400 else None
     unit = found and found[2] and ("%" if found[2] == "%" else known_unit(found[2]))
     return (found[1], unit or "") if found and unit is not None else ("", "")

@@ -16,6 +16,7 @@ from bitgist._files.importers.table import Block, Cells, Column, Floats, Sheet, 
 from bitgist_shared import limits
 
 _SHORTEST_TAKE = 4  # rows between blank lines; fewer are a matter of spacing
+_RECEIVING_SECONDS = 0.5  # a busy computer may take this long to note a line's arrival
 _GUARDED = re.compile(r"^'(?='*[-=+@])")  # the quote that keeps a spreadsheet from computing a cell
 
 
@@ -30,7 +31,8 @@ def table_of(sheet: Sheet, options: ReadOptions, notify: Notify) -> Table:
     vectors = not layout and _holds_vectors(fields, channels, options, notify)
     time = None if vectors or layout else _choose_time(fields, options, notify)
     reader = _Reader(sheet, fields, time, notify, cut=not vectors and not layout)
-    table = Table(names, units, reader.blocks(), sheet.rate_hz, vectors)
+    slack = _RECEIVING_SECONDS if sheet.stamped and fields[-1].role == TIME else 0.0
+    table = Table(names, units, reader.blocks(), sheet.rate_hz, vectors, slack)
     return windows.unfold(table, layout, notify) if layout else table
 
 

@@ -92,7 +92,7 @@ def _is_hidden(name: str) -> bool:
 
 def _file(path: Path, parts: tuple[str, ...]) -> Source:
     if path.suffix.lower() == ".gz":
-        return Source(parts, lambda: cast(IO[bytes], gzip.open(path)))  # noqa: SIM115
+        return Source(parts, lambda: cast(IO[bytes], gzip.open(path)))
     return Source(parts, lambda: path.open("rb"), path)
 
 

@@ -55,6 +55,7 @@ class Table:
     blocks: Iterable[Block]
     rate_hz: float | None = None  # where the file states it
     vectors: bool = False
+    clock_slack: float = 0.0  # seconds by which a time may be late with no row missing
 
 
 def sheet_of(headings: list[str], columns: list[Column], rate_hz: float | None = None) -> Sheet:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -115,7 +116,7 @@ class _Overlaps:
 
     def groups(self, windows: Floats) -> Column | None:
         if self.hop is None:
-            pairs = zip(windows[:8], windows[1:9], strict=False)
+            pairs = pairwise(windows[:9])
             self.hop = next(filter(None, (_hop(*pair) for pair in pairs)), 0)
         if not self.hop:
             return None

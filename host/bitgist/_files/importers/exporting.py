@@ -1,0 +1,58 @@
+"""Takes as CSV that imports back to the same takes, and that a spreadsheet will not compute."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from bitgist._errors import BitgistError
+from bitgist._files.takes import Take
+
+_FORMULA = re.compile(r"'*[-=+@]")
+
+
+def to_csv(takes: Sequence[Take]) -> bytes:
+    """One table. Its `take` column parts the takes; a `vector` column marks rows as vectors."""
+    first = takes[0]
+    header = _header(first)
+    if any(_header(take) != header for take in takes):
+        raise BitgistError(
+            "those takes have different columns, and do not fit one table; export them to a folder"
+        )
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(header)
+    for number, take in enumerate(takes, 1):
+        assert take.samples is not None
+        lead = io.StringIO()
+        csv.writer(lead).writerow([number, _as_text(take.label), _as_text(take.group)])
+        start = lead.getvalue().removesuffix("\r\n")
+        places = np.arange(take.rows) / take.rate_hz if take.rate_hz else np.arange(take.rows)
+        for at in range(0, take.rows, 4096):
+            rows = slice(at, at + 4096)
+            text.writelines(
+                f"{start},{place},{','.join(map(repr, row))}\n"
+                for place, row in zip(
+                    places[rows].tolist(), take.samples[rows].tolist(), strict=True
+                )
+            )
+    return text.getvalue().encode("utf-8-sig")  # the mark tells Excel that it is UTF-8
+
+
+def file_name(take: Take) -> str:
+    """A name that is safe on every system, whatever the label."""
+    return f"take-{re.sub(r'[^A-Za-z0-9]+', '_', take.label)[:40]}-{take.id[:8]}.csv"
+
+
+def _header(take: Take) -> list[str]:
+    place = "vector" if take.vectors else "time (s)" if take.rate_hz else "row"
+    channels = [
+        _as_text(f"{name} ({unit})" if unit or name.endswith((")", "]")) else name)
+        for name, unit in zip(take.names, take.units, strict=True)
+    ]
+    return ["take", "label", "group", place, *channels]
+
+
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
