@@ -1,4 +1,8 @@
-from machine import Pin
+from bitgist_pins import attenuated_adc as adc
+from bitgist_pins import i2c
+from machine import Pin, unique_id
+
+__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
 
 NAME = "esp32"
 DEFAULTS = {

@@ -1,3 +1,9 @@
+from bitgist_pins import attenuated_adc as adc
+from bitgist_pins import i2c
+from machine import unique_id
+
+__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
+
 NAME = "esp32_c3"
 DEFAULTS = {
     "rate_hz": 100,

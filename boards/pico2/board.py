@@ -1,4 +1,7 @@
-from machine import Pin
+from bitgist_pins import adc, i2c
+from machine import Pin, unique_id
+
+__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
 
 NAME = "pico2"
 DEFAULTS = {

@@ -1,9 +1,11 @@
-from bitgist_pins import free_bus
-from machine import I2C, Pin
+from bitgist_pins import adc, free_bus
+from machine import I2C, Pin, unique_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
 
 NAME = "pyboard"
 DEFAULTS = {

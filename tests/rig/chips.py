@@ -88,7 +88,7 @@ class Mpu6050(Chip):
         turns = counts(motion[3:], (131, 65.5, 32.8, 16.4)[r[0x1B] >> 3 & 3])
         values += [turn for axis, turn in enumerate(turns) if r[0x23] & 0x40 >> axis]
         self.fifo.extend(struct.pack(f">{len(values)}h", *values))
-        self.fifo = self.fifo[-1024 if self.identity == 0x68 else -512 :]
+        del self.fifo[: -1024 if self.identity == 0x68 else -512]
 
     def written(self, register, value):
         if register == 0x6B and value & 0x80:
@@ -120,7 +120,7 @@ class Lis3dh(Chip):
         if r[0x24] & 0x40 and r[0x2E] >> 6 == 2 and r[0x20] & 15 == 7:
             steps = counts(motion[:3], 1000 / (1, 2, 4, 12)[r[0x23] >> 4 & 3], 2048)
             self.fifo.append(struct.pack("<3h", *[step * 16 for step in steps]))
-            self.fifo = self.fifo[-32:]
+            del self.fifo[:-32]
 
     def written(self, register, value):
         if register == 0x2E and value >> 6 == 0:
@@ -155,7 +155,7 @@ class Adxl345(Chip):
                 (256, 512 << (r[0x31] & 3)) if r[0x31] & 8 else (256 >> (r[0x31] & 3), 512)
             )
             self.fifo.append(struct.pack("<3h", *counts(motion[:3], per_g, limit)))
-            self.fifo = self.fifo[-33:]
+            del self.fifo[:-33]
 
     def written(self, register, value):
         if register == 0x38 and value >> 6 == 0:
@@ -194,7 +194,7 @@ class Lsm6dsox(Chip):
         self.fifo += words[1:] if self.slot == 0 else words[::-1] if self.slot % 3 else words
         self.slot += 1
         self.overrun |= len(self.fifo) > 512
-        self.fifo = self.fifo[-512:]
+        del self.fifo[:-512]
 
     def written(self, register, value):
         if register == 0x12 and value & 1:
@@ -211,22 +211,3 @@ class Lsm6dsox(Chip):
 
     def advance(self):
         self.pointer += self.registers[0x12] >> 2 & 1
-
-
-class Bus:
-    """`machine.I2C` with at most one chip on it."""
-
-    def __init__(self, chip):
-        self.chip = chip
-
-    def writeto_mem(self, address, register, data):
-        if not self.chip or address != self.chip.address:
-            raise OSError(5)
-        self.chip.begin()
-        for value in bytes([register]) + data:
-            self.chip.write(value)
-
-    def readfrom_mem_into(self, address, register, buffer):
-        self.writeto_mem(address, register, b"")
-        for i in range(len(buffer)):
-            buffer[i] = self.chip.read()

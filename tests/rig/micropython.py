@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rig import CACHE, ROOT, missing
@@ -47,3 +48,33 @@ def run(
         output = (done.stdout[-2000:] + done.stderr).decode(errors="replace")
         raise RuntimeError(f"MicroPython ended with status {done.returncode}:\n{output}")
     return done.stdout.decode()
+
+
+@contextmanager
+def raw_repl(folder: Path, machine: str, mpy: int) -> Iterator[str]:
+    """The port of a make-believe board whose flash is `folder`; see raw_repl.py."""
+    command = [find(), Path(__file__).with_name("raw_repl.py"), machine, str(mpy)]
+    with (
+        silent_port() as (port, line),
+        subprocess.Popen(command, stdin=line, stdout=line, cwd=folder) as board,
+    ):
+        try:
+            yield port
+        finally:
+            board.kill()
+
+
+@contextmanager
+def silent_port() -> Iterator[tuple[str, int]]:
+    """A serial port's path, and the file descriptor of its far end."""
+    if os.name != "posix":
+        missing("this needs a pseudo-terminal")
+    import tty
+
+    far, near = os.openpty()
+    try:
+        tty.setraw(near)
+        yield os.ttyname(near), far
+    finally:
+        os.close(far)
+        os.close(near)

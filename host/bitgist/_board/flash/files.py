@@ -95,6 +95,13 @@ def apply(volume: Volume, changes: Changes, progress: Callable[[float, str], Non
         volume.write(path, changes.write[path], sent)
 
 
+def forget_self_tests(volume: Volume) -> None:
+    """The firmware shuns a tier that once hung. Flashing gives every tier a new chance."""
+    for name in volume.names("bitgist"):
+        if name.startswith("self-tests"):
+            volume.remove(f"bitgist/{name}")
+
+
 def _read_receipt(volume: Volume) -> set[int]:
     text = volume.read(_RECEIPT)
     try:

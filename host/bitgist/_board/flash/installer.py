@@ -1,4 +1,4 @@
-"""From a board in any state to running firmware."""
+"""From a board in any state to installed firmware, which starts when the host next connects."""
 
 import time
 from collections.abc import Callable
@@ -29,7 +29,6 @@ _DESCRIBE = (
 
 class Installed(NamedTuple):
     port: str
-    kind: Kind
     settings: Settings
     written: int  # files
 
@@ -120,7 +119,7 @@ class Installer:
                 except BitgistError:
                     repl.restart()  # a refusal must not leave the board's own program stopped
                     raise
-                repl.restart()
+                repl.leave()
                 return installed
         except serial.SerialException:
             raise BitgistError(
@@ -151,7 +150,8 @@ class Installer:
         write_atomically(self.folder / "settings.json", settings.dump(chosen))
         with self.progress("Copying") as update:
             files.apply(volume, changes, update)
-        return Installed(port, kind, {**kind.defaults, **chosen}, len(changes.write))
+        files.forget_self_tests(volume)
+        return Installed(port, chosen, len(changes.write))
 
     def _identify(self, machine: str) -> Kind:
         found = catalog.identify(machine)

@@ -19,8 +19,7 @@ _BANNER = re.compile(rb"raw REPL; CTRL-B to exit")
 _DONE = re.compile(rb"\x04>")
 _ANSWER = re.compile(rb"<(\d{1,10}) (\d{1,10}) (.*)>\r")
 
-# The statement finds its data in D, and leaves its result in R.
-_RUNNER = b"""import binascii as A,json,os,sys
+_RUNNER = b"""import json,os,sys
 def X(s,d,k):
  global D,R
  if A.crc32(d,A.crc32(s))!=k:return
@@ -44,27 +43,36 @@ class Repl:
         """Stop what the board is running, and restart MicroPython without main.py."""
         self._port = port
         self._serial_number = 0
-        self.piece = _LARGEST_PIECE  # bytes of data that a statement should carry on this line
+        self._piece = _LARGEST_PIECE
         self._reach_prompt()
         port.write(b"\x04")
         self._read_until(re.compile(rb"(?s)soft reboot.*to exit"), _PROMPT_SECONDS)
         self._define_runner()
 
     def run(self, statement: str, data: bytes = b"") -> Any:
+        """Return what the statement leaves in `R`.
+
+        It finds in `N` how many bytes this line carries well, and in `D` that many of `data`.
+        """
         for _ in range(_ATTEMPTS):
-            if answer := self._exchange(statement, b64encode(data)):
-                self.piece = min(self.piece + 16, _LARGEST_PIECE)
+            if answer := self._exchange(statement, b64encode(data[: self._piece])):
+                self._piece = min(self._piece + 16, _LARGEST_PIECE)
                 succeeded, result = answer
                 if succeeded:
                     return result
                 raise BitgistError(_explain(result))
-            self.piece = max(self.piece // 2, _SMALLEST_PIECE)
+            self._piece = max(self._piece // 2, _SMALLEST_PIECE)
             self._reach_prompt()
             self._define_runner()
         raise BitgistError(
             f"{self._port.port} garbles too much, or its MicroPython is older than 1.19; "
             "try another cable, or upgrade MicroPython"
         )
+
+    def leave(self) -> None:
+        """Go to the ordinary prompt."""
+        self._port.write(b"\x02")
+        self._read_until(re.compile(rb">>> "), _PROMPT_SECONDS)
 
     def restart(self) -> None:
         """Leave the REPL and run main.py."""
@@ -73,7 +81,7 @@ class Repl:
 
     def _exchange(self, statement: str, data: bytes) -> Any:
         self._serial_number += 1  # a late answer to an earlier statement must not pass for this one
-        code = f"{statement}#{self._serial_number}".encode()
+        code = f"N={self._piece}#{self._serial_number}\n{statement}".encode()
         checksum = crc32(code + data)
         self._port.write(f"X({code!r},{data!r},{checksum})\x04".encode())
         for request, reply, text in _ANSWER.findall(self._read_until(_DONE, _ANSWER_SECONDS)):
@@ -82,7 +90,8 @@ class Repl:
         return None
 
     def _define_runner(self) -> None:
-        self._port.write(_RUNNER + b"\x04")
+        code = f"import binascii as A\nT={_RUNNER!r}\nif A.crc32(T)=={crc32(_RUNNER)}:exec(T)\x04"
+        self._port.write(code.encode())
         self._read_until(_DONE, _PROMPT_SECONDS)
 
     def _reach_prompt(self) -> None:

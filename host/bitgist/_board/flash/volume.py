@@ -46,28 +46,23 @@ class Volume:
             files |= self.scan(f"{path}/{name}")
         return files | {path: None}
 
-    def read(self, path: str) -> bytes:
-        data = b""
-        while piece := b64decode(
-            self._repl.run(
-                f"with open({path!r},'rb') as f:f.seek({len(data)});"
-                f"R=A.b2a_base64(f.read({self._repl.piece})).decode()"
-            )
-        ):
-            data += piece
-        return data
+    def names(self, folder: str) -> list[str]:
+        return list(self._repl.run(f"R=os.listdir({folder!r})"))
 
-    def write(
-        self, path: str, data: bytes, sent: Callable[[int], None] = lambda size: None
-    ) -> None:
+    def read(self, path: str) -> bytes:
+        data = bytearray()
+        statement = "with open({!r},'rb') as f:f.seek({});R=A.b2a_base64(f.read(N)).decode()"
+        while piece := b64decode(self._repl.run(statement.format(path, len(data)))):
+            data += piece
+        return bytes(data)
+
+    def write(self, path: str, data: bytes, sent: Callable[[int], None] = lambda _: None) -> None:
         """Leave `path` wholly old or wholly new."""
-        done = 0
-        prefix = f"B=None;B=bytearray({len(data)});"
+        done, prefix = 0, f"B=None;B=bytearray({len(data)});"
         while prefix or done < len(data):
-            piece = data[done : done + self._repl.piece]
-            self._repl.run(f"{prefix}B[{done}:{done + len(piece)}]=D", piece)
-            prefix, done = "", done + len(piece)
-            sent(len(piece))
+            size = self._repl.run(f"{prefix}R=len(D);B[{done}:{done}+R]=D", data[done:])
+            done, prefix = done + size, ""
+            sent(size)
         if not self._repl.run(f"R=S({path!r},{crc32(data)})"):
             raise BitgistError(
                 f"{path} did not read back as it was written; the board's flash is full or worn out"

@@ -1,0 +1,154 @@
+"""Examines a board, and gives the remedy for whatever is wrong with it."""
+
+import time
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from typing import Any, Literal, NamedTuple
+
+from bitgist._board import catalog
+from bitgist._board.flash.settings import CHIPS, RANGES_DPS, RANGES_G, Settings
+from bitgist_shared.messages import COUNTER_MASK
+
+Status = dict[str, Any]
+
+_MEASURE_MS = 2000  # on the board's clock
+_PATIENCE_SECONDS = 20
+_RATE_TOLERANCE = 0.05  # a chip's own oscillator may be this far off
+_RATE_SLACK_SECONDS = 0.06  # samples wait in a FIFO for about this long
+_MISSED_TOLERANCE = 0.02  # answering this very check costs an ADC a few samples
+_CLIPPED_TOLERANCE = 0.001
+_WORKING_BYTES = 8192
+
+
+class Check(NamedTuple):
+    name: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str = ""
+
+
+def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
+    """`ask` gets the board's status. `settings` only serve to name the pins in a remedy."""
+    status = ask()
+    yield _firmware(status)
+    yield kernels(status)
+    yield sensor(status, settings)
+    if status["sensor"] and not status["sensor"]["error"]:
+        yield _rate(status, status := _a_while_later(status, ask))
+        yield _clipping(status)
+    yield _memory(status)
+    for slot, problem in status["problems"].items():
+        yield Check(
+            slot, "failed", problem, "deploy again, or flash the settings that it was made for"
+        )
+
+
+def kernels(status: Status) -> Check:
+    kind, tier = catalog.kinds().get(status["board"]), status["tier"]
+    if not kind or tier == kind.tier:
+        return Check("kernels", "ok", f"tier {tier}")
+    return Check(
+        "kernels",
+        "warning",
+        f"tier {tier}, with the same results as {kind.tier} but slower: "
+        + "; ".join(status["notes"]),
+        "run `bitgist flash`, which compiles for this MicroPython and tries each tier again",
+    )
+
+
+def sensor(status: Status, settings: Settings) -> Check:
+    found = status["sensor"]
+    if not found:
+        return Check("sensor", "ok", "none: the host or your main.py supplies the samples")
+    if not found["error"]:
+        channels = ", ".join(found["names"])
+        return Check("sensor", "ok", f"{found['name']} ({channels}) at {found['rate_hz']:g} Hz")
+    kind = catalog.kinds().get(status["board"])
+    wiring = {**(kind.defaults if kind else {}), **settings}
+    if found["units"][0] == "g" and "sda" in wiring:
+        remedy = (
+            f"connect VCC to 3V3, GND to GND, SDA to pin {wiring['sda']} and SCL to pin "
+            f"{wiring['scl']}, or flash again with the right --sda, --scl or --sensor "
+            f"({', '.join(CHIPS)})"
+        )
+    elif found["name"] == "adc":
+        remedy = "flash again with --adc-pins that have an ADC"
+    else:
+        remedy = "mend the sensor's module or what it reads, and flash again"
+    return Check("sensor", "failed", found["error"], remedy)
+
+
+def _firmware(status: Status) -> Check:
+    detail = f"{status['firmware']} on board {status['board']}, id {status['id']}"
+    if status["firmware"] == version("bitgist"):
+        return Check("firmware", "ok", detail)
+    remedy = f"run `bitgist flash` for {version('bitgist')}; the model and the sums stay"
+    return Check("firmware", "warning", detail, remedy)
+
+
+def _a_while_later(first: Status, ask: Callable[[], Status]) -> Status:
+    deadline, elapsed = time.monotonic() + _PATIENCE_SECONDS, 0
+    while True:
+        time.sleep(max(_MEASURE_MS - elapsed, 500) / 1000)
+        status = ask()
+        elapsed = status["uptime_ms"] - first["uptime_ms"]
+        if not 0 <= elapsed < _MEASURE_MS or time.monotonic() > deadline:
+            return status
+
+
+def _rate(before: Status, after: Status) -> Check:
+    samples, missed, ms = (
+        (after[key] - before[key]) & COUNTER_MASK for key in ("samples", "missed", "uptime_ms")
+    )
+    rate = after["sensor"]["rate_hz"]
+    expected = rate * ms / 1000
+    detail = f"{1000 * samples / max(ms, 1):.1f} Hz measured, {rate:g} Hz set, {missed} missed"
+    if after["sensor"]["error"]:
+        return Check("rate", "failed", after["sensor"]["error"], "look for a loose wire")
+    if missed > _MISSED_TOLERANCE * expected:
+        remedy = (
+            "the board cannot keep up; flash with a lower --rate, train with a smaller --budget, "
+            "or call the device more often in your main.py"
+        )
+        return Check("rate", "failed", detail, remedy)
+    if abs(samples - expected) > _RATE_TOLERANCE * expected + _RATE_SLACK_SECONDS * rate + 1:
+        remedy = "the sensor's own clock is off; record on this very sensor, or replace it"
+        return Check("rate", "warning" if samples else "failed", detail, remedy)
+    if after["missed"]:
+        detail += f" ({after['missed']} since power-on)"
+    return Check("rate", "ok", detail)
+
+
+def _clipping(status: Status) -> Check:
+    if not status["slots"] and not status["clipped"]:
+        return Check("clipping", "ok", "counted from the first recording or model on")
+    detail = f"{status['clipped']} of {status['samples']} samples clipped since power-on"
+    if status["clipped"] <= _CLIPPED_TOLERANCE * status["samples"]:
+        return Check("clipping", "ok", detail)
+    return Check("clipping", "warning", detail, wider_range(status["sensor"]))
+
+
+def wider_range(found: dict[str, Any]) -> str:
+    """What to do about a sensor that clips."""
+    ends = {u: found["clip"] / s for u, s in zip(found["units"], found["scales"], strict=True)}
+    flags = [
+        f"{flag} {wider[0]}"
+        for unit, flag, ranges in (("g", "--range", RANGES_G), ("dps", "--gyro-range", RANGES_DPS))
+        if unit in ends and (wider := [limit for limit in ranges if limit > 1.1 * ends[unit]])
+    ]
+    if flags:
+        return f"widen the range with `bitgist flash {' '.join(flags)}`"
+    return "the range can go no wider; damp or scale down the signal"
+
+
+def _memory(status: Status) -> Check:
+    free, kind = status["free_bytes"], catalog.kinds().get(status["board"])
+    needed = _WORKING_BYTES + (kind.budget if kind and "model" not in status["slots"] else 0)
+    if free >= needed:
+        return Check("memory", "ok", f"{free} bytes free")
+    return Check(
+        "memory",
+        "warning" if free >= _WORKING_BYTES else "failed",
+        f"{free} bytes free, {needed} wanted",
+        "train with a smaller --budget, or import less in boot.py and main.py",
+    )

@@ -1,0 +1,177 @@
+"""`boards`, `flash` and `doctor`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bitgist._cli import console
+from bitgist._cli.command import Arguments, Commands, Outcome, add_port, count, positive
+from bitgist._errors import BitgistError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bitgist._board.doctor import Check
+
+_SETTINGS = ("sensor", "rate_hz", "range_g", "range_dps", "sda", "scl", "adc_pins")
+
+
+def register(commands: Commands) -> None:
+    commands.add("boards", boards, "list the attached and the supported boards", "bitgist boards")
+
+    parser = commands.add(
+        "flash",
+        flash,
+        "install MicroPython if it is absent, then the firmware",
+        "bitgist flash --sensor mpu6050",
+    )
+    add_port(parser)
+    parser.add_argument("--board", help="see `bitgist boards` (default: ask the board)")
+    parser.add_argument(
+        "--image", type=Path, metavar="FILE", help="MicroPython, in place of the official download"
+    )
+    parser.add_argument(
+        "--yes",
+        action="store_true",
+        help="without asking, replace your main.py (keeping a copy) or erase a silent ESP32",
+    )
+    option = parser.add_argument_group("settings, which settings.json remembers").add_argument
+    option("--sensor", help="mpu6050, lis3dh, adxl345, lsm6dsox, adc, none, or your MODULE.py")
+    option("--rate", dest="rate_hz", type=positive, metavar="HZ", help="default: 100")
+    option("--range", dest="range_g", type=count, metavar="G", help="2, 4, 8 (default) or 16")
+    option(
+        "--gyro-range",
+        dest="range_dps",
+        type=count,
+        metavar="DPS",
+        help="250, 500, 1000 or 2000 (default)",
+    )
+    option("--sda", type=_pin, metavar="PIN", help="default: see `bitgist boards`")
+    option("--scl", type=_pin, metavar="PIN")
+    option("--adc-pins", type=_pin, nargs="+", metavar="PIN", help="for --sensor adc")
+
+    summary = "check the port, firmware, kernels, sensor, rate, clipping and memory"
+    add_port(commands.add("doctor", doctor, summary, "bitgist doctor"))
+
+
+def boards(args: Arguments) -> Outcome:
+    from bitgist._board import catalog, discovery
+
+    attached: list[dict[str, Any]] = [
+        {"port": found.port, "bootloader": in_bootloader, "boards": [k.name for k in found.kinds]}
+        for in_bootloader, find in ((False, discovery.serial_ports), (True, discovery.bootloaders))
+        for found in find()
+    ]
+    supported = [
+        {
+            "name": kind.name,
+            "title": kind.title,
+            "tier": kind.tier,
+            **{pin: kind.defaults[pin] for pin in ("sda", "scl")},
+            "adc": kind.defaults["adc_pins"][0],
+        }
+        for kind in catalog.kinds().values()
+    ]
+    console.table(list(supported[0]), [list(row.values()) for row in supported])
+    console.say()
+    for each in attached:
+        state = ", in its bootloader" if each["bootloader"] else ""
+        console.say(f"{each['port']}: {' or '.join(each['boards'])}{state}")
+    if not attached:
+        console.say("No board is attached.")
+    step = "bitgist flash --sensor mpu6050" if attached else "plug a board in, or try bitgist demo"
+    return Outcome({"attached": attached, "supported": supported}, step)
+
+
+def flash(args: Arguments) -> Outcome:
+    from bitgist._board import catalog
+    from bitgist._board import doctor as checks
+    from bitgist._board.connection import connect
+    from bitgist._board.flash import settings
+    from bitgist._board.flash.installer import Installer
+
+    given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
+    changes = settings.checked(given)
+    kind = catalog.kind(args.board) if args.board not in (None, "virtual") else None
+    wiring: settings.Settings
+    if "virtual" in (args.port, args.board):
+        console.note("The virtual board always runs this firmware; --replay FILE is its sensor.")
+        port, wiring, written = "virtual", {}, 0
+    else:
+        port, wiring, written = Installer(
+            args.folder,
+            kind,
+            args.image,
+            changes,
+            note=console.note,
+            ask=console.confirm,
+            permit=lambda question: args.yes or console.confirm(question),
+            progress=console.progress,
+        ).install(args.port)
+
+    with connect(port, folder=args.folder) as board:
+        status = board._status()
+    console.say(f"Firmware {status['firmware']} runs on {port}; {written} files were written.")
+    sensor = checks.sensor(status, wiring)
+    for check in (checks.kernels(status), sensor):
+        _show(check)
+    if sensor.result != "ok":
+        step = "bitgist doctor, once the sensor is mended"
+    else:
+        step = "bitgist record idle wave shake" if status["sensor"] else "bitgist import FOLDER"
+    data = {key: status[key] for key in ("tier", "board", "firmware", "sensor")}
+    return Outcome({**data, "port": port, "files_written": written}, step)
+
+
+def doctor(args: Arguments) -> Outcome:
+    found: dict[str, Any] = {}
+    checks = []
+    for check in _examine(args, found):
+        _show(check)
+        checks.append(check)
+    failed = [check for check in checks if check.result == "failed"]
+    data = {"ok": not failed, "tier": found.get("tier"), "checks": [c._asdict() for c in checks]}
+    if failed:
+        return Outcome(data, f"mend the {failed[0].name}, then bitgist doctor", ok=False)
+    return Outcome(
+        data, "bitgist watch" if "model" in found["slots"] else "bitgist record LABEL..."
+    )
+
+
+def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
+    """Yield each check as it is made, and keep the board's latest status in `status`."""
+    from bitgist._board import discovery
+    from bitgist._board.connection import connect
+    from bitgist._board.doctor import Check, examine
+    from bitgist._board.flash import settings
+
+    wiring = settings.load(args.folder / "settings.json") or {}
+    stage = "port"
+    try:
+        port = args.port or discovery.find_port()
+        if port != "virtual" and "://" not in port:
+            discovery.open_port(port).close()
+        yield Check("port", "ok", port)
+        stage = "firmware"
+        with connect(port, folder=args.folder) as board:
+
+            def ask() -> dict[str, Any]:
+                latest = board._status()
+                status.update(latest)
+                return latest
+
+            yield from examine(ask, wiring)
+    except BitgistError as error:
+        cause, _, remedy = str(error).partition("; ")
+        yield Check(stage, "failed", cause, remedy or "run `bitgist flash`")
+
+
+def _show(check: "Check") -> None:
+    console.say(f"{check.result:8}{check.name:10}{check.detail}")
+    if check.remedy:
+        console.say(f"{'':18}{check.remedy}")
+
+
+def _pin(text: str) -> int | str:
+    """A Pico's pins are often written GP4, and an ESP32's GPIO4."""
+    number = text.upper().removeprefix("GPIO").removeprefix("GP")
+    return int(number) if number.isdecimal() else text

@@ -1,0 +1,225 @@
+"""Every driver against a register-level mock of its chip, under MicroPython."""
+
+import json
+import textwrap
+
+import numpy as np
+import pytest
+
+from bitgist._board.flash.settings import CHIPS, RANGES_DPS, RANGES_G
+from rig import ROOT, micropython
+
+POSE = [0.25, -1.0, 1.5, 30.0, -200.0, 110.0]
+SECOND_ADDRESS = {"mpu6050": 0x69, "lis3dh": 0x19, "adxl345": 0x1D, "lsm6dsox": 0x6B}
+each_chip = pytest.mark.parametrize("chip", CHIPS)
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs code that sets `result`. `bench(...)` makes a driver and its chip."""
+    package = tmp_path / "rig"
+    package.mkdir()
+    for name in ("bench.py", "chips.py"):
+        (package / name).write_bytes((ROOT / "tests/rig" / name).read_bytes())
+
+    def run(code, chip=""):
+        prelude = f"""
+            import gc, json, sys
+            import bitgist_device.sensors as sensors
+            from rig.bench import Bench, failure
+            def bench(motion=lambda t: {POSE}, start=True, mock={{}}, **settings):
+                sys.modules.pop("bitgist_device.sensors.{chip}", None)
+                made = Bench(dict(settings, sensor={chip!r}), {chip.capitalize()!r}, motion, **mock)
+                if start:
+                    made.sensor.start()
+                return made
+        """
+        script = textwrap.dedent(prelude) + textwrap.dedent(code) + "\nprint(json.dumps(result))"
+        return json.loads(micropython.run(script, path=[tmp_path]))
+
+    return run
+
+
+@each_chip
+def test_every_range_reads_true_units_and_knows_where_it_clips(run, chip):
+    ranges = list(zip(RANGES_G, RANGES_DPS, strict=True))
+    found = run(
+        f"""
+        result = []
+        for g, dps in {ranges}:
+            held = bench(range_g=g, range_dps=dps)
+            hit = bench(lambda t: [99, -99, 0, 9999, -9999, 0], range_g=g, range_dps=dps)
+            ends = [abs(v) * s for v, s in zip(hit.after(0.05)[0], hit.sensor.scales)]
+            result.append([held.after(0.05)[0], ends, hit.sensor.clip, hit.sensor.scales])
+        """,
+        chip,
+    )
+    for (g, _), (row, ends, clip, scales) in zip(ranges, found, strict=True):
+        assert row == pytest.approx(POSE[: len(row)], rel=0.003, abs=0.007)
+        assert min(ends[:2] + ends[3:5]) >= clip - 0.01
+        assert clip / scales[0] >= 0.99 * g
+
+
+@each_chip
+def test_the_stated_rate_is_the_chips_and_the_filter_suits_it(run, chip):
+    slowest, fastest = CHIPS[chip]
+    wanted = [slowest, 25, 50, 100, 200, 400, fastest]
+    found = run(
+        f"""
+        benches = [bench(rate_hz=rate) for rate in {wanted}]
+        result = [[b.sensor.rate_hz, b.chip.rate(), b.chip.bandwidth()] for b in benches]
+        """,
+        chip,
+    )
+    for asked, (stated, actual, bandwidth) in zip(wanted, found, strict=True):
+        assert stated == pytest.approx(actual) == pytest.approx(asked, rel=0.25)
+        assert bandwidth <= max(actual / 2, 5)
+
+
+@each_chip
+def test_uneven_reads_and_a_pause_for_flash_lose_no_sample(run, chip):
+    rate, rows = run(
+        """
+        b = bench(lambda t: [t, -t, 1, 100 * t, 0, 0])
+        pauses = [0.001, 0.013, 0.04, 0.28, 0, 0.17] * 6
+        result = b.sensor.rate_hz, sum([b.after(pause) for pause in pauses], [])
+        """,
+        chip,
+    )
+    rows = np.array(rows)
+    assert len(rows) == pytest.approx(6 * 0.504 * rate, abs=2)
+    assert np.diff(rows[:, 0]) == pytest.approx(1 / rate, abs=0.0045)
+    if rows.shape[1] == 6:  # both sensors' values are of the same instant
+        assert rows[:, 3] / 100 == pytest.approx(rows[:, 0], abs=0.004)
+
+
+@each_chip
+def test_an_overrun_is_reported_and_reading_goes_on_in_step(run, chip):
+    lost, rows = run("b = bench(); result = b.after(4), b.after(0.1)", chip)
+    assert lost is None
+    assert 9 <= len(rows) <= 11
+    assert rows[0] == pytest.approx(POSE[: len(rows[0])], rel=0.003, abs=0.007)
+
+
+@each_chip
+def test_reading_allocates_nothing(run, chip):
+    found = run(
+        """
+        b = bench()
+        b.after(0.05)
+        result = [b.allocated_after(pause) for pause in (0, 0.03, 0.25, 3)]
+        """,
+        chip,
+    )
+    counts, allocated = zip(*found, strict=True)
+    assert (counts[0], counts[2], counts[3]) == (0, 16, -1)
+    assert allocated == (0, 0, 0, 0)
+
+
+@each_chip
+def test_an_unplugged_or_reset_chip_is_reported_and_recovered(run, chip):
+    reset, gone, absent, rows = run(
+        """
+        b = bench()
+        b.chip.power_on()
+        result = [failure(lambda: b.after(0.1))]
+        chip, b.chip = b.chip, None
+        result += [failure(lambda: b.after(0.1)), failure(b.sensor.start)]
+        b.chip = chip
+        b.sensor.start()
+        result.append(b.after(0.1))
+        """,
+        chip,
+    )
+    assert "stopped answering" in gone
+    assert "nothing answers" in absent and hex(SECOND_ADDRESS[chip]) in absent
+    assert "lost power" in reset
+    assert len(rows) >= 9
+
+
+@each_chip
+def test_the_second_address_is_found_and_a_stranger_is_named(run, chip):
+    address = SECOND_ADDRESS[chip]
+    rows, stranger, elsewhere = run(
+        f"""
+        result = [
+            bench(mock={{"address": {address}}}).after(0.1),
+            failure(lambda: bench(mock={{"identity": 0x42}})),
+            failure(lambda: bench(address={address})),
+        ]
+        """,
+        chip,
+    )
+    assert len(rows) >= 9
+    assert f"no {chip}: its id is 0x42" in stranger
+    assert elsewhere == f"nothing answers at I2C address {hex(address)}"
+
+
+@pytest.mark.parametrize(
+    ("identity", "name"),
+    [(0x70, "mpu6500"), (0x71, "mpu9250"), (0x72, "mpu6050 clone 0x72"), (0x98, "icm20689")],
+)
+def test_a_relative_of_the_mpu6050_is_named_and_driven_as_what_it_is(run, identity, name):
+    found, bandwidth, kept, spilt = run(
+        f"""
+        b = bench(mock={{"identity": {identity}}})
+        result = b.sensor.name, b.chip.bandwidth(), b.after(0.35), b.after(0.5)
+        """,
+        "mpu6050",
+    )
+    assert (found, spilt) == (name, None)
+    assert bandwidth <= 50 and len(kept) >= 34
+
+
+def test_only_the_named_driver_is_imported(run):
+    loaded = run("bench(); result = [m for m in sys.modules if 'sensors.' in m]", "lis3dh")
+    assert sorted(loaded) == ["bitgist_device.sensors.chip", "bitgist_device.sensors.lis3dh"]
+    assert run("result = sensors.create({'sensor': 'none'}, None)") is None
+
+
+def test_a_users_module_is_scaled_and_held_within_16_bits(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "NAMES = ('a', 'b', 'c')\nSCALE = 100\ndef read(): return -1.237, 400, -400"
+    )
+    assert run(
+        """
+        import struct
+        sensor = sensors.create({"sensor": "mine.py", "rate_hz": 20}, None)
+        sensor.start()
+        block = bytearray(6)
+        result = sensor.read(block), struct.unpack("<3h", block), sensor.names, sensor.rate_hz
+        """
+    ) == [1, [-124, 32767, -32768], ["a", "b", "c"], 20]
+
+
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("NAMES = ('a',)\ndef read(): return [1 // 0]", "ZeroDivisionError"),
+        ("NAMES = ('a',)\ndef read(): return 1, 2", "2 values for 1 names"),
+        ("NAMES = ('a',)\ndef read(): return [float('nan')]", "NaN"),
+        ("NAMES = ('abc')\ndef read(): return [1]", "list of 1 to 16"),
+        ("def read(): return [1]", "NAMES"),
+        ("import nowhere", "nowhere"),
+    ],
+)
+def test_a_faulty_module_gives_its_reason_and_stops_nothing(run, tmp_path, source, reason):
+    (tmp_path / "mine.py").write_text(source)
+    code = "result = failure(sensors.create({'sensor': 'mine.py', 'rate_hz': 20}, None).start)"
+    assert reason in run(code)
+
+
+def test_a_function_that_refills_an_array_allocates_nothing(run):
+    assert run(
+        """
+        from array import array
+        from bitgist_device.sensors.function import Function
+        values, block = array("i", [5, -70000]), bytearray(4)
+        sensor = Function(lambda: values, ("x", "y"))
+        def measure():
+            before = gc.mem_alloc()
+            sensor.read(block)
+            return gc.mem_alloc() - before
+        result = measure(), list(block)
+        """
+    ) == [0, [5, 0, 0, 128]]

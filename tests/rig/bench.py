@@ -1,0 +1,75 @@
+"""A driver wired to a mock chip, on a clock that the test moves. Runs under MicroPython."""
+
+import gc
+import struct
+import sys
+
+import bitgist_device.sensors as sensors
+from bitgist_shared.limits import BLOCK
+from rig import chips
+
+
+class Bench:
+    """It stands in for the board module, for its I2C bus and for `time`."""
+
+    def __init__(self, settings, chip, motion, **options):
+        self.now = self.mock_bytes = 0
+        sys.modules["time"] = self
+        self.chip = getattr(chips, chip)(lambda: self.now, motion, **options)
+        self.sensor = sensors.create(dict({"rate_hz": 100}, **settings), self)
+        self.block = bytearray(2 * BLOCK * len(self.sensor.names))
+
+    def sleep_ms(self, ms):
+        self.now += ms / 1000
+
+    def i2c(self, settings):
+        return self
+
+    def writeto_mem(self, address, register, data):
+        before = gc.mem_alloc()
+        if not self.chip or address != self.chip.address:
+            raise OSError(5)
+        self.chip.begin()
+        for value in bytes([register]) + data:
+            self.chip.write(value)
+        self.mock_bytes += gc.mem_alloc() - before
+
+    def readfrom_mem_into(self, address, register, buffer):
+        self.writeto_mem(address, register, b"")
+        before = gc.mem_alloc()
+        for i in range(len(buffer)):
+            buffer[i] = self.chip.read()
+        self.mock_bytes += gc.mem_alloc() - before
+
+    def after(self, seconds):
+        """Let time pass, and drain the sensor: rows in its units, or None on an overrun."""
+        self.now += seconds
+        sensor, rows = self.sensor, []
+        layout = (">" if sensor.big_endian else "<") + "h" * len(sensor.names)
+        while count := sensor.read(self.block):
+            if count == sensors.OVERRUN:
+                return None
+            for i in range(count):
+                values = struct.unpack_from(layout, self.block, i * 2 * len(sensor.names))
+                rows.append([value / sensor.scales[c] for c, value in enumerate(values)])
+        return rows
+
+    def allocated_after(self, seconds):
+        """Let time pass, and read once: the result, and the bytes that the driver allocated."""
+        self.now += seconds
+        gc.collect()
+        gc.disable()
+        self.mock_bytes, before = 0, gc.mem_alloc()
+        count = self.sensor.read(self.block)
+        allocated = gc.mem_alloc() - before - self.mock_bytes
+        gc.enable()
+        return count, allocated
+
+
+def failure(action):
+    """The text of the OSError that `action` raises."""
+    try:
+        action()
+    except OSError as error:
+        return str(error)
+    return None

@@ -1,0 +1,38 @@
+"""A board's raw REPL, imitated by unix MicroPython in its current folder: raw_repl.py MACHINE MPY
+
+It is a thousand times faster than the emulator, and can claim to be any board. It runs no main.py.
+"""
+
+import sys
+
+
+class Claimed:
+    """Stands in for `sys` and for `sys.implementation`."""
+
+    name, version, platform = "micropython", (1, 25, 0, ""), "rig"
+    _machine, _mpy = sys.argv[1], int(sys.argv[2])
+
+
+Claimed.implementation = Claimed
+BANNER = "raw REPL; CTRL-B to exit\r\n>"
+write, code, names, raw = sys.stdout.write, bytearray(), {}, False
+
+while byte := sys.stdin.buffer.read(1):
+    if byte not in b"\x01\x02\x03\x04":
+        code.extend(byte)
+        continue
+    if byte in b"\x01\x02":
+        raw = byte == b"\x01"
+        write(BANNER if raw else "\r\n>>> ")
+    elif byte == b"\x04" and not code:
+        names = {}
+        write("MPY: soft reboot\r\n" + (BANNER if raw else ">>> "))
+    elif byte == b"\x04" and raw:
+        write("OK")
+        names["sys"], names["print"] = Claimed, lambda text: write(text + "\r\n")
+        try:
+            exec(bytes(code), names)
+            write("\x04\x04>")
+        except Exception as error:
+            write(f"\x04{error!r}\x04>")
+    code = bytearray()
