@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     Tier = Any  # a module
     Job = tuple[Any, ...]
+    Functions = list[tuple[Callable[[Job], object], Job]]
 
 _FAST_TIERS = ("thumb", "viper")
 
@@ -40,6 +41,22 @@ def choose(
         notes.append("%s: %s" % (name, problem))
         _forget(name)
     return _load("portable"), notes
+
+
+def bind_functions(steps: "list[Job]", modules: "tuple[object, ...]") -> "Functions":
+    """The program of a tier whose kernels are functions that take a tuple."""
+    return [
+        (getattr(module, step[0]), step[1:])
+        for step in steps
+        for module in modules
+        if hasattr(module, step[0])
+    ]
+
+
+def run_functions(program: "Functions") -> None:
+    for kernel, job in program:
+        if kernel(job):
+            break
 
 
 def _problem(name: str, trying: "Callable[[str | None], object] | None") -> "str | None":

@@ -4,31 +4,23 @@ No value here reaches 2**30, where MicroPython would allocate. Stored numbers ar
 their bytes, because MicroPython cannot cast a memoryview.
 """
 
-from bitgist_device.kernels import portable_labels, portable_sums, portable_window
+from bitgist_device.kernels import (
+    bind_functions,
+    portable_labels,
+    portable_sums,
+    portable_window,
+    run_functions,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from bitgist_device.kernels import Job
-
-    Program = list[tuple[Callable[[Job], object], Job]]
+    from bitgist_device.kernels import Functions, Job
 
 NAME = "portable"
 push = portable_window.push
 pack = tuple
+run = run_functions
 
 
-def bind(steps: "list[Job]") -> "Program":
-    return [
-        (getattr(module, step[0]), step[1:])
-        for step in steps
-        for module in (portable_window, portable_labels, portable_sums)
-        if hasattr(module, step[0])
-    ]
-
-
-def run(program: "Program") -> None:
-    for kernel, job in program:
-        if kernel(job):
-            break
+def bind(steps: "list[Job]") -> "Functions":
+    return bind_functions(steps, (portable_window, portable_labels, portable_sums))

@@ -28,11 +28,11 @@ def tap_bits(job: "Job") -> None:
 
 
 def dense_bits(job: "Job") -> None:
-    features, code, groups, width, thresholds, matrix, count = job
-    for group in range(groups):
+    features, count, matrix, rows, thresholds, width, code = job
+    for group in range(rows // width):
         pattern = 0
         for bit in range(group * width, (group + 1) * width):
-            multiply(matrix, groups * width, bit, features, count, 0, 0)
+            multiply(matrix, rows, bit, features, count, 0, 0)
             lead = product[1] - signed(thresholds, 2 * bit + 1)
             pattern += pattern + ((lead or product[0] - unsigned(thresholds, 2 * bit)) > 0)
         code[group] = pattern

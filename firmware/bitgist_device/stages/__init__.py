@@ -68,7 +68,7 @@ class Window(_Stage):
         if window == 1:
             return ("move", self.samples, self.features, channels)
         span = 4 * (window // 32 + 2)
-        scratch = (zeros("h", window + 2), bytearray(2 * channels * span), span)
+        scratch = (zeros("h", window), bytearray(2 * channels * span), span)
         points = outline_points(window, channels)
         shape = (pair_lag(window), points, self._view.features - points * channels)
         return ("extract", self.samples, window, channels, self.features) + scratch + shape
@@ -194,10 +194,11 @@ class Copier:
 
 
 def _encoding(window: Window, view: "EncoderView", code: bytearray) -> "Job":
-    bits = (window.features, code, view.groups, view.width, view.thresholds)
     if view.taps:
-        return ("tap_bits",) + bits + (view.indices, view.taps, view.index_bytes)
-    return ("dense_bits",) + bits + (view.rows, view.input.features)
+        taps = (view.thresholds, view.indices, view.taps, view.index_bytes)
+        return ("tap_bits", window.features, code, view.groups, view.width) + taps
+    product = (window.features, view.input.features, view.rows, view.groups * view.width)
+    return ("dense_bits",) + product + (view.thresholds, view.width, code)
 
 
 def _reduce(

@@ -1,0 +1,28 @@
+"""The tier that MicroPython's viper compiler turns into machine code, on 32 and 64 bits.
+
+Viper reads memory unsigned, so an int16 is often worked on as `value ^ 32768`, which keeps its
+order. A function's first three variables get registers. A call costs as much as 50 lines, and a
+comparison as much as a line, hence the shifts and subtractions in conditions.
+"""
+
+from bitgist_device.kernels import (
+    bind_functions,
+    run_functions,
+    viper_labels,
+    viper_products,
+    viper_sums,
+    viper_window,
+)
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bitgist_device.kernels import Functions, Job
+
+NAME = "viper"
+push = viper_window.push
+pack = tuple
+run = run_functions
+
+
+def bind(steps: "list[Job]") -> "Functions":
+    return bind_functions(steps, (viper_window, viper_labels, viper_products, viper_sums))
