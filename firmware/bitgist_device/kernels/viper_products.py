@@ -61,7 +61,8 @@ def dense_bits(job: object) -> object:
     thresholds = ptr32(job[4])
     left = width = int(job[5])
     code = int(ptr8(job[6]))
-    sign = 1 << 31
+    sign = 1
+    sign <<= 31
     pattern = 0
     for row in range(int(job[3])):
         if not row & _BATCH - 1:
@@ -84,7 +85,8 @@ def project(job: object) -> object:
     bias = ptr32(job[4])
     post = int(job[5])
     reduced = ptr16(job[6])
-    sign = 1 << 31
+    sign = 1
+    sign <<= 31
     for row in range(int(job[3])):
         products[row] += bias[row]  # through memory, so that it wraps on 64 bits too
         value = (products[row] ^ sign) - sign >> post

@@ -107,7 +107,8 @@ def nearest(job: object) -> object:
     values = int(ptr16(job[0]))
     end = values + 2 * int(job[1])
     shift = int(job[4])
-    sign = 1 << 31
+    sign = 1
+    sign <<= 31
     least = state = 0
     for other in range(int(job[3])):
         distance = 0

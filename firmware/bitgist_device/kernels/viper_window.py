@@ -202,6 +202,8 @@ def _pairs(job: object, start: int) -> object:
     bits = 0
     channels = int(job[2])
     out = ptr16(int(ptr16(job[3])) + 2 * start)
+    fives = 0x15555555
+    fives |= fives << 2
     masks = int(ptr32(job[5]))
     span = int(job[6])
     used = (int(job[1]) - int(job[7]) + 31 >> 5) * 4
@@ -217,7 +219,7 @@ def _pairs(job: object, start: int) -> object:
                 total = 0
                 while one - end:
                     bits = ptr32(one)[0] ^ ptr32(other)[0]
-                    bits -= bits >> 1 & (0x15555555 << 2 | 1)
+                    bits -= bits >> 1 & fives
                     bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
                     total += (bits + (bits >> 4) & 0x0F0F0F0F) * 0x01010101 >> 24 & 63
                     one += 4
