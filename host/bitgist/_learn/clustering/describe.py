@@ -53,7 +53,8 @@ class Lift:
         return np.asarray(points @ self.matrix + self.offset)
 
     def notable(self, step: Array, least: float, most: int) -> list[int]:
-        """The features that change most along a step, and by `least` or more."""
+        """The features that change most along a step, if that is over `least` a dimension."""
+        least *= np.sqrt(len(step) / len(self.names))
         sizes = np.abs(step @ self.matrix) * self.weights
         ranked = np.argsort(-sizes, kind="stable")[:most]
         return [int(i) for i in ranked if sizes[i] > max(least, _NOTABLE * sizes.max())]
@@ -65,11 +66,10 @@ class Lift:
     def describe(self, centre: Array, mean: Array, spread: float) -> str:
         """What sets a centre apart from the mean of all windows."""
         values, usual = self(centre), self(mean)
-        least = _NOTABLE * spread * np.sqrt(len(centre) / len(values))
         traits = [
             f"{'high' if values[i] > usual[i] else 'low'} {self.names[i]}"
             + (f" ({self.amount(i, values[i])})" if self.units[i] is not None else "")
-            for i in self.notable(centre - mean, least, _TRAITS)
+            for i in self.notable(centre - mean, _NOTABLE * spread, _TRAITS)
         ]
         return ", ".join(traits) or "near the average of all windows"
 

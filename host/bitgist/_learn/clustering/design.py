@@ -98,7 +98,7 @@ def _design(
         projection = _project(input, features, dimensions, random)
         means = features.mean(axis=0)
         deviations = np.maximum(features.std(axis=0), 1) if mixed_units(input) else None
-    reduced = _tamed((projection.apply(features) if projection else features).astype(float))
+    reduced = tamed((projection.apply(features) if projection else features).astype(float))
     centre = reduced.mean(axis=0)
     covariance = (reduced - centre).T @ (reduced - centre) / len(reduced)
     spread = max(np.sqrt(covariance.trace() / dimensions), _LEAST_SPREAD)
@@ -122,7 +122,7 @@ def _frequencies(shape: Array, count: int, random: np.random.Generator) -> Array
     return np.asarray(directions * radii[:, None])
 
 
-def _tamed(points: Array) -> Array:
+def tamed(points: Array) -> Array:
     """With the few wildest drawn in, so that one glitch does not set the scale or the axes."""
     middle = np.median(points, axis=0)
     lengths = np.linalg.norm(points - middle, axis=1, keepdims=True)
@@ -137,7 +137,7 @@ def _project(
 ) -> Projection:
     """Onto the principal axes, in the board's integers."""
     weights = feature_weights(input, features)
-    points = _tamed(features * weights)
+    points = tamed(features * weights)
     points -= points.mean(axis=0)
     # Where the vectors span too few axes, faint noise supplies the rest.
     noise = random.normal(size=(dimensions, len(weights))) * (weights > 0) * 1e-3
@@ -150,7 +150,7 @@ def _project(
     exact = axes * weights * 2.0**pre
     rows = np.rint(exact * 127 / np.abs(exact).max())
     products = (features >> pre) @ rows.T
-    spread = np.sqrt(_tamed(products).var(axis=0).mean())
+    spread = np.sqrt(tamed(products).var(axis=0).mean())
     post = int(np.log2(max(spread, np.abs(rows).max()) / 64))
     bias = (np.rint(-products.mean(axis=0)).astype(np.int64) + (1 << post >> 1)).astype(np.int32)
     return Projection(pre, rows.astype(np.int8), bias, post)

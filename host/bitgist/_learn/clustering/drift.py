@@ -1,0 +1,144 @@
+"""Has a stream changed? Its newest interval is ranked among its earlier ones.
+
+Windows that follow each other are far from independent, so no formula gives the distance to
+expect between two intervals. The stream's own history does.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bitgist._errors import BitgistError
+from bitgist._learn.arrays import Array
+from bitgist._learn.clustering.describe import Lift
+from bitgist._learn.sketch import Sketch
+from bitgist._learn.sums import Sums
+
+LEVEL = 0.05
+LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as LEVEL
+
+_MOST_NAMED = 5
+_NOTABLE = 0.1  # of the windows' own spread
+
+
+class Move(NamedTuple):
+    feature: str
+    before: float
+    after: float
+    unit: str
+
+
+@dataclass(frozen=True)
+class Drift:
+    distance: float
+    p_value: float | None  # None with too little history
+    history: int  # intervals
+    old_windows: int
+    new_windows: int
+    moves: list[Move]  # the features whose mean moved most
+    spread_ratio: float  # new over old
+
+    @property
+    def drifted(self) -> bool | None:
+        return None if self.p_value is None else self.p_value <= LEVEL
+
+
+def distance(first: Sums, second: Sums) -> float:
+    """0 to 2. It estimates the maximum mean discrepancy under the encoder's kernel."""
+    return float(np.sqrt(np.mean((first.waves - second.waves) ** 2)))
+
+
+def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -> Drift:
+    """`old` holds snapshots of `new`'s stream, or unrelated sketches, all of one encoder.
+
+    Whatever in `archive` is an earlier snapshot of one of `old` adds to the history.
+    """
+    related = [sketch for sketch in old if sketch.provenance.shared(new.provenance)]
+    if related:
+        old = [sketch for sketch in related if new.follows(sketch)]
+        if not old:
+            raise BitgistError(
+                "the new sketch does not add to the old one; name the earlier snapshot first, "
+                "and a later one of the same boards second"
+            )
+        old = [latest := max(old, key=lambda each: each.windows), *filter(latest.follows, old)]
+        new -= latest
+    earlier = [sketch for sketch in archive if any(each.follows(sketch) for each in old)]
+    history = _intervals([*old, *earlier])
+    if not history or not new.windows:
+        raise BitgistError("one of the sketches holds no windows; sketch some data first")
+
+    before, after = Sums.total(new.sketcher, history), new.sums
+    lift = Lift.of(new.sketcher)
+    spreads = [max(0.1, np.sqrt(sums.variance.mean())) for sums in (before, after)]
+    was, now = lift(before.mean), lift(after.mean)
+    moved = lift.notable(after.mean - before.mean, _NOTABLE * spreads[0], _MOST_NAMED)
+    return Drift(
+        distance(before, after),
+        _p_value(history, after) if len(history) >= LEAST_HISTORY else None,
+        len(history),
+        before.windows,
+        after.windows,
+        [Move(lift.names[i], float(was[i]), float(now[i]), lift.units[i] or "") for i in moved],
+        float(spreads[1] / spreads[0]),
+    )
+
+
+def _intervals(snapshots: Sequence[Sketch]) -> list[Sums]:
+    """Stretches that share no window, each stream's in order of time."""
+    chains: dict[bytes, list[Sketch]] = defaultdict(list)
+    # Backwards from the latest, so that a snapshot which a power cut undid is passed over.
+    for snapshot in sorted(filter(lambda each: each.windows, snapshots), key=lambda s: -s.windows):
+        streams = snapshot.provenance.streams
+        key = next((name for name in streams if name in chains), min(streams))
+        chain = chains[key]
+        if not chain or (
+            chain[-1].follows(snapshot) and chain[-1].sums.without(snapshot.sums).possible
+        ):
+            chain.append(snapshot)
+        elif not any(each.provenance.shared(snapshot.provenance) for each in chain):
+            chains[snapshot.provenance.to_bytes()].append(snapshot)
+    intervals = []
+    for chain in chains.values():
+        sums = [snapshot.sums for snapshot in reversed(chain)]
+        intervals += [sums[0], *(later.without(sooner) for sooner, later in pairwise(sums))]
+    return intervals
+
+
+def _p_value(history: Sequence[Sums], new: Sums) -> float:
+    """The share of all intervals that lie at least as far from the others as the new one."""
+    waves = np.array([sums.waves.ravel() for sums in (*history, new)])
+    lengths = np.array([sums.windows for sums in (*history, new)], float)
+    # Long intervals lie nearer the mean. Allow for that as the history itself does.
+    weights = lengths ** _steadying(waves[:-1], lengths[:-1])
+    scores = _deviations(waves, weights)
+    return float(np.mean(scores >= scores[-1] * (1 - 1e-9)))
+
+
+def _deviations(waves: Array, weights: Array) -> Array:
+    """Squared distances from the mean, on one scale if variances go as 1 / weight."""
+    squares = ((waves - weights @ waves / weights.sum()) ** 2).sum(axis=1)
+    return np.asarray(squares / np.maximum(1 / weights - 1 / weights.sum(), 1e-300))
+
+
+def _steadying(waves: Array, lengths: Array) -> float:
+    """The power of its length by which an interval's variance falls: 1 if windows are independent.
+
+    It is fitted to the intervals alone, and joined in twos and in fours.
+    """
+    sizes, squares = [], []
+    sums = np.cumsum(np.vstack([0 * waves[0], waves * lengths[:, None]]), axis=0)
+    ends = np.append(0, lengths.cumsum())
+    for run in (1, 2, 4):
+        size = ends[run:] - ends[:-run]
+        inside = sums[run:] - sums[:-run]
+        rest = np.maximum(ends[-1] - size, 1)
+        apart = inside / size[:, None] - (sums[-1] - inside) / rest[:, None]
+        sizes.append(size * rest / ends[-1])
+        squares.append((apart**2).sum(axis=1))
+    size, square = np.log(np.concatenate(sizes)), np.log(np.concatenate(squares) + 1e-18)
+    return float(np.clip(-np.polyfit(size, square, 1)[0], 0, 1))

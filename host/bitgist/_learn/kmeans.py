@@ -1,0 +1,189 @@
+"""k-means from a sketch, as a scikit-learn estimator."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bitgist._errors import BitgistError
+from bitgist._learn.arrays import Array, chunks
+from bitgist._learn.centroids import Centroids
+from bitgist._learn.clustering import partitions
+from bitgist._learn.clustering.decoding import MOST_SUGGESTED, Clustering, check_request, decode
+from bitgist._learn.clustering.gaussians import Mixture
+from bitgist._learn.clustering.stream import SAMPLE_ROWS, Recipe, Stream
+from bitgist._learn.sketch import Sketch
+
+
+class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """k-means that sees the data only through a fixed-size sketch, the one a board would make.
+
+    X is (samples, features) or (windows, time, channels). `fit` and `predict` also take a Dask
+    array or dataframe. Windows, and vectors of more than 64 features, are projected first.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        None lets the sketch suggest a number.
+    sketch_size : int or None
+        The number of sums, m. The default is 10 for each cluster and dimension, within limits.
+    method : "mixture", "clompr" or "clompr-gaussian"
+        The last two are the published CL-OMPR, with point atoms and with Gaussian ones.
+    random_state : int, RandomState or None
+    far_list : bool
+        Whether the sketch keeps the 64 most distant rows as they are, so that rare outliers
+        can have clusters of their own. With False, it holds no actual row.
+    quantised : bool
+        False decodes the published complex sketch, which no board can compute, in place of bits.
+
+    Attributes
+    ----------
+    cluster_centers_ : (n_clusters, features), in X's units; of windows, their features.
+    weights_ : each cluster's share of the rows, the largest first.
+    labels_ : each row's cluster; set by `fit` for data in memory.
+    warnings_ : reasons not to trust the result, which are also issued as warnings.
+    mixture_ : the Gaussian mixture, with `weights`, `means`, `covariances` and their `factors`.
+    sketch_ : its `to_bytes()` is a file for `bitgist merge`, `cluster` and `drift`.
+    centroids_ : what `board.deploy` takes.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 8,
+        *,
+        sketch_size: int | None = None,
+        method: str = "mixture",
+        random_state: Any = 0,
+        far_list: bool = True,
+        quantised: bool = True,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.sketch_size = sketch_size
+        self.method = method
+        self.random_state = random_state
+        self.far_list = far_list
+        self.quantised = quantised
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Sketch X, calibrating on rows from all of it, and decode the sketch."""
+        self._forget()
+        if partitions.is_partitioned(X):
+            self._stream = partitions.summarise(X, self._recipe())
+            self.n_features_in_ = X.shape[1]
+            self._solution()
+        else:
+            X = self._validated(X, reset=True)
+            self._stream = Stream.of(self._recipe(), X)
+            self.labels_ = _states(X, self.centroids_)
+        return self
+
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Add rows in constant memory. The sketch is decoded when a result is next asked for.
+
+        The estimator, but not its sketch, keeps a sample of up to 2,048 rows to calibrate on.
+        """
+        if hasattr(self, "_stream"):
+            self._stream.add(self._validated(X, reset=False))
+            self._solved.clear()
+            vars(self).pop("labels_", None)
+        else:
+            self._forget()
+            self._stream = Stream.of(self._recipe(), self._validated(X, reset=True))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Each row's nearest centroid, in a board's integers. Lazy for a Dask collection."""
+        centroids = self.centroids_
+        if partitions.is_partitioned(X):
+            rows = partitions.as_array(X)
+            inner = list(range(1, rows.ndim))
+            return rows.map_blocks(_states, centroids, drop_axis=inner, meta=np.empty(0, np.int32))
+        return _states(self._validated(X, reset=False), centroids)
+
+    def fit_predict(self, X: Any, y: None = None) -> Any:
+        self.fit(X)
+        return self.predict(X) if partitions.is_partitioned(X) else self.labels_
+
+    @property
+    def cluster_centers_(self) -> Array:
+        return self._solution().centres
+
+    @property
+    def weights_(self) -> Array:
+        return self._solution().weights
+
+    @property
+    def warnings_(self) -> list[str]:
+        return self._solution().warnings
+
+    @property
+    def mixture_(self) -> Mixture:
+        return self._solution().mixture
+
+    @property
+    def centroids_(self) -> Centroids:
+        return self._solution().centroids
+
+    @property
+    def sketch_(self) -> Sketch:
+        check_is_fitted(self)
+        return self._stream.summary.sketch
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_stream")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _forget(self) -> None:
+        for name in ("_stream", "labels_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        self._solved: dict[tuple[int | None, str], Clustering] = {}
+
+    def _validated(self, X: Any, reset: bool) -> Array:
+        return np.asarray(validate_data(self, X, reset=reset, allow_nd=True))
+
+    def _recipe(self) -> Recipe:
+        for name in ("n_clusters", "sketch_size"):
+            if not isinstance(value := getattr(self, name), Integral | None) or value == 0:
+                raise BitgistError(f"{name} must be a whole number above 0, or None; not {value!r}")
+        check_request(self.n_clusters, self.method)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        k = self.n_clusters or MOST_SUGGESTED
+        return Recipe(k, self.sketch_size, self.far_list, self.quantised, seed)
+
+    def _solution(self) -> Clustering:
+        check_is_fitted(self)
+        key = (self.n_clusters, self.method)
+        if key not in self._solved:
+            summary = self._stream.summary
+            found = decode(
+                summary.sketch,
+                self.n_clusters,
+                method=self.method,
+                seed=self._stream.recipe.seed,
+                spectrum=summary.spectrum,
+            )
+            if rows := self._stream.sampled_rows:
+                found.warnings.append(
+                    f"later rows outgrew the calibration, so a sample of {SAMPLE_ROWS:,} stands in "
+                    f"for the first {rows:,}; shuffle the rows, or use fit, to count every one"
+                )
+            self._solved[key] = found
+            for text in found.warnings:
+                warnings.warn(text, stacklevel=3)
+        return self._solved[key]
+
+
+def _states(X: Array, centroids: Centroids) -> Array:
+    states = np.empty(len(X), np.int32)
+    for part in chunks(len(X), X[:1].size):
+        rows = check_array(X[part], allow_nd=True, ensure_min_samples=0)
+        states[part] = centroids.judge(centroids.input.features(rows))[0]
+    return states
