@@ -5,6 +5,7 @@ WINDOW = 4096  # samples
 FEATURES = 16384  # also the length of a vector
 CLASSES = 255
 BITS = 16384  # of an encoder
+TUPLES = 4096  # keeps a sum of nibbles within 16 bits
 LAYERED_TUPLES = 16383  # keeps a sum of 16-bit entries within MicroPython's small integers
 LAYERS = 30  # a pattern is a small integer too
 DIMENSIONS = 64  # of what is sketched, after projection

@@ -22,6 +22,10 @@ class ModelView:
         if b"LAYR" in sections:
             self.layered = LayeredView(sections, self.encoder, len(self.classes))
         else:
+            require(
+                self.encoder.groups <= limits.TUPLES,
+                "beyond the limit: %d tuples, of %d" % (self.encoder.groups, limits.TUPLES),
+            )
             self.tables = sections[b"TABL"]  # the planes, which follow each other without a gap
             reader = Reader(sections, b"TABL")
             rows = self.encoder.groups << self.encoder.width

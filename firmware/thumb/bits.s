@@ -1,0 +1,86 @@
+@ Features to pattern bytes. Each number of taps and size of index has a loop of its own.
+
+registers features, code, rest, pattern, thresholds, indices, value, pair, code_end, marker
+
+@ Take the taps from `rest`, the threshold. It ends negative if the bit is 1.
+.macro subtract_taps taps, size, bit
+    .set tap, 0
+    .rept \taps
+        .if \size == 1
+            ldrb value, [indices, #\bit * \taps + tap]
+            lsls value, #1
+        .else
+            ldrh value, [indices, #2 * (\bit * \taps + tap)]
+        .endif
+        ldrsh value, [features, value]
+        .if tap & 1
+            adds rest, value
+        .else
+            subs rest, value
+        .endif
+        .set tap, tap + 1
+    .endr
+.endm
+
+.macro append_bit
+    lsls rest, #1
+    adcs pattern, pattern
+.endm
+
+.macro store_pattern again
+    strb pattern, [code]
+    adds code, #1
+    cmp code, code_end
+    bne \again
+    pop {pc}
+.endm
+
+@ On entry `rest` holds 2 * taps + size, and `pattern` the width.
+.macro loops taps, size
+    cmp rest, #2 * \taps + \size
+    bne 4f
+    cmp pattern, #4
+    beq 3f
+
+1:  mov pattern, marker             @ its 1 is carried out when the pattern is whole
+2:  ldrh rest, [thresholds]
+    adds thresholds, #2
+    sxth rest, rest
+    subtract_taps \taps, \size, 0
+    adds indices, #\taps * \size
+    append_bit
+    bcc 2b
+    store_pattern 1b
+
+3:  ldm thresholds!, {pair}         @ models have patterns of 4 bits
+    sxth rest, pair
+    subtract_taps \taps, \size, 0
+    lsrs pattern, rest, #31
+    asrs rest, pair, #16
+    subtract_taps \taps, \size, 1
+    append_bit
+    ldm thresholds!, {pair}
+    sxth rest, pair
+    subtract_taps \taps, \size, 2
+    append_bit
+    asrs rest, pair, #16
+    subtract_taps \taps, \size, 3
+    append_bit
+    adds indices, #4 * \taps * \size
+    store_pattern 3b
+4:
+.endm
+
+kernel tap_bits
+    ldm r0, {r0-r7}
+    adds r2, code
+    mov code_end, r2
+    movs r2, #1
+    rors r2, pattern
+    mov marker, r2
+    lsls rest, r6, #1
+    adds rest, r7
+    .irp taps, 4, 3, 2, 1
+        loops \taps, 2
+        loops \taps, 1
+    .endr

@@ -1,0 +1,256 @@
+@ The kernels that multiply by a matrix. Their arguments begin: values, count, matrix, rows.
+@ Each calls `open_products` once, then `next_products` for every batch of rows.
+
+    .equ BATCH, 32                  @ products, which lie at the start of the frame
+    .equ ARGUMENTS, 4 * BATCH
+    .equ DONE, ARGUMENTS + 4        @ rows
+    .equ BIAS, ARGUMENTS + 8        @ what the 128 in every weight adds
+    .equ OUT_AT, ARGUMENTS + 12
+    .equ ROWS_LEFT, ARGUMENTS + 16
+    .equ RETURN, ARGUMENTS + 20
+    .equ VALUES, ARGUMENTS + 24
+    .equ BAND_BYTES, ARGUMENTS + 28
+    .equ PATTERN, ARGUMENTS + 32    @ for dense_bits
+    .equ CODE_AT, ARGUMENTS + 36
+    .equ PRODUCTS_FRAME, ARGUMENTS + 40
+
+open_products:
+    sub sp, #PRODUCTS_FRAME
+    str r0, [sp, #ARGUMENTS]
+    ldr r1, [r0]
+    ldr r2, [r0, #4]
+    str r1, [sp, #VALUES]
+    lsls r2, #2
+    str r2, [sp, #BAND_BYTES]
+    lsrs r2, #1
+    movs r3, #0
+    str r3, [sp, #DONE]
+    subs r2, #2
+1:  ldrsh r4, [r1, r2]
+    adds r3, r4
+    subs r2, #2
+    bpl 1b
+    lsls r3, #7
+    str r3, [sp, #BIAS]
+    bx lr
+
+registers values, matrix, value, pair, weights, later_weights, part, sum0, sum1, sum2, sum3, fours_end, band_end
+
+@ Multiplying by a shifted word, unmasked, also adds 256 times the next row's product. That is
+@ taken away once, at the end of the band.
+.macro column word
+    lsrs part, \word, #24
+    muls part, value
+    add sum3, part
+    lsrs part, \word, #16
+    muls part, value
+    add sum2, part
+    lsrs part, \word, #8
+    muls part, value
+    add sum1, part
+    muls \word, value
+    adds sum0, \word
+.endm
+
+.macro next_value
+    ldrh value, [values]
+    adds values, #2
+    sxth value, value
+.endm
+
+@ Returns r0 = the kernel's own arguments, r1 = the batch's first row, r2 = its products and
+@ r12 = their end. When no row is left, it returns from the kernel instead.
+next_products:
+    ldr r0, [sp, #ARGUMENTS]
+    ldr r2, [r0, #12]
+    ldr r3, [sp, #DONE]
+    subs r2, r3
+    bgt 1f
+    add sp, #PRODUCTS_FRAME
+    pop {pc}
+1:  mov r4, lr
+    str r4, [sp, #RETURN]
+    movs r4, #BATCH
+    keep_least r2, r4
+    mov r4, sp
+    str r4, [sp, #OUT_AT]
+    ldr r4, [r0, #4]
+    muls r3, r4
+    ldr matrix, [r0, #8]
+    adds matrix, r3
+
+next_band:                          @ r2 = the batch's rows that are left
+    movs sum0, #0
+    mov sum1, sum0
+    mov sum2, sum0
+    mov sum3, sum0
+    ldr values, [sp, #VALUES]
+    ldr r3, [sp, #BAND_BYTES]
+    subs r2, #4
+    str r2, [sp, #ROWS_LEFT]
+    bmi narrow_band
+    adds r4, matrix, r3
+    mov band_end, r4
+    lsrs r3, #4
+    beq 3f
+    lsls r3, #4
+    adds r3, matrix
+    mov fours_end, r3
+2:  .rept 2
+        ldm values!, {pair}
+        ldm matrix!, {weights, later_weights}
+        sxth value, pair
+        column weights
+        asrs value, pair, #16
+        column later_weights
+    .endr
+    cmp matrix, fours_end
+    bne 2b
+    cmp matrix, band_end
+    beq band_done
+3:  next_value
+    ldm matrix!, {weights}
+    column weights
+    cmp matrix, band_end
+    bne 3b
+
+band_done:
+    ldr r0, [sp, #BIAS]
+    mov r6, sum3
+    mov r5, sum2
+    mov r4, sum1
+    lsls r2, r4, #8
+    subs r3, sum0, r2
+    lsls r2, r5, #8
+    subs r4, r2
+    lsls r2, r6, #8
+    subs r5, r2
+    .irp product, r3, r4, r5, r6
+        subs \product, r0
+    .endr
+    ldr r0, [sp, #OUT_AT]
+    stm r0!, {r3-r6}
+    str r0, [sp, #OUT_AT]
+    ldr r2, [sp, #ROWS_LEFT]
+    cmp r2, #0
+    ble 4f
+    b next_band
+4:  lsls r2, #2
+    adds r0, r2
+    mov r12, r0
+    ldr r1, [sp, #DONE]
+    movs r2, #BATCH
+    adds r2, r1
+    str r2, [sp, #DONE]
+    ldr r0, [sp, #ARGUMENTS]
+    adds r0, #16
+    mov r2, sp
+    ldr r3, [sp, #RETURN]
+    bx r3
+
+narrow_band:                        @ of 1 to 3 rows, so its weights are not whole words
+    lsrs r3, #1
+    adds r3, values
+    mov band_end, r3
+    adds later_weights, r2, #4
+5:  movs weights, #0
+    subs pair, later_weights, #1
+6:  ldrb part, [matrix, pair]
+    lsls weights, #8
+    orrs weights, part
+    subs pair, #1
+    bpl 6b
+    adds matrix, later_weights
+    next_value
+    column weights
+    cmp values, band_end
+    bne 5b
+    b band_done
+
+kernel dense_bits
+registers marker, thresholds, products, product, threshold, pattern, code
+    bl open_products
+    ldr code, [r0, #24]
+    ldr r1, [r0, #20]
+    movs pattern, #1
+    rors pattern, r1
+1:  str pattern, [sp, #PATTERN]
+    str code, [sp, #CODE_AT]
+    bl next_products
+    lsls r1, #2
+    ldm r0!, {r3, r4}
+    adds thresholds, r3
+    movs marker, #1
+    rors marker, r4
+    ldr pattern, [sp, #PATTERN]
+    ldr code, [sp, #CODE_AT]
+2:  ldm products!, {product}
+    ldm thresholds!, {threshold}
+    movs r7, #0
+    cmp product, threshold
+    ble 3f
+    movs r7, #1
+3:  lsls pattern, #1
+    orrs pattern, r7
+    bcc 4f
+    strb pattern, [code]
+    adds code, #1
+    movs pattern, marker
+4:  cmp products, r12
+    bne 2b
+    b 1b
+
+kernel project
+registers scratch, first, products, bias, post, reduced, product
+    bl open_products
+1:  bl next_products
+    ldm r0!, {bias, post, reduced}
+    lsls first, #1
+    adds reduced, first
+    lsls first, #1
+    adds bias, first
+2:  ldm products!, {product}
+    ldm bias!, {scratch}
+    adds product, scratch
+    asrs product, post
+    saturate product, scratch
+    strh product, [reduced]
+    adds reduced, #2
+    cmp products, r12
+    bne 2b
+    b 1b
+
+@ Product and dither are shifted up until the counted bit is the top one.
+kernel count_bits
+registers count, turn, products, dithers, up, counts, dither_up, later, quarter
+    bl open_products
+1:  bl next_products
+    ldm r0!, {dithers, up, counts}
+    lsls r1, #1
+    adds dithers, r1
+    lsls r1, #2
+    adds counts, r1
+    movs r0, #31
+    subs up, r0, up
+    movs dither_up, #16
+    keep_most dither_up, up
+    movs r0, #1
+    lsls r0, #30
+    mov quarter, r0
+2:  ldm products!, {turn}
+    lsls turn, up
+    ldrh later, [dithers]
+    adds dithers, #2
+    lsls later, dither_up
+    adds turn, later
+    ldr count, [counts]
+    lsrs later, turn, #31
+    adds count, later
+    add turn, quarter
+    lsrs turn, #31
+    ldr later, [counts, #4]
+    adds later, turn
+    stm counts!, {count, later}
+    cmp products, r12
+    bne 2b
+    b 1b

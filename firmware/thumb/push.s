@@ -1,0 +1,89 @@
+@ push(job, block, count)
+
+    .include "macros.s"
+
+    .equ STATE, 0
+    .equ SAMPLES, 4
+    .equ ROUTES, 8
+    .equ CHANNELS, 12
+    .equ STRIDE, 16
+    .equ CLIP, 20
+    .equ CAPACITY, 24
+    .equ WINDOW, 28
+
+    .equ HELD, 0
+    .equ CLIPPED, 4
+    .equ PEAK, 8
+
+registers job, block, left, out, route, value, scratch, peak, , , , routes_end, state
+    ldr route, [job, #STATE]
+    mov state, route
+    ldr out, [route, #HELD]
+    ldr value, [job, #CAPACITY]
+    subs value, out
+    keep_least left, value
+    cmp left, #0
+    ble done
+    adds value, out, left
+    str value, [route, #HELD]
+    ldr value, [job, #CHANNELS]
+    lsls value, #1
+    muls out, value
+    ldr scratch, [job, #SAMPLES]
+    adds out, scratch
+    lsls value, #2
+    ldr route, [job, #ROUTES]
+    adds value, route
+    mov routes_end, value
+
+sample:
+    ldr route, [job, #ROUTES]
+    movs peak, #0
+channel:
+    ldrh scratch, [route, #0]
+    ldrh value, [route, #2]
+    ldrb scratch, [block, scratch]
+    ldrsb value, [block, value]
+    lsls value, #8
+    orrs value, scratch
+    movs scratch, value
+    magnitude scratch
+    keep_most peak, scratch
+    ldrh scratch, [route, #4]
+    muls value, scratch
+    ldrh scratch, [route, #6]
+    adds route, #8
+    lsls value, #1                  @ one more bit, to round by
+    asrs value, scratch
+    adds value, #1
+    asrs value, #1
+    saturate value, scratch
+    strh value, [out]
+    adds out, #2
+    cmp route, routes_end
+    bne channel
+
+    mov route, state
+    ldr value, [route, #PEAK]
+    keep_most value, peak
+    str value, [route, #PEAK]
+    ldr value, [job, #CLIP]
+    cmp peak, value
+    blt 2f
+    ldr value, [route, #CLIPPED]
+    adds value, #1
+    lsrs scratch, value, #30
+    bne 2f
+    str value, [route, #CLIPPED]
+2:  ldr value, [job, #STRIDE]
+    adds block, value
+    subs left, #1
+    bne sample
+
+done:
+    mov route, state
+    ldr value, [route, #HELD]
+    ldr scratch, [job, #WINDOW]
+    movs r0, #0
+    cmp value, scratch
+    adcs r0, r0
