@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bitgist._cli import console
-from bitgist._cli.command import Arguments, Commands, Outcome, Parser, positive
+from bitgist._cli.command import Arguments, Commands, Outcome, Parser, names, positive
 
 if TYPE_CHECKING:
     from bitgist._files.importers import ReadOptions
@@ -32,7 +32,7 @@ def add_reading_options(parser: Parser) -> None:
     add("--rate", type=positive, metavar="HZ", help="samples a second (default: from the file)")
     add(
         "--columns",
-        type=_names,
+        type=names,
         default=(),
         metavar="NAMES",
         help="a name for each column, such as time,label,x,y,z ('skip' leaves one out, '...' "
@@ -40,14 +40,14 @@ def add_reading_options(parser: Parser) -> None:
     )
     add(
         "--units",
-        type=_names,
+        type=names,
         default=(),
         help="one for all channels, each sensor or each channel: g, mg, m/s^2, dps, rad/s, counts",
     )
     add("--vectors", action="store_true", help="each row is an example of its own")
     add(
         "--windows",
-        type=_names,
+        type=names,
         default=(),
         metavar="NAMES",
         help="each row is a whole window of these channels, such as x,y,z",
@@ -71,10 +71,6 @@ def reading_options(args: Arguments, part: str = "train") -> "ReadOptions":
         encoding=args.encoding,
         part=part,
     )
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(","))
 
 
 def _encoding(name: str) -> str:
@@ -133,15 +129,15 @@ def _summarise(takes: Sequence["Take"]) -> None:
             for label, own in by_label.items()
         ],
     )
-    for names, units in Counter((take.names, take.units) for take in takes):
+    for channels, units in Counter((take.names, take.units) for take in takes):
         shown = [
             f"{name or at + 1} ({unit})" if unit else f"{name or at + 1}"
-            for at, (name, unit) in enumerate(zip(names, units, strict=True))
+            for at, (name, unit) in enumerate(zip(channels, units, strict=True))
         ]
         if len(shown) > 16:
             shown[3:-1] = ["..."]
         unknown = "" if any(units) else "; units not stated (--units gives them)"
-        console.say(f"Channels ({len(names)}): {', '.join(shown)}{unknown}")
+        console.say(f"Channels ({len(channels)}): {', '.join(shown)}{unknown}")
 
 
 def _rates(takes: Sequence["Take"]) -> str:

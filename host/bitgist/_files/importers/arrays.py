@@ -36,6 +36,7 @@ _DATA = ("x", "data", "samples", "windows", "features", "signal", "values", "arr
 _LABELS = ("y", "labels", "label", "target", "targets")
 _GROUPS = ("groups", "group", "subjects", "subject")
 _CLASSES = ("classes", "class_names", "label_names", "target_names")
+_TIMES = ("t", "time", "times", "timestamp", "timestamps")
 _RATES = ("rate_hz", "rate", "fs", "sample_rate", "sampling_rate", "sr")
 _WAV_UNITS = {"u1": "pcm8", "i2": "counts", "i4": "pcm32", "f4": "full scale", "f8": "full scale"}
 
@@ -125,14 +126,12 @@ def _archive_table(archive: Mapping[str, Array], options: ReadOptions, notify: N
     if rate_hz is not None and not 0 < rate_hz < np.inf:
         raise BitgistError(f"states a rate of {rate_hz:g} Hz; save it with the true one")
     values = find(_DATA)
-    if values is None or (values.ndim == 1 and len(keys) > 1):
+    if values is None or (values.ndim == 1 and len(keys) > 1) or find(_TIMES) is not None:
         arrays = {key: array for key in archive if (array := np.asarray(archive[key])).size > 1}
-        if len({array.shape for array in arrays.values()}) == 1 and len(arrays) > 1:
-            if next(iter(arrays.values())).ndim == 1:
-                columns = [_column(array) for array in arrays.values()]
-                return table_of(sheet_of(list(arrays), columns, rate_hz), options, notify)
-        elif len(arrays) == 1:
+        if len(arrays) == 1:
             values = next(iter(arrays.values()))
+        elif columns := _side_by_side(arrays):
+            return table_of(sheet_of([*columns], [*columns.values()], rate_hz), options, notify)
     if values is None:
         raise NoDataError(
             f"has the arrays {', '.join(list(archive)[:9]) or '(none)'}; save the data as X, and "
@@ -148,6 +147,26 @@ def _archive_table(archive: Mapping[str, Array], options: ReadOptions, notify: N
         rate_hz,
     )
     return _table(data, options, notify)
+
+
+def _side_by_side(arrays: dict[str, Array]) -> dict[str, Column]:
+    """The columns of arrays such as t, acc and gyro, if these are parts of one recording."""
+    shapes = [array.shape for array in arrays.values()]
+    if any(
+        len(shape) > 2 or shape[0] != shapes[0][0] or shape[1:] > (limits.CHANNELS,)
+        for shape in shapes
+    ):
+        return {}
+    columns = {}
+    for name, array in arrays.items():
+        if array.ndim == 1:
+            columns["label" if name == "y" and max(map(len, shapes)) > 1 else name] = _column(array)
+            continue
+        marks = "xyz" if array.shape[1] == 3 else map(str, range(array.shape[1]))
+        title = "" if name.lower() in _DATA else f"{name} "
+        for mark, column in zip(marks, array.T, strict=True):
+            columns[title + mark] = _column(column)
+    return columns
 
 
 def _labels(labels: Array, classes: Array | None) -> Column:

@@ -100,16 +100,15 @@ def split_unit(heading: str) -> tuple[str, str]:
 def axis_of(name: str) -> Axis | None:
     """What `ax`, `accX`, `X-acceleration` and `Acceleration x` have in common."""
     # "Gy" is the gyroscope in `GyX`, and its y axis when it stands alone.
-    parts = words(name)
+    parts = words(re.sub(r"^gF(?=[xyz]$)", "gf ", name))
     if not {"x", "y", "z"} & set(parts):
         parts = [piece for word in parts for piece in _unglued(word)]
     letters = [part for part in parts if part in ("x", "y", "z")]
-    if len(letters) != 1:
+    if len(letters) != 1 or re.search(r"\b0x[0-9a-fA-F]", name):
         return None
     rest = [part for part in parts if part != letters[0] and part not in _FILLERS]
-    if rest[:2] == ["g", "f"] or rest[:2] == ["g", "force"]:
-        del rest[0]
-        rest[0] = "gf"
+    if rest[:2] == ["g", "force"]:
+        rest[:2] = ["gforce"]
     sensors = [sensor for part in rest if (sensor := _sensor(part))]
     place = " ".join(part for part in rest if not _sensor(part))
     # The most particular word wins: "linear acceleration" is not "acceleration".

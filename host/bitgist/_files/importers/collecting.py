@@ -104,7 +104,7 @@ def _without_scraps(takes: list[Take], source: Source, notify: Notify) -> list[T
     if 2 * scraps > sum(take.rows for take in takes):
         raise BitgistError(
             f"{source.name} changes its label, sensor or subject from one row to the next; give "
-            "each recording's rows together, or --vectors if each row is an example of its own"
+            "each recording's rows together, all labelled, or --vectors if each row is an example"
         )
     notify(f"{source.name}: skipped {counted(scraps, 'single row')} between two cuts")
     return [take for take in takes if take.rows > 1]

@@ -1,26 +1,16 @@
 """Decides what each column of a sheet is: a channel, the time, a label, or nothing of use."""
 
 import re
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._files.importers.channels import (
-    SECONDS,
-    axis_of,
-    is_placeholder,
-    known_unit,
-    split_unit,
-    words,
-)
-from bitgist._files.importers.clock import ClockReader, is_clock
-from bitgist._files.importers.numbers import Spelling, find_spellings, is_empty, read_numbers
-from bitgist._files.importers.reading import NoDataError, Notify, ReadOptions
-from bitgist._files.importers.table import Column, Floats, Sheet
+from bitgist._files.importers.channels import axis_of, is_placeholder, split_unit, words
+from bitgist._files.importers.fields import CHANNEL, GROUP, LABEL, PART, SKIP, TIME, Field
+from bitgist._files.importers.numbers import is_empty
+from bitgist._files.importers.reading import Notify, ReadOptions
+from bitgist._files.importers.table import Floats
 from bitgist_shared import limits
-
-CHANNEL, TIME, LABEL, GROUP, PART, SKIP = "channel", "time", "label", "group", "part", "skip"
 
 # Matched against a heading's words in lower case, run together.
 _SUFFIX = "(id|name|label|type|no|nr|num|number|index)?"
@@ -28,7 +18,7 @@ _LABEL = re.compile(
     "(label|labels|class|activity|gesture|target|category|species|exercise|action|annotation"
     f"|klasse|classe|clase|aktivität|activité|actividad|etiqueta|étiquette){_SUFFIX}"
 )
-_WEAK_LABEL = re.compile("state|status|motion|movement|mode|name|type|tag|letter|digit|condition")
+_WEAK_LABEL = re.compile("state|motion|movement|letter|condition")
 _GROUP = re.compile(f"(group|subject|user|person|participant|volunteer){_SUFFIX}")
 _PART = re.compile(
     f"(take|recording|session|trial|segment|series|run|rep|repetition|window|file){_SUFFIX}"
@@ -36,75 +26,25 @@ _PART = re.compile(
 _ORIGIN = re.compile(f"(sensor|device|node){_SUFFIX}")
 _COUNTER = re.compile(
     rf"(sample|packet|frame|row|line|record|measurement|seq|sequence)s?(count|counter)?{_SUFFIX}"
-    r"|index|idx|id|i|n|no|nr|count|counter|vector|unnamed\d+|level0"
+    r"|index|idx|id|i|n|no|nr|count|counter|unnamed\d+|level0"
 )
 _TIME_WORD = re.compile(
     "times?|timestamps?|stamp|datetime|date|elapsed|epoch|uptime|clock|ticks?|utc|unix"
     "|zeit|zeitstempel|temps|tiempo|tempo|tijd|czas|čas|время|时间|時間|시간"
 )
+_INTERVAL = re.compile("(dt|delta|deltat|deltatime|timedelta|interval)(s|ms|us)?")
 _MAGNITUDE = re.compile(r"absol\w*|abs|magnitude|norm|resultant|svm|total")
 _SHORT_MAGNITUDE = re.compile("mag|tgf|[abw]t|(a|acc|accel|g|gyro)mag")
 
 
-@dataclass(eq=False)
-class Field:
-    """One column, and what its first rows show."""
-
-    at: int
-    name: str
-    unit: str
-    spelling: Spelling
-    cells: Column
-    values: Floats  # NaN where a cell is no number
-    kind: str  # "number", "clock", "text" or "empty"
-    role: str = ""
-    given: bool = False  # by --columns, so nothing is to be guessed
-    key: str = field(init=False, default="")
-
-    def __post_init__(self) -> None:
-        self.key = "".join(words(self.name))
-
-    @property
-    def title(self) -> str:
-        return repr(self.name) if self.name else f"column {self.at + 1}"
-
-    @property
-    def steps(self) -> Floats:
-        return np.diff(self.values[~np.isnan(self.values)])
-
-    @property
-    def rises(self) -> bool:
-        """As time does, which may stand still or start again."""
-        up, down = np.sum(self.steps > 0), np.sum(self.steps < 0)
-        return bool(up > 0 and up >= 4 * down)
-
-    @property
-    def changes(self) -> float:
-        """The share of rows that differ from the one before."""
-        return float(np.mean(self.cells[1:] != self.cells[:-1])) if len(self.cells) > 1 else 0.0
-
-    @property
-    def time_unit(self) -> str:
-        units = (self.unit, *map(known_unit, words(self.name)))
-        return next((unit for unit in units if unit in SECONDS), "")
-
-
-def find_fields(sheet: Sheet, options: ReadOptions, notify: Notify) -> list[Field]:
-    if not len(sheet.head.lines):
-        raise NoDataError("has no rows; export it again")
-    spellings = find_spellings(sheet.head.columns, options.decimal)
-    fields = [
-        _field(at, heading, spelling, cells)
-        for at, (heading, spelling, cells) in enumerate(
-            zip(sheet.headings, spellings, sheet.head.columns, strict=True)
-        )
-    ]
-    own = fields[: len(fields) - sheet.stamped]
+def assign_roles(fields: list[Field], stamped: bool, options: ReadOptions, notify: Notify) -> None:
+    own = fields[: len(fields) - stamped]
+    headed = any(one.name for one in own)
     wanted = _apply_columns(own, options.columns)
     for one in own:
         one.role = one.role or _role_by_name(one, options.vectors)
     _settle_label(own, options, notify)
-    _settle_counters(own, options, notify)
+    _settle_counters(own, headed, options.vectors, notify)
     for one in own:
         if wanted and one.role in ("", CHANNEL):
             one.role = CHANNEL if one.given else SKIP
@@ -114,19 +54,11 @@ def find_fields(sheet: Sheet, options: ReadOptions, notify: Notify) -> list[Fiel
             remedy = "; --columns can name it 'label'" if one.kind == "text" else ""
             notify(f"left out {one.title}, which holds no numbers{remedy}")
     _drop_derived(own, notify)
-    if sheet.stamped and not any(one.role == TIME and one.rises for one in own):
+    for one in own:
+        if not one.role and one.kind == "text" and not options.vectors:
+            _refuse_interleaved(one, [other for other in own if other.role == CHANNEL])
+    if stamped and not any(one.role == TIME and one.rises for one in own):
         fields[-1].role, fields[-1].name = TIME, "the serial monitor's time"
-    return fields
-
-
-def _field(at: int, heading: str, spelling: Spelling, cells: Column) -> Field:
-    name, unit = split_unit(heading)
-    values, unreadable = read_numbers(cells, spelling)
-    numbers = int(np.sum(~np.isnan(values)))
-    kind = "number" if numbers > len(unreadable) else "text" if unreadable else "empty"
-    if kind == "text" and 2 * sum(map(is_clock, cells[unreadable[:9]])) > len(unreadable[:9]):
-        kind, values = "clock", ClockReader().read(cells)
-    return Field(at, name, unit or spelling.unit, spelling, cells, values, kind)
 
 
 def _apply_columns(fields: list[Field], columns: tuple[str, ...]) -> bool:
@@ -170,20 +102,24 @@ def _role_by_name(one: Field, vectors: bool) -> str:
     if axis_of(one.name) and one.kind != "clock":
         return ""
     for form, role in ((_LABEL, LABEL), (_GROUP, GROUP), (_PART, PART), (_ORIGIN, PART)):
-        if form.fullmatch(one.key):
-            return role
+        if form.fullmatch(one.key) and (one.is_whole or one.key in (LABEL, "target")):
+            is_feature = vectors and role == PART and one.kind == "number" and not one.rises
+            return "" if is_feature else role
     if one.kind == "clock":
         return TIME
     if one.kind != "number":
         return SKIP if one.key == "date" else ""
     if one.key in ("time", "timestamp") and not vectors:
         return TIME
+    if _INTERVAL.fullmatch(one.key) and not vectors:
+        return SKIP
     timely = any(map(_TIME_WORD.fullmatch, words(one.name))) or "timestamp" in one.key
-    if timely or one.time_unit or one.key in ("t", "ts"):
-        # "T" may be a temperature, and a vector's features may be durations.
-        if one.rises or (one.given and not one.time_unit):
+    # "T" may be a temperature, and a vector's features may be durations.
+    timely |= one.key in ("t", "ts") and not one.unit and (one.at == 0 or one.changes > 0.5)
+    if timely or one.time_unit:
+        if one.rises and (len(one.steps) >= 5 or not vectors):
             return TIME
-        if not vectors and (timely or one.time_unit) and not np.any(one.steps > 0):
+        if not vectors and ((one.given and timely) or not np.any(one.steps > 0)):
             return TIME
     if _COUNTER.fullmatch(one.key) or (one.name == "#"):
         if one.rises and one.changes > 0.5:
@@ -198,16 +134,15 @@ def _settle_label(fields: list[Field], options: ReadOptions, notify: Notify) -> 
     named = [one for one in fields if one.role == LABEL]
     free = [one for one in fields if not one.role]
     texts = [one for one in free if one.kind == "text" and not _is_date(one)]
-    has_axes = sum(bool(axis_of(one.name)) and one.key in ("x", "z") for one in fields) > 0
-    plain_table = not has_axes and not any(one.role == TIME for one in fields)
+    has_x = any(one.key in ("x", "z") for one in fields)
+    is_signal = any(one.role == TIME or axis_of(one.name) for one in fields) and not options.vectors
+    lone = texts if len(texts) == 1 and _repeats(texts[0]) else []
     candidates = (
         sorted(named, key=lambda one: (not one.given, one.kind != "text", one.key != LABEL))
         or [one for one in texts if _WEAK_LABEL.fullmatch(one.key)]
-        or [one for one in free if one.key == "y" and not has_axes and _is_classes(one)]
-        or [one for one in texts if len(texts) == 1 and _repeats(one) and not one.name]
-        or [one for one in texts if len(texts) == 1 and _repeats(one) and options.vectors]
-        or [one for one in texts if len(texts) == 1 and _repeats(one) and _varies(one)]
-        * plain_table
+        or [one for one in free if one.key == "y" and not has_x and _is_classes(one)]
+        or [one for one in lone if not one.name or options.vectors]
+        or [one for one in lone if not is_signal and len(set(one.cells)) > 1]
     )
     for one in named:
         one.role = SKIP
@@ -222,7 +157,7 @@ def _is_date(one: Field) -> bool:
 
 
 def _is_classes(one: Field) -> bool:
-    return one.kind == "text" or (bool(np.all(one.values % 1 == 0)) and _repeats(one))
+    return one.kind == "text" or (one.is_whole and _repeats(one))
 
 
 def _repeats(one: Field) -> bool:
@@ -231,31 +166,47 @@ def _repeats(one: Field) -> bool:
     return distinct <= min(limits.CLASSES, max(2, filled / 2)) and 2 * filled > len(one.cells)
 
 
-def _varies(one: Field) -> bool:
-    return len(set(one.cells)) > 1
-
-
-def _settle_counters(fields: list[Field], options: ReadOptions, notify: Notify) -> None:
-    """Find the row numbers and the time among leading columns whose names say nothing."""
+def _settle_counters(fields: list[Field], headed: bool, vectors: bool, notify: Notify) -> None:
+    """Find the row numbers and the time among columns whose names say nothing."""
     numeric = [one for one in fields if not one.role and one.kind == "number"]
-    headed = any(one.name for one in fields)
-    for one in numeric[: min(2, len(numeric) - 1)]:
-        steps = one.steps
-        if axis_of(one.name) or one.given or not len(steps):
-            return
-        counts = np.mean(steps == 1) > 0.9 and len(steps) >= 5
-        if counts or (headed and one.at == 0 and not one.name and np.all(one.values % 1 == 0)):
-            one.role = SKIP
-            notify(f"left out {one.title}, which numbers the rows")
+    # Under a header, only the first such column is in doubt. Of vectors, it may be an index.
+    doubtful = numeric[: 1 if headed or vectors or len(numeric) > 2 * limits.CHANNELS else None]
+    if all(one.is_steady for one in numeric):
+        doubtful = [one for one in doubtful if headed and not one.name and len(numeric) > 1]
+    for one in doubtful:
+        timed = vectors or any(other.role == TIME for other in fields)
+        is_index = headed and one.at == 0 and not one.name  # as pandas and R write one
+        if axis_of(one.name) or one.given:
             continue
-        usual = np.median(steps)
-        steady = np.mean(steps > 0) > 0.95 and np.mean(np.abs(steps - usual) < usual / 2) > 0.7
-        if not steady or len(steps) < 5 or options.vectors:
-            return
-        if any(other.role == TIME for other in fields) and one.name:
-            return
-        one.role = TIME
-        notify(f"{one.title} rises steadily and is taken as the time; --columns can say otherwise")
+        if one.is_steady and np.median(one.steps) == 1 and one.is_whole:
+            one.role = SKIP
+        elif one.is_steady and not timed and (one is numeric[0] or len(one.steps) > 30):
+            one.role = TIME
+            notify(f"{one.title} rises steadily and is taken as the time (see --columns)")
+        elif is_index and (one.is_whole or one.is_steady):
+            one.role = SKIP
+        if one.role == SKIP:
+            notify(f"left out {one.title}, which numbers the rows")
+    time = next((one for one in fields if one.role == TIME), None)
+    for one in numeric if time and not headed else ():
+        if time and one.at < time.at and not one.role and one.is_whole and one.changes < 0.05:
+            raise BitgistError(
+                f"has no header, and {one.title} may be a subject, a label or a channel; name the "
+                "columns with --columns, as in group,label,time,x,y,z"
+            )
+
+
+def _refuse_interleaved(tag: Field, channels: list[Field]) -> None:
+    """Rows of several sensors in turn, told apart only by this text, are not one signal."""
+    rows = tag.cells == tag.cells[0]
+    if tag.changes < 0.4 or rows.sum() < max(8, len(rows) / 8) or not channels:
+        return
+    values = np.nan_to_num(np.stack([one.values for one in channels], axis=1))
+    if np.abs(np.diff(values, axis=0)).mean() > 2 * np.abs(np.diff(values[rows], axis=0)).mean():
+        raise BitgistError(
+            f"mixes rows of several kinds, told apart by {tag.title}; give each sensor columns or "
+            "a file of its own, or call that column 'label' with --columns"
+        )
 
 
 def _drop_derived(fields: list[Field], notify: Notify) -> None:

@@ -34,7 +34,9 @@ def text_sheet(read: Callable[[], Iterator[Lines]], options: ReadOptions, notify
         raise NoDataError("is empty; export it again")
     if sheet := printed.sheet(start, read):
         return sheet
-    layout = find_layout(start.texts[: 2 * HEAD_ROWS], options.decimal)
+    layout = find_layout(
+        [line or "" for line in _rejoined(start.texts[: 2 * HEAD_ROWS])], options.decimal
+    )
     if layout.width > limits.FEATURES + 8:
         raise BitgistError(
             f"has {layout.width:,} values in a row, and the limit is {limits.FEATURES:,}; "

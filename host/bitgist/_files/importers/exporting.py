@@ -8,8 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitgist._errors import BitgistError
+from bitgist._files.importers.fields import CHANNEL, GROUP, LABEL, PART, SKIP, TIME, Field
 from bitgist._files.takes import Take
 
+_LEADING = ["take", "label", "group"]
 _FORMULA = re.compile(r"'*[-=+@]")
 
 
@@ -40,6 +42,17 @@ def to_csv(takes: Sequence[Take]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # the mark tells Excel that it is UTF-8
 
 
+def export_roles(fields: list[Field]) -> bool:
+    """If these are the columns of an export, give them their roles: nothing is to be guessed."""
+    names = [one.name for one in fields[:4]]
+    if names[:3] != _LEADING or names[3:] not in (["time"], ["row"], ["vector"]):
+        return False
+    roles = (PART, LABEL, GROUP, TIME if names[3] == "time" else SKIP)
+    for one in fields:
+        one.role = roles[one.at] if one.at < len(roles) else CHANNEL * (one.kind == "number")
+    return True
+
+
 def file_name(take: Take) -> str:
     """A name that is safe on every system, whatever the label."""
     return f"take-{re.sub(r'[^A-Za-z0-9]+', '_', take.label)[:40]}-{take.id[:8]}.csv"
@@ -51,7 +64,7 @@ def _header(take: Take) -> list[str]:
         _as_text(f"{name} ({unit})" if unit or name.endswith((")", "]")) else name)
         for name, unit in zip(take.names, take.units, strict=True)
     ]
-    return ["take", "label", "group", place, *channels]
+    return [*_LEADING, place, *channels]
 
 
 def _as_text(cell: str) -> str:

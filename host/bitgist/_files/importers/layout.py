@@ -14,6 +14,7 @@ from bitgist._files.importers.reading import NoDataError
 
 SPACES, MIXED, SINGLE = " ", "mixed", "\n"  # runs of spaces; of any separator; one column
 _SEPARATORS = ("\t", ";", ",", "|", SPACES, MIXED)
+_RARE = re.compile(r"(?<=\d) ?([:/~*&^!@_\\\x1f]) ?(?=-?\d)")
 _ANY = re.compile(r"[\s,;|]+")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 20_000
 _BLANK = re.compile(r"""[\s,;|"]*""")
@@ -76,8 +77,8 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
     width = len(rows[0]) if rows else 0
     numeric = [at for at in range(width) if _mostly_values([row[at] for row in rows])]
     if not numeric or 4 * len(rows) < len(sample):
-        raise NoDataError("has no table of numbers; give a CSV, JSON, NumPy or WAV file")
-    start = _first_row(lines, separator, width, numeric)
+        raise NoDataError("has no rows of numbers; give a CSV, JSON, NumPy or WAV file that has")
+    start = _first_row(lines, separator, rows, numeric)
     above = [line for line in lines[:start] if not is_blank(line)]
     header, headings, used = _find_header(above, separator, rows, numeric)
     stated = _STATED_RATE.search("\n".join(above[:100]).replace("\n", " hz \n"))
@@ -87,7 +88,7 @@ def find_layout(lines: list[str], decimal: str | None) -> Layout:
 
 
 def _sample(lines: list[str]) -> list[str]:
-    """Lines from all over the start of the file, so that a long preamble does not outvote rows."""
+    """Lines from all over the start of the file, last first: a preamble must not outvote rows."""
     filled = [line for line in lines if not is_blank(line) and not _COMMENT.match(line)]
     if not filled:
         raise NoDataError("has no rows; export it again")
@@ -106,7 +107,8 @@ def _find_separator(sample: list[str]) -> str:
     """The separator that leaves most digits in whole numbers, in rows of one length."""
     text = "".join(sample)
     scores = {}
-    for separator in _SEPARATORS:
+    rare = [mark for mark, _ in Counter(_RARE.findall(text)).most_common(1)]
+    for separator in (*_SEPARATORS, *rare):
         if len(separator) > 1 or separator == SPACES or separator in text:
             rows = _modal_rows(sample, separator)
             if rows and len(rows[0]) > 1:
@@ -130,7 +132,12 @@ def _commas_are_decimal(lines: list[str], sample: list[str], decimal: str | None
         first = next(line for line in lines if not is_blank(line))
         titled = "," not in first and not any(line.count(",") for line in lines[:9] if _wordy(line))
         minus_zero = any(row[0] == "-0" for row in rows)
-        return decimal == "comma" or (not decimal and bool(fractions or minus_zero or titled))
+        if titled and not (decimal or fractions or minus_zero):
+            raise BitgistError(
+                f"has rows such as {','.join(rows[0])}, which may be one number or two; say which "
+                "with --decimal comma (one) or --decimal point (two)"
+            )
+        return decimal == "comma" or (not decimal and bool(fractions or minus_zero))
     if len(fractions) > 1 and len(fractions) < len(rows) and decimal != "point":
         raise BitgistError(
             f"seems to use commas both between and inside numbers ({','.join(fractions[0])[:60]}); "
@@ -148,17 +155,17 @@ def _mostly_values(cells: list[str]) -> bool:
     return bool(filled) and 2 * sum(map(_is_value, filled)) >= len(filled)
 
 
-def _first_row(lines: list[str], separator: str, width: int, numeric: list[int]) -> int:
+def _first_row(lines: list[str], separator: str, rows: list[list[str]], numeric: list[int]) -> int:
     """The first line that is a row and is not followed at once by the header."""
     filled = (
         (at, split(line, separator))
         for at, line in enumerate(lines)
         if not is_blank(line) and not _COMMENT.match(line)
     )
-    start, seen = None, 0
+    start, seen, width = None, 0, len(rows[0])
     for at, cells in filled:
         values = len(cells) == width and any(_is_value(cells[column]) for column in numeric)
-        if values and is_row(cells, numeric) and not (start is None and _is_numbering(cells)):
+        if values and is_row(cells, numeric) and not (start is None and _is_numbering(cells, rows)):
             start, seen = at if start is None else start, seen + 1
         elif len(cells) == width and not values and _all_names(cells, numeric):
             start, seen = None, 0  # what came before were details such as "Rate,50"
@@ -173,11 +180,15 @@ def _all_names(cells: list[str], numeric: list[int]) -> bool:
     return sum(not is_empty(cells[at]) for at in numeric) >= max(2, len(numeric) - 1)
 
 
-def _is_numbering(cells: list[str]) -> bool:
+def _is_numbering(cells: list[str], rows: list[list[str]]) -> bool:
     """pandas heads the columns of a bare array 0, 1, 2, ..."""
     named = [cell.strip() for cell in cells[not cells[0].strip() :]]
     numbers = [cell for cell in named if cell.isdigit() or not _wordy(cell)]
-    return len(cells) > 2 and len(numbers) > 1 and numbers == [*map(str, range(len(numbers)))]
+    if not numbers or numbers != [*map(str, range(len(numbers)))]:
+        return False
+    # Among rows of whole numbers, a short 0, 1, 2 is as likely to be one of them.
+    fractional = len(numbers) > 1 and all("." in cell for cell in rows[0][-len(numbers) :])
+    return fractional or len(numbers) > 7 or not cells[0].strip()
 
 
 def _find_header(
@@ -187,11 +198,11 @@ def _find_header(
     width = len(rows[0])
     filled = [at for at in range(width) if any(row[at].strip() for row in rows)]
     nearest = list(islice(reversed(above), 200))
-    fitted = [(line, _fitted(line, separator, width, filled)) for line in nearest]
+    fitted = [(line, _fitted(line, separator, rows, filled)) for line in nearest]
     lines = [
         (line, cells)
         for line, cells in fitted
-        if cells and (_is_numbering(cells) or not is_row(cells, numeric))
+        if cells and (_is_numbering(cells, rows) or not is_row(cells, numeric))
     ]
     units = [""] * width
     has_units = len(lines) > 1 and _are_units(lines[0][1])
@@ -214,8 +225,11 @@ def _find_header(
     return [cell.strip() for cell in split(line, separator)], headings, 1 + has_units + grouped
 
 
-def _fitted(line: str, separator: str, width: int, filled: list[int]) -> list[str] | None:
+def _fitted(
+    line: str, separator: str, rows: list[list[str]], filled: list[int]
+) -> list[str] | None:
     """A line's cells, if they can be lined up with the columns."""
+    width = len(rows[0])
     bare = line[comment.end() :] if (comment := _COMMENT.match(line)) else line
     if separator in (SPACES, MIXED):
         bare = re.sub(r"(?<=\S) ([(\[])", r"\1", bare)  # "x (g)" is one heading
@@ -224,11 +238,20 @@ def _fitted(line: str, separator: str, width: int, filled: list[int]) -> list[st
         cells = [cell.strip() for cell in split(bare, candidate)]
         if len(cells) >= width and not any(cells[width:]):
             return cells[:width]
+        if len(cells) == width - 1 > 1 and _axes(cells) and _has_row_names(rows):
+            return ["", *cells]
         named = [cell for cell in cells if cell]
         if len(named) == len(filled):
             placed = dict(zip(filled, named, strict=True))
             return [placed.get(at, "") for at in range(width)]
     return None
+
+
+def _has_row_names(rows: list[list[str]]) -> bool:
+    """R writes no heading over its row numbers, and a date takes none apart from its time."""
+    numbers = [int(row[0]) for row in rows if re.fullmatch(r"[0-9]{1,18}", row[0])]
+    numbered = len(numbers) == len(rows) > 2 and numbers == sorted({*numbers}, reverse=True)
+    return numbered or (is_clock(rows[0][1]) and not is_number(rows[0][0]))
 
 
 def _refuse_misfit(above: list[str], separator: str, width: int) -> None:

@@ -23,6 +23,8 @@ _NUMBER = re.compile(
 )
 _MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 _PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
+_DIGITS = re.compile(r"[-+\d\s]*")
+_DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")
 # How a number with its thousands grouped looks, for each decimal mark.
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '\u2019]\d{3})+(\.\d*)?"),
@@ -67,14 +69,13 @@ def _value(digits: str, mark: str) -> float:
 
 def find_spellings(columns: Sequence[Column], decimal: str | None) -> list[Spelling]:
     """Each column's decimal mark is the one its own cells prove, or else the one the file's do."""
-    parted = [_doubtful(column) for column in columns]
-    proofs = [_proof(cells) for cells in parted]
+    pointed = [_has_points(column) for column in columns]
+    parted = [
+        [] if plain or column.dtype != object else _numbers(column)
+        for column, plain in zip(columns, pointed, strict=True)
+    ]
+    proofs = ["." if plain else _proof(cells) for plain, cells in zip(pointed, parted, strict=True)]
     proven = {proof for proof in proofs if proof}
-    if "," in proven:  # plain columns have a say only now, which saves reading them otherwise
-        parted = [_doubtful(column, always=True) for column in columns]
-        proofs = [_proof(cells) for cells in parted]
-    elif any(parted) and any("0." in "".join(c) for c in columns if c.dtype == object):
-        proven.add(".")
     spellings = []
     for cells, proof in zip(parted, proofs, strict=True):
         mark = {"point": ".", "comma": ","}.get(decimal or "", proof) or _likely(cells, proven)
@@ -84,17 +85,19 @@ def find_spellings(columns: Sequence[Column], decimal: str | None) -> list[Spell
     return spellings
 
 
-def _doubtful(column: Column, always: bool = False) -> list[tuple[str, str]]:
-    """The parts of a column's numbers, or none if there can be no doubt about them."""
-    if column.dtype != object:
+def _has_points(column: Column) -> bool:
+    """A quick test for the usual column: plain numbers, with points that can only be decimal."""
+    text = "\n".join(column) if column.dtype == object else ""
+    return (
+        "," not in text and bool(_DECIMAL_POINT.search(text)) and bool(_PLAIN.fullmatch(column[0]))
+    )
+
+
+def _numbers(column: Column) -> list[tuple[str, str]]:
+    """The parts of a column's numbers. None if they are all bare digits, which leave no doubt."""
+    if _DIGITS.fullmatch("\n".join(column)):
         return []
-    if not always:
-        text = "\n".join(column)
-        with suppress(ValueError):
-            column.astype(float)
-            if "." not in text or re.search(r"\.(?!\d{3}\s*$)|^\s*-?0\.", text, re.MULTILINE):
-                return []
-    return [parts for parts in map(_parts, column[:400]) if parts[0]]
+    return [_parts(cell) for cell in column[:400] if is_number(cell)]
 
 
 def _proof(cells: list[tuple[str, str]]) -> str:

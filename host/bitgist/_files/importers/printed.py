@@ -17,12 +17,22 @@ from bitgist._files.importers.text import Lines
 
 Pattern = tuple[str, ...]
 
-_NUMBER = re.compile(
-    r"(?<![\w.^])([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?:nan|inf|ovf)\b))(?![\d.]*\w?:)"
+_VALUE = re.compile(
+    r"""(
+        ^(?:[\d/.-]{8,10}[ T])?\d\d?:\d\d:\d\d(?:\.\d+)?     # a time at the start
+      | (?<=\blabel[:=])[^\s,;]+
+      | (?<![\w.^])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?:nan|inf|ovf)\b)
+    )""",
+    re.VERBOSE,
 )
-_KEYED = re.compile(
-    r"""\b[^\W\d]\w{0,30}["')\]]?\s*[:=][\s(\[]*[-+]?\.?\d|^\s*[(\[]\s*[-+]?\.?\d.*[)\]],?\s*$"""
+_PRINTED = re.compile(
+    r"""\b[^\W\d]\w{0,30}["')\]]?\s*[:=][\s(\[]*[-+]?\.?\d    # ax: 1
+      | ^\s*[(\[]\s*[-+]?\.?\d.*[)\]],?\s*$                   # (1, 2)
+      | ^(?i:acc|accel|gyr|gyro|mag)[\s,;]+[-+]?\d            # GYR,1,2
+    """,
+    re.VERBOSE,
 )
+_DECIMAL_COMMA = re.compile(r"(?<=[:=])( ?[-+]?\d+),(?=\d+(?![\d.]|,[-\d]))")
 _PUNCTUATION = " \t,;|:=>{}\"'"
 
 
@@ -31,7 +41,9 @@ def sheet(start: Lines, read: Callable[[], Iterator[Lines]]) -> Sheet | None:
     texts = start.texts[:HEAD_ROWS]
     filled = [line for line in texts if line.strip()]
     sample = filled[:: len(filled) // 37 + 1]
-    if 2 * sum(bool(_KEYED.search(line[:200])) for line in sample) <= len(sample):
+    if 2 * sum(bool(_PRINTED.search(line[:200])) for line in sample) <= len(sample):
+        return None
+    if _is_under_header(filled[0], filled[-1]):
         return None
     patterns = _recurring([pattern for pattern, values in map(_parse, texts) if values])
     if not patterns:
@@ -46,8 +58,18 @@ def sheet(start: Lines, read: Callable[[], Iterator[Lines]]) -> Sheet | None:
     return Sheet(headings + [""] * stamped, head, blocks, stamped)
 
 
+def _is_under_header(first: str, row: str) -> bool:
+    """Whether this is a table after all, in which some cell has a text such as "battery: 80"."""
+    headings, cells = re.split("[,;\t]", first), re.split("[,;\t]", row)
+    is_header = not _VALUE.search(first) and 2 < len(headings) <= len(cells)
+    return is_header and bool(_VALUE.fullmatch(cells[0]))
+
+
 def _parse(line: str) -> tuple[Pattern, list[str]]:
-    parts = _NUMBER.split(" ".join(line.split()))
+    line = " ".join(line.split())
+    if "." not in line and line.count(":") + line.count("=") > 1:
+        line = _DECIMAL_COMMA.sub(r"\1.", line)
+    parts = _VALUE.split(line)
     return tuple(map(str.strip, parts[::2])), parts[1::2]
 
 

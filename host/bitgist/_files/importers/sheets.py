@@ -1,14 +1,19 @@
 """Turns a sheet into a table of channels, times and labels."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._files.importers import clock, windows
 from bitgist._files.importers.channels import SECONDS, axis_of
-from bitgist._files.importers.columns import CHANNEL, GROUP, LABEL, PART, TIME, Field, find_fields
+from bitgist._files.importers.columns import assign_roles
+from bitgist._files.importers.exporting import export_roles
+from bitgist._files.importers.fields import CHANNEL, GROUP, LABEL, PART, TIME, Field, read_fields
 from bitgist._files.importers.notes import counted
 from bitgist._files.importers.numbers import read_numbers
 from bitgist._files.importers.reading import NoDataError, Notify, ReadOptions
@@ -17,29 +22,41 @@ from bitgist_shared import limits
 
 _SHORTEST_TAKE = 4  # rows between blank lines; fewer are a matter of spacing
 _RECEIVING_SECONDS = 0.5  # a busy computer may take this long to note a line's arrival
+_TOTALS = 6  # rows
+_SUMMARY = re.compile("totals?|sum|summe|mean|average|avg|median|min|max|std|stdev|count")
 _GUARDED = re.compile(r"^'(?='*[-=+@])")  # the quote that keeps a spreadsheet from computing a cell
 
 
 def table_of(sheet: Sheet, options: ReadOptions, notify: Notify) -> Table:
     sheet.headings = [_GUARDED.sub("", heading) for heading in sheet.headings]
-    fields = find_fields(sheet, options, notify)
+    fields = read_fields(sheet, options.decimal)
+    exported = not options.columns and export_roles(fields)
+    if not exported:
+        assign_roles(fields, sheet.stamped, options, notify)
     channels = [one for one in fields if one.role == CHANNEL]
     if not channels:
         raise NoDataError("has no column of sensor values; name its columns with --columns")
     names, units = [one.name for one in channels], [one.unit for one in channels]
-    layout = None if options.vectors else windows.row_layout(names, options)
-    vectors = not layout and _holds_vectors(fields, channels, options, notify)
+    if exported:
+        layout, vectors = None, options.vectors or fields[3].name == "vector"
+    else:
+        layout = None if options.vectors else windows.row_layout(names, options)
+        vectors = not layout and _holds_vectors(fields, channels, options, notify)
+    if vectors and not options.label and not any(one.role == LABEL for one in fields):
+        notify("has no label column; if its last column is one, give --columns ...,label")
     time = None if vectors or layout else _choose_time(fields, options, notify)
-    reader = _Reader(sheet, fields, time, notify, cut=not vectors and not layout)
+    reader = _Reader(sheet, fields, time, notify, not vectors and not layout, exported)
     slack = _RECEIVING_SECONDS if sheet.stamped and fields[-1].role == TIME else 0.0
     table = Table(names, units, reader.blocks(), sheet.rate_hz, vectors, slack)
     return windows.unfold(table, layout, notify) if layout else table
 
 
-def texts(column: Column) -> Column:
+def texts(column: Column, verbatim: bool = False) -> Column:
     """Labels as text: trimmed, and 3 where a float array or a spreadsheet has 3.0."""
     cells = column.tolist()
-    spelled = {cell: _text(cell) for cell in set(cells)}
+    spelled = {
+        cell: _GUARDED.sub("", str(cell)) if verbatim else _text(cell) for cell in set(cells)
+    }
     return np.array([spelled[cell] for cell in cells], object)
 
 
@@ -49,12 +66,16 @@ def _text(cell: object) -> str:
     return "" if text in ("nan", "NaN", "<NA>", "#N/A") else _GUARDED.sub("", text)
 
 
+def _has_digit(cell: object) -> bool:
+    return any(map(str.isdigit, str(cell)))
+
+
 def _holds_vectors(
     fields: list[Field], channels: list[Field], options: ReadOptions, notify: Notify
 ) -> bool:
-    if options.vectors or any(one.name == "vector" for one in fields):
+    if options.vectors:
         return True
-    if options.rate or any(one.role == TIME or one.name == "take" for one in fields):
+    if options.rate or any(one.role == TIME for one in fields):
         return False
     label = next((one for one in fields if one.role == LABEL), None)
     if len(channels) > limits.CHANNELS:
@@ -120,6 +141,7 @@ class _Reader:
         time: Callable[[Cells], Floats] | None,
         notify: Notify,
         cut: bool,
+        exported: bool,
     ) -> None:
         self._sheet, self._time, self._notify, self._cut = sheet, time, notify, cut
         self._roles = {
@@ -136,9 +158,12 @@ class _Reader:
         self._garbled = _Count()  # cells that are no numbers
         self._blanks_cut: bool | None = None
         self._part = 0
+        self._spellings: dict[str, str] = {}
+        self._exported = exported
 
     def blocks(self) -> Iterator[Block]:
         for cells in self._sheet.blocks(self._numeric):
+            cells = self._without_totals(cells)
             self._rows += len(cells.lines)
             if cells.skipped:
                 self._strays.add(len(cells.skipped), *cells.skipped[0])
@@ -152,6 +177,20 @@ class _Reader:
         if self._garbled.total:
             total = counted(self._garbled.total, "cell")
             self._notify(f"took {total} with no number as empty, such as {self._garbled.first}")
+
+    def _without_totals(self, cells: Cells) -> Cells:
+        """Spreadsheets sum a table up in its last rows, which have a word or nothing for a time."""
+        marks = [one for one in self._roles[TIME] if not np.isnan(one.values[:-_TOTALS]).any()]
+        first, end = cells.columns[0], len(cells.lines)
+        labelled = any(one.at == 0 for one in self._roles[LABEL])
+        while end > max(0, len(cells.lines) - _TOTALS):
+            word = str(first[end - 1]).strip(" :").lower()
+            timeless = any(not _has_digit(cells.columns[one.at][end - 1]) for one in marks)
+            if not (timeless or word == "total" or (_SUMMARY.fullmatch(word) and not labelled)):
+                break
+            end -= 1
+            cells.skipped.append((int(cells.lines[end]), f"{first[end]},..."))
+        return replace(cells, columns=[one[:end] for one in cells.columns], lines=cells.lines[:end])
 
     def _check(self) -> None:
         """A few faults are noise on a wire. Many mean that the file is not understood."""
@@ -174,16 +213,28 @@ class _Reader:
             if garbled:
                 self._garbled.add(len(garbled), int(cells.lines[garbled[0]]), column[garbled[0]])
         labels, groups, parts = (
-            [texts(cells.columns[one.at]) for one in self._roles[role]]
+            [texts(cells.columns[one.at], self._exported) for one in self._roles[role]]
             for role in (LABEL, GROUP, PART)
         )
         return Block(
             values,
             self._time(cells) if self._time else None,
-            labels[0] if labels else None,
+            self._one_spelling(labels[0]) if labels else None,
             groups[0] if groups else None,
             [*parts, *groups[1:], self._numbered(cells)] if self._cut else parts,
         )
+
+    def _one_spelling(self, labels: Column) -> Column:
+        """Walk, WALK and "walk." in one column are one label, though A and a are two."""
+        if self._exported:
+            return labels
+        for label, _ in Counter(labels.tolist()).most_common():
+            key = unicodedata.normalize("NFKC", label).rstrip(".")
+            usual = self._spellings.setdefault(key.casefold() if len(key) > 1 else key, label)
+            if usual != label and key:
+                labels[labels == label] = usual
+                self._notify(f"the label {label!r} is taken to be {usual!r}")
+        return labels
 
     def _numbered(self, cells: Cells) -> Column:
         """Counts up at each repeated header, and at blank lines if those separate takes."""

@@ -172,7 +172,7 @@ def _labelled(found: list[Source], options: ReadOptions, notify: Notify) -> list
         by_folder.setdefault(source.parts[:-1], []).append(source)
     for siblings in by_folder.values():
         sources += _bundled(siblings, options, notify)
-    return sources
+    return sorted(sources, key=lambda source: _in_order(source.name))
 
 
 def _listed_labels(found: list[Source]) -> dict[tuple[str, ...], str]:

@@ -1,6 +1,7 @@
 """A file's lines, a block at a time, without what terminals and serial monitors add to them."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
@@ -15,8 +16,8 @@ Opener = Callable[[], IO[bytes]]
 BLOCK_CHARACTERS = 1 << 20
 LINE_CHARACTERS = 1 << 22
 
-# Headers hold too few letters to tell code pages apart, so only the commonest is a candidate.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# A table has too few words to score encodings by, so the first of these that fits is taken.
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]
 _TERMINAL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00\x1a\ufeff]")
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d:\d\d[.:]\d+"
 # "12:00:00.123 -> " of the Arduino IDE, "12:00:00.123 > " of PlatformIO, "[12:00:00.123] ".
@@ -35,21 +36,22 @@ def find_encoding(opener: Opener, notify: Notify) -> str:
     if len(start) == BLOCK_CHARACTERS:
         start = start[: (start.rfind(b"\n") + 1) & ~3 or None]
         start = start.rstrip(bytes(range(128, 256)))  # no half of a character
-    found = from_bytes(start, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    fits = from_bytes(start, steps=1, cp_isolation=_ENCODINGS, threshold=math.inf)
+    found = min((fit.encoding for fit in fits), key=_ENCODINGS.index, default=None)
     if found is None:
         raise NoDataError(
             "is not text in a common encoding; save it as UTF-8 CSV, or give --encoding"
         )
-    if found.encoding == "cp1252":
+    if found == "cp1252":
         notify("read as Windows-1252 text; if names look wrong, give --encoding")
-    return found.encoding
+    return found
 
 
-def read_text(opener: Opener, encoding: str, size: int = BLOCK_CHARACTERS) -> Iterator[str]:
-    """Whole lines, about `size` characters at a time."""
+def read_text(opener: Opener, encoding: str) -> Iterator[str]:
+    """Whole lines, a block at a time."""
     with io.TextIOWrapper(opener(), encoding) as file:
         try:
-            while text := file.read(size):
+            while text := file.read(BLOCK_CHARACTERS):
                 yield text + file.readline(LINE_CHARACTERS)
         except UnicodeError:
             raise BitgistError(
@@ -57,9 +59,9 @@ def read_text(opener: Opener, encoding: str, size: int = BLOCK_CHARACTERS) -> It
             ) from None
 
 
-def read_lines(opener: Opener, encoding: str, size: int = BLOCK_CHARACTERS) -> Iterator[Lines]:
+def read_lines(opener: Opener, encoding: str) -> Iterator[Lines]:
     first = 1
-    for text in read_text(opener, encoding, size):
+    for text in read_text(opener, encoding):
         if len(text) - text.rfind("\n", 0, -1) >= LINE_CHARACTERS:
             raise BitgistError(
                 f"has a line of over {LINE_CHARACTERS:,} characters; give each sample a line"

@@ -1,0 +1,129 @@
+"""`import` and `takes`."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from recordings import ROWS, XYZ, lines, write
+
+from bitgist._cli.main import main
+from bitgist._files.takes import Take, TakeStore
+
+ROW = "{ms},{x},{y},{z}"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    files = {
+        f"data/{label}/1.csv": lines(ROW, "time,x,y,z", XYZ + at)
+        for at, label in enumerate(("idle", "wave"))
+    }
+    write(tmp_path, files)
+
+    def run(*arguments, folder="work"):
+        status = main(["-C", folder, *arguments, "--json"])
+        out, notes = capsys.readouterr()
+        result = json.loads(out)
+        assert bool(status) == ("error" in result)
+        return result | {"notes": notes}
+
+    return run
+
+
+def column(result, key):
+    return [take[key] for take in result["takes"]]
+
+
+def test_import_reports_every_take_and_adds_each_once(run):
+    first = run("import", "data")
+    assert column(first, "label") == ["idle", "wave"] and column(first, "new") == [True, True]
+    take = first["takes"][0]
+    assert (take["rows"], take["channels"], take["rate_hz"]) == (ROWS, 3, 50)
+    np.testing.assert_allclose(take["mean"], XYZ.mean(axis=0))
+    assert first["notes"].count("milliseconds") == 2 and "1 more file" in first["notes"]
+    assert column(run("import", "data"), "new") == [False, False]
+    assert column(run("takes"), "id") == column(first, "id")
+
+
+def test_flags_correct_a_stored_take_and_a_plain_import_undoes_nothing(run):
+    run("import", "data")
+    fixed = run("import", "data/idle", "--label", "rest", "--rate", "100", "--units", "m/s2")
+    assert "corrected its label and units and rate" in fixed["notes"]
+    assert "stored as 'rest'" in run("import", "data")["notes"]
+    take = run("takes")["takes"][0]
+    assert (take["label"], take["rate_hz"], take["units"][0]) == ("rest", 100, "m/s^2")
+
+
+def test_another_rate_is_noted(run, tmp_path):
+    write(tmp_path, {"data/run/1.csv": lines("{i}0,{x},{y},{z}", "time_ms,x,y,z", XYZ + 2)})
+    assert "run/1.csv: resampled from 100 Hz to 50 Hz" in run("import", "data")["notes"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "cause"),
+    [
+        (lines("{x},{y}", "x,y"), [], "where the channels x, y, z are needed"),
+        (lines("{x},{y},{z}", "x,y,z", XYZ * 2), ["--vectors"], "holds vectors"),
+        (lines("{x},{y},{z}", "x (g),y (g),z (g)", XYZ / 9.8), [], "import it with --units"),
+        ("x,y,z\n", [], "no rows"),
+    ],
+)
+def test_a_misfit_is_refused_and_nothing_is_stored(run, tmp_path, content, flags, cause):
+    run("import", "data")
+    write(tmp_path, {"a.csv": lines(ROW, "time,x,y,z", XYZ + 3), "b.csv": content})
+    assert cause in run("import", *["a.csv"] * (not flags), "b.csv", *flags)["error"]
+    assert len(run("takes")["takes"]) == 2
+
+
+def test_wrong_paths(run, tmp_path):
+    (tmp_path / "empty").mkdir()
+    assert "does not exist" in run("import", "data", "dat")["error"]
+    assert "holds no CSV" in run("import", "empty")["error"]
+    assert not (tmp_path / "work").exists()
+
+
+def test_relabel_and_remove(run):
+    ids = column(run("import", "data"), "id")
+    assert "no take is named" in run("takes", "--remove")["error"]
+    assert "no take has" in run("takes", "wave", "wvae", "--remove")["error"]
+    run("takes", "wave", "--relabel", "hello")
+    run("takes", ids[0][:8], "--remove")
+    assert column(run("takes"), "label") == ["hello"]
+
+
+def described(folder):
+    return sorted(
+        (take.id, take.label, take.group, take.names, take.units, take.rate_hz, take.vectors)
+        for take in TakeStore(folder).all()
+    )
+
+
+@pytest.mark.parametrize("target", ["out", "out.csv"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"names": ("x", "y", "z"), "units": ("m/s^2",) * 3, "rate_hz": 62.5, "group": "@home"},
+        {"names": ("=x", "norm", "count"), "rate_hz": 119.05},
+        {"units": ("g", "g", "")},
+        {"names": ("time", "label", "f (x)"), "vectors": True},
+    ],
+)
+def test_an_export_is_inert_and_imports_back(run, tmp_path, form, target):
+    labels = ["=1+1", "'=2", '../a "b", c', "-5", "3.0", "nan", "Wave", "wave", "wave", "走", "a:1"]
+    samples = np.c_[np.arange(ROWS), XYZ[:, 1:].astype(np.float32)]
+    takes = [Take(label, samples + at, **form) for at, label in enumerate(labels)]
+    TakeStore(tmp_path / "work").add_all(takes)
+    for name in run("takes", "--export", target)["files"]:
+        assert (tmp_path / name).parent in (tmp_path, tmp_path / "out")
+        header, *rows = csv.reader((tmp_path / name).read_text("utf-8-sig").splitlines())
+        texts = [*header, *(cell for row in rows for cell in row[1:3])]
+        assert not any(text.startswith(("=", "+", "-", "@")) for text in texts)
+    assert "error" not in run("import", target, folder="again")
+    assert described(tmp_path / "again") == described(tmp_path / "work")
+
+
+def test_an_export_overwrites_nothing_else(run):
+    run("import", "data")
+    assert "exists" in run("takes", "--export", "data/idle/1.csv")["error"]
