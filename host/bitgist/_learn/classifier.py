@@ -1,0 +1,127 @@
+"""The board's classifier, as a scikit-learn estimator."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bitgist._errors import BitgistError
+from bitgist._learn.arrays import Array
+from bitgist._learn.input import Input
+from bitgist._learn.model import Verdicts
+from bitgist._learn.training import Examples, train
+from bitgist._learn.training.learner import softmax
+
+
+class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Lookup tables over single bits. Its predictions come from the integers a board computes.
+
+    X is (samples, features) or (windows, time, channels), integer or float.
+
+    Parameters
+    ----------
+    budget : int or None
+        The most bytes that the model may take, everything counted.
+    method : "softmax", "counts" or "paper"
+        "counts" gives what tallies would. "paper" is the method of Needell, Saab and Woolf.
+    random_state : int, RandomState or None
+    n_bits, n_layers : int or None
+        m and L of the method "paper". None chooses what fits; with no budget, 200 and 20.
+    dither : bool
+        Whether the hyperplanes of the method "paper" are moved off the origin, into the data.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted.
+    model_ : what `board.deploy` takes. Its `to_bytes()` is what the board stores.
+    held_out_accuracy_ : measured during `fit`, or None if there were too few rows.
+    """
+
+    def __init__(
+        self,
+        budget: int | None = 32768,
+        *,
+        method: str = "softmax",
+        random_state: Any = 0,
+        n_bits: int | None = None,
+        n_layers: int | None = None,
+        dither: bool = False,
+    ) -> None:
+        self.budget = budget
+        self.method = method
+        self.random_state = random_state
+        self.n_bits = n_bits
+        self.n_layers = n_layers
+        self.dither = dither
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows of one group (a take, or a person) are held out together during validation."""
+        if self.budget is not None and not isinstance(self.budget, Integral):
+            raise BitgistError(f"budget is {self.budget!r}; give a whole number of bytes, or None")
+        X, y = validate_data(self, X, y, allow_nd=True)
+        if X.ndim > 3:
+            raise BitgistError(
+                f"X has shape {X.shape}; give (samples, features) or (windows, time, channels)"
+            )
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        input = Input.fit(X)
+        takes, take_groups = _takes(labels, groups)
+        names = tuple(map(str, classes))
+        training = train(
+            Examples(input, names, labels, takes, take_groups, input.features(X)),
+            method=self.method,
+            budget=self.budget,
+            seed=int(check_random_state(self.random_state).randint(2**31)),
+            n_bits=self.n_bits,
+            n_layers=self.n_layers,
+            dither=self.dither,
+        )
+        self.classes_ = classes
+        self.model_ = replace(training.model, values=classes)
+        self.held_out_accuracy_ = training.accuracy
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The best class for each row, however poorly it fits; see `predict_unknown`."""
+        labels = self._judge(X).labels
+        return np.asarray(self.classes_[labels])
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities from the board's scores, scaled to suit the held-out rows."""
+        return softmax(self._judge(X).scores * self.model_.temperature)
+
+    def predict_unknown(self, X: Any) -> Array:
+        """True where the board would say "unknown"."""
+        return self._judge(X).unknown
+
+    def predict_confidence(self, X: Any) -> Array:
+        """The board's confidence in each prediction, from 0 to 1 in steps of 0.01."""
+        return self._judge(X).confidence / 100
+
+    def _judge(self, X: Any) -> Verdicts:
+        check_is_fitted(self, "model_")
+        X = validate_data(self, X, allow_nd=True, reset=False)
+        return self.model_.judge(self.model_.input.features(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def _takes(labels: Array, groups: Any) -> tuple[Array, Array | None]:
+    """Each row's take, and each take's group. A take is the rows of one group with one label."""
+    if groups is None:
+        return np.arange(len(labels)), None
+    if np.shape(groups) != labels.shape:
+        raise BitgistError(f"groups has shape {np.shape(groups)}; give one for each row of X")
+    classes = labels.max() + 1
+    group = np.unique(np.asarray(groups), return_inverse=True)[1]
+    pairs, takes = np.unique(group * classes + labels, return_inverse=True)
+    return takes, pairs // classes

@@ -1,0 +1,169 @@
+"""Tuples grown one after another, each to mend what those before it still get wrong.
+
+This is gradient boosting with a lookup table as the weak learner. A tuple gains one bit at a
+time: the best of some random ones, whose taps and threshold are then improved.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bitgist._learn.arrays import Array
+from bitgist._learn.encoder import TapEncoder
+from bitgist._learn.training.learner import Progress, softmax
+
+_SIGNS = np.array([1, -1, 1, -1], np.float32)
+_PRIOR = 10  # windows' worth of curvature that holds a thinly filled pattern near zero
+_PROPOSALS = 8  # features tried for a tap
+_THRESHOLDS = 32  # tried for each, over two deviations either side of the mean
+
+
+@dataclass(frozen=True)
+class Effort:
+    rows: int  # that a tuple is chosen on
+    candidates: int  # random bits that a tuple starts from
+    rounds: int  # of improving each bit; with 0, bits come from the pool unchanged
+    shrinkage: float
+
+
+def grow(
+    pool: TapEncoder,
+    values: Array,
+    labels: Array,
+    weights: Array,
+    shape: tuple[int, int],
+    effort: Effort,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> TapEncoder:
+    """An encoder of `shape` (tuples, bits a tuple), for weighted rows of values."""
+    tuples, width = shape
+    columns = np.zeros((values.shape[1] + 1, len(values)), values.dtype)
+    columns[:-1] = values.T
+    spread = columns[:, :: 1 + len(values) // 4096].std(axis=1, dtype=np.float32)
+    targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
+    weights = weights.astype(np.float32)[:, None]
+    scores = np.zeros_like(targets)
+    taps, thresholds = [], []
+    for done in range(tuples):
+        chances = softmax(scores)
+        # Each class's gradient, then each class's curvature.
+        slopes = np.hstack([targets - chances, chances * (1 - chances)]) * weights
+        rows, shares = _hard_rows(slopes, effort.rows, rng)
+        sample = _Sample(columns.take(rows, axis=1), slopes[rows] * shares[:, None], spread)
+        sample.offer(pool.select(rng.permutation(pool.n_bits)[: effort.candidates], 1))
+        patterns = np.zeros(len(values), np.intp)
+        for _ in range(width):
+            bit, threshold = sample.add_bit(effort.rounds, rng)
+            patterns = 2 * patterns + (_SIGNS @ columns[bit] > threshold)
+            taps.append(bit)
+            thresholds.append(threshold)
+        scores += (effort.shrinkage * _entries(patterns, 1 << width, slopes))[patterns]
+        progress((done + 1) / tuples)
+    return replace(
+        pool, thresholds=np.array(thresholds, np.int16), width=width, taps=np.array(taps)
+    )
+
+
+def _hard_rows(slopes: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows drawn in proportion to their error, and the weights that undo that preference."""
+    if len(slopes) <= count:
+        return np.arange(len(slopes)), np.ones(len(slopes), np.float32)
+    classes = slopes.shape[1] // 2
+    errors = np.abs(slopes[:, :classes]) @ np.ones(classes, np.float32) + np.float32(1e-6)
+    running = errors.cumsum(dtype=float)
+    step = running[-1] / count
+    hits = np.diff(np.floor(running / step + rng.random()), prepend=0)
+    rows = np.flatnonzero(hits)
+    return rows, (hits[rows] * step / errors[rows]).astype(np.float32)
+
+
+def _entries(patterns: Array, count: int, slopes: Array) -> Array:
+    """The Newton step for each pattern and class."""
+    sums = (patterns == np.arange(count)[:, None]).astype(np.float32) @ slopes
+    classes = slopes.shape[1] // 2
+    return np.asarray(sums[:, :classes] / (sums[:, classes:] + _PRIOR))
+
+
+class _Sample:
+    """The rows that one tuple is chosen on, and the pattern that each shows so far."""
+
+    def __init__(self, columns: Array, slopes: Array, spread: Array) -> None:
+        self._columns = columns.astype(np.float32)  # sums of four int16 are exact
+        self._slopes = slopes
+        self._spread = spread
+        self._patterns = np.zeros(len(slopes), np.intp)
+        self._count = 1
+
+    def offer(self, candidates: TapEncoder) -> None:
+        self._candidates = candidates
+        a, b, c, d = (self._columns[tap] for tap in candidates.taps.T)
+        bits = a - b + c - d > candidates.thresholds[:, None]
+        # A last, constant bit makes the products below give each pattern's total as well.
+        self._bits = np.ones((len(self._slopes), len(bits) + 1), np.float32)
+        self._bits[:, :-1] = bits.T
+
+    def add_bit(self, rounds: int, rng: np.random.Generator) -> tuple[Array, float]:
+        best = self._best_candidate()
+        taps, threshold = self._candidates.taps[best], float(self._candidates.thresholds[best])
+        for turn in range(rounds):
+            taps, threshold = self._improved(taps, threshold, turn % len(taps), rng)
+        self._patterns = 2 * self._patterns + (_SIGNS @ self._columns[taps] > threshold)
+        self._count *= 2
+        return taps, threshold
+
+    def _best_candidate(self) -> int:
+        members = (np.flatnonzero(self._patterns == shown) for shown in range(self._count))
+        sums = np.array([self._bits[rows].T @ self._slopes[rows] for rows in members])
+        sides = np.concatenate([sums, sums[:, -1:] - sums])[:, :-1]
+        classes = sides.shape[2] // 2
+        gains = np.square(sides[..., :classes]) / (np.abs(sides[..., classes:]) + _PRIOR)
+        return int(gains.sum(axis=0).sum(axis=1).argmax())
+
+    def _improved(
+        self, taps: Array, threshold: float, replaceable: int, rng: np.random.Generator
+    ) -> tuple[Array, float]:
+        """Add a tap or, if all are in use, replace one; and move the threshold. Never for worse."""
+        columns, unused = self._columns, len(self._columns) - 1
+        sums = _SIGNS @ columns[taps]
+        benefit = self._benefit(sums > threshold)
+        kept = taps.copy()
+        if unused not in kept:
+            kept[replaceable] = unused
+        free = np.flatnonzero(kept == unused)
+
+        # The gradient of the benefit with the bit softened: rows near the threshold count most.
+        deviation = sums.std() + np.float32(1e-3)
+        felt = benefit / (1 + 2 * np.square((sums - threshold) / deviation))
+        pull = columns @ (felt - felt.mean()) / np.hypot(self._spread, deviation / 2)
+        promise = _SIGNS[free, None] * pull
+        features = np.argsort(-promise.max(axis=0))[:_PROPOSALS]
+        slots = free[promise[:, features].argmax(axis=0)]
+
+        proposed = _SIGNS @ columns[kept] + _SIGNS[slots, None] * columns[features]
+        best, new_threshold, gain = _best_cut(np.vstack([proposed, sums]), benefit, rng)
+        if gain <= benefit @ (sums > threshold) or abs(new_threshold) > 32767:
+            return taps, threshold
+        if best == len(proposed):
+            return taps, new_threshold
+        kept[slots[best]] = features[best]
+        return kept, new_threshold
+
+    def _benefit(self, bit: Array) -> Array:
+        """What each row would gain from a 1 rather than a 0, if the table stayed as it is."""
+        entries = _entries(2 * self._patterns + bit, 2 * self._count, self._slopes)
+        worth = np.hstack([entries, -np.square(entries) / 2])
+        change = (worth[1::2] - worth[0::2]).take(self._patterns, axis=0)
+        return np.asarray(np.einsum("ij,ij->i", self._slopes, change))
+
+
+def _best_cut(sums: Array, benefit: Array, rng: np.random.Generator) -> tuple[int, float, float]:
+    """The row of sums and the threshold with the most benefit above it, and that benefit."""
+    step = np.maximum(1, np.rint(sums.std(axis=1) * 4 / _THRESHOLDS))
+    low = np.floor(sums.mean(axis=1) - step * (_THRESHOLDS / 2 + rng.random()))
+    bins = np.clip((sums - low[:, None]) / step[:, None], 0, _THRESHOLDS - 1).astype(np.intp)
+    weights = benefit.astype(float)
+    totals = np.array([np.bincount(row, weights, _THRESHOLDS) for row in bins])
+    above = weights.sum() - totals.cumsum(axis=1)[:, :-1]
+    best, cut = np.unravel_index(above.argmax(), above.shape)
+    return int(best), float(low[best] + (cut + 1) * step[best] - 1), float(above[best, cut])

@@ -1,0 +1,116 @@
+"""The range guard: a window is unknown when many features lie outside what training showed.
+
+Codes hold no features, so a recording encoder starts with *fences*: two bits for each guarded
+feature, at the ends of its calibrated range. A fence that training never crossed is a guard.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bitgist._learn.arrays import Array, chunks, saturate
+from bitgist._learn.encoder import Encoder, TapEncoder
+from bitgist._learn.input import Input
+from bitgist._learn.training.examples import Examples
+from bitgist_shared.encoders import MOST_TAPS
+from bitgist_shared.features import outline_points
+
+_MOST_FEATURES = 400  # any window has fewer; on wider vectors a guard costs more than the tables
+_WIDENING = 0.1  # of a feature's range, at each end
+_STRAY_SHARE = 0.02  # of a class's windows: crossing a fence this seldom leaves it standing
+_OPEN = (-32768, 32767)
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    ranges: Array  # int16 (features, 2)
+    outside: Callable[[Array], Array]  # for rows of the examples, how many features lie outside
+    tolerated: int  # this many outside are never a reason to refuse
+
+
+def guarded_features(input: Input) -> int:
+    """How many features, from the first, are guarded. An outline is left out: it says little."""
+    if input.window == 1:
+        return input.channels if input.channels <= _MOST_FEATURES else 0
+    return input.n_features - input.channels * outline_points(input.window, input.channels)
+
+
+def tolerated(input: Input) -> int:
+    """A sensor held at a new angle moves fewer features than this out of range."""
+    return guarded_features(input) // 6
+
+
+def fences(input: Input, features: Array) -> TapEncoder:
+    """Bits 2i and 2i + 1: feature i is not below its range, and it is above its range."""
+    count = guarded_features(input)
+    taps = np.full((2 * count, MOST_TAPS), input.n_features)
+    taps[:, 0] = np.arange(2 * count) // 2
+    thresholds = _widened_ranges(features[:, :count]) - np.array([1, 0])
+    return TapEncoder(input, saturate(thresholds.ravel()), 1, taps)
+
+
+def fenced_features(encoder: Encoder) -> Array:
+    """The features that a recording encoder has fences for."""
+    return np.arange(guarded_features(encoder.input) if isinstance(encoder, TapEncoder) else 0)
+
+
+def crossed_fences(encoder: Encoder, bits: Array) -> Array:
+    """bool (rows, fenced features, 2): below, and above."""
+    pairs = bits[:, : 2 * len(fenced_features(encoder))].reshape(len(bits), -1, 2)
+    return np.asarray(pairs != np.array([1, 0]))
+
+
+def from_features(examples: Examples, rows: Array) -> Guard:
+    features = examples.features
+    assert features is not None
+    ranges = np.tile(np.array(_OPEN, np.int16), (examples.input.n_features, 1))
+    count = guarded_features(examples.input)
+    ranges[:count] = _widened_ranges(features[rows, :count])
+
+    def outside(rows: Array) -> Array:
+        values = features[rows]
+        return np.asarray(((values < ranges[:, 0]) | (values > ranges[:, 1])).sum(axis=1))
+
+    return Guard(ranges, outside, tolerated(examples.input))
+
+
+def from_fences(examples: Examples, rows: Array, tallied_bits: Array) -> Guard:
+    """Keep the fences that no class crosses. Tallies vouch only for the fences they count."""
+    encoder = examples.encoder
+    assert encoder is not None
+    count = len(fenced_features(encoder))
+    crossings = np.zeros((len(examples.classes), count, 2))
+    for part in chunks(len(rows), encoder.n_bits):
+        if len(some := rows[part]):
+            crossed = crossed_fences(encoder, examples.bits(some))
+            for label in np.unique(examples.labels[some]):
+                crossings[label] += crossed[examples.labels[some] == label].sum(axis=0)
+    known = np.ones((count, 2), bool)
+    if examples.tallies is not None:
+        width = tallied_bits.shape[1]
+        shown = np.arange(1 << width)[:, None] >> np.arange(width)[::-1] & 1
+        fence = tallied_bits < 2 * count
+        feature, side = np.divmod(tallied_bits[fence], 2)
+        ones = (examples.tallies @ shown)[:, fence]
+        crossings[:, feature, side] += np.where(side, ones, examples.tallied[:, None] - ones)
+        known[:] = False
+        known[feature, side] = True
+
+    windows = np.bincount(examples.labels[rows], minlength=len(crossings)) + examples.tallied
+    standing = known & (crossings <= _STRAY_SHARE * windows[:, None, None]).all(axis=0)
+    ends = encoder.thresholds[: 2 * count].reshape(-1, 2) + np.array([1, 0])
+    ranges = np.tile(np.array(_OPEN, np.int16), (examples.input.n_features, 1))
+    ranges[:count] = saturate(np.where(standing, ends, _OPEN))
+
+    def outside(rows: Array) -> Array:
+        crossed = crossed_fences(encoder, examples.bits(rows)) & standing
+        return np.asarray(crossed.sum(axis=(1, 2)))
+
+    return Guard(ranges, outside, tolerated(examples.input) * int(known.sum()) // known.size)
+
+
+def _widened_ranges(features: Array) -> Array:
+    low, high = features.min(axis=0).astype(int), features.max(axis=0).astype(int)
+    margin = np.ceil(_WIDENING * (high - low))
+    return saturate(np.stack([low - margin, high + margin], axis=1))

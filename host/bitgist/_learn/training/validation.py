@@ -1,0 +1,85 @@
+"""Choosing a recipe on held-out windows, and measuring the choice without flattering it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from bitgist._learn.arrays import Array
+from bitgist._learn.tables import NibbleTables
+from bitgist._learn.training.learner import Candidate, softmax
+
+PARTS = (8, 4, 2)  # accuracy is also measured with the first 1/8, 1/4 and 1/2 of the tuples
+_SHARPNESSES = 2 ** np.linspace(-5, 5, 31)
+_LEAST_CORRELATION = 0.1  # within a take, assumed even where a few takes happen to show none
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What one recipe made of the held-out windows."""
+
+    log_odds: Array  # (windows, classes)
+    novelty: Array
+    partial_labels: Array  # (windows, len(PARTS)), or no columns if the tables cannot be cut
+
+    @classmethod
+    def of(cls, candidate: Candidate, rows: Array) -> "Trial":
+        model, patterns = candidate.model, candidate.patterns(rows)
+        verdicts = model.judge_patterns(patterns)
+        partial = np.empty((len(rows), 0), int)
+        if isinstance(model.tables, NibbleTables) and model.encoder.groups >= max(PARTS):
+            entries = model.tables.entries
+            tables = (NibbleTables(entries[: len(entries) // part]) for part in PARTS)
+            partial = np.stack([some.look_up(patterns)[0].argmax(axis=1) for some in tables], 1)
+        return cls(verdicts.scores * model.temperature, verdicts.novelty, partial)
+
+    @classmethod
+    def joined(cls, trials: "list[Trial]") -> "Trial":
+        return cls(*map(np.concatenate, zip(*(vars(t).values() for t in trials), strict=True)))
+
+    def sharpened(self, factor: float) -> "Trial":
+        return replace(self, log_odds=self.log_odds * factor)
+
+
+def sharpness(log_odds: Array, labels: Array) -> float:
+    """The factor that makes these log-odds the best probabilities."""
+    step = 1 + len(labels) // 4000
+    doubt = 1 / (len(labels) + 2)  # so few windows, all right, still do not prove certainty
+    losses = [
+        _squared_errors(log_odds[::step] * factor, labels[::step], doubt).sum()
+        for factor in _SHARPNESSES
+    ]
+    return float(_SHARPNESSES[np.argmin(losses)])
+
+
+def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array]:
+    """The best trial, and for each window the best when its own unit has no say."""
+    unit = np.unique(units, return_inverse=True)[1]
+    losses = np.array([np.bincount(unit, _squared_errors(t.log_odds, labels)) for t in trials])
+    total = losses.sum(axis=1, keepdims=True)
+    return int(total.argmin()), (total - losses).argmin(axis=0)[unit]
+
+
+def interval(right: Array, units: Array) -> tuple[float, float]:
+    """A 95% Wilson interval, over as many independent windows as these units are worth."""
+    unit = np.unique(units, return_inverse=True)[1]
+    sizes, hits = np.bincount(unit), np.bincount(unit, right)
+    count, accuracy = len(sizes), float(right.mean())
+    windows = len(right) / (1 + _LEAST_CORRELATION * (sizes @ sizes / len(right) - 1))
+    freedom = max(1, count - 1)
+    variance = np.square(hits - accuracy * sizes).sum() / len(right) ** 2 * count / freedom
+    if variance > 0:
+        # Few units give a poor estimate of the variance, which Student's t allows for.
+        allowance = (stdtrit(freedom, 0.975) / 1.96) ** 2
+        windows = max(min(windows, accuracy * (1 - accuracy) / variance / allowance), count / 2)
+    spread = 1.96**2 / windows
+    centre = accuracy + spread / 2
+    half = np.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4))
+    low, high = (centre - half) / (1 + spread), (centre + half) / (1 + spread)
+    return float(np.clip(low, 0, accuracy)), float(np.clip(high, accuracy, 1))
+
+
+def _squared_errors(log_odds: Array, labels: Array, doubt: float = 0) -> Array:
+    errors = softmax(log_odds) - doubt / log_odds.shape[1]
+    errors[np.arange(len(labels)), labels] -= 1 - doubt
+    return np.asarray(np.square(errors).sum(axis=1))
