@@ -38,7 +38,6 @@ def assert_installed(flash, compiled):
     found = contents(flash)
     assert {name: data for name, data in found.items() if name.startswith("lib/")} == compiled
     assert found["main.py"] == (FIRMWARE / "main.py").read_bytes()
-    assert "bitgist.partial" not in found
 
 
 def test_a_blank_board_gets_everything_and_a_second_run_writes_only_changes(flash, work, compiled):
@@ -169,12 +168,8 @@ def test_a_fault_in_every_thousand_bytes_changes_nothing(flash, work, compiled, 
 
 
 def test_a_full_flash_is_named(flash, work):
-    if not (full := flash.joinpath("/dev/full")).exists():
-        pytest.skip("needs /dev/full")
-    with board(flash) as port:
-        (flash / "bitgist.partial").symlink_to(full)
-        with pytest.raises(BitgistError, match="flash is full"):
-            install(work, port)
+    with board(flash, files={"full": b""}) as port, pytest.raises(BitgistError, match="is full"):
+        install(work, port)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """A board's raw REPL, imitated by unix MicroPython in its current folder: raw_repl.py MACHINE MPY
 
 It is a thousand times faster than the emulator, and can claim to be any board. It runs no main.py.
+While there is a file named `full`, its flash is.
 """
 
+import os
 import sys
 
 
@@ -11,6 +13,12 @@ class Claimed:
 
     name, version, platform = "micropython", (1, 25, 0, ""), "rig"
     _machine, _mpy = sys.argv[1], int(sys.argv[2])
+
+
+def open_unless_full(path, mode):
+    if "w" in mode and "full" in os.listdir():
+        raise OSError(28)
+    return open(path, mode)
 
 
 Claimed.implementation = Claimed
@@ -29,7 +37,7 @@ while byte := sys.stdin.buffer.read(1):
         write("MPY: soft reboot\r\n" + (BANNER if raw else ">>> "))
     elif byte == b"\x04" and raw:
         write("OK")
-        names["sys"], names["print"] = Claimed, lambda text: write(text + "\r\n")
+        names.update(sys=Claimed, open=open_unless_full, print=lambda text: write(text + "\r\n"))
         try:
             exec(bytes(code), names)
             write("\x04\x04>")

@@ -18,7 +18,6 @@ class Sensor:
     big_endian = False
     clip = 32767  # the magnitude at which a value is at the end of its range
     fifo = False  # True: it has its own clock and is drained; False: it is read once a deadline
-    waits = False  # True: it holds its samples until they are read, however long that takes
 
     def start(self) -> None:
         """Find and set up the device, or raise OSError. Called again after any failure."""

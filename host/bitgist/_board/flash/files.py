@@ -45,7 +45,7 @@ def plan(volume: Volume, wanted: dict[str, bytes]) -> Changes:
         if not path.startswith("lib/"):
             present |= volume.scan(path)
     ours = _read_receipt(volume) if present.pop(_RECEIPT, None) is not None else set()
-    ours |= {crc32(_STOCK_MAIN), *map(crc32, wanted.values())}
+    ours |= {crc32(b""), crc32(_STOCK_MAIN), *map(crc32, wanted.values())}
 
     write = {path: data for path, data in wanted.items() if present.get(path) != crc32(data)}
     foreign = {path for path, crc in present.items() if crc is not None and crc not in ours}

@@ -1,4 +1,4 @@
-"""From a board in any state to installed firmware, which starts when the host next connects."""
+"""From a board in any state to running firmware."""
 
 import time
 from collections.abc import Callable
@@ -119,7 +119,8 @@ class Installer:
                 except BitgistError:
                     repl.restart()  # a refusal must not leave the board's own program stopped
                     raise
-                repl.leave()
+                repl.restart()
+                repl.await_firmware()
                 return installed
         except serial.SerialException:
             raise BitgistError(

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from bitgist._board.flash.repl import Repl
 from bitgist._errors import BitgistError
 
-_PARTIAL = "bitgist.partial"
-
 # None if there is no such path, the names in a folder, or a file's checksum.
 _LOOK = """def L(p):
  try:m=os.stat(p)[0]
@@ -20,13 +18,20 @@ _LOOK = """def L(p):
  return k
 """
 
-_SAVE = f"""def S(p,k):
- with open({_PARTIAL!r},'wb') as f:f.write(B)
- if L({_PARTIAL!r})!=k:return 0
- for i in range(len(p)):
-  if p[i]=='/' and L(p[:i]) is None:os.mkdir(p[:i])
- os.rename({_PARTIAL!r},p)
- return 1
+# Gathers a file in memory, and with its last piece writes it and reads it back. On littlefs a file
+# changes only when it is closed, so it is wholly old or wholly new whenever the power goes.
+_WRITE = """def W(p,at,size):
+ global B
+ if not at:B=None;B=bytearray(size)
+ end=at+len(D);B[at:end]=D
+ if end<size:return end,None
+ try:f=open(p,'wb')
+ except OSError:
+  for i in range(len(p)):
+   if p[i]=='/' and L(p[:i]) is None:os.mkdir(p[:i])
+  f=open(p,'wb')
+ with f:f.write(B)
+ return end,L(p)
 """
 
 
@@ -34,7 +39,7 @@ class Volume:
     def __init__(self, repl: Repl) -> None:
         self._repl = repl
         repl.run(_LOOK)
-        repl.run(_SAVE)
+        repl.run(_WRITE)
 
     def scan(self, path: str) -> dict[str, int | None]:
         """The checksum of each file at or under `path`. A folder follows its files, with None."""
@@ -57,13 +62,12 @@ class Volume:
         return bytes(data)
 
     def write(self, path: str, data: bytes, sent: Callable[[int], None] = lambda _: None) -> None:
-        """Leave `path` wholly old or wholly new."""
-        done, prefix = 0, f"B=None;B=bytearray({len(data)});"
-        while prefix or done < len(data):
-            size = self._repl.run(f"{prefix}R=len(D);B[{done}:{done}+R]=D", data[done:])
-            done, prefix = done + size, ""
-            sent(size)
-        if not self._repl.run(f"R=S({path!r},{crc32(data)})"):
+        done, checksum = 0, None
+        while checksum is None:
+            end, checksum = self._repl.run(f"R=W({path!r},{done},{len(data)})", data[done:])
+            sent(end - done)
+            done = end
+        if checksum != crc32(data):
             raise BitgistError(
                 f"{path} did not read back as it was written; the board's flash is full or worn out"
             )
