@@ -32,7 +32,7 @@ class Heard(NamedTuple):
 
 
 def listen(
-    port: serial.SerialBase,
+    port: serial.Serial,
     label: str,
     seconds: float,
     options: ReadOptions,
@@ -103,7 +103,7 @@ class _Log:
         return split_lines("\n".join(self.texts) + "\n")._replace(stamps=stamps)
 
 
-def _follow(port: serial.SerialBase, seconds: float, log: _Log, progress: Progress) -> Ending:
+def _follow(port: serial.Serial, seconds: float, log: _Log, progress: Progress) -> Ending:
     opened = last = time.monotonic()
     while True:
         data, now = port.read(1 << 16), time.monotonic()

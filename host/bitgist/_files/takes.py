@@ -24,6 +24,7 @@ from bitgist_shared.container import FormatError, require
 _INTEGERS = ("|u1", "<i2", "<i4", "<i8")
 _TYPES = (*_INTEGERS, "<f4", "<f8")
 _TEXTS = ("label", "encoder", "source", "group")
+_HASHED = 1 << 16  # values at a time
 _FILE_NAME = re.compile(r"(\d{1,18})-([0-9a-f]{16})\.bitgist")
 
 
@@ -48,6 +49,8 @@ def compact(samples: NDArray[Any]) -> NDArray[Any]:
     fitting = [kind for kind in fitting if high <= np.iinfo(kind).max]
     with np.errstate(over="ignore"):
         for kind in (*fitting[:1], "<f4"):
+            if not np.array_equal(samples[:4].astype(kind), samples[:4]):
+                continue
             narrow = np.ascontiguousarray(samples, kind)
             if narrow.dtype == samples.dtype or np.array_equal(narrow, samples):
                 return narrow
@@ -86,7 +89,9 @@ class Take:
             if array is not None:
                 array = compact(array)
                 digest.update(f"{array.dtype.str}{array.shape}".encode())
-                digest.update((array + 0).tobytes())  # adding 0 turns -0.0 into 0.0
+                values = array.reshape(-1)
+                for start in range(0, len(values), _HASHED):
+                    digest.update((values[start : start + _HASHED] + 0).data)  # -0.0 + 0 is 0.0
             digest.update(b";")
         return digest.hexdigest()[:16]
 
@@ -99,11 +104,11 @@ class Take:
             rate_hz=self.rate_hz and float(self.rate_hz),
             vectors=bool(self.vectors),
         )
-        sections = {}
+        sections: dict[bytes, Any] = {}
         if self.samples is not None:
             samples = compact(self.samples)
             about["samples"] = [samples.dtype.str, *samples.shape]
-            sections[b"SAMP"] = samples.tobytes()
+            sections[b"SAMP"] = samples.reshape(-1).view(np.uint8).data
         if self.codes is not None:
             about["codes"] = ["|u1", *self.codes.shape]
             sections[b"CODE"] = self.codes.astype(np.uint8, copy=False).tobytes()

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,17 @@ _GROUPS = ("groups", "group", "subjects", "subject")
 _CLASSES = ("classes", "class_names", "label_names", "target_names")
 _TIMES = ("t", "time", "times", "timestamp", "timestamps")
 _RATES = ("rate_hz", "rate", "fs", "sample_rate", "sampling_rate", "sr")
+# What NumPy raises for a broken header or archive.
+_DAMAGE = (
+    ValueError,
+    TypeError,
+    EOFError,
+    OverflowError,
+    SyntaxError,
+    TokenError,
+    RuntimeError,
+    MemoryError,
+)
 _WAV_UNITS = {"u1": "pcm8", "i2": "counts", "i4": "pcm32", "f4": "full scale", "f8": "full scale"}
 
 
@@ -85,7 +97,7 @@ def _loader(source: Source) -> Callable[[], Array]:
 def _load(file: Path | io.BytesIO, mmap_mode: Any = None) -> Array:
     try:
         array = np.load(file, mmap_mode, allow_pickle=False)
-    except (ValueError, EOFError, OverflowError, SyntaxError, MemoryError) as error:
+    except _DAMAGE as error:
         raise _unreadable(error) from None
     if not isinstance(array, np.ndarray):
         raise BitgistError("is an archive of arrays; give it the ending .npz")
@@ -106,7 +118,7 @@ def read_npz(source: Source, options: ReadOptions, notify: Notify) -> Table:
             return _archive_table(archive, options, notify)
         except BitgistError:
             raise
-        except (ValueError, EOFError, OverflowError, SyntaxError, MemoryError) as error:
+        except _DAMAGE as error:
             raise _unreadable(error) from None
 
 

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 from bitgist._errors import BitgistError
@@ -64,6 +65,7 @@ def is_row(cells: list[str], numeric: list[int]) -> bool:
     return 2 * sum(map(_is_value, filled)) >= len(filled)
 
 
+@lru_cache(maxsize=1024)  # the same cells are weighed for each question about the layout
 def _is_value(cell: str) -> bool:
     return is_number(cell) or is_clock(cell)
 

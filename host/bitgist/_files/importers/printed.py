@@ -6,7 +6,7 @@ several to a sample, give the columns and their names.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -73,6 +73,21 @@ def _parse(line: str) -> tuple[Pattern, list[str]]:
     return tuple(map(str.strip, parts[::2])), parts[1::2]
 
 
+def _matcher(pattern: Pattern) -> re.Pattern[str]:
+    """Reads the usual lines of a pattern several times as fast as `_parse`."""
+    number = r"\s*+(?<![\w.^])(-?\d++(?:\.\d++)?+)\s*+"
+    return re.compile(number.join(re.escape(text).replace("\\ ", r"\s+") for text in pattern))
+
+
+def _parse_known(
+    line: str, matchers: list[tuple[Pattern, re.Pattern[str]]]
+) -> tuple[Pattern, Sequence[str]]:
+    for pattern, matcher in matchers:
+        if found := matcher.fullmatch(line):
+            return pattern, found.groups()
+    return _parse(line)
+
+
 def _recurring(patterns: list[Pattern]) -> list[Pattern]:
     """The patterns that make up a sample, in the order in which they are printed."""
     counts = Counter(patterns)
@@ -116,13 +131,14 @@ def _rows(stream: Iterable[Lines], patterns: list[Pattern], stamped: bool) -> It
     ends = np.cumsum([len(pattern) - 1 for pattern in patterns]).tolist()
     places = {pattern: end - len(pattern) + 1 for pattern, end in zip(patterns, ends, strict=True)}
     width = ends[-1] + stamped
+    quick = [(pattern, _matcher(pattern)) for pattern in patterns[:4]]
     rows: list[list[str]] = []
     numbers: list[int] = []
     filled = width  # of the newest row
     for lines, is_last in _with_last(stream):
         cells = Cells([], np.empty(0, np.int64))
         for at, line in enumerate(lines.texts):
-            pattern, values = _parse(line)
+            pattern, values = _parse_known(line, quick)
             place = places.get(pattern)
             if place is None:
                 if line.strip():

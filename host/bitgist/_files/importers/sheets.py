@@ -246,7 +246,7 @@ class _Reader:
         marks = np.bincount(np.array(starts, np.int64), minlength=len(cells.lines) + 1)
         numbers = self._part + np.cumsum(marks)
         self._part = int(numbers[-1])
-        return numbers[:-1]
+        return numbers[: len(cells.lines)]
 
     def _evenly_spaced(self) -> bool:
         """Whether blank lines cut the whole file into equal blocks. Reads it once more."""

@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import IO, cast
@@ -128,11 +128,16 @@ def _members(path: Path, parts: tuple[str, ...]) -> Iterator[Source]:
 
 
 def _member(path: Path, name: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:  # the member keeps the file open
-        try:
-            return archive.open(name)
-        except RuntimeError:
-            raise BitgistError("is encrypted or oddly compressed; unpack it first") from None
+    try:
+        return _archive(path, path.stat().st_mtime_ns).open(name)
+    except RuntimeError:
+        raise BitgistError("is encrypted or oddly compressed; unpack it first") from None
+
+
+@lru_cache(maxsize=1)
+def _archive(path: Path, modified: int) -> zipfile.ZipFile:
+    """Kept open: reading its list of members anew for each member would take quadratic time."""
+    return zipfile.ZipFile(path)
 
 
 def _own_label(source: Source, folder: str) -> str:
