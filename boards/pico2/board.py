@@ -4,13 +4,7 @@ from machine import Pin, unique_id
 __all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
 
 NAME = "pico2"
-DEFAULTS = {
-    "rate_hz": 100,
-    "sda": 4,
-    "scl": 5,
-    "adc_pins": [26],
-    "checkpoint_minutes": 10,
-}
+DEFAULTS = {"rate_hz": 100, "sda": 4, "scl": 5, "adc_pins": [26], "checkpoint_minutes": 10}
 
 
 def led() -> Pin:

@@ -47,6 +47,13 @@ def test_the_firmware_compiles_for_the_board_with_every_tier_it_can_run(kind):
     assert bool(left_out) == (kind.tier != "thumb")
 
 
+def test_the_pyboards_flash_has_room_for_two_models():
+    pyboard, cluster, usable = catalog.kind("pyboard"), 512, 90 * 1024
+    files = build.build(pyboard, Target(6, 3, pyboard.architecture))
+    used = sum(len(data) + -len(data) % cluster for data in files.values())
+    assert used + 2 * (pyboard.budget + cluster) <= usable
+
+
 @each_board
 def test_the_module_frees_a_stuck_bus_and_gives_what_the_firmware_needs(kind, tmp_path):
     (tmp_path / "mock_machine.py").write_text(MACHINE)

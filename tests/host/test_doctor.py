@@ -57,7 +57,7 @@ def test_a_healthy_board_has_no_complaint(complaints):
     [
         ({"firmware": "0.0.1"}, ["firmware | warning", "bitgist flash"]),
         ({"tier": "viper", "notes": ["thumb: why"]}, ["kernels | warning", "thumb: why"]),
-        ({"sensor": {**MPU, "error": "mute"}}, ["sensor | failed | mute", "pin 4", "pin 17"]),
+        ({"sensor": {**MPU, "error": "mute"}}, ["sensor | failed | mute", "GPIO 4", "GPIO 17"]),
         ({"samples": 150, "missed": 50}, ["rate | failed | 75.0 Hz", "lower --rate"]),
         ({"samples": 225}, ["rate | warning | 112.5 Hz", "own clock"]),
         ({"samples": 0}, ["rate | failed | 0.0 Hz"]),

@@ -3,7 +3,7 @@
 import ast
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -35,6 +35,7 @@ class Kind:
     tier: str  # the fastest that it can run
     budget: int  # bytes of model
     micropython: Image
+    omit: list[str] = field(default_factory=list)  # tiers for which its flash has no room
 
     @property
     def module(self) -> Path:

@@ -34,7 +34,8 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
     yield kernels(status)
     yield sensor(status, settings)
     if status["sensor"] and not status["sensor"]["error"]:
-        yield _rate(status, status := _a_while_later(status, ask))
+        before, status = status, _a_while_later(status, ask)
+        yield _rate(before, status)
         yield _clipping(status)
     yield _memory(status)
     for slot, problem in status["problems"].items():
@@ -52,7 +53,7 @@ def kernels(status: Status) -> Check:
         "warning",
         f"tier {tier}, with the same results as {kind.tier} but slower: "
         + "; ".join(status["notes"]),
-        "run `bitgist flash`, which compiles for this MicroPython and tries each tier again",
+        "`bitgist flash` compiles and tries each tier afresh; if that fails, upgrade MicroPython",
     )
 
 
@@ -66,10 +67,12 @@ def sensor(status: Status, settings: Settings) -> Check:
     kind = catalog.kinds().get(status["board"])
     wiring = {**(kind.defaults if kind else {}), **settings}
     if found["units"][0] == "g" and "sda" in wiring:
+        sda, scl = (
+            f"GPIO {p}" if isinstance(p, int) else p for p in (wiring["sda"], wiring["scl"])
+        )
         remedy = (
-            f"connect VCC to 3V3, GND to GND, SDA to pin {wiring['sda']} and SCL to pin "
-            f"{wiring['scl']}, or flash again with the right --sda, --scl or --sensor "
-            f"({', '.join(CHIPS)})"
+            f"connect VCC to 3V3, GND to GND, SDA to {sda} and SCL to {scl}, or flash again with "
+            f"the right --sda, --scl or --sensor ({', '.join(CHIPS)})"
         )
     elif found["name"] == "adc":
         remedy = "flash again with --adc-pins that have an ADC"

@@ -46,7 +46,8 @@ def sources(kind: Kind) -> dict[str, Path]:
     for package in (SHARED, FIRMWARE / "bitgist_device"):
         for path in sorted(package.rglob("*.py")):
             found[f"lib/{path.relative_to(package.parent).as_posix()}"] = path
-    return found
+    omitted = tuple(_TIERS + tier for tier in kind.omit)
+    return {name: path for name, path in found.items() if not name.startswith(omitted)}
 
 
 def build(kind: Kind, target: Target) -> dict[str, bytes]:
@@ -86,10 +87,17 @@ def _compile_for(target: Target, source: Path) -> bytes | None:
     return compiled
 
 
+def _without_typing(code: bytes) -> bytes:
+    """The compiler drops what is under `if False`, which saves a twentieth of flash and heap."""
+    lean = code.replace(b"if TYPE_CHECKING:", b"if False:").replace(b"TYPE_CHECKING = False", b"")
+    return code if b"TYPE_CHECKING" in lean else lean
+
+
 def _compile(source: Path, *options: str, older: str = "") -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
-        output = Path(scratch, "out.mpy")
-        arguments = [*options, "-s", source.name, "-o", str(output), str(source.resolve())]
+        module, output = Path(scratch, "in.py"), Path(scratch, "out.mpy")
+        module.write_bytes(_without_typing(source.read_bytes()))
+        arguments = [*options, "-s", source.name, "-o", str(output), str(module)]
         if older:  # only the package's command line reaches its older compilers
             command = [sys.executable, "-m", "mpy_cross", "-b", older, *arguments]
             compiler = subprocess.Popen(command, stderr=subprocess.PIPE)
@@ -97,5 +105,5 @@ def _compile(source: Path, *options: str, older: str = "") -> bytes:
             compiler = mpy_cross.run(*arguments, stderr=subprocess.PIPE)
         complaint = compiler.communicate()[1].decode(errors="replace")
         if compiler.returncode:
-            raise _DoesNotCompile(" ".join(complaint.split(":", 1)[-1].split()))
+            raise _DoesNotCompile(" ".join(complaint.rpartition('", ')[2].split()))
         return output.read_bytes()
