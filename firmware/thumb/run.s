@@ -24,6 +24,7 @@ kernel stop
 stop:
     add sp, #8
     restore_high_registers
+    movs r0, #0
     bl the_end
 
 @ Count a window, or stop if the counter is full.

@@ -194,6 +194,8 @@ registers values, offset, centres, index, shift, gap, centre, distance, start, l
     ldr r2, [r5, r2]
     mov r1, least
     bl divide
-    str r7, [r6]
-    str r0, [r6, #4]
+    strb r7, [r6, #4]
+    strb r0, [r6, #6]
+    lsrs r0, #8
+    strb r0, [r6, #7]
     pop {pc}

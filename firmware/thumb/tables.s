@@ -154,9 +154,11 @@ registers scores, classes, second, value, best, confidences, verdict, index, lab
     movs r1, #31
     keep_least r1, r0
     ldrb r1, [confidences, r1]
+    strb r1, [verdict, #1]
     mov r0, label
-    movs r2, #0
-    stm verdict!, {r0-r2}
+    strb r0, [verdict, #0]
+    movs r0, #0
+    strb r0, [verdict, #2]
     pop {pc}
 
 kernel check_novelty
@@ -165,7 +167,7 @@ registers code, groups, step, table, shift, limit, entry, nibble, verdict, code_
     mov verdict, r6
     adds r7, code, groups
     mov code_end, r7
-    ldr r6, [r6]
+    ldrb r6, [r6]
     adds r4, #1
     eors r4, r6                     @ its top bit says how wide the winner's plane is
     lsrs shift, r4, #2
@@ -210,7 +212,7 @@ unseen\turn:
 unknown:
     mov r0, verdict
     movs r1, #1
-    str r1, [r0, #8]
+    strb r1, [r0, #2]
     pop {pc}
 
 kernel check_guard

@@ -38,7 +38,7 @@ def test_longest_windows():
 def test_the_watch_catches_bad_accesses(counter, problem):
     tier = watched_tier(Chip())
     with pytest.raises(Fault, match=problem):
-        tier.run(tier.bind([("admit", counter)]))
+        tier.bind([("admit", counter)])()
 
 
 def test_machine_code_is_what_its_sources_give():

@@ -4,9 +4,8 @@ A kernel is a named loop over buffers and integers; the `portable` modules defin
 is a kernel's name followed by its arguments. A tier is a module with:
 
     NAME
-    bind(steps) -> program   the caller keeps the steps' buffers alive
-    run(program)             every step in order, without allocating
-    pack(arguments) -> job
+    bind(steps) -> program   a function that runs the steps in order, without allocating
+    pack(arguments) -> job   the caller keeps the buffers alive
     push(job, block, count)  the one kernel that is called for every sample
 """
 
@@ -15,18 +14,19 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Container
     from typing import Any
 
     Tier = Any  # a module
     Job = tuple[Any, ...]
-    Functions = list[tuple[Callable[[Job], object], Job]]
+    Program = Callable[[], object]
 
 _FAST_TIERS = ("thumb", "viper")
 
 
 def choose(
-    skip: "tuple[str, ...] | list[str]" = (), trying: "Callable[[str | None], object] | None" = None
+    skip: "Container[str]" = (),
+    trying: "Callable[[str | None], object] | None" = None,
 ) -> "tuple[Tier, list[str]]":
     """The fastest tier that passes its self-test, and why the faster ones were passed over.
 
@@ -43,20 +43,21 @@ def choose(
     return _load("portable"), notes
 
 
-def bind_functions(steps: "list[Job]", modules: "tuple[object, ...]") -> "Functions":
-    """The program of a tier whose kernels are functions that take a tuple."""
-    return [
+def bind_functions(steps: "list[Job]", modules: "tuple[object, ...]") -> "Program":
+    """For tiers whose kernels are functions of a tuple. One that returns True ends the program."""
+    calls = [
         (getattr(module, step[0]), step[1:])
         for step in steps
         for module in modules
         if hasattr(module, step[0])
     ]
 
+    def program() -> None:
+        for kernel, job in calls:
+            if kernel(job):
+                break
 
-def run_functions(program: "Functions") -> None:
-    for kernel, job in program:
-        if kernel(job):
-            break
+    return program
 
 
 def _problem(name: str, trying: "Callable[[str | None], object] | None") -> "str | None":

@@ -9,18 +9,16 @@ from bitgist_device.kernels import (
     portable_labels,
     portable_sums,
     portable_window,
-    run_functions,
 )
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bitgist_device.kernels import Functions, Job
+    from bitgist_device.kernels import Job, Program
 
 NAME = "portable"
 push = portable_window.push
 pack = tuple
-run = run_functions
 
 
-def bind(steps: "list[Job]") -> "Functions":
+def bind(steps: "list[Job]") -> "Program":
     return bind_functions(steps, (portable_window, portable_labels, portable_sums))

@@ -1,4 +1,4 @@
-"""Features to pattern bytes, and those to a verdict: [label, confidence, unknown]."""
+"""Features to pattern bytes, and those to a verdict's first bytes: label, confidence, unknown."""
 
 from bitgist_device.kernels.portable_numbers import multiply, product, signed, unsigned
 from bitgist_shared.models import CONFIDENCE_STEPS

@@ -97,8 +97,8 @@ def keep_far(job: "Job") -> None:
 
 
 def nearest(job: "Job") -> None:
-    """Set `result` to [state, anomaly]."""
-    values, count, centres, states, shift, units, result = job
+    """Set the verdict's byte 4 to the state, and its last halfword to the anomaly."""
+    values, count, centres, states, shift, units, verdict = job
     least = state = 0
     for other in range(states):
         distance = 0
@@ -109,8 +109,8 @@ def nearest(job: "Job") -> None:
         if distance < least or not other:
             least = distance
             state = other
-    result[0] = state
-    result[1] = min(least // small(units, state), LARGEST_ANOMALY)
+    verdict[4] = state
+    _put(verdict, 3, min(least // small(units, state), LARGEST_ANOMALY))
 
 
 def _precedes(samples: memoryview, one: int, other: int, values: "array[int]", count: int) -> bool:

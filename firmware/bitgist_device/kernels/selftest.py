@@ -20,9 +20,7 @@ def first_difference(tier: "Tier", reference: "Tier") -> "str | None":
 
 
 def _trial(tier: "Tier") -> "Iterator[tuple[str, int]]":
-    noise = bytearray(range(160))
-    for index in range(1, len(noise)):
-        noise[index] = (noise[index - 1] * 77 + index * index) % 251
+    noise = bytearray(pow(7, 455).to_bytes(160, "little"))
     samples = array("h", noise[:64])
     state = array("i", (0, 0, 0))
     routes = array("H", (0, 1, 30000, 14, 3, 2, 1, 0))
@@ -30,7 +28,7 @@ def _trial(tier: "Tier") -> "Iterator[tuple[str, int]]":
     whole = tier.push(job, noise, 3)
     yield "push", crc32(samples, crc32(state, int(whole)))
     for step in _steps(samples, noise):
-        tier.run(tier.bind([step]))
+        tier.bind([step])()
         check = 0
         for argument in step[1 : 5 if step[0] == "extract" else None]:  # the rest is scratch
             if not isinstance(argument, int):
@@ -42,7 +40,7 @@ def _steps(samples: "array[int]", noise: "Any") -> "list[Job]":
     features = array("h", bytearray(2 * 44))
     values = array("h", bytearray(2 * 5))
     scores = array("i", bytearray(4 * 13))
-    verdict = array("i", (0, 0, 0))
+    verdict = bytearray(8)
     code, used, sums = bytearray(4), bytearray(4), bytearray(noise)
     small = bytearray(byte & 14 for byte in noise[:32])
     words = bytearray(array("I", (100, 2000, 30000, 5, 6, 7)))

@@ -6,11 +6,10 @@ from bitgist_device.kernels import thumb_code
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
+    from bitgist_device.kernels import Job, Program
 
 NAME = "thumb"
 push = thumb_code.push
-run = thumb_code.run
 
 
 def pack(arguments: "Job") -> "array[int]":
@@ -18,8 +17,9 @@ def pack(arguments: "Job") -> "array[int]":
     return array("i", [thumb_code.address(argument) for argument in arguments])
 
 
-def bind(steps: "list[Job]") -> "array[int]":
+def bind(steps: "list[Job]") -> "Program":
     words: Job = ()
     for step in steps + [("stop",)]:
         words += (thumb_code.KERNELS[step[0]], 4 * len(step) - 4) + step[1:]
-    return pack(words)
+    run, program = thumb_code.run, pack(words)
+    return lambda _=steps: run(program)  # the steps keep their buffers alive

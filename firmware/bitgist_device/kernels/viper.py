@@ -8,7 +8,6 @@ hence the shifts and subtractions in conditions.
 
 from bitgist_device.kernels import (
     bind_functions,
-    run_functions,
     viper_labels,
     viper_products,
     viper_sums,
@@ -17,13 +16,12 @@ from bitgist_device.kernels import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bitgist_device.kernels import Functions, Job
+    from bitgist_device.kernels import Job, Program
 
 NAME = "viper"
 push = viper_window.push
 pack = tuple
-run = run_functions
 
 
-def bind(steps: "list[Job]") -> "Functions":
+def bind(steps: "list[Job]") -> "Program":
     return bind_functions(steps, (viper_window, viper_labels, viper_products, viper_sums))

@@ -9,54 +9,56 @@ if TYPE_CHECKING:
 
 @micropython.viper
 def tap_bits(job: object) -> object:
+    """A bit is one expression, whose value then never leaves its register."""
     at = int(ptr8(job[5]))
-    features = int(ptr16(job[0]))
+    x = int(ptr16(job[0]))
     code = int(ptr8(job[1]))
     end = code + int(job[2])
-    first = 256 >> int(job[3])  # a 1 that reaches bit 8 when the pattern is whole
+    width_bytes = 2 * int(job[3])
     threshold = int(ptr16(job[4]))
     taps = int(job[6])
-    step = taps * int(job[7])
-    wide = step - taps
-    flip = 32768
-    bias = 0 if taps & 1 else flip
-    second, third, fourth = taps - 1, taps + 1 >> 2, taps >> 2
-    mask = (1 << int(job[3])) - 1
+    narrow = 2 - int(job[7])
+    fewer = 4 - taps
     while code - end:
-        pattern = first
-        while not pattern >> 8:
-            rest = (ptr16(threshold)[0] ^ flip) - bias
-            if wide:
-                rest -= ptr16(features + ptr16(at)[0])[0] ^ flip
-                if second:
-                    rest += ptr16(features + ptr16(at)[1])[0] ^ flip
-                    if third:
-                        rest -= ptr16(features + ptr16(at)[2])[0] ^ flip
-                        if fourth:
-                            rest += ptr16(features + ptr16(at)[3])[0] ^ flip
+        pattern = 0
+        stop = threshold + width_bytes
+        while threshold - stop:
+            if fewer:  # not what `train` makes
+                total = 0
+                for tap in range(taps):
+                    index = ptr8(at)[0] if narrow else ptr16(at)[0] >> 1
+                    total += ((ptr16(x)[index] ^ 32768) - 32768) * (1 - (tap << 1 & 2))
+                    at += 2 - narrow
+            elif narrow:
+                total = (
+                    (ptr16(x)[ptr8(at)[0]] ^ 32768)
+                    - (ptr16(x)[ptr8(at)[1]] ^ 32768)
+                    + (ptr16(x)[ptr8(at)[2]] ^ 32768)
+                    - (ptr16(x)[ptr8(at)[3]] ^ 32768)
+                )
+                at += 4
             else:
-                rest -= ptr16(features)[ptr8(at)[0]] ^ flip
-                if second:
-                    rest += ptr16(features)[ptr8(at)[1]] ^ flip
-                    if third:
-                        rest -= ptr16(features)[ptr8(at)[2]] ^ flip
-                        if fourth:
-                            rest += ptr16(features)[ptr8(at)[3]] ^ flip
-            pattern += pattern - (rest >> 20)
-            at += step
+                total = (
+                    (ptr16(x + ptr16(at)[0])[0] ^ 32768)
+                    - (ptr16(x + ptr16(at)[1])[0] ^ 32768)
+                    + (ptr16(x + ptr16(at)[2])[0] ^ 32768)
+                    - (ptr16(x + ptr16(at)[3])[0] ^ 32768)
+                )
+                at += 8
+            pattern = ((ptr16(threshold)[0] ^ 32768) - 32768 - total >> 20 & 1) + pattern + pattern
             threshold += 2
-        ptr8(code)[0] = pattern & mask
+        ptr8(code)[0] = pattern
         code += 1
 
 
 @micropython.viper
 def score(job: object) -> object:
     """A row's nibbles are added a byte apart, 17 rows at a time, which is all that a byte holds."""
-    at = row = 0
-    code = int(ptr8(job[0]))
+    at = int(ptr8(job[0]))
+    table = int(ptr8(job[3]))
+    code = at
     end = code + int(job[1])
     width = int(job[2])
-    table = int(ptr8(job[3]))
     left = int(job[4])
     scores = ptr32(job[5])
     for index in range(left):
@@ -69,19 +71,26 @@ def score(job: object) -> object:
         at = code
         while at - end:
             stop = at + 17 if end - at > 17 else end
-            even = odd = 0
+            every = odd = 0
             while at - stop:
-                row = table + (ptr8(at)[0] << shift)
-                row = ptr32(row)[0] if shift >> 1 else ptr16(row)[0] if shift else ptr8(row)[0]
-                even += row & lanes
-                odd += row >> 4 & lanes
+                if shift:
+                    row = table + (ptr8(at)[0] << shift)
+                    row = ptr32(row)[0] if shift - 1 else ptr16(row)[0]
+                else:
+                    row = ptr8(table + ptr8(at)[0])[0]
+                odd = (row >> 4 & lanes) + odd
+                every += row
                 table += step
                 at += 1
-            for index in range(classes):
-                scores[index] += even & 255
-                row = even >> 8
-                even = odd
+            every -= odd << 4
+            out = int(scores)
+            stop = out + 4 * classes
+            while out - stop:
+                ptr32(out)[0] = (every & 255) + ptr32(out)[0]
+                row = every >> 8
+                every = odd
                 odd = row
+                out += 4
         scores = ptr32(int(scores) + 4 * classes)
         left -= classes
 
@@ -97,7 +106,7 @@ def judge(job: object) -> object:
         elif scores[other] > second:
             second = scores[other]
     steps = (scores[label] - second) // int(job[2])
-    verdict = ptr32(job[4])
+    verdict = ptr8(job[4])
     verdict[0] = label
     verdict[1] = ptr8(job[3])[steps if steps < 31 else 31]
     verdict[2] = 0
@@ -110,7 +119,7 @@ def check_novelty(job: object) -> object:
     groups = int(job[1])
     width = int(job[2])
     limit = int(job[5])
-    verdict = ptr32(job[6])
+    verdict = ptr8(job[6])
     pair = verdict[0] >> 1
     apart = pair ^ int(job[4]) + 1 >> 1  # its top bit is the width of the winner's plane
     shift = 2 if apart > 3 else apart >> 1
@@ -141,4 +150,4 @@ def check_guard(job: object) -> object:
         at += 2
         guard += 4
     if limit < 0:
-        ptr32(job[4])[2] = 1
+        ptr8(job[4])[2] = 1

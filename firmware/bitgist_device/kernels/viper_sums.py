@@ -125,6 +125,9 @@ def nearest(job: object) -> object:
             least = distance
             state = other
     least //= ptr32(job[5])[state]
-    result = ptr32(job[6])
-    result[0] = state
-    result[1] = 65535 if least >> 16 else least
+    if least >> 16:
+        least = 65535
+    verdict = ptr8(job[6])
+    verdict[4] = state
+    verdict[6] = least
+    verdict[7] = least >> 8

@@ -1,6 +1,7 @@
 """What a board does with a window, on any tier. A stage owns buffers, and steps that fill them.
 
-Once a stage is made, nothing but `take_levels` allocates. Views are read in place.
+Once a stage is made, nothing but `take_levels` allocates. Views are read in place. What runs for
+every window is the tier's own program, not a method around it, which would cost 1,500 cycles more.
 """
 
 import struct
@@ -9,13 +10,14 @@ from array import array
 
 from bitgist_shared import limits
 from bitgist_shared.features import outline_points, pair_lag
+from bitgist_shared.messages import VERDICT_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
-    from bitgist_device.kernels import Job, Tier
+    from bitgist_device.kernels import Job, Program, Tier
     from bitgist_shared.encoders import EncoderView
     from bitgist_shared.inputs import InputView
     from bitgist_shared.models import ModelView
@@ -29,39 +31,30 @@ def zeros(typecode: str, count: int) -> "array[int]":
     return array(typecode, bytearray(count * struct.calcsize(typecode)))
 
 
-class _Stage:
-    def __init__(self, tier: "Tier", steps: "list[Job]") -> None:
-        self._steps = steps  # a program may hold bare addresses, which keep nothing alive
-        self._program = tier.bind(steps)
-        self._run = tier.run
+class Window:
+    """`samples` is [time][channel]. `features` ends with a 0, for taps that read nothing.
 
-    def run(self) -> None:
-        self._run(self._program)
-
-
-class Window(_Stage):
-    """`samples` is [time][channel]. `features` ends with a 0, for taps that read nothing."""
+    `extract()` turns the one into the other. After `route`, `push(block, count)` appends a sensor's
+    samples, and is true when a whole window is there.
+    """
 
     def __init__(self, tier: "Tier", view: "InputView") -> None:
         self.tier = tier
         self._view = view
-        window, channels = view.window, view.channels
+        channels = view.channels
         self.features = zeros("h", view.features + 1)
-        steps: list[Job] = []
         if channels > limits.CHANNELS:  # a vector too long to come from a sensor
             self._capacity = 1
             self.samples = self.features
+            self.extract: Program = lambda: None
         else:
-            self._capacity = window + limits.BLOCK
+            self._capacity = view.window + limits.BLOCK
             self.samples = zeros("h", self._capacity * channels)
-            steps.append(self._extraction())
-        super().__init__(tier, steps)
+            self.extract = tier.bind([self._extraction()])
         kept = (self._capacity - view.hop) * channels
         later = memoryview(self.samples)[view.hop * channels :]
         self._slide = tier.bind([("move", later, self.samples, kept)])
         self._state = zeros("i", 3)  # samples held, samples clipped, peak
-        self._push = tier.push
-        self._routes = self._job = None  # type: Any
 
     def _extraction(self) -> "Job":
         window, channels = self._view.window, self._view.channels
@@ -73,22 +66,21 @@ class Window(_Stage):
         shape = (pair_lag(window), points, self._view.features - points * channels)
         return ("extract", self.samples, window, channels, self.features) + scratch + shape
 
-    def extract(self) -> None:
-        self._run(self._program)
-
     def route(self, routes: "Sequence[tuple[int, int, int, int]]", stride: int, clip: int) -> None:
         """Say where each channel is in a sensor's sample: (low byte, high byte, gain, shift)."""
         self._routes = array("H", [number for route in routes for number in route])
         sizes = (self._view.channels, stride, clip, self._capacity, self._view.window)
-        self._job = self.tier.pack((self._state, self.samples, self._routes) + sizes)
+        job = self.tier.pack((self._state, self.samples, self._routes) + sizes)
+        push = self.tier.push
+        self.push: Callable[[bytearray, int], int] = lambda block, count: push(job, block, count)
 
-    def push(self, block: bytearray, count: int) -> int:
-        """Append a sensor's samples. True when a whole window is there."""
-        return self._push(self._job, block, count)  # type: ignore[no-any-return]
+    def wanted(self) -> int:
+        """How many more samples make a whole window."""
+        return self._view.window - self._state[0]
 
     def slide(self) -> bool:
         """Drop a hop of samples. True when a whole window is still there."""
-        self._run(self._slide)
+        self._slide()
         self._state[0] = held = max(0, self._state[0] - self._view.hop)
         return held >= self._view.window
 
@@ -102,19 +94,19 @@ class Window(_Stage):
         return clipped, peak
 
 
-class Coder(_Stage):
+class Coder:
     def __init__(self, window: Window, view: "EncoderView") -> None:
         self.code = bytearray(view.groups)
-        super().__init__(window.tier, [_encoding(window, view, self.code)])
+        self.run: Program = window.tier.bind([_encoding(window, view, self.code)])
 
 
-class Classifier(_Stage):
-    def __init__(self, window: Window, view: "ModelView") -> None:
-        encoder, classes = view.encoder, len(view.classes)
-        self.label = self.confidence = 0
-        self.unknown = False
+class Classifier:
+    """`run()` fills `scores`, and the label, confidence and unknown of a verdict."""
+
+    def __init__(self, window: Window, view: "ModelView", verdict: "bytearray | None" = None):
+        encoder, classes, bind = view.encoder, len(view.classes), window.tier.bind
         self.scores = zeros("i", classes)
-        self._verdict = verdict = zeros("i", 3)
+        self._verdict = verdict = verdict or bytearray(VERDICT_BYTES)
         code = bytearray(encoder.groups)
         encoding = _encoding(window, encoder, code)
         steps: list[Job] = [
@@ -127,32 +119,36 @@ class Classifier(_Stage):
         if view.layered:
             from bitgist_device.stages.layered import Layered
 
-            stages = _Stage(window.tier, [encoding]), _Stage(window.tier, steps)
-            self._run = Layered.run
-            self._program = Layered(view, code, self.scores, verdict, stages)
+            programs = bind([encoding]), bind(steps)
+            self.run: Program = Layered(view, code, self.scores, verdict, programs).run
             return
         tables = (code, encoder.groups, encoder.width, view.tables, classes)
         if view.novelty_limit < encoder.groups:
             steps.append(("check_novelty",) + tables + (view.novelty_limit, verdict))
-        super().__init__(window.tier, [encoding, ("score",) + tables + (self.scores,)] + steps)
+        self.run = bind([encoding, ("score",) + tables + (self.scores,)] + steps)
 
-    def run(self) -> None:
-        self._run(self._program)
-        verdict = self._verdict
-        self.label = verdict[0]
-        self.confidence = verdict[1]
-        self.unknown = verdict[2] != 0
+    @property
+    def label(self) -> int:
+        return self._verdict[0]
+
+    @property
+    def confidence(self) -> int:
+        return self._verdict[1]
+
+    @property
+    def unknown(self) -> bool:
+        return self._verdict[2] != 0
 
 
-class Tallying(_Stage):
+class Tallying:
     def __init__(self, window: Window, view: "EncoderView", sums: "TallySumsView") -> None:
         code = bytearray(view.groups)
         counting = ("tally", code, view.groups, view.width, sums.counts)
         steps = [("admit", sums.windows), _encoding(window, view, code), counting]
-        super().__init__(window.tier, steps)
+        self.run: Program = window.tier.bind(steps)
 
 
-class Sketching(_Stage):
+class Sketching:
     def __init__(self, window: Window, view: "SketcherView", sums: "SketchSumsView") -> None:
         steps: list[Job] = [("admit", sums.windows)]
         sample = (_reduce(window, view, steps), view.dimensions)
@@ -162,23 +158,27 @@ class Sketching(_Stage):
         if view.far:
             far = (view.far, sums.far_used, sums.far_distances, sums.far_samples)
             steps.append(("keep_far",) + sample + (view.centre,) + far)
-        super().__init__(window.tier, steps)
+        self.run: Program = window.tier.bind(steps)
 
 
-class States(_Stage):
-    def __init__(self, window: Window, view: "CentroidsView") -> None:
-        self.state = self.anomaly = 0
-        self._result = zeros("i", 2)
+class States:
+    """`run()` fills the state and anomaly of a verdict."""
+
+    def __init__(self, window: Window, view: "CentroidsView", verdict: "bytearray | None" = None):
+        self._verdict = verdict or bytearray(VERDICT_BYTES)
         steps: list[Job] = []
         sample = (_reduce(window, view, steps), view.dimensions)
         centroids = (view.centres, len(view.names), view.shift, view.units)
-        steps.append(("nearest",) + sample + centroids + (self._result,))
-        super().__init__(window.tier, steps)
+        steps.append(("nearest",) + sample + centroids + (self._verdict,))
+        self.run: Program = window.tier.bind(steps)
 
-    def run(self) -> None:
-        self._run(self._program)
-        self.state = self._result[0]
-        self.anomaly = self._result[1]
+    @property
+    def state(self) -> int:
+        return self._verdict[4]
+
+    @property
+    def anomaly(self) -> int:
+        return self._verdict[6] | self._verdict[7] << 8
 
 
 class Copier:

@@ -7,32 +7,32 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
 
-    from bitgist_device.stages import _Stage
+    from bitgist_device.kernels import Program
     from bitgist_shared.models import LayeredView, ModelView
 
 
 class Layered:
-    """Looks up the code of the first of `stages`, for the second to judge."""
+    """Looks up the code of the first of `programs`, for the second to judge."""
 
     def __init__(
         self,
         view: "ModelView",
         code: bytearray,
         scores: "array[int]",
-        verdict: "array[int]",
-        stages: "tuple[_Stage, _Stage]",
+        verdict: bytearray,
+        programs: "tuple[Program, Program]",
     ) -> None:
         assert view.layered
         self._tables = view.layered
         self._limit = view.novelty_limit
         self._code, self._scores, self._verdict = code, scores, verdict
-        self._encoding, self._judging = stages
+        self._encode, self._judge = programs
         self._novelty = zeros("i", len(scores))
 
     def run(self) -> None:
-        self._encoding.run()
+        self._encode()
         self._look_up()
-        self._judging.run()
+        self._judge()
         if self._novelty[self._verdict[0]] > self._limit:
             self._verdict[2] = 1
 
