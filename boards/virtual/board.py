@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 NAME = "virtual"
+_TURN_US = 40_000  # at full speed, a turn of the loop is worth this much time
 DEFAULTS = {"sensor": "none", "checkpoint_minutes": 10}
 
 
 def unique_id() -> bytes:
     try:
         with open("id", "rb") as file:
-            return file.read()
+            return bytes(file.read())
     except OSError:
         with open("id", "wb") as out:
             out.write(os.urandom(8))
@@ -47,11 +48,12 @@ class Wire:
         speed = self.speed()
         real_ms = int(wait_ms // speed) if speed else 0
         if self._poller is None:  # Windows
-            found = bool(select.select([self._socket], [], [], real_ms / 1000)[0])
+            seconds = real_ms / 1000
+            found = bool(select.select([self._socket], [], [], seconds)[0])  # type: ignore[arg-type]
         else:
             found = bool(self._poller.poll(real_ms))
         if not found:
-            clock.skip(1000 * (wait_ms - real_ms) + (0 if speed else 1000))
+            clock.skip(1000 * (wait_ms - real_ms) + (0 if speed else _TURN_US))
         return found
 
     def read(self) -> bytes:

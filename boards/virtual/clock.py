@@ -13,7 +13,7 @@ def skip(microseconds: int) -> None:
 
 
 def now_us() -> int:
-    return _real_us() + _offset
+    return int(_real_us() + _offset)
 
 
 def ticks_us() -> int:

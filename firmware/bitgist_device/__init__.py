@@ -4,15 +4,20 @@ VERSION = "0.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bitgist_device.device import Device as Device
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: str) -> "Any":
     # Late, so that a driver or a kernel can be imported without the whole application.
     if name == "Device":
-        from bitgist_device.device import Device
+        from bitgist_device.console import hold_on
 
-        return Device
+        for part in ("stages", "store", "pipeline", "commands", "device"):
+            hold_on()
+            module = __getattr__(part)
+        return module.Device
     if name.startswith("_"):
         raise AttributeError(name)
     # MicroPython asks here before it looks for a submodule, and takes a no as final.

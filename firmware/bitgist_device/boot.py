@@ -1,8 +1,9 @@
 """What is decided once, at power-on: the settings and the tier."""
 
 import json
+import sys
 
-from bitgist_device import VERSION, kernels
+from bitgist_device import VERSION, console, kernels
 from bitgist_device.store import FOLDER
 
 TYPE_CHECKING = False
@@ -21,25 +22,36 @@ def settings(defaults: "dict[str, Any]") -> "dict[str, Any]":
 def choose_tier() -> "tuple[Any, list[str]]":
     """The fastest sound tier, and why faster ones were passed over.
 
-    A self-test can hang the chip, so it is noted in flash first, until it has once come back.
+    The choice holds until the firmware or MicroPython changes. A self-test can hang the chip, so
+    each is noted in flash before it runs.
     """
     path = "%s/self-tests-%s.json" % (FOLDER, VERSION)
-    started = _read_json(path)  # tier: unfinished self-tests, or -1 once one has finished
-    current = ""
+    known = _read_json(path)
+    if known.get("python") != sys.version:
+        known = {"python": sys.version, "unfinished": {}}
+    if "tier" in known:
+        try:
+            module = "bitgist_device.kernels." + known["tier"]
+            return __import__(module, None, None, ("NAME",)), known["notes"]
+        except ImportError:
+            pass
+    unfinished = known["unfinished"]
+    running: list[str] = []
 
     def trying(name: "str | None") -> None:
-        nonlocal current
-        current = name or current
-        if started.get(current, 0) >= 0:
-            started[current] = started.get(current, 0) + 1 if name else -1
-            try:
-                with open(path, "w") as file:
-                    json.dump(started, file)
-            except OSError:
-                pass  # a full flash must not stop the board
+        console.hold_on()
+        if name:
+            running.append(name)
+            unfinished[name] = unfinished.get(name, 0) + 1
+        else:
+            del unfinished[running.pop()]
+        _write_json(path, known)
 
-    hung = tuple(name for name in started if started[name] >= _ATTEMPTS)
+    hung = tuple(name for name in unfinished if unfinished[name] >= _ATTEMPTS)
     tier, notes = kernels.choose(skip=hung, trying=trying)
+    if "memory" not in "".join(notes):  # which the next boot may have more of
+        known["tier"], known["notes"] = tier.NAME, notes
+        _write_json(path, known)
     return tier, notes
 
 
@@ -50,3 +62,11 @@ def _read_json(path: str) -> "dict[str, Any]":
     except (OSError, ValueError):
         return {}
     return found if isinstance(found, dict) else {}
+
+
+def _write_json(path: str, data: "dict[str, Any]") -> None:
+    try:
+        with open(path, "w") as file:
+            json.dump(data, file)
+    except OSError:
+        pass  # a full flash must not stop the board

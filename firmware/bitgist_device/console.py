@@ -3,6 +3,10 @@
 import select
 import sys
 
+import bitgist_board as board
+
+from bitgist_shared import frame, messages
+
 _CHUNK = 32  # bytes a turn of the loop, so that a long request does not hold up sampling
 
 
@@ -11,8 +15,8 @@ class Console:
         poller = select.poll()
         poller.register(sys.stdin, select.POLLIN)
         self._poll = poller.ipoll
-        self._read = sys.stdin.buffer.readinto  # type: ignore[attr-defined]
-        self.write = sys.stdout.buffer.write  # type: ignore[attr-defined]
+        self._read = sys.stdin.buffer.readinto
+        self.write = sys.stdout.buffer.write
         self._byte = bytearray(1)
         self._chunk = bytearray(_CHUNK)
 
@@ -33,3 +37,12 @@ class Console:
             chunk[count] = byte[0]
             count += 1
         return bytes(chunk[:count])
+
+
+port: Console = board.console() if hasattr(board, "console") else Console()
+
+
+def hold_on() -> None:
+    """While starting: if a host is already asking, tell it that an answer will come."""
+    if port.ready(0):
+        port.write(frame.encode(True, messages.WORKING, 0))

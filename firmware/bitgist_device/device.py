@@ -8,7 +8,7 @@ from time import ticks_diff, ticks_ms
 
 import bitgist_board as board
 
-from bitgist_device import VERSION, boot, sensors
+from bitgist_device import VERSION, boot, console, sensors
 from bitgist_device.commands import Commands
 from bitgist_device.link import Link
 from bitgist_device.pipeline import Pipeline
@@ -39,17 +39,14 @@ class Device:
 
         settings = boot.settings(board.DEFAULTS)
         self._store = Store(SLOTS)
+        console.hold_on()
         self._tier, self._notes = boot.choose_tier()
+        console.hold_on()
         self._sensor = sensor or sensors.create(settings, board)
         self._pipeline = Pipeline(self._tier, self._store, self._sensor, board.unique_id())
         self._pipeline.load()
         self._sampler = Sampler(self._sensor, self._pipeline) if self._sensor else None
-        if hasattr(board, "console"):
-            self._port = board.console()
-        else:
-            from bitgist_device.console import Console
-
-            self._port = Console()
+        self._port = console.port
         self._link = Link(self._port)
         self._commands = Commands(
             self._link, self._store, self._pipeline, self._sampler, self._status

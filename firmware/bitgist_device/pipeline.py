@@ -193,11 +193,8 @@ class Pipeline:
         stage = self.states
         if stage:
             stage.run()
-            verdict[4], verdict[6], verdict[7] = (
-                stage.state,
-                stage.anomaly & 255,
-                stage.anomaly >> 8,
-            )
+            verdict[4] = stage.state
+            verdict[6], verdict[7] = stage.anomaly & 255, stage.anomaly >> 8
 
     def accumulate(self) -> None:
         self._updating = True

@@ -33,7 +33,8 @@ class File:
     def read(self, offset: int, size: int) -> bytes:
         with open(self.path, "rb") as file:
             file.seek(min(offset, self.length))
-            return file.read(max(0, min(size, self.length - offset)))
+            data: bytes = file.read(max(0, min(size, self.length - offset)))
+        return data
 
     def seal(self) -> bytes:
         return struct.pack(_SEAL, self.counter, crc32(struct.pack(_SEAL, self.counter, self.crc)))

@@ -142,4 +142,5 @@ def text(data: "Bytes") -> str:
 
 
 def _checksum(view: memoryview) -> int:
-    return crc32(view[HEADER_BYTES:], crc32(view[:CRC_AT]))
+    checksum: int = crc32(view[HEADER_BYTES:], crc32(view[:CRC_AT]))
+    return checksum

@@ -17,7 +17,7 @@ DROP = 11  # slot
 OK = 0
 REFUSED = 1
 DAMAGED = 2  # a line arrived spoiled; sent with sequence 0, so that the host repeats at once
-WORKING = 3  # the real reply will follow
+WORKING = 3  # the real reply will follow; with sequence 0, the board is still starting
 FORGOTTEN = 4  # the board has restarted, or moved on, since this exchange began
 
 SLOTS = ("model", "encoder", "sketcher", "centroids", "tallier", "sketch", "tally")

@@ -52,7 +52,7 @@ class SketcherView(_Reduced):
         self.frequencies, self.shift, self.far = reader.numbers(FREQUENCY_HEAD)
         require(
             1 <= 2 * self.frequencies <= limits.SUMS and self.far <= limits.FAR,
-            "beyond the limit of %d sums and %d far samples" % (limits.SUMS, limits.FAR),
+            "beyond the limit: over %d sums, or %d far samples" % (limits.SUMS, limits.FAR),
         )
         require(1 <= self.shift <= 30, "malformed (its shift)")
         self.centre = reader.take(2 * self.dimensions)  # int16; far means far from here

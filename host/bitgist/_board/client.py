@@ -79,7 +79,7 @@ class Client:
                 "most; train again with a smaller budget"
             )
         opening = struct.pack(messages.UPLOAD, _index(slot), *container.header(blob)[2:])
-        proof = struct.pack(messages.PROOF, _proof(item))
+        proof = struct.pack(messages.PROOF, proof_of(item))
 
         def upload() -> None:
             (start,) = unpack(messages.OFFSET, self.link.request(messages.BEGIN, opening))
@@ -169,7 +169,7 @@ def _index(slot: str) -> int:
     return messages.SLOTS.index(slot)
 
 
-def _proof(item: Installable) -> int:
+def proof_of(item: Installable) -> int:
     if isinstance(item, Sketcher):
         return 0
     shape = item.input

@@ -12,6 +12,7 @@ from bitgist._board.link import Link, Port, SerialPort
 from bitgist._board.virtual import Replay, VirtualPort
 from bitgist._errors import BitgistError
 from bitgist._learn.arrays import Array
+from bitgist._learn.centroids import Centroids
 from bitgist._learn.model import Model
 from bitgist_shared.container import FormatError
 
@@ -38,8 +39,10 @@ class Board:
     def close(self) -> None:
         self._client.link.close()
 
-    def deploy(self, model: Model | bytes) -> None:
-        """Send a classifier's `model_`, or its bytes. A board that refuses keeps its old one."""
+    def deploy(self, model: Model | Centroids | bytes) -> None:
+        """Send a `model_`, its bytes, or `centroids_`. A board that refuses keeps what it had."""
+        if isinstance(model, Centroids):
+            return self._client.install("centroids", model)
         if isinstance(model, bytes):
             model = _parsed(model)
         if not isinstance(model, Model):
@@ -70,7 +73,9 @@ class Board:
             raise BitgistError("the board is not running its model; deploy it again")
         return self._model
 
-    def _judge(self, windows: Array, progress: Progress = lambda _: None) -> list[Verdict]:
+    def _judge(
+        self, windows: Array | list[Array], progress: Progress = lambda _: None
+    ) -> list[Verdict]:
         verdicts, times = [], []
         for window in windows:
             verdict, took = self._client.judge(window)

@@ -12,8 +12,8 @@ from bitgist._board.discovery import open_port
 from bitgist._errors import BitgistError
 from bitgist_shared import frame, messages
 
-_PATIENCE_S = 6  # of silence; BITGIST_PATIENCE gives a slow link or an emulator longer
-_BOOT_FACTOR = 4  # a board that is known to be restarting gets this many times as long
+_PATIENCE_S = 8  # of silence; BITGIST_PATIENCE gives a slow link or an emulator longer
+_BOOT_S = 60  # more, for a board that is known to be starting: an emulated one is that slow
 _NUDGE_S = 1.5
 _MOST_RESTARTS = 3
 _LONGEST_S = 120  # ends an exchange with something that says WORKING for ever
@@ -104,11 +104,14 @@ class Link:
                     self._port.send(_TO_PROMPT)
                 self._port.send(line)
                 sent, sends, resend_at = now, sends + 1, now + wait
-                wait = min(2 * wait, max(wait, self._patience / 8))
+                wait = min(2 * wait, max(wait, _NUDGE_S))
             data = self._port.receive()
             for reply in map(frame.decode, self._splitter.feed(data)):
                 if not reply or (reply.is_reply and reply.code == messages.DAMAGED):
                     resend_at = min(resend_at, sent + self._round_trip)
+                elif reply.is_reply and (reply.code, reply.sequence) == (messages.WORKING, 0):
+                    give_up_at = now + _BOOT_S + self._patience
+                    resend_at, sends = now + self._patience, 0
                 elif reply.is_reply and reply.sequence == self._sequence:
                     if reply.code == messages.WORKING:
                         give_up_at = nudge_at = now + self._patience
@@ -126,7 +129,7 @@ class Link:
                     break
                 self._port.send(_SOFT_RESET)
                 restarts, restarted = restarts + 1, now
-                give_up_at = now + _BOOT_FACTOR * self._patience
+                give_up_at = now + _BOOT_S + self._patience
             if restarts and b"soft reboot" in self._heard:
                 self._heard = self._heard.rpartition(b"soft reboot")[2]
         raise LostError(self._silence())
