@@ -76,3 +76,41 @@ def positive(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 1 << 32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2^32 - 1")
+    return int(text)
+
+
+def add_replay(parser: Parser) -> None:
+    add_port(parser)
+    parser.add_argument(
+        "--replay",
+        type=Path,
+        metavar="PATH",
+        help="a file or folder for the virtual board's sensor",
+    )
+
+
+def add_shape(parser: Parser) -> None:
+    parser.add_argument(
+        "--window", type=count, metavar="N", help="samples in a window (default: from the rate)"
+    )
+    parser.add_argument(
+        "--hop", type=count, metavar="N", help="samples between windows (default: half a window)"
+    )
+
+
+def add_far_list(parser: Parser) -> None:
+    parser.add_argument(
+        "--no-far-list",
+        dest="far",
+        action="store_false",
+        help="keep no actual samples in sketches, which then see rare states less well",
+    )
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(","))

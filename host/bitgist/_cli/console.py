@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 json_mode = False  # standard output then holds JSON alone
+_notes_shown = True
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -16,15 +17,32 @@ def plain(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    print(plain(text), file=sys.stderr if json_mode else sys.stdout, flush=True)
+    fields([text])
+
+
+def fields(texts: Sequence[str]) -> None:
+    """One line that another program can split at its tabs."""
+    print(*map(plain, texts), sep="\t", file=sys.stderr if json_mode else sys.stdout, flush=True)
 
 
 def note(text: str) -> None:
-    print(plain(text), file=sys.stderr, flush=True)
+    if _notes_shown:
+        print(plain(text), file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
-    note(f"warning: {text}")
+    print(plain(f"warning: {text}"), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def chatter_hidden() -> Iterator[None]:
+    """Show results and warnings, but no notes."""
+    global _notes_shown
+    _notes_shown = False
+    try:
+        yield
+    finally:
+        _notes_shown = True
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -20,6 +20,7 @@ _GROUPS = (
     "importing",
     "takes",
     "training",
+    "evaluating",
     "deploying",
     "sketching",
     "clustering",
@@ -71,16 +72,19 @@ def main(argv: list[str] | None = None) -> int:
         return 130
 
 
+def parse(argv: list[str]) -> Arguments:
+    return build_parser().parse_args(argv, Arguments(folder=Path(), json=False, handler=None))
+
+
 def _run(argv: list[str]) -> int:
-    parser = build_parser()
-    args = parser.parse_args(argv, Arguments(folder=Path(), json=False, handler=None))
+    args = parse(argv)
     if args.version:
         from importlib.metadata import version
 
         print(f"bitgist {version('bitgist')}")
         return 0
     if args.handler is None:
-        parser.print_help()
+        build_parser().print_help()
         return 0
     outcome = args.handler(args)
     if args.json and outcome.data is not None:

@@ -1,6 +1,8 @@
 """Reading any of bitgist's binary files."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from bitgist._learn.sketch import Sketch
 from bitgist._learn.sketcher import Sketcher
 from bitgist._learn.tally import Tally
 from bitgist_shared import container
+
+JSON_VERSION = 1
 
 _PARSERS: dict[str, Callable[[bytes], Any]] = {
     "encoder": Encoder.from_bytes,
@@ -52,5 +56,26 @@ def read_stored(path: Path, *kinds: str) -> Any:
         raise _unreadable(path, error) from None
 
 
-def _unreadable(path: Path, error: Exception) -> BitgistError:
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data: dict[str, Any] = json.loads(path.read_bytes(), parse_constant=int)
+        if data["format_version"] <= JSON_VERSION:
+            return data
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise _unreadable(path, "not a bitgist file, or damaged, or made by a newer bitgist")
+
+
+def check_output(path: Path, kind: str) -> None:
+    """A slip of the keyboard after -o must not cost a recording or a model."""
+    if path.is_dir():
+        raise BitgistError(f"{path} is a folder; give -o the name of a file")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file, suppress(container.FormatError):
+            if container.header(file.read(container.HEADER_BYTES))[0] == kind:
+                return
+        raise BitgistError(f"{path} exists and is not a {kind}; give -o another name")
+
+
+def _unreadable(path: Path, error: object) -> BitgistError:
     return BitgistError(f"{path} is {error}; check the name, or restore the file from a copy")

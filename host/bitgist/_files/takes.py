@@ -179,6 +179,9 @@ class TakeStore:
     def __len__(self) -> int:
         return len(self._paths)
 
+    def __contains__(self, take: Take) -> bool:
+        return take.id in self._paths
+
     def all(self) -> list[Take]:
         """Every take, oldest first."""
         takes, paths = {}, {}

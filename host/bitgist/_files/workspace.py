@@ -8,12 +8,11 @@ from typing import Any, Protocol
 
 from bitgist._errors import BitgistError
 from bitgist._files.atomic import write_atomically
-from bitgist._files.stored import read_stored
+from bitgist._files.stored import JSON_VERSION, read_json, read_stored
 from bitgist._files.takes import TakeStore
 from bitgist._learn.sketch import Sketch
 from bitgist._learn.tally import Tally
 
-JSON_VERSION = 1
 _MADE_BY = {
     "encoder": "`bitgist calibrate` or `bitgist record`",
     "sketcher": "`bitgist calibrate` or `bitgist record`",
@@ -52,10 +51,19 @@ class Workspace:
         write_atomically(self.path(name), item.to_bytes())
         return self.path(name)
 
-    def retire(self, name: str) -> None:
-        """Keep a copy of an encoder that is about to be replaced: its codes mean nothing else."""
-        if (old := self.find(name)) is not None:
-            write_atomically(self.folder / "retired" / f"{name}-{old.hash}.bitgist", old.to_bytes())
+    def replace(self, name: str, item: Storable) -> None:
+        """Save an encoder, and keep the one before: its codes mean nothing without it."""
+        if (old := self.find(name)) is not None and old.to_bytes() != item.to_bytes():
+            self.retire(f"{name}-{old.hash}", old)
+        self.save(name, item)
+
+    def retire(self, name: str, item: Storable) -> Path:
+        return self.save(f"retired/{name}", item)
+
+    def retire_tallies(self) -> None:
+        for path, tally in self.tallies().items():
+            self.retire(f"tally-{path.stem}", tally)
+            path.unlink()
 
     @property
     def where(self) -> str:
@@ -80,9 +88,9 @@ class Workspace:
         write_atomically(path, blob)
         return path
 
-    def tallies(self) -> list[Tally]:
+    def tallies(self) -> dict[Path, Tally]:
         paths = sorted(self.folder.glob("tallies/[!.]*"))
-        return [read_stored(path, "tally") for path in paths]
+        return {path: read_stored(path, "tally") for path in paths}
 
     def add_tally(self, tally: Tally) -> Path:
         path = self._next("tallies")
@@ -91,15 +99,7 @@ class Workspace:
 
     def find_json(self, name: str) -> dict[str, Any] | None:
         path = self.folder / f"{name.removesuffix('.json')}.json"
-        if not path.exists():
-            return None
-        try:
-            data: dict[str, Any] = json.loads(path.read_bytes())
-            if data["format_version"] <= JSON_VERSION:
-                return data
-        except (ValueError, KeyError, TypeError, RecursionError):
-            pass
-        raise BitgistError(f"{path} is damaged, or from a newer bitgist; remove it, or upgrade")
+        return read_json(path) if path.exists() else None
 
     def save_json(self, name: str, data: dict[str, Any]) -> None:
         kind = name.removesuffix(".json")

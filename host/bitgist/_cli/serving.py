@@ -1,0 +1,52 @@
+"""`virtual`."""
+
+import json
+import signal
+from contextlib import closing, suppress
+from pathlib import Path
+
+from bitgist._cli import console
+from bitgist._cli.command import Arguments, Commands, Outcome, count, positive
+from bitgist._cli.importing import add_reading_options, reading_options
+from bitgist._errors import BitgistError
+
+_FASTEST = 100
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "virtual",
+        _serve,
+        "serve a virtual board on a loopback port, until stopped",
+        "bitgist virtual --replay walk.csv   # then: bitgist watch --port socket://127.0.0.1:PORT",
+    )
+    add = parser.add_argument
+    add("--replay", type=Path, metavar="PATH", help="a file or folder that its sensor loops")
+    add("--speed", type=positive, default=1, help="times real time (default: 1)")
+    add("--tcp-port", type=count, default=0, metavar="N", help="default: any that is free")
+    add_reading_options(parser)
+    parser.set_defaults(port="virtual")
+
+
+def _serve(args: Arguments) -> Outcome:
+    from bitgist._board.virtual import VirtualPort, serve
+    from bitgist._cli import session
+    from bitgist._files.workspace import Workspace
+    from bitgist._workflow.windowing import Shape, fit_input
+
+    if args.speed > _FASTEST or args.tcp_port > 65535:
+        raise BitgistError(f"--speed goes up to {_FASTEST}, and --tcp-port to 65535")
+    workspace, replay = Workspace(args.folder), None
+    if takes := session.replayed(args, reading_options(args)):
+        known = workspace.find("encoder") or workspace.find("model") or workspace.find("sketcher")
+        input = known.input if known else fit_input(takes, Shape(), console.note)
+        replay = session.replay_of(takes, input, args.speed)
+
+    def announce(url: str) -> None:
+        print(json.dumps({"port": url}) if args.json else url, flush=True)
+        console.note(f"Serving until Ctrl-C. In another terminal: bitgist doctor --port {url}")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), closing(VirtualPort(args.folder, replay)) as board:
+        serve(board, args.tcp_port, announce)
+    return Outcome(None, "bitgist sketch --port virtual, for what it has seen")

@@ -1,0 +1,131 @@
+"""`sketch`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bitgist._cli import console
+from bitgist._cli.command import Arguments, Commands, Outcome, add_far_list, add_replay, add_shape
+from bitgist._cli.importing import add_reading_options, reading_options
+from bitgist._errors import BitgistError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from bitgist._files.importers import Piece
+    from bitgist._files.workspace import Workspace
+    from bitgist._learn.sketch import Sketch
+    from bitgist._learn.sketcher import Sketcher
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "sketch",
+        _sketch,
+        "pull the board's running sums, or sketch files of any size",
+        "bitgist sketch\n  bitgist sketch logs/ -o logs.bitgist",
+    )
+    parser.add_argument("paths", metavar="PATH", nargs="*", type=Path, help="a file or a folder")
+    parser.add_argument(
+        "-o", dest="output", metavar="FILE", type=Path, help="a copy, beside the one in sketches/"
+    )
+    add_replay(parser)
+    add_shape(parser)
+    add_far_list(parser)
+    add_reading_options(parser)
+
+
+def _sketch(args: Arguments) -> Outcome:
+    from bitgist._files.atomic import write_atomically
+    from bitgist._files.stored import check_output
+    from bitgist._files.workspace import Workspace
+
+    workspace = Workspace(args.folder)
+    if args.paths and (args.port or args.replay):
+        raise BitgistError("sketch either files or a board; leave out the paths, or the port")
+    if args.output:
+        check_output(args.output, "sketch")
+    sketch = _of_files(args, workspace) if args.paths else _of_board(args, workspace)
+    blob, path = sketch.to_bytes(), workspace.add_sketch(sketch)
+    if args.output:
+        write_atomically(path := args.output, blob)
+    console.say(f"{sketch.windows:,} windows in {len(blob):,} bytes: {path}")
+    if far := len(sketch.sums.far):
+        console.note(f"It holds {far} actual samples, the most unusual; see --no-far-list.")
+    data = {
+        "samples": sketch.windows,
+        "bytes": len(blob),
+        "path": str(path),
+        "encoder": sketch.hash,
+    }
+    step = "bitgist cluster" if sketch.windows else "let the board run, then: bitgist sketch"
+    return Outcome(data, step)
+
+
+def _of_files(args: Arguments, workspace: "Workspace") -> "Sketch":
+    from bitgist._cli import session
+    from bitgist._files.importers import stream_takes
+    from bitgist._learn.sketch import Sketch
+    from bitgist._workflow import archives
+
+    sketcher = _sketcher(args, workspace, args.paths)
+    assert sketcher
+    with session.notes() as notify:
+        pieces = stream_takes(args.paths, reading_options(args), notify)
+        sketch = Sketch.of(sketcher, archives.stream_features(pieces, sketcher.input, notify))
+    if not sketch.windows:
+        raise BitgistError(
+            f"no take in those files is as long as a window of {sketcher.input.window} samples"
+        )
+    return sketch
+
+
+def _of_board(args: Arguments, workspace: "Workspace") -> "Sketch":
+    from bitgist._board.stream import Stream
+    from bitgist._cli import session
+    from bitgist._workflow import boards
+    from bitgist_shared import messages
+
+    takes = session.replayed(args, reading_options(args))
+    ours = _sketcher(args, workspace, [args.replay] if takes else [])
+    with session.board_of(args, ours and session.replay_of(takes, ours.input)) as board:
+        client = board._client
+        if ours and (takes or not args.far or "sketcher" not in client.status()["slots"]):
+            boards.start_sketching(client, workspace, ours, console.note)
+        if ours and takes:
+            with Stream(client, messages.TICKS, 0, ours.input) as stream:
+                for _ in stream:
+                    pass
+        sketch = boards.pull_sketch(client, workspace)
+        if problem := client.status()["problems"].get("sketcher"):
+            console.warn(f"the board has stopped sketching: its encoder is {problem}")
+    if sketch is None:
+        raise BitgistError("the board has no encoder to sketch with; run `bitgist calibrate` first")
+    if ours and ours.hash != sketch.hash:
+        console.warn("the board sketches with another encoder than this folder's; they cannot mix")
+    return sketch
+
+
+def _sketcher(args: Arguments, workspace: "Workspace", paths: list[Path]) -> "Sketcher | None":
+    """The folder's; or else one designed from its takes, or from these files."""
+    from dataclasses import replace
+
+    from bitgist._cli import session
+    from bitgist._files.importers import stream_takes
+    from bitgist._workflow import archives, calibrating
+    from bitgist._workflow.windowing import Shape
+
+    def read() -> "Iterator[Piece]":
+        return stream_takes(paths, reading_options(args), lambda note: None)  # said when sketching
+
+    asked = Shape(args.window, args.hop)
+    with session.notes() as notify:
+        sketcher = calibrating.sketcher_for(workspace, None, notify, asked)
+    if sketcher:
+        asked.require_fits(sketcher.input)
+    elif paths:
+        sketcher = archives.design_for(read, asked, lambda note: None)
+        workspace.save("sketcher", sketcher)
+        console.note(f"Designed an encoder from these files: {workspace.path('sketcher')}")
+    if sketcher and sketcher.far and not args.far:
+        workspace.replace("sketcher", sketcher := replace(sketcher, far=0))
+    return sketcher

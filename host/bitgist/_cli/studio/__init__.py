@@ -1,0 +1,1 @@
+"""Guiding a person through calibration and takes."""

@@ -1,0 +1,170 @@
+"""`train`."""
+
+import argparse
+import re
+from typing import TYPE_CHECKING, Any
+
+from bitgist._cli import console
+from bitgist._cli.command import Arguments, Commands, Outcome, add_shape, count, seed
+
+if TYPE_CHECKING:
+    from bitgist._board.catalog import Kind
+    from bitgist._files.workspace import Workspace
+    from bitgist._learn.arrays import Array
+    from bitgist._learn.model import Model
+    from bitgist._learn.training import Training
+    from bitgist._workflow.examples import Gathered
+
+_WIDEST_MATRIX = 12  # classes
+_BUSIEST = 0.7  # of the time between windows; the link and the sensor need the rest
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "train",
+        _train,
+        "train lookup tables, and measure them on held-out takes",
+        "bitgist train\n  bitgist train --budget 8k --board esp32",
+    )
+    add = parser.add_argument
+    add("--budget", type=_size, metavar="BYTES", help="for the whole model (default: 32k)")
+    add(
+        "--method",
+        choices=("softmax", "counts", "paper"),
+        help="default: softmax, or counts if a class has only a tally",
+    )
+    add("--seed", type=seed, default=0)
+    add("--board", default="pico", help="to estimate the time for (default: pico)")
+    add_shape(parser)
+    add = parser.add_argument_group("with --method paper").add_argument
+    add("--bits", type=count, metavar="M", help="default: what fits the budget")
+    add("--layers", type=count, metavar="L", help="default: what fits the budget")
+    add("--dither", action="store_true", help="move the hyperplanes off the origin")
+
+
+def _size(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([km])i?)?b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 8k or 20000")
+    return int(float(found[1]) * {None: 1, "k": 1 << 10, "m": 1 << 20}[found[2]])
+
+
+def _train(args: Arguments) -> Outcome:
+    from bitgist._board import catalog
+    from bitgist._cli import session
+    from bitgist._files.workspace import Workspace
+    from bitgist._learn.training import train
+    from bitgist._workflow.examples import gather
+    from bitgist._workflow.windowing import Shape
+
+    workspace, kind = Workspace(args.folder), catalog.kind(args.board)
+    with session.notes() as notify:
+        gathered = gather(workspace, Shape(args.window, args.hop), notify)
+    examples = gathered.examples
+    only_tallied = (examples.tallied > 0) & (examples.windows == 0)
+    method = args.method or ("counts" if only_tallied.any() else "softmax")
+    with console.progress("Training") as update:
+        trained = train(
+            examples,
+            method=method,
+            budget=kind.budget if args.budget is None else args.budget,
+            seed=args.seed,
+            progress=update,
+            n_bits=args.bits,
+            n_layers=args.layers,
+            dither=args.dither,
+        )
+    data = _summary(trained, gathered, method)
+    data |= _timing(trained.model, workspace, kind, data["warnings"])
+    workspace.save("model", trained.model)
+    workspace.save_json("training", data | {"takes": _by_take(trained, gathered)})
+    _show(trained, data, kind)
+    return Outcome(data, "bitgist deploy --watch; or bitgist report, for the pictures")
+
+
+def _summary(trained: "Training", gathered: "Gathered", method: str) -> dict[str, Any]:
+    model, examples = trained.model, gathered.examples
+    return {
+        "accuracy": trained.accuracy,
+        "model_bytes": len(model.to_bytes()),
+        "classes": model.classes,
+        "interval": trained.interval,
+        "optimistic": trained.optimistic,
+        "unknown": trained.refused,
+        "confusion": trained.confusion.tolist(),
+        "windows": int(examples.windows.sum() + examples.tallied.sum()),
+        "window": model.input.window,
+        "hop": model.input.hop,
+        "method": method,
+        "sizes": trained.sizes,
+        "warnings": list(trained.warnings),
+        "advice": trained.advice,
+    }
+
+
+def _by_take(trained: "Training", gathered: "Gathered") -> list[dict[str, Any]]:
+    """Held-out accuracy of each stored take, the worst first. A table of vectors is one take."""
+    origin = dict(zip(gathered.examples.takes.tolist(), gathered.origins.tolist(), strict=True))
+    scores: dict[int, list[float]] = {}
+    for number, accuracy in trained.takes.items():
+        scores.setdefault(origin[number], []).append(accuracy)
+    rows = [(sum(each) / len(each), gathered.takes[index]) for index, each in scores.items()]
+    return [
+        {"id": take.id, "label": take.label, "source": take.source, "accuracy": accuracy}
+        for accuracy, take in sorted(rows, key=lambda row: row[0])
+    ]
+
+
+def _timing(
+    model: "Model", workspace: "Workspace", kind: "Kind", warnings: list[str]
+) -> dict[str, Any]:
+    from bitgist._learn.cost import window_cycles
+
+    def seconds(sketcher: Any) -> float:
+        return window_cycles(model, sketcher, kind.tier) / kind.clock_hz
+
+    shape, busy = model.input, seconds(workspace.find("sketcher"))
+    if shape.rate_hz and busy > _BUSIEST * shape.hop / shape.rate_hz:
+        warnings.append(
+            f"the {kind.name} cannot keep up with {shape.rate_hz:g} Hz: a window comes every "
+            f"{1000 * shape.hop / shape.rate_hz:.3g} ms and takes {1000 * busy:.3g}; use a "
+            "larger --hop or a smaller --budget"
+        )
+    return {"board": kind.name, "expected_us": round(1e6 * seconds(None))}
+
+
+def _show(trained: "Training", data: dict[str, Any], kind: "Kind") -> None:
+    model = trained.model
+    if trained.accuracy is not None and trained.interval:
+        low, high = trained.interval
+        console.say(
+            f"Held-out accuracy: {trained.accuracy:.1%} (95% interval {low:.0%} to {high:.0%})"
+            + ", optimistic" * trained.optimistic
+        )
+        show_confusion(model.classes, trained.confusion)
+    shape = "vectors" if data["window"] == 1 else f"windows of {data['window']} samples"
+    console.say(
+        f"Model: {data['model_bytes']:,} bytes, from {data['windows']:,} {shape}; "
+        f"expect about {data['expected_us'] / 1000:.2g} ms a label on a {kind.title}."
+    )
+    for warning in data["warnings"]:
+        console.warn(warning)
+    for advice in trained.advice:
+        console.say(f"To do better: {advice}.")
+
+
+def show_confusion(classes: tuple[str, ...], confusion: "Array") -> None:
+    """The whole matrix if it fits a terminal, or else its commonest mistakes."""
+    if len(classes) <= _WIDEST_MATRIX:
+        header = ["was \\ called", *(name[:7] for name in classes)]
+        rows = [
+            [name, *(n or "." for n in row)] for name, row in zip(classes, confusion, strict=True)
+        ]
+        console.table(header, rows)
+        return
+    cells = [
+        (int(windows), classes[true], classes[called])
+        for true, row in enumerate(confusion)
+        for called, windows in enumerate(row)
+        if true != called and windows
+    ]
+    console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])

@@ -1,0 +1,74 @@
+"""Putting a folder's encoders on a board, and fetching the sums that they make."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from bitgist._board.client import Client, Installable, Progress
+from bitgist._errors import BitgistError
+from bitgist._files.workspace import Workspace
+from bitgist._learn.sketch import Sketch
+from bitgist._learn.sketcher import Sketcher
+from bitgist._workflow.windowing import Notify
+from bitgist_shared import container
+
+_Item = TypeVar("_Item")
+
+
+def ensure(
+    client: Client, slot: str, item: Installable, progress: Progress = lambda _: None
+) -> None:
+    if not client.holds(slot, item):
+        client.install(slot, item, progress)
+
+
+def fetch(
+    client: Client, workspace: Workspace, slot: str, parse: Callable[[bytes], _Item]
+) -> _Item | None:
+    """What the board holds in a slot. The folder's copy saves reading it when they are the same."""
+    held = client.status()["slots"].get(slot)
+    if not held:
+        return None
+    path = workspace.path(slot)
+    blob = path.read_bytes() if path.is_file() else b""
+    try:
+        if container.header(blob)[3] == held["crc"]:
+            return parse(blob)
+    except container.FormatError:
+        pass
+    return parsed(slot, parse, client.read(slot) or b"")
+
+
+def parsed(slot: str, parse: Callable[[bytes], _Item], blob: bytes) -> _Item:
+    try:
+        return parse(blob)
+    except container.FormatError as error:
+        raise BitgistError(f"the board's {slot} is {error}; send it again") from None
+
+
+def pull_sketch(client: Client, workspace: Workspace) -> Sketch | None:
+    """None when the board has no sketcher."""
+    sketcher = fetch(client, workspace, "sketcher", Sketcher.from_bytes)
+    if sketcher is None:
+        return None
+
+    def parse(blob: bytes) -> Sketch:
+        # An earlier sketcher's sums stay in flash until this one has a window to save.
+        made_by = container.unpack(blob, "sums")[b"FROM"].hex()
+        ours = made_by.startswith(sketcher.hash)
+        return Sketch.from_board(sketcher, blob) if ours else Sketch.empty(sketcher)
+
+    blob = client.read("sketch")
+    return parsed("sketch", parse, blob) if blob else Sketch.empty(sketcher)
+
+
+def start_sketching(
+    client: Client, workspace: Workspace, sketcher: Sketcher, notify: Notify
+) -> None:
+    """Install a sketcher. Sums that another one made are fetched first, since they end here."""
+    if client.holds("sketcher", sketcher):
+        return
+    old = pull_sketch(client, workspace)
+    if old and old.windows and old.hash != sketcher.hash:
+        path = workspace.retire(f"sketch-{old.hash}-{old.windows}", old)
+        notify(f"the board's sketch was made with another encoder; it is kept as {path}")
+    client.install("sketcher", sketcher)

@@ -1,0 +1,124 @@
+"""Designing a folder's encoders from a few feature vectors of every class."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bitgist._board.client import Client
+from bitgist._board.stream import Stream
+from bitgist._files.takes import Take
+from bitgist._files.workspace import Workspace
+from bitgist._learn.arrays import Array
+from bitgist._learn.clustering import CALIBRATION_VECTORS, design_sketcher
+from bitgist._learn.encoder import Encoder, TapEncoder
+from bitgist._learn.input import Input
+from bitgist._learn.sketcher import Sketcher
+from bitgist._learn.training import design_encoder
+from bitgist._workflow.windowing import (
+    Notify,
+    Shape,
+    cut,
+    evenly,
+    features_of,
+    fit_input,
+    usual_window,
+)
+from bitgist_shared import messages
+
+
+def raw_takes(workspace: Workspace) -> list[Take]:
+    return [take for take in workspace.takes.all() if take.samples is not None]
+
+
+def input_for(workspace: Workspace, takes: Sequence[Take], asked: Shape, notify: Notify) -> Input:
+    """The folder's calibrated input, or else one that suits these takes."""
+    if encoder := workspace.find("encoder"):
+        input: Input = encoder.input
+        asked.require_fits(input)
+        return input
+    input = fit_input(takes, asked, notify)
+    # More data may move the scale a little. That is no reason to end the boards' sketches.
+    if sketcher := workspace.find("sketcher"):
+        old: Input = sketcher.input
+        same = old.channels == input.channels and (
+            replace(input, scale=old.scale, offset=old.offset) == old
+        )
+        if same and np.abs(np.log2(np.divide(input.scale, old.scale))).max() <= 1:
+            return old
+    return input
+
+
+def sensor_input(sensor: dict[str, Any], asked: Shape) -> Input:
+    window = asked.window or usual_window(sensor["rate_hz"])
+    return Input(
+        len(sensor["names"]),
+        window,
+        asked.hop or max(1, window // 2),
+        sensor["rate_hz"],
+        tuple(sensor["names"]),
+        tuple(sensor["units"]),
+        tuple(sensor["scales"]),
+    )
+
+
+def sample_windows(takes: Sequence[Take], input: Input, notify: Notify) -> Array:
+    """Calibration's share of these takes' windows."""
+    return np.concatenate(evenly(cut(takes, input, notify), CALIBRATION_VECTORS))
+
+
+def prepare_board(client: Client, input: Input) -> None:
+    """A board learns the shape of its windows from an encoder, so give it one of a single bit."""
+    client.install("encoder", TapEncoder(input, np.zeros(1, np.int16), 1, np.zeros((1, 1), int)))
+
+
+def hear_features(
+    client: Client,
+    input: Input,
+    count: int,
+    progress: Callable[[float, Stream], None],
+    keep: int = CALIBRATION_VECTORS,
+) -> Array:
+    """Listen to `count` windows, and keep at most `keep` of them, evenly spaced."""
+    rows: list[bytes] = []
+    heard, stride = 0, -(-count // keep)
+    with Stream(client, messages.FEATURES, 2 * input.n_features, input) as stream:
+        for records in stream:
+            rows += [record.content for record in records[-heard % stride :: stride]]
+            heard += len(records)
+            progress(min(1, heard / count), stream)
+            if heard >= count:
+                break
+    return np.frombuffer(b"".join(rows[:keep]), "<i2").reshape(-1, input.n_features)
+
+
+def design(
+    workspace: Workspace, input: Input, features: Array, *, seed: int, method: str, far: bool
+) -> tuple[Encoder, Sketcher]:
+    """Design and store both encoders. What the old ones made is set aside, never deleted."""
+    encoder = design_encoder(input, features, seed=seed, method=method)
+    sketcher = design_sketcher(input, features, seed=seed, far=far)
+    for take in workspace.takes.all():
+        if take.samples is None and take.encoder != encoder.hash:
+            workspace.takes.remove(take)
+    workspace.retire_tallies()
+    workspace.replace("sketcher", sketcher)
+    workspace.replace("encoder", encoder)  # last: a folder that has it counts as calibrated
+    return encoder, sketcher
+
+
+def sketcher_for(
+    workspace: Workspace, input: Input | None, notify: Notify, asked: Shape | None = None
+) -> Sketcher | None:
+    """The folder's sketcher; designed from its raw takes if it has none for this input."""
+    sketcher: Sketcher | None = workspace.find("sketcher")
+    if sketcher and input in (None, sketcher.input):
+        return sketcher
+    if not (takes := raw_takes(workspace)):
+        return None
+    input = input or input_for(workspace, takes, asked or Shape(), notify)
+    features = features_of([sample_windows(takes, input, notify)], input)
+    sketcher = design_sketcher(input, features, far=not sketcher or bool(sketcher.far))
+    workspace.replace("sketcher", sketcher)
+    return sketcher

@@ -1,0 +1,152 @@
+"""Recording takes from a board: as codes, as samples, or as a tally kept on the board."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+
+from bitgist._board.client import Client
+from bitgist._board.link import LostError
+from bitgist._board.stream import Stream
+from bitgist._files.takes import Take
+from bitgist._files.workspace import Workspace
+from bitgist._learn.encoder import Encoder
+from bitgist._learn.tally import Tally
+from bitgist._learn.training import tally_encoder
+from bitgist._workflow.boards import ensure, fetch, parsed
+from bitgist._workflow.windowing import Notify
+from bitgist_shared import messages
+
+_SAVE_S = 2
+ENDLESS = messages.COUNTER_MASK  # windows: until a replayed recording ends
+
+
+@dataclass
+class Recorder:
+    client: Client
+    workspace: Workspace
+    encoder: Encoder
+    progress: Callable[[float, Stream], None]
+    warn: Notify
+    replaying: bool = False  # a break in the samples is then the start of another take
+
+    def takes(self, label: str, windows: int, raw: bool) -> list[Take]:
+        """Record this many windows. What has come is on disk within seconds, whatever happens."""
+        shape = self.encoder.input
+        source = f"recorded {datetime.now():%Y-%m-%d %H:%M:%S.%f}"[:-4]
+        stream = (
+            Stream(self.client, messages.SAMPLES, 2 * shape.hop * shape.channels, shape)
+            if raw
+            else Stream(self.client, messages.CODES, self.encoder.groups, shape)
+        )
+        done: list[Take] = []
+        rows: list[bytes] = []
+        saved: Take | None = None
+
+        def save(finish: bool) -> None:
+            nonlocal saved
+            if rows:
+                take = self._take(label, rows, raw, source)
+                if saved:
+                    self.workspace.takes.replace(saved, take)
+                elif not self.workspace.takes.add(take):
+                    self.warn(f"a take of {label!r} is the same as one that is already stored")
+                    finish = True
+                saved = take
+                if finish:
+                    done.append(take)
+                    rows.clear()
+                    saved = None
+
+        heard, saved_at = 0, time.monotonic()
+        try:
+            with stream:
+                for records in stream:
+                    for record in records[: windows - heard]:
+                        if not record.follows and (raw or self.replaying):
+                            save(finish=True)
+                        rows.append(record.content)
+                        heard += 1
+                    self.progress(heard / windows, stream)
+                    if heard == windows:
+                        break
+                    if not self.replaying and time.monotonic() > saved_at + _SAVE_S:
+                        save(finish=False)
+                        saved_at = time.monotonic()
+            save(finish=True)
+        finally:
+            # A replay can be played again, and its start would then be stored twice.
+            if not self.replaying:
+                save(finish=True)
+            self._report(stream)
+        return done
+
+    def tally(self, label: str, windows: int) -> int:
+        """Have the board count this many windows, and return how many it did."""
+        self.collect_tally()
+        ensure(self.client, "tallier", tally_encoder(self.encoder))
+        counted, ended = 0, False
+        while counted < windows and not ended:
+            stream = Stream(self.client, messages.TICKS, 0, self.encoder.input)
+            self.client.start_tally(label, windows - counted)
+            try:
+                ended = self._follow(stream, counted, windows)
+            except LostError:
+                raise  # the tally waits on the board for the next run
+            except BaseException:
+                self.collect_tally()
+                raise
+            counted += self.collect_tally()
+            self._report(stream)
+        return counted
+
+    def collect_tally(self) -> int:
+        """Move the board's tally, if it has one, into the folder. Returns its windows."""
+        windows = 0
+        if blob := self.client.read("tally"):
+            tallier = fetch(self.client, self.workspace, "tallier", Encoder.from_bytes)
+            if tallier:
+                tally = parsed("tally", lambda blob: Tally.from_board(tallier, blob), blob)
+                windows = int(tally.windows.sum())
+                if tallier.hash == tally_encoder(self.encoder).hash:
+                    self.workspace.add_tally(tally)
+                else:
+                    path = self.workspace.retire(f"tally-{tallier.hash}-{windows}", tally)
+                    self.warn(f"the board held a tally of another encoder; it is kept as {path}")
+        self.client.drop("tally")
+        return windows
+
+    def _follow(self, stream: Stream, counted: int, windows: int) -> bool:
+        """Wait while the board counts. True when a replayed recording has ended."""
+        with stream:
+            for records in stream:
+                counted += len(records)
+                self.progress(min(1, counted / windows), stream)
+                if counted + stream.lost >= windows or stream.restarts:
+                    stream.lost = 0  # only the news of them was lost
+                    return False
+        return True
+
+    def _take(self, label: str, rows: list[bytes], raw: bool, source: str) -> Take:
+        shape, data = self.encoder.input, b"".join(rows)
+        take = Take(
+            label,
+            names=shape.names or ("",) * shape.channels,
+            units=shape.units,
+            rate_hz=shape.rate_hz,
+            vectors=shape.window == 1,
+            source=source,
+        )
+        if not raw:
+            codes = np.frombuffer(data, np.uint8).reshape(len(rows), -1)
+            return replace(take, codes=codes, encoder=self.encoder.hash)
+        integers = np.frombuffer(data, "<i2").reshape(-1, shape.channels)
+        samples = integers / np.array(shape.scale) + np.array(shape.offset)
+        # Lost samples cut a performance into pieces, which are too alike to test each other.
+        return replace(take, samples=samples, group="" if self.replaying else source)
+
+    def _report(self, stream: Stream) -> None:
+        for trouble in stream.troubles():
+            self.warn(trouble)
