@@ -1,0 +1,65 @@
+"""Small recordings and models for the tests of the whole loop."""
+
+import numpy as np
+
+from bitgist._learn.clustering import design_sketcher
+from bitgist._learn.encoder import TapEncoder
+from bitgist._learn.input import Input
+from bitgist._learn.model import Model
+from bitgist._learn.tables import NibbleTables
+
+RATE_HZ = 100
+GESTURES = {"idle": (0.0, 1), "wave": (0.6, 2), "shake": (1.5, 9)}  # g, Hz
+SMALL = Input(3, 32, 16, RATE_HZ, ("ax", "ay", "az"), ("g",) * 3, (4096.0,))
+
+
+def gesture(label, seconds=10, seed=0):
+    """Accelerations in g. Each seed is another performance."""
+    random = np.random.default_rng([seed, list(GESTURES).index(label)])
+    size, pace = np.array(GESTURES[label]) * random.uniform(0.9, 1.1, 2)
+    turns = 2 * np.pi * pace * np.arange(int(seconds * RATE_HZ)) / RATE_HZ
+    rows = size * np.column_stack([np.sin(turns), 0.5 * np.cos(turns), 0.2 * np.sin(2 * turns)])
+    return rows + np.array([0, 0, 1]) + random.normal(0, 0.02, rows.shape)
+
+
+def write_csv(path, rows, unit="g"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    header = ",".join(["time_ms", *(f"a{axis} ({unit})" if unit else axis for axis in "xyz")])
+    table = np.column_stack([np.arange(len(rows)) * 1000 / RATE_HZ, rows])
+    np.savetxt(path, table, "%.5f", ",", header=header, comments="")
+    return path
+
+
+def write_recordings(folder, takes=3, seconds=10, seed=0, labels=tuple(GESTURES)):
+    for label in labels:
+        for take in range(seed, seed + takes):
+            write_csv(folder / label / f"{take}.csv", gesture(label, seconds, take))
+    return folder
+
+
+def windows(input=SMALL, seconds=2):
+    """int16 windows of every gesture."""
+    takes = [input.quantise(gesture(label, seconds)) for label in GESTURES]
+    return np.concatenate([input.windows(take) for take in takes])
+
+
+def encoder(input=SMALL, bits=64, width=8, seed=0):
+    """Random bits, each of which divides the gestures' windows in half."""
+    taps = np.random.default_rng(seed).integers(input.n_features + 1, size=(bits, 3))
+    sums = TapEncoder(input, np.zeros(bits), width, taps).project(input.extract(windows(input)))
+    return TapEncoder(input, np.median(sums, axis=0).astype(np.int16), width, taps)
+
+
+def model(input=SMALL, tuples=24, seed=0):
+    """Random tables: its labels mean nothing, but they vary."""
+    entries = np.random.default_rng(seed).integers(-8, 8, (tuples, 16, 3), dtype=np.int8)
+    return Model(
+        encoder(input, 4 * tuples, 4, seed),
+        NibbleTables(entries),
+        tuple(GESTURES),
+        confidences=bytes(range(40, 72)),
+    )
+
+
+def sketcher(input=SMALL, sums=64, seed=0):
+    return design_sketcher(input, input.extract(windows(input)), seed=seed, sums=sums, dimensions=4)
