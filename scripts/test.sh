@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Sets up all that the tests need, then runs ruff, mypy and pytest. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/bitgist
+
+# Without CI, the tests that need what could not be installed are skipped.
+optional() {
+    "$@" || { [ -z "${CI:-}" ] && echo "warning: $1 failed; its tests will be skipped" >&2; }
+}
+
+install_micropython() {
+    if command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes -p "$cache/micropython" -c conda-forge micropython
+    else
+        apt-get update && apt-get install --yes micropython
+    fi
+}
+
+[ -x .venv/bin/python ] || python3 -m venv .venv
+export PATH=$PWD/.venv/bin:$PATH:$cache/micropython/bin
+[ -x .venv/bin/uv ] || python -m pip install --quiet uv
+uv pip install --quiet --python .venv/bin/python -r requirements-dev.txt -e .
+uv pip install --quiet --python .venv/bin/python --target .venv/micropython-stubs \
+    "micropython-rp2-stubs==1.29.*"
+
+command -v micropython >/dev/null || optional install_micropython
+[ -n "${BITGIST_PICO_UF2:-}" ] || optional tests/rig/build-pico-image.sh
+
+scripts/lint.sh
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1  # the cores are for pytest's workers
+pytest --numprocesses auto --dist worksteal "$@"
