@@ -56,6 +56,15 @@ def test_flags_correct_a_stored_take_and_a_plain_import_undoes_nothing(run):
     assert (take["label"], take["rate_hz"], take["units"][0]) == ("rest", 100, "m/s^2")
 
 
+def test_a_log_that_has_grown_replaces_its_beginning(run, tmp_path):
+    run("import", "data")
+    run("takes", "idle", "--relabel", "rest")
+    write(tmp_path, {"data/idle/1.csv": lines(ROW, "time,x,y,z", np.r_[XYZ, XYZ[:9]])})
+    assert column(run("import", "data"), "new") == [True, False]
+    stored = run("takes")
+    assert column(stored, "rows") == [ROWS + 9, ROWS] and column(stored, "label")[0] == "rest"
+
+
 def test_another_rate_is_noted(run, tmp_path):
     write(tmp_path, {"data/run/1.csv": lines("{i}0,{x},{y},{z}", "time_ms,x,y,z", XYZ + 2)})
     assert "run/1.csv: resampled from 100 Hz to 50 Hz" in run("import", "data")["notes"]

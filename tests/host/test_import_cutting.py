@@ -86,6 +86,7 @@ def vector_table(labels, header):
         (["a"] * 40 + ["A"] * 40, "length,width,time,count,variety\n", {"vectors": True}),
         (["a"] * 40 + ["A"] * 40, "", {}),
         (["3", "7"] * 40, "", {"columns": ("...", "label")}),
+        (["a", "b"] * 40, "50,100,200,400,label\n", {}),
         (["3", "7"] * 40, "x1,x2,x3,x4,y\n", {}),
     ],
 )

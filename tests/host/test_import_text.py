@@ -208,6 +208,8 @@ REFUSED = {
     "one number or two": "Starting\n" + "21,5\n22,4\n" * 5,
     "between and inside numbers": commas(lines("{x:.3f},{y:.3f},{z:.3f}")),
     r"'\(2.0\)' on line 2": PLAIN.replace("-2.0,", "(2.0),").replace(",-2.9", ",(2.9"),
+    r"'\(1.5\)' on line 2": "a,b,c\n" + "(1.5),(2.5),3\n1,2,3\n" * 9,
+    "no numbers for 'y'": lines("{x},({z}),{z}", "x,y,z"),
     "oldest row first": with_times(9000 - 20 * np.arange(ROWS)),
     "3 headings .* rows of 5": lines(ROW + ",{z},{y}", "x,y,z"),
     "different header on line 122": PLAIN + lines(ROW, "z,y,x"),

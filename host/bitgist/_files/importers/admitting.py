@@ -22,16 +22,41 @@ def admit(
     stored = {take.id: take for take in store.all()}
     after = dict(stored)
     added = []
+    outgrown = _outgrown(list(stored.values()), takes)
     for take in takes:
-        added.append(take.id not in after)
-        after[take.id] = take if added[-1] else _corrected(after[take.id], take, options, notify)
+        if (old := outgrown.get(take.id)) and old.id in after:
+            notify(f"{take.source}: has grown since it was imported, and replaces its old take")
+            del after[old.id]
+            after[take.id] = replace(old, samples=take.samples)
+        added.append(take.id not in after or take.id in outgrown)
+        known = after.get(take.id)
+        after[take.id] = _corrected(known, take, options, notify) if known else take
     changed = [take for take in after.values() if take is not stored.get(take.id)]
     _check(list(after.values()), changed, notify)
     for take in changed:
-        if take.id in stored:
-            store.replace(stored[take.id], take)
+        if old := stored.get(take.id) or outgrown.get(take.id):
+            store.replace(old, take)
     store.add_all(changed)
     return [after[take.id] for take in takes], added
+
+
+def _outgrown(stored: list[Take], takes: Sequence[Take]) -> dict[str, Take]:
+    """For each take of a log that was appended to, the stored take that is its beginning."""
+
+    def start(take: Take) -> tuple[object, ...]:
+        assert take.samples is not None
+        return take.source, *take.samples[:4].ravel().tolist()
+
+    kept = {take.id for take in stored} & {take.id for take in takes}
+    starts = {
+        start(old): old for old in stored if old.rows and old.codes is None and old.id not in kept
+    }
+    return {
+        take.id: old
+        for take in takes
+        if (old := starts.get(start(take))) and take.id not in kept
+        if replace(take, samples=np.asarray(take.samples)[: old.rows]).id == old.id
+    }
 
 
 def _corrected(old: Take, new: Take, options: ReadOptions, notify: Notify) -> Take:

@@ -50,6 +50,11 @@ def assign_roles(fields: list[Field], stamped: bool, options: ReadOptions, notif
             one.role = CHANNEL if one.given else SKIP
         elif not one.role and one.kind == "number":
             one.role = CHANNEL
+        elif not one.role and one.kind == "text" and axis_of(one.name):
+            raise BitgistError(
+                f"has no numbers for {one.title}, but {one.cells[0][:40]!r}; write them as -12.5, "
+                "or pick the other channels with --columns"
+            )
         elif not one.role and (one.name or one.kind != "empty"):
             remedy = "; --columns can name it 'label'" if one.kind == "text" else ""
             notify(f"left out {one.title}, which holds no numbers{remedy}")

@@ -78,7 +78,7 @@ def _field(at: int, heading: str, spelling: Spelling, cells: Column) -> Field:
     name, unit = split_unit(heading)
     values, unreadable = read_numbers(cells, spelling)
     numbers = int(np.sum(~np.isnan(values)))
-    kind = "number" if numbers > len(unreadable) else "text" if unreadable else "empty"
+    kind = "number" if 3 * numbers > len(unreadable) else "text" if unreadable else "empty"
     if kind == "text" and 2 * sum(map(is_clock, cells[unreadable[:9]])) > len(unreadable[:9]):
         kind, values = "clock", ClockReader().read(cells)
     return Field(at, name, unit or spelling.unit, spelling, cells, values, kind)

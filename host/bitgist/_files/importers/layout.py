@@ -18,8 +18,9 @@ _SEPARATORS = ("\t", ";", ",", "|", SPACES, MIXED)
 _RARE = re.compile(r"(?<=\d) ?([:/~*&^!@_\\\x1f]) ?(?=-?\d)")
 _ANY = re.compile(r"[\s,;|]+")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 20_000
+_FIGURE = re.compile(r"\W*\d[\W\d]*")
 _BLANK = re.compile(r"""[\s,;|"]*""")
-_COMMENT = re.compile(r"\s*(#|%|//)+\s*")
+_COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#|%|//)+\s*")
 _STATED_RATE = re.compile(
     r"(?:sampl\w*[ _]?(?:rate|freq\w*)|\brate|\bfs|\bodr)\W*(?:hz\W*)?(\d+(?:[.,]\d{1,2})?) ?(k)?"
     r"(?:hz\b|[\s,;\"]*$)",
@@ -62,7 +63,9 @@ def split(line: str, separator: str) -> list[str]:
 def is_row(cells: list[str], numeric: list[int]) -> bool:
     """Whether cells of the right count are data, and not a header or a message."""
     filled = [cells[at] for at in numeric[:32] if not is_empty(cells[at])]
-    return 2 * sum(map(_is_value, filled)) >= len(filled)
+    # "(1.5)" is no value that we read, but to pass over its row would hide that.
+    figures = [_is_value(cell) or bool(_FIGURE.fullmatch(cell)) for cell in filled]
+    return 2 * sum(figures) >= len(filled)
 
 
 @lru_cache(maxsize=1024)  # the same cells are weighed for each question about the layout
@@ -183,7 +186,9 @@ def _all_names(cells: list[str], numeric: list[int]) -> bool:
 
 
 def _is_numbering(cells: list[str], rows: list[list[str]]) -> bool:
-    """pandas heads the columns of a bare array 0, 1, 2, ..."""
+    """Whether this is a header of numbers: pandas' 0, 1, 2, or frequencies beside "label"."""
+    if "label" in (cells[0].strip().lower(), cells[-1].strip().lower()):
+        return True
     named = [cell.strip() for cell in cells[not cells[0].strip() :]]
     numbers = [cell for cell in named if cell.isdigit() or not _wordy(cell)]
     if not numbers or numbers != [*map(str, range(len(numbers)))]:
