@@ -52,8 +52,10 @@ class Wire:
             found = bool(select.select([self._socket], [], [], seconds)[0])  # type: ignore[arg-type]
         else:
             found = bool(self._poller.poll(real_ms))
-        if not found:
-            clock.skip(1000 * (wait_ms - real_ms) + (0 if speed else _TURN_US))
+        if not speed:
+            clock.skip(_TURN_US)
+        elif not found:
+            clock.skip(1000 * (wait_ms - real_ms))
         return found
 
     def read(self) -> bytes:

@@ -105,7 +105,8 @@ flipped = blob[:99] + bytes([blob[99] ^ 1]) + blob[100:]
 wild = binascii.unhexlify(GIVEN["wild"])
 tries = [(blob[:-40], proof), (flipped, proof), (blob, proof ^ 1), ITEMS["encoder"], (wild, 0)]
 reasons = [board.install(device, "model", *each).payload.decode() for each in tries]
-assert bytes(device._store.files["model"].load()) == ITEMS["model"][0] and device._pipeline.classifier
+assert bytes(device._store.files["model"].load()) == ITEMS["model"][0]
+assert device._pipeline.classifier
 print(json.dumps(reasons))
 """
     other = made_up.model(seed=1)

@@ -91,7 +91,7 @@ class Stream:
             "{} windows were lost because the link could not keep up": self.lost,
             "{} samples were missed; `bitgist doctor` measures the rate achieved": self.missed,
             "{} samples clipped; give the sensor a wider range with `bitgist flash`": self.clipped,
-            "the board restarted {} times, and the windows of those moments are lost": self.restarts,
+            "the board restarted {} times, losing the windows of those moments": self.restarts,
         }
         return [text.format(count) for text, count in counts.items() if count]
 

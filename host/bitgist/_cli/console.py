@@ -66,7 +66,7 @@ def confirm(question: str) -> bool:
 
 @contextmanager
 def progress(title: str) -> Iterator[Callable[..., None]]:
-    """Yield `update(fraction, detail="")`, which draws a bar on a terminal and nothing elsewhere."""
+    """Yield `update(fraction, detail="")`, which draws a bar if there is a terminal."""
     if not sys.stderr.isatty():
         yield lambda fraction, detail="": None
         return
