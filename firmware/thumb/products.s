@@ -52,12 +52,6 @@ registers values, matrix, value, pair, weights, later_weights, part, sum0, sum1,
     adds sum0, \word
 .endm
 
-.macro next_value
-    ldrh value, [values]
-    adds values, #2
-    sxth value, value
-.endm
-
 @ Returns r0 = the kernel's own arguments, r1 = the batch's first row, r2 = its products and
 @ r12 = their end. When no row is left, it returns from the kernel instead.
 next_products:
@@ -88,8 +82,9 @@ next_band:                          @ r2 = the batch's rows that are left
     ldr r3, [sp, #BAND_BYTES]
     subs r2, #4
     str r2, [sp, #ROWS_LEFT]
-    bmi narrow_band
-    adds r4, matrix, r3
+    bpl 1f
+    b narrow_band
+1:  adds r4, matrix, r3
     mov band_end, r4
     lsrs r3, #4
     beq 3f
@@ -108,14 +103,15 @@ next_band:                          @ r2 = the batch's rows that are left
     bne 2b
     cmp matrix, band_end
     beq band_done
-3:  next_value
+3:  ldrh value, [values]
+    adds values, #2
+    sxth value, value
     ldm matrix!, {weights}
     column weights
     cmp matrix, band_end
     bne 3b
 
 band_done:
-    ldr r0, [sp, #BIAS]
     mov r6, sum3
     mov r5, sum2
     mov r4, sum1
@@ -125,6 +121,8 @@ band_done:
     subs r4, r2
     lsls r2, r6, #8
     subs r5, r2
+put_band:
+    ldr r0, [sp, #BIAS]
     .irp product, r3, r4, r5, r6
         subs \product, r0
     .endr
@@ -148,24 +146,41 @@ band_done:
     ldr r3, [sp, #RETURN]
     bx r3
 
-narrow_band:                        @ of 1 to 3 rows, so its weights are not whole words
-    lsrs r3, #1
-    adds r3, values
-    mov band_end, r3
-    adds later_weights, r2, #4
-5:  movs weights, #0
-    subs pair, later_weights, #1
-6:  ldrb part, [matrix, pair]
-    lsls weights, #8
-    orrs weights, part
-    subs pair, #1
-    bpl 6b
-    adds matrix, later_weights
-    next_value
-    column weights
-    cmp values, band_end
+@ The weights of a band of 1 to 3 rows are not whole words, so they are taken a byte at a time.
+.macro narrow_columns rows
+5:  ldrsh value, [values, pair]
+    ldrb part, [matrix, #0]
+    muls part, value
+    adds sum0, part
+    .if \rows > 1
+        ldrb part, [matrix, #1]
+        muls part, value
+        adds r4, part
+    .endif
+    .if \rows > 2
+        ldrb part, [matrix, #2]
+        muls part, value
+        adds r5, part
+    .endif
+    adds matrix, #\rows
+    adds pair, #2
     bne 5b
-    b band_done
+    movs r3, sum0
+    b put_band
+.endm
+
+narrow_band:
+    lsrs pair, #1
+    adds values, pair
+    negs pair, pair
+    movs r4, #0
+    movs r5, #0
+    adds r2, #2
+    bmi 6f
+    beq 7f
+    narrow_columns 3
+6:  narrow_columns 1
+7:  narrow_columns 2
 
 kernel dense_bits
 registers marker, thresholds, products, product, threshold, pattern, code

@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from bitgist_device.kernels.viper_types import object, ptr8, ptr16, ptr32
 
 
+def tap_bits(job: "object") -> None:
+    _tap_bits(job[5], job[0], job)
+
+
 @micropython.viper
-def tap_bits(job: object) -> object:
-    """A bit is one expression, whose value then never leaves its register."""
-    at = int(ptr8(job[5]))
-    x = int(ptr16(job[0]))
+def _tap_bits(at: ptr8, x: ptr16, job: object) -> object:
     code = int(ptr8(job[1]))
     end = code + int(job[2])
     width_bytes = 2 * int(job[3])
@@ -26,25 +27,25 @@ def tap_bits(job: object) -> object:
             if fewer:  # not what `train` makes
                 total = 0
                 for tap in range(taps):
-                    index = ptr8(at)[0] if narrow else ptr16(at)[0] >> 1
-                    total += ((ptr16(x)[index] ^ 32768) - 32768) * (1 - (tap << 1 & 2))
-                    at += 2 - narrow
+                    index = at[0] if narrow else ptr16(at)[0] >> 1
+                    total += ((x[index] ^ 32768) - 32768) * (1 - (tap << 1 & 2))
+                    at = ptr8(int(at) + 2 - narrow)
             elif narrow:
                 total = (
-                    (ptr16(x)[ptr8(at)[0]] ^ 32768)
-                    - (ptr16(x)[ptr8(at)[1]] ^ 32768)
-                    + (ptr16(x)[ptr8(at)[2]] ^ 32768)
-                    - (ptr16(x)[ptr8(at)[3]] ^ 32768)
+                    (x[at[0]] ^ 32768)
+                    - (x[at[1]] ^ 32768)
+                    + (x[at[2]] ^ 32768)
+                    - (x[at[3]] ^ 32768)
                 )
-                at += 4
+                at = ptr8(int(at) + 4)
             else:
                 total = (
-                    (ptr16(x + ptr16(at)[0])[0] ^ 32768)
-                    - (ptr16(x + ptr16(at)[1])[0] ^ 32768)
-                    + (ptr16(x + ptr16(at)[2])[0] ^ 32768)
-                    - (ptr16(x + ptr16(at)[3])[0] ^ 32768)
+                    (ptr16(int(x) + ptr16(at)[0])[0] ^ 32768)
+                    - (ptr16(int(x) + ptr16(at)[1])[0] ^ 32768)
+                    + (ptr16(int(x) + ptr16(at)[2])[0] ^ 32768)
+                    - (ptr16(int(x) + ptr16(at)[3])[0] ^ 32768)
                 )
-                at += 8
+                at = ptr8(int(at) + 8)
             pattern = ((ptr16(threshold)[0] ^ 32768) - 32768 - total >> 20 & 1) + pattern + pattern
             threshold += 2
         ptr8(code)[0] = pattern
@@ -73,9 +74,10 @@ def score(job: object) -> object:
             stop = at + 17 if end - at > 17 else end
             every = odd = 0
             while at - stop:
-                if shift:
-                    row = table + (ptr8(at)[0] << shift)
-                    row = ptr32(row)[0] if shift - 1 else ptr16(row)[0]
+                if shift >> 1:
+                    row = ptr32((ptr8(at)[0] << 2) + table)[0]
+                elif shift:
+                    row = ptr16((ptr8(at)[0] << 1) + table)[0]
                 else:
                     row = ptr8(table + ptr8(at)[0])[0]
                 odd = (row >> 4 & lanes) + odd
@@ -129,7 +131,7 @@ def check_novelty(job: object) -> object:
     nibble = 240 if verdict[0] & 1 else 15
     end = at + groups
     while at - end:
-        if not ptr8(table)[ptr8(at)[0] << shift] & nibble:
+        if not ptr8((ptr8(at)[0] << shift) + table)[0] & nibble:
             limit -= 1
         table += step
         at += 1

@@ -14,44 +14,46 @@ _PRODUCTS = array("i", bytes(4 * _BATCH))
 
 
 @micropython.viper
-def _multiply(job: object, first: int) -> object:
+def _multiply(values: ptr16, matrix: ptr8, job: object, first: int) -> object:
     """Fill _PRODUCTS with those of the rows from `first` on."""
-    value = 0
-    values = int(ptr16(job[0]))
+    start = int(values)
     count = int(job[1])
-    end = values + 2 * count
-    matrix = int(ptr8(job[2])) + first * count
+    end = start + 2 * count
+    matrix = ptr8(int(matrix) + first * count)
     left = int(job[3]) - first
     if left > _BATCH:
         left = _BATCH
     out = ptr32(_PRODUCTS)
-    flip = 32768
     bias = 0  # what the 128 in every weight adds
-    for index in range(count):
-        bias += (ptr16(values)[index] ^ flip) - flip << 7
-    # Multiplying by a shifted word, unmasked, also adds 256 times the next row's product.
+    while int(values) - end:
+        bias = ((values[0] ^ 32768) - 32768 << 7) + bias
+        values = ptr16(int(values) + 2)
     while left > 3:
         a = b = c = d = 0
-        at = values
-        while at - end:
-            value = (ptr16(at)[0] ^ flip) - flip
-            word = uint(ptr32(matrix)[0])
-            a += value * word
-            b += value * (word >> 8)
-            c += value * (word >> 16)
-            d += value * (word >> 24)
-            at += 2
-            matrix += 4
-        out[0] = a - (b << 8) - bias
-        out[1] = b - (c << 8) - bias
-        out[2] = c - (d << 8) - bias
+        values = ptr16(start)
+        while int(values) - end:
+            value = (values[0] ^ 32768) - 32768
+            a = value * matrix[0] + a
+            b = value * matrix[1] + b
+            c = value * matrix[2] + c
+            d = value * matrix[3] + d
+            values = ptr16(int(values) + 2)
+            matrix = ptr8(int(matrix) + 4)
+        out[0] = a - bias
+        out[1] = b - bias
+        out[2] = c - bias
         out[3] = d - bias
         out = ptr32(int(out) + 16)
         left -= 4
+    band = int(matrix)
     for row in range(left):
         a = 0
-        for index in range(count):
-            a += ((ptr16(values)[index] ^ flip) - flip) * ptr8(matrix)[index * left + row]
+        values = ptr16(start)
+        matrix = ptr8(band + row)
+        while int(values) - end:
+            a = ((values[0] ^ 32768) - 32768) * matrix[0] + a
+            values = ptr16(int(values) + 2)
+            matrix = ptr8(int(matrix) + left)
         out[row] = a - bias
 
 
@@ -66,7 +68,7 @@ def dense_bits(job: object) -> object:
     pattern = 0
     for row in range(int(job[3])):
         if not row & _BATCH - 1:
-            _multiply(job, row)
+            _multiply(job[0], job[2], job, row)
         pattern += pattern
         if uint(products[row & _BATCH - 1] ^ sign) > uint(thresholds[row] ^ sign):
             pattern += 1
@@ -80,7 +82,7 @@ def dense_bits(job: object) -> object:
 
 @micropython.viper
 def project(job: object) -> object:
-    _multiply(job, 0)  # there are at most _BATCH dimensions
+    _multiply(job[0], job[2], job, 0)  # there are at most _BATCH dimensions
     products = ptr32(_PRODUCTS)
     bias = ptr32(job[4])
     post = int(job[5])
@@ -103,7 +105,7 @@ def count_bits(job: object) -> object:
     spread = shift - 15 if shift > 15 else 0
     for row in range(int(job[3])):
         if not row & _BATCH - 1:
-            _multiply(job, row)
+            _multiply(job[0], job[2], job, row)
         turn = products[row & _BATCH - 1] + (dithers[row] << spread) >> shift - 1
         counts[0] += turn >> 1 & 1
         counts[1] += turn + 1 >> 1 & 1

@@ -57,39 +57,36 @@ def move(job: object) -> object:
 
 
 def extract(job: "object") -> None:
+    samples, work = job[0], job[4]
     at = 0
     for channel in range(job[2]):
-        at = _finish(job, channel, at, _octaves(job, channel))
+        at = _finish(samples, work, job, channel, at, _octaves(samples, work, job, channel))
     _pairs(job, at)
 
 
 @micropython.viper
-def _octaves(job: object, channel: int) -> int:
+def _octaves(at: ptr16, out: ptr16, job: object, channel: int) -> int:
     """Put a channel's mean, range and octaves in _SUMS, and write its outline.
 
     Returns where the octaves end. One more than the count of rises comes next, or 0.
     """
-    value = 0
     window = int(job[1])
     step = 2 * int(job[2])
-    at = int(ptr16(job[0])) + 2 * channel
-    work = int(ptr16(job[4]))
+    at = ptr16(int(at) + 2 * channel)
+    work = out
     sums = ptr32(_SUMS)
     total = most = 0
     least = 65535
-    out = work
-    end = work + 2 * window
-    while out - end:
-        value = ptr16(at)[0] ^ 32768
-        ptr16(out)[0] = value
-        total += value
-        if (value - least | most - value) >> 16:
-            if value < least:
-                least = value
-            if value > most:
-                most = value
-        at += step
-        out += 2
+    end = int(work) + 2 * window
+    while int(out) - end:
+        out[0] = at[0] ^ 32768
+        total += out[0]
+        if out[0] - least >> 16:
+            least = out[0]
+        if most - out[0] >> 16:
+            most = out[0]
+        at = ptr16(int(at) + step)
+        out = ptr16(int(out) + 2)
     mean = total // window
     sums[0] = mean ^ 32768
     sums[1] = least ^ 32768
@@ -103,66 +100,71 @@ def _octaves(job: object, channel: int) -> int:
     while length > 1:
         if length == points:
             for index in range(points):
-                outline[index] = ptr16(work)[index] - mean >> 1
+                outline[index] = work[index] - mean >> 1
         if length >= 4:
             if count == 10:
                 rises = 0
                 for index in range(length - 1):
-                    rises -= ptr16(work)[index] - ptr16(work)[index + 1] >> 16
+                    rises -= work[index] - work[index + 1] >> 16
             total = 0
             at = work
-            end = work + 2 * length - 4
-            while at - end:
-                value = ptr16(at)[0] + ptr16(at)[2] - (ptr16(at)[1] << 1)
-                total += value * (value >> 20 | 1)
-                at += 2
+            end = int(work) + 2 * length - 4
+            while int(at) - end:
+                value = at[1] * -2 + at[0] + at[2]
+                total = (value >> 20 | 1) * value + total
+                at = ptr16(int(at) + 2)
             sums[count] = total
             count += 1
         length >>= 1
         at = out = work
-        end = work + 2 * length
-        while out - end:
-            ptr16(out)[0] = ptr16(at)[0] + ptr16(at)[1] >> 1
-            at += 4
-            out += 2
+        end = int(work) + 2 * length
+        while int(out) - end:
+            out[0] = at[0] + at[1] >> 1
+            at = ptr16(int(at) + 4)
+            out = ptr16(int(out) + 2)
     sums[count] = rises + 1
     return count
 
 
 @micropython.viper
-def _finish(job: object, channel: int, start: int, octaves_end: int) -> int:
+def _finish(at: ptr16, out: ptr16, job: object, channel: int, start: int, octaves_end: int) -> int:
     """Measure a channel against its mean, and write its features. Returns where they end."""
     window = int(job[1])
     step = 2 * int(job[2])
-    at = int(ptr16(job[0])) + 2 * channel
-    work = ptr16(job[4])
+    at = ptr16(int(at) + 2 * channel)
+    work = out
     sums = ptr32(_SUMS)
     mean = sums[0] ^ 32768
-    bits = above = highs = crossings = running = top = bottom = 0
-    out = int(work)
-    end = out + 2 * window
-    while out - end:
-        value = (ptr16(at)[0] ^ 32768) - mean
-        running += value
+    above = highs = falls = running = top = bottom = bits = 0
+    end = int(out) + 2 * window
+    while int(out) - end:
+        value = (at[0] ^ 32768) - mean
+        # The running sum turns only where the samples cross the mean.
         if value - 1 >> 20:
-            crossings += bits & 1
-            bits += bits
-            if running < bottom:
-                bottom = running
+            if bits & 1:
+                falls += 1
+                above += running
+                if running > top:
+                    top = running
+            bits <<= 1
         else:
-            bits += bits + 1
-            above += value
+            if not bits & 1:
+                above -= running
+                if running < bottom:
+                    bottom = running
+            bits = (bits << 1) + 1
             highs += 1
-            if running > top:
-                top = running
-        ptr16(out)[0] = bits  # whether each of the last 16 samples was high
-        at += step
-        out += 2
+        running += value
+        out[0] = bits  # whether each of the last 16 samples was high
+        at = ptr16(int(at) + step)
+        out = ptr16(int(out) + 2)
+    if bits & 1:
+        above += running
     sums[3] = 2 * above - running
     sums[4] = highs
-    sums[5] = 2 * crossings + (bits & 1) - work[0]  # only the falls were counted
-    sums[6] = top
-    sums[7] = 0 - bottom
+    sums[5] = 2 * falls + (bits & 1) - work[0]
+    sums[6] = top if top > running else running
+    sums[7] = 0 - bottom  # the sum ends at 0 or above
 
     span = int(job[6]) >> 1
     masks = ptr16(int(ptr16(job[5])) + 4 * span * channel)
@@ -176,25 +178,26 @@ def _finish(job: object, channel: int, start: int, octaves_end: int) -> int:
         index += 1
 
     features = ptr16(job[3])
-    at = start
-    end = octaves_end
-    for index in range(end):
+    for index in range(octaves_end):
         value = sums[index]
         if value and (index == 3 or index > 5):
             top = 48
-            while value > 31:
+            while value >> 8:
+                value >>= 4
+                top += 64
+            while value >> 5:
                 value >>= 1
                 top += 16
-            while value < 16:
+            while not value >> 4:
                 value <<= 1
                 top -= 16
             value += top
-        features[at] = value
-        at += 1
-    if sums[end]:
-        features[at] = sums[end] - 1
-        at += 1
-    return at
+        features[start] = value
+        start += 1
+    if sums[octaves_end]:
+        features[start] = sums[octaves_end] - 1
+        start += 1
+    return start
 
 
 @micropython.viper
