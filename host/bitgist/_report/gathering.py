@@ -1,0 +1,162 @@
+"""What a working folder has to show, and which of it is out of date."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bitgist._errors import BitgistError
+from bitgist._files.importers.notes import counted
+from bitgist._files.takes import Take
+from bitgist._files.workspace import Workspace
+from bitgist._learn.arrays import Array
+from bitgist._learn.encoder import Encoder
+from bitgist._learn.merging import merge
+from bitgist._learn.model import Model
+from bitgist._report import saved
+from bitgist._report.codemap import CodeMap, lay_flat
+from bitgist._report.saved import Clusters, Training
+from bitgist._workflow.windowing import cut
+
+
+class Holding(NamedTuple):
+    """What the folder holds of one class."""
+
+    takes: int
+    windows: int
+    tallied: int
+
+
+class Stale(NamedTuple):
+    cause: str
+    command: str  # the remedy
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    title: str
+    model: Model | None
+    training: Training | None
+    clusters: Clusters | None
+    classes: dict[str, Holding]  # training's first, in the order of its confusion matrix
+    takes: dict[str, Take]  # by id
+    codes: CodeMap | None
+    stale: list[Stale]
+    warnings: list[str]
+
+
+def gather(workspace: Workspace) -> Findings:
+    model: Model | None = workspace.find("model")
+    training = saved.read(workspace, "training", Training.of, "bitgist train")
+    clusters = saved.read(workspace, "clusters", Clusters.of, "bitgist cluster")
+    takes, tallied = {take.id: take for take in workspace.takes.all()}, _tallied(workspace)
+
+    # A model's bits can be worked out only from samples; codes are all that other takes have.
+    from_model = model is not None and all(take.samples is not None for take in takes.values())
+    encoder = model.encoder if model and from_model else workspace.find("encoder")
+    by_class, left_out = _windows(list(takes.values()), encoder)
+    codes = lay_flat(encoder, by_class, from_model)
+    if not (model or training or clusters or codes or tallied):
+        raise BitgistError(
+            f"there is nothing to report in {workspace.where}; run `bitgist train` or "
+            "`bitgist cluster` first"
+        )
+
+    trained = training.classes if training else model.classes if model else ()
+    stored = Counter(take.label for take in takes.values())
+    classes = {
+        label: Holding(stored[label], sum(map(len, by_class.get(label, ()))), tallied[label])
+        for label in (*trained, *sorted(stored | tallied))
+    }
+    counted_as_trained = model is not None and not left_out and (from_model or encoder)
+    stale = [
+        Stale(cause, "bitgist train")
+        for cause in (
+            _stale_model(model, training),
+            training and _stale_takes(training, takes, classes, bool(counted_as_trained)),
+        )
+        if cause
+    ]
+    if clusters and (cause := _stale_clusters(workspace, clusters)):
+        stale.append(Stale(cause, "bitgist cluster"))
+    warnings = [text for each in (training, clusters) if each for text in each.warnings]
+    title = workspace.folder.resolve().name
+    return Findings(
+        title, model, training, clusters, classes, takes, codes, stale, warnings + left_out
+    )
+
+
+def _tallied(workspace: Workspace) -> Counter[str]:
+    if not (tallies := workspace.tallies()):
+        return Counter()
+    merged = merge(list(tallies.values()), [str(path) for path in tallies])[0]
+    return Counter(dict(zip(merged.labels, merged.windows.tolist(), strict=True)))
+
+
+def _windows(
+    takes: list[Take], encoder: Encoder | None
+) -> tuple[dict[str, list[Array]], list[str]]:
+    """Each class's takes as codes or as views of windows, and why any were left out."""
+    by_class: dict[str, list[Array]] = defaultdict(list)
+    left_out, foreign = [], 0
+    for take in takes:
+        if take.samples is None and take.codes is not None:
+            if encoder and (take.encoder, take.codes.shape[1]) == (encoder.hash, encoder.groups):
+                by_class[take.label].append(take.codes)
+            else:
+                foreign += 1
+    if foreign:
+        left_out.append(
+            f"the map leaves out {counted(foreign, 'take')} whose encoder is not in this folder; "
+            "put back the encoder.bitgist that recorded them"
+        )
+    if encoder and (raw := [take for take in takes if take.samples is not None]):
+        try:
+            for take, windows in zip(raw, cut(raw, encoder.input, lambda note: None), strict=True):
+                by_class[take.label].append(windows)
+        except BitgistError as error:
+            left_out.append(f"the map leaves out the takes of raw samples: {error}")
+    return by_class, left_out
+
+
+def _stale_model(model: Model | None, training: Training | None) -> str | None:
+    if not training:
+        return "There is no training.json, so nothing here measures the model." if model else None
+    if not model:
+        return "The model that training.json describes is no longer in the folder."
+    if (model.classes, len(model.to_bytes())) != (training.classes, training.model_bytes):
+        return "training.json describes another model than model.bitgist."
+    return None
+
+
+def _stale_takes(
+    training: Training, takes: dict[str, Take], classes: dict[str, Holding], countable: bool
+) -> str | None:
+    gone = sum(score.id not in takes for score in training.takes)
+    relabelled = sum(takes.get(score.id, score).label != score.label for score in training.takes)
+    added = len(classes) - len(training.classes)
+    windows = sum(held.windows + held.tallied for held in classes.values())
+    changes = {
+        f"{counted(gone, 'take')} removed": gone,
+        f"{counted(relabelled, 'take')} relabelled": relabelled,
+        counted(added, "new label"): added,
+        f"{windows:,} windows now, {training.windows:,} then": (
+            countable and windows != training.windows
+        ),
+    }
+    found = "; ".join(change for change, happened in changes.items() if happened)
+    return f"The takes have changed since training.json was written: {found}." if found else None
+
+
+def _stale_clusters(workspace: Workspace, clusters: Clusters) -> str | None:
+    centroids = workspace.find("centroids")
+    names = tuple(state.name for state in clusters.states)
+    if centroids and (centroids.sketcher, centroids.names) != (clusters.encoder, names):
+        return "clusters.json describes other centroids than centroids.bitgist."
+    if (sketcher := workspace.find("sketcher")) and sketcher.hash != clusters.encoder:
+        return "clusters.json comes from a sketch with another encoder than this folder's."
+    if workspace.sketch_paths() and (now := workspace.latest_sketch().windows) != clusters.windows:
+        return (
+            f"clusters.json comes from a sketch of {clusters.windows:,} windows, and this "
+            f"folder's latest has {now:,}."
+        )
+    return None

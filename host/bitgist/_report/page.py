@@ -1,0 +1,286 @@
+"""The page: its sections, and the words that say what each picture is."""
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+import numpy as np
+
+from bitgist._files.importers.notes import counted
+from bitgist._learn.input import Input
+from bitgist._report import figures
+from bitgist._report.codemap import CodeMap
+from bitgist._report.gathering import Findings
+from bitgist._report.markup import Child, kilobytes, own_words, percent, tag
+from bitgist._report.saved import Clusters, TakeScore, Training
+
+SIGNATURE = b"<!doctype html><!-- bitgist report"
+_VERSION = 1
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+_WORST_TAKES = 6
+_MISTAKES = 6
+
+
+def render(found: Findings) -> bytes:
+    style = files(__package__).joinpath("style.css").read_text("utf-8")
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{found.title}: bitgist report"),
+        tag("style", style, figures.picking_rules(len(found.classes))),
+    )
+    header = tag(
+        "header",
+        tag("p.brand", "bitgist report"),
+        tag("h1", own_words(found.title)),
+        tag("p.note", _shape(found.model.input)) if found.model else None,
+    )
+    body = tag(
+        "body",
+        header,
+        _stale(found),
+        tag("div.headlines", *_headlines(found), id="headlines"),
+        _remarks(found),
+        tag("main", *_sections(found)),
+    )
+    page = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
+    return SIGNATURE + f", format {_VERSION} -->\n{page}\n".encode(errors="backslashreplace")
+
+
+def _shape(input: Input) -> str:
+    if input.window == 1:
+        return f"Vectors of {counted(input.channels, 'value')}"
+    rate = f" at {input.rate_hz:g} Hz" if input.rate_hz else ""
+    return f"{counted(input.channels, 'channel')}{rate}, in windows of {input.window:,} samples"
+
+
+def _stale(found: Findings) -> Element | None:
+    items = [tag("li", cause, " Run ", tag("code", command), ".") for cause, command in found.stale]
+    return _section("stale", "Out of date", tag("ul", *items)) if items else None
+
+
+def _headlines(found: Findings) -> Iterator[Element]:
+    def headline(title: str, value: str, note: str, *more: Child) -> Element:
+        return tag("div", tag("h2", title), tag("p.figure", value), tag("p.note", note), *more)
+
+    if training := found.training:
+        if training.accuracy is None or training.unknown is None:
+            yield headline("Held-out accuracy", "Not measured", "nothing could be held out")
+        else:
+            low, high = training.interval
+            yield headline(
+                "Held-out accuracy",
+                percent(training.accuracy, 1),
+                f"95% interval: {percent(low)} to {percent(high)}",
+                figures.interval_bar(training.accuracy, low, high),
+                tag("p.flag", "optimistic") if training.optimistic else None,
+            )
+            note = f"of {counted(training.confusion.sum(), 'held-out window')}"
+            yield headline("Called unknown", percent(training.unknown, 1), note)
+        note = f"{len(training.classes)} classes, method {training.method}"
+        yield headline("Model", kilobytes(training.model_bytes), note)
+        time = f"{float(f'{training.expected_us / 1000:.2g}'):g} ms"
+        yield headline("Time a label", time, f"estimated for {training.board}")
+    elif model := found.model:
+        yield headline("Model", kilobytes(len(model.to_bytes())), f"{len(model.classes)} classes")
+    elif found.classes:
+        yield headline("Model", "Not trained", "bitgist train makes one")
+    if (clusters := found.clusters) and not training:
+        note = f"in {counted(clusters.windows, 'window')}"
+        yield headline("States", str(len(clusters.states)), note)
+
+
+def _remarks(found: Findings) -> Element | None:
+    kinds = ("warning", found.warnings), ("advice", found.training.advice if found.training else [])
+    items = [
+        tag("li", tag(f"span.flag.{kind}", kind), tag("span", text))
+        for kind, texts in kinds
+        for text in texts
+    ]
+    return _section("remarks", "Warnings and advice", tag("ul", *items)) if items else None
+
+
+def _sections(found: Findings) -> Iterator[Element]:
+    training = found.training
+    if training and training.confusion.any():
+        yield _confusion(training)
+    if found.codes:
+        yield _codes(found.codes, list(found.classes))
+    if training and training.sizes:
+        yield _sizes(training)
+    if found.classes:
+        yield _holdings(found)
+    if training and training.takes:
+        yield _worst_takes(training, found)
+    if found.clusters:
+        yield _clusters(found.clusters)
+
+
+def _section(name: str, title: str, *children: Child) -> Element:
+    return tag("section", tag("h2", title), *children, id=name)
+
+
+def _confusion(training: Training) -> Element:
+    classes, confusion = training.classes, training.confusion
+    tabled = len(classes) <= figures.WIDEST_TABLE
+    mistakes = confusion - np.diag(np.diag(confusion))
+    commonest = np.argsort(-mistakes, axis=None, kind="stable")[: _MISTAKES * (1 if tabled else 2)]
+    rows = [
+        tag(
+            "li",
+            tag("span", own_words(classes[true]), tag("i", " called "), own_words(classes[called])),
+            tag("span.amount", f"{mistakes[true, called]:,} of {confusion[true].sum():,}"),
+        )
+        for true, called in zip(*np.divmod(commonest, len(classes)), strict=True)
+        if mistakes[true, called]
+    ]
+    section = _section(
+        "confusion",
+        "Confusion on held-out takes",
+        tag("p.note", "Windows called right are blue; mistakes are orange."),
+        figures.confusion_table(classes, confusion)
+        if tabled
+        else figures.confusion_image(confusion),
+        *((tag("h3", "Commonest mistakes"), tag("ul.rows", *rows)) if rows else ()),
+    )
+    if tabled and len(classes) > 10:
+        section.set("class", "wide")
+    return section
+
+
+def _codes(codes: CodeMap, classes: Sequence[str]) -> Element:
+    def button(name: str, *children: Child, **state: str) -> Element:
+        return tag("label", tag("input", type="radio", name="class", id=name, **state), *children)
+
+    dots = {i: codes.dots[label] for i, label in enumerate(classes) if label in codes.dots}
+    buttons = [
+        button(f"pick{i}", figures.marker(i), tag("b", str(i + 1)), own_words(classes[i]))
+        for i in dots
+    ]
+    bits = (
+        f"{codes.bits:,} of the model's own bits. It was trained on these takes, so new ones may "
+        "lie less tidily"
+        if codes.from_model
+        else f"{codes.bits:,} recorded bits, found without the labels"
+    )
+    return _section(
+        "codes",
+        "Map of the codes",
+        tag(
+            "p.note",
+            "A mark is a window. Choose a class below to pick it out.",
+        ),
+        figures.scatter(dots, codes.explained),
+        tag("div.legend", button("all", "all", checked=""), *buttons),
+        tag(
+            "p.note",
+            f"{sum(map(len, dots.values())):,} of {codes.windows:,} windows. The axes are the "
+            f"first two principal components of {bits}. Classes that overlap here "
+            "may still differ in other directions.",
+        ),
+    )
+
+
+def _worst_takes(training: Training, found: Findings) -> Element:
+    flawed = [score for score in training.takes if score.accuracy < 1]
+    if not flawed:
+        note = f"None: every window of {counted(len(training.takes), 'held-out take')} was right."
+        return _section("takes", "Worst takes", tag("p.note", note))
+    vectors = any(take.vectors for take in found.takes.values())
+    note = (
+        f"Mistakes fell in {len(flawed):,} of {counted(len(training.takes), 'held-out take')}. "
+        + "A take of vectors is all of a file's rows with one label. " * vectors
+        + "Mend one that was recorded or labelled wrongly; removing one that is merely hard "
+        "only flatters the accuracy."
+    )
+    rows = (_take(score, found) for score in flawed[:_WORST_TAKES])
+    return _section("takes", "Worst takes", tag("p.note", note), tag("ul.rows", *rows))
+
+
+def _take(score: TakeScore, found: Findings) -> Element:
+    # A command holds a stored take's id and none of the user's text, so it is safe in any shell.
+    if (take := found.takes.get(score.id)) is None:
+        remedy = tag("p.note", "Removed since.")
+    elif take.label != score.label:
+        remedy = tag("p.note", "Relabelled since, as ", own_words(take.label), ".")
+    else:
+        actions = "--remove", "--relabel LABEL"
+        commands = (tag("code", f"bitgist takes {take.id} {action}") for action in actions)
+        remedy = tag(
+            "details", tag("summary", "Remove or relabel, in the working folder"), *commands
+        )
+    group = (", ", own_words(take.group)) if take and take.group else ()
+    return tag(
+        "li",
+        tag("span", tag("strong", own_words(score.label)), " ", tag("i", score.id[:8])),
+        tag("span.amount", f"{percent(score.accuracy)} right"),
+        figures.bar(score.accuracy),
+        tag("p.note", own_words(score.source), *group),
+        remedy,
+    )
+
+
+def _sizes(training: Training) -> Element:
+    return _section(
+        "sizes",
+        "Accuracy against bytes",
+        tag(
+            "p.note",
+            "Held-out accuracy with only the first eighth, quarter and half of the tables, and "
+            "with all. Bytes are on a log scale; the band is the 95% interval.",
+        ),
+        figures.size_curve(training.sizes, training.interval),
+        tag(
+            "p.note",
+            "These are one model cut short, not models trained for each size. If the line is "
+            "level, try a smaller ",
+            tag("code", "--budget"),
+            " and compare.",
+        ),
+    )
+
+
+def _holdings(found: Findings) -> Element:
+    totals = [held.windows + held.tallied for held in found.classes.values()]
+    rows = []
+    for index, (label, held) in enumerate(found.classes.items()):
+        amounts = {
+            counted(held.takes, "take"): held.takes,
+            counted(held.windows, "window"): held.windows,
+            f"{held.tallied:,} tallied": held.tallied,
+        }
+        rows.append(
+            tag(
+                "li",
+                tag("span", tag("b", str(index + 1)), own_words(label)),
+                tag("span.amount", ", ".join(t for t, n in amounts.items() if n) or "no takes"),
+                figures.bar(totals[index] / max(totals), "plain") if any(totals) else None,
+            )
+        )
+    note = "What the folder holds of each."
+    if any(held.tallied for held in found.classes.values()):
+        note += " A tally keeps no single windows, so it cannot be held out or mapped."
+    return _section("classes", "Classes", tag("p.note", note), tag("ul.rows.long", *rows))
+
+
+def _clusters(clusters: Clusters) -> Element:
+    largest = max((state.share for state in clusters.states), default=0) or 1
+    rows = (
+        tag(
+            "li",
+            tag("strong", own_words(state.name)),
+            tag("span.amount", percent(state.share, 1)),
+            figures.bar(state.share / largest),
+            tag("p.note", state.description),
+        )
+        for state in clusters.states
+    )
+    note = (
+        f"Each state's share of {counted(clusters.windows, 'window')}, and what sets it apart from "
+        f"their average. Solved from a sketch, without labels, by the method {clusters.method}."
+        + " The sketch suggested the number of states."
+        * clusters.suggested
+    )
+    return _section("clusters", "Clusters", tag("p.note", note), tag("ul.rows", *rows))

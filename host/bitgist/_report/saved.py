@@ -1,0 +1,114 @@
+"""What `train` and `cluster` wrote down, checked, since people edit and merge JSON files."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from bitgist._errors import BitgistError
+from bitgist._files.workspace import Workspace
+from bitgist._learn.arrays import Array
+
+_Saved = TypeVar("_Saved")
+
+
+class TakeScore(NamedTuple):
+    id: str
+    label: str
+    source: str
+    accuracy: float
+
+
+class Training(NamedTuple):
+    classes: tuple[str, ...]
+    method: str
+    model_bytes: int
+    windows: int
+    accuracy: float | None
+    interval: tuple[float, ...]  # low and high; empty with no accuracy
+    optimistic: bool
+    unknown: float | None
+    confusion: Array
+    takes: list[TakeScore]  # those held out, the worst first
+    sizes: list[tuple[int, float]]
+    board: str
+    expected_us: int
+    warnings: list[str]
+    advice: list[str]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Self:
+        classes, measured = tuple(map(str, data["classes"])), data["accuracy"] is not None
+        low, high = data["interval"] if measured else (0, 0)
+        return cls(
+            classes,
+            str(data["method"]),
+            _count(data["model_bytes"]),
+            _count(data["windows"]),
+            _share(data["accuracy"]) if measured else None,
+            (_share(low), _share(high)) if measured else (),
+            bool(data["optimistic"]),
+            _share(data["unknown"]) if measured else None,
+            np.array(data["confusion"], np.uint32).reshape(len(classes), len(classes)).astype(int),
+            [
+                TakeScore(str(t["id"]), str(t["label"]), str(t["source"]), _share(t["accuracy"]))
+                for t in data["takes"]
+            ],
+            [(_count(size), _share(accuracy)) for size, accuracy in data["sizes"]],
+            str(data["board"]),
+            int(data["expected_us"]),
+            list(map(str, data["warnings"])),
+            list(map(str, data["advice"])),
+        )
+
+
+class State(NamedTuple):
+    name: str
+    share: float
+    description: str
+
+
+class Clusters(NamedTuple):
+    states: list[State]
+    method: str
+    windows: int
+    encoder: str
+    suggested: bool  # the number of states was not the user's choice
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Self:
+        rows = zip(data["names"], data["weights"], data["descriptions"], strict=True)
+        return cls(
+            [State(str(name), _share(share), str(text)) for name, share, text in rows],
+            str(data["method"]),
+            _count(data["samples"]),
+            str(data["encoder"]),
+            bool(data["evidence"]),
+            list(map(str, data["warnings"])),
+        )
+
+
+def read(
+    workspace: Workspace, name: str, parse: Callable[[dict[str, Any]], _Saved], command: str
+) -> _Saved | None:
+    if (data := workspace.find_json(name)) is None:
+        return None
+    try:
+        return parse(data)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise BitgistError(
+            f"{name}.json in {workspace.where} is damaged; run `{command}` again, or remove it"
+        ) from None
+
+
+def _share(value: Any) -> float:
+    if not 0 <= round(value, 6) <= 1:
+        raise ValueError(value)
+    return float(value)
+
+
+def _count(value: Any) -> int:
+    if not 1 <= value < 2**64:
+        raise ValueError(value)
+    return int(value)
