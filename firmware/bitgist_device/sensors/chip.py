@@ -7,8 +7,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-SIX_AXES = ("ax", "ay", "az", "gx", "gy", "gz")
-SIX_UNITS = ("g", "g", "g", "dps", "dps", "dps")
+SIX_AXES: "tuple[str, ...]" = ("ax", "ay", "az", "gx", "gy", "gz")
+SIX_UNITS: "tuple[str, ...]" = ("g", "g", "g", "dps", "dps", "dps")
 RANGES_G = (2, 4, 8, 16)
 RANGES_DPS = (250, 500, 1000, 2000)
 
