@@ -12,18 +12,29 @@ if TYPE_CHECKING:
     from bitgist_device.sensors import Sensor
 
 _RETRY_US = 500_000
-_DRAIN_US = 40_000  # how long a sensor's FIFO is left alone, at most
+_SOONEST_US = 40_000  # a FIFO is read this often when the loop is awake anyway
+_LATEST_US = 250_000  # and at least this often
+_SLOW_US = 5000  # from this much a sample, even a fuller FIFO has room to last a flash write
 
 
 class Sampler:
+    """A turn of the loop costs the same for 1 sample as for 12, so a FIFO is left to fill.
+
+    That delays no label, because the loop wakes for the sample that completes a window.
+    """
+
     def __init__(self, sensor: "Sensor", pipeline: "Pipeline") -> None:
         self.sensor, self._pipeline = sensor, pipeline
         self._read = sensor.read
         self._block = bytearray(2 * BLOCK * len(sensor.names))
         self._sample_us = round(1_000_000 / sensor.rate_hz)
         self._period = self._sample_us
+        self._batch = 0  # samples to sleep through
+        self._extra_us = 0  # that the loop may sleep once a read is due
         if sensor.fifo:
-            self._period *= max(1, min(BLOCK // 2, _DRAIN_US // self._sample_us))
+            most = BLOCK * 3 // 4 if self._sample_us >= _SLOW_US else BLOCK // 2
+            self._batch = max(1, min(most, _LATEST_US // self._sample_us))
+            self._period *= max(1, min(BLOCK // 2, _SOONEST_US // self._sample_us))
         self.samples = 0
         self.missed = 0
         self.error = ""
@@ -32,11 +43,13 @@ class Sampler:
 
     def idle_ms(self) -> int:
         """How long the loop may sleep."""
-        return max(0, min(ticks_diff(self._due, ticks_us()), _RETRY_US) // 1000)
+        wait = ticks_diff(self._due, ticks_us()) + self._extra_us
+        return 0 if wait < 0 else (wait if wait < _RETRY_US else _RETRY_US) // 1000
 
     def step(self) -> bool:
         """Take the samples that are due. True when they completed a window."""
-        late = ticks_diff(ticks_us(), self._due)
+        now = ticks_us()
+        late = ticks_diff(now, self._due)
         period = self._period
         # A wait longer than any that is set means that the clock has wrapped since the last call.
         if late < 0 and -late <= period + _RETRY_US:
@@ -44,8 +57,12 @@ class Sampler:
         if self.error:
             self._start()
             return False
-        if 0 <= late < 2 * period:
-            self._due = ticks_add(self._due, period)
+        batch = self._batch
+        if batch:
+            self._due = ticks_add(now, period)
+            self._extra_us = 0
+        elif 0 <= late < 2 * period:
+            self._due = ticks_add(now, period - late)
         else:
             self._fell_behind(abs(late))
         try:
@@ -60,23 +77,31 @@ class Sampler:
             if count == OVERRUN:
                 self._miss(max(1, abs(late) // self._sample_us))
             return False
-        if count == BLOCK:
-            self._due = ticks_us()  # there may be more
         self.samples = (self.samples + count) & COUNTER_MASK
-        if pipeline.routed and pipeline.window.push(self._block, count):
-            pipeline.drain()
-            return True
-        return False
+        whole = False
+        if pipeline.routed:
+            window = pipeline.window
+            if window.push(self._block, count):
+                pipeline.drain()
+                whole = True
+            if batch and (wanted := window.wanted()) < batch:
+                batch = wanted
+        if count == BLOCK:
+            self._due = now  # there may be more
+        elif batch:
+            # Sleeps are whole milliseconds, and one that ended early would only cost more turns.
+            extra = batch * self._sample_us - period
+            self._extra_us = extra + 999 if extra > 0 else 999
+        return whole
 
     def _fell_behind(self, late: int) -> None:
         self._due = ticks_add(ticks_us(), self._period)
-        if not self.sensor.fifo:
-            missed = late // self._sample_us
-            self._miss(missed)
-            # Starting afresh after every small gap could mean that no window ever ends.
-            shape = self._pipeline.input
-            if shape and missed > shape.window // 8:
-                self._pipeline.restart()
+        missed = late // self._sample_us
+        self._miss(missed)
+        # Starting afresh after every small gap could mean that no window ever ends.
+        shape = self._pipeline.input
+        if shape and missed > shape.window // 8:
+            self._pipeline.restart()
 
     def _miss(self, samples: int) -> None:
         self.missed = (self.missed + samples) & COUNTER_MASK
