@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from bitgist_device.sensors import Sensor
     from bitgist_device.store import File, Store
 
-_RESIDENT = ("model", "sketcher", "centroids")  # largest first; encoders load only when in use
 _UPLOADED = messages.SLOTS[:5]
 
 
@@ -64,9 +63,9 @@ class Pipeline:
         if not files:
             return
         newest = trial[0] if trial else max(files, key=lambda slot: files[slot].counter)
-        for slot in [newest] + [slot for slot in _RESIDENT if slot != newest and slot in files]:
+        for slot in [newest] + [slot for slot in _UPLOADED if slot != newest and slot in files]:
             try:
-                self._add(slot, files[slot], keep=bool(trial))
+                self._add(slot, files[slot], on_trial=bool(trial) and slot == newest)
             except (ValueError, MemoryError) as error:
                 if trial and (slot == newest or isinstance(error, MemoryError)):
                     raise
@@ -82,7 +81,7 @@ class Pipeline:
                     raise ValueError("not for this sensor: %s" % error)
                 self.problems[newest] = "not for this sensor: %s" % error
 
-    def _add(self, slot: str, file: "File", keep: bool) -> None:
+    def _add(self, slot: str, file: "File", on_trial: bool) -> None:
         sections = self._open(slot, file)
         if slot == "model":
             model = ModelView(sections)
@@ -100,7 +99,7 @@ class Pipeline:
             counters = sums.SketchSumsView(sketch.sections, *shape)
             self.sketching = stages.Sketching(self.window, view, counters)
             self.sums["sketch"] = sketch
-        elif keep:
+        elif on_trial:  # otherwise an encoder takes RAM only while it is in use
             self.coder = stages.Coder(self.window, EncoderView(sections))
 
     def _open(self, slot: str, file: "File | None" = None) -> container.Sections:

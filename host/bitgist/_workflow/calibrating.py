@@ -1,6 +1,7 @@
 """Designing a folder's encoders from a few feature vectors of every class."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -68,9 +69,16 @@ def sample_windows(takes: Sequence[Take], input: Input, notify: Notify) -> Array
     return np.concatenate(evenly(cut(takes, input, notify), CALIBRATION_VECTORS))
 
 
-def prepare_board(client: Client, input: Input) -> None:
-    """A board learns the shape of its windows from an encoder, so give it one of a single bit."""
+@contextmanager
+def windows_shaped(client: Client, input: Input) -> Iterator[None]:
+    """A board learns the shape of its windows from an encoder, so lend it one of a single bit."""
     client.install("encoder", TapEncoder(input, np.zeros(1, np.int16), 1, np.zeros((1, 1), int)))
+    try:
+        yield
+    except KeyboardInterrupt:
+        client.drop("encoder")  # whatever the board ran before takes over again
+        raise
+    client.drop("encoder")
 
 
 def hear_features(

@@ -69,13 +69,12 @@ def from_sensor(
     # A brief look needs close windows to give enough vectors; a long one keeps only some.
     samples = max(seconds * sensor["rate_hz"] - input.window, 0)
     hop = int(np.clip(math.ceil(samples / share), max(1, input.window // 8), input.window))
-    calibrating.prepare_board(client, looking := replace(input, hop=hop))
-    heard = []
-    for prompt in prompts:
-        cues.count_down(f"{prompt}, for {seconds:g} s.")
-        with cues.meter("Calibrating") as show:
-            rows = calibrating.hear_features(client, looking, int(samples // hop) + 1, show, share)
-        heard.append(rows)
+    looking, count, heard = replace(input, hop=hop), int(samples // hop) + 1, []
+    with calibrating.windows_shaped(client, looking):
+        for prompt in prompts:
+            cues.count_down(f"{prompt}, for {seconds:g} s.")
+            with cues.meter("Calibrating") as show:
+                heard.append(calibrating.hear_features(client, looking, count, show, share))
     return _design(args, workspace, client, input, np.concatenate(heard))
 
 
@@ -86,8 +85,7 @@ def from_replay(args: Arguments, workspace: Workspace, takes: list[Take]) -> Enc
         input = fit_input(takes, Shape(args.window, args.hop), notify)
         windows = calibrating.sample_windows(takes, input, notify)
     with session.board_of(args, Replay(input, list(windows))) as board:
-        calibrating.prepare_board(board._client, input)
-        with cues.meter("Calibrating") as show:
+        with calibrating.windows_shaped(board._client, input), cues.meter("Calibrating") as show:
             features = calibrating.hear_features(board._client, input, len(windows), show)
         return _design(args, workspace, board._client, input, features)
 
