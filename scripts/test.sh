@@ -20,7 +20,7 @@ install_micropython() {
 [ -x .venv/bin/python ] || python3 -m venv .venv
 export PATH=$PWD/.venv/bin:$PATH:$cache/micropython/bin
 [ -x .venv/bin/uv ] || python -m pip install --quiet uv
-uv pip install --quiet --python .venv/bin/python -r requirements-dev.txt -e .
+uv pip install --quiet --compile-bytecode --python .venv/bin/python -r requirements-dev.txt -e .
 uv pip install --quiet --python .venv/bin/python --target .venv/micropython-stubs \
     "micropython-rp2-stubs==1.29.*"
 

@@ -1,6 +1,7 @@
 """`train`."""
 
 import argparse
+import hashlib
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -76,7 +77,12 @@ def _train(args: Arguments) -> Outcome:
     data = _summary(trained, gathered, method)
     data |= _timing(trained.model, workspace, kind, data["warnings"])
     workspace.save("model", trained.model)
-    workspace.save_json("training", data | {"takes": _by_take(trained, gathered)})
+    for_the_report = {
+        "takes": _by_take(trained, gathered),
+        "model": hashlib.sha256(trained.model.to_bytes()).hexdigest()[:16],
+        "labels": {take.id: take.label for take in gathered.takes},
+    }
+    workspace.save_json("training", data | for_the_report)
     _show(trained, data, kind)
     return Outcome(data, "bitgist deploy --watch; or bitgist report, for the pictures")
 

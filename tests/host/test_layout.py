@@ -1,0 +1,73 @@
+"""The import rules of docs/architecture.md, and what the command line owes every command."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from bitgist._cli.main import build_parser
+from rig import ROOT
+
+COMMANDS = next(action.choices for action in build_parser()._actions if action.choices)
+
+
+def imports(path):
+    """What a file imports when it runs, which leaves out what is only for type checking."""
+    tree = ast.parse(path.read_bytes())
+    tree.body = [
+        node
+        for node in tree.body
+        if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING")
+    ]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def importers(folder, *modules, only=False):
+    """Files in a folder that import one of these modules; with `only`, any other."""
+    prefixes = tuple(module + "." for module in modules)
+    paths = list((ROOT / folder).rglob("*.py"))
+    assert paths
+    return [
+        (str(path.relative_to(ROOT)), name)
+        for path in paths
+        for name in imports(path)
+        if (name + ".").startswith(prefixes) != only
+    ]
+
+
+def test_the_import_rules_hold():
+    assert not importers("shared", "struct", "binascii", "bitgist_shared", only=True)
+    assert not importers("firmware", "machine", "bitgist", "typing", "numpy")
+    assert not importers("host", "machine", "bitgist_device", "bitgist_board", "pickle")
+    outside = ["bitgist._board", "bitgist._files", "bitgist._cli", "bitgist._workflow"]
+    assert not importers("host/bitgist/_learn", "serial", "pathlib", "os", "rich", *outside)
+    for folder in ("_board", "_files", "_workflow", "_report"):
+        assert not importers(f"host/bitgist/{folder}", "bitgist._cli", "rich")
+    assert importers("boards", "machine")
+
+
+def test_only_the_command_line_prints():
+    printing = {
+        path.relative_to(ROOT / "host/bitgist").parts[0]
+        for path in (ROOT / "host").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "print"
+    }
+    assert printing == {"_cli"}
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys; from bitgist._cli.main import main; main([]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "scipy", "sklearn", "rich", "serial"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_an_example_and_a_row_in_the_manual(name):
+    assert f"example:\n  bitgist {name}" in COMMANDS[name].format_help()
+    assert f"| `{name}" in (ROOT / "docs/commands.md").read_text(encoding="utf-8")

@@ -1,0 +1,64 @@
+"""The manual's commands and programs, run as they are written, against the virtual board."""
+
+import re
+import shlex
+
+import pytest
+
+import bench_board
+import made_up
+from rig import ROOT
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    found = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("page", ["first-gestures", "monitoring"])
+def test_a_tutorials_commands_work(page, bitgist_cli, tmp_path, monkeypatch):
+    replay = ["--replay", made_up.write_recordings(tmp_path / "recordings")]
+    virtual = dict.fromkeys(("flash", "cluster"), ("--port", "virtual"))
+    virtual |= dict.fromkeys(("calibrate", "record", "deploy", "watch", "sketch"), replay)
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks(f"docs/{page}.md", "sh")).splitlines():
+        program, name, *arguments = shlex.split(line, comments=True)
+        ran = bitgist_cli.run(name, *arguments, *virtual.get(name, ()))
+        assert (program, ran.status) == ("bitgist", 0), (line, ran.err)
+
+
+def test_the_python_api_page_runs():
+    exec("\n".join(blocks("docs/python-api.md", "python")), names := {})
+    assert (names["on_board"] == names["on_host"]).all()
+
+
+@pytest.mark.parametrize("source", blocks("docs/your-main.md", "python"))
+def test_each_main_py_prints_labels(source):
+    script = """
+import bitgist_board as board
+from bitgist_device import Device, sensors
+from bitgist_device.sensors.function import Function
+assert not board.install(Device(), "model", *ITEMS["model"]).code
+if "push" not in GIVEN["source"]:
+    sensors.create = lambda settings, board: Function(lambda: (1, 2, 3), ("x", "y", "z"))
+def first(label, *_):
+    print(json.dumps(label))
+    raise SystemExit
+exec(GIVEN["source"], {"print": first})
+"""
+    input = made_up.Input(3, 16, 8, 100, ("x", "y", "z"))
+    label = bench_board.run(script, {"model": made_up.model(input)}, {"source": source})
+    assert label in made_up.GESTURES
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    links = [
+        page.parent / link
+        for page in pages
+        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    ]
+    assert len(links) > 20
+    assert [link for link in links if not link.exists()] == []
