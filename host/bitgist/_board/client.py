@@ -22,7 +22,7 @@ _Result = TypeVar("_Result")
 
 _ATTEMPTS = 8  # restarts of the board that one exchange puts up with
 _PIECE = frame.REQUEST_BYTES - 6
-_STATUS_TYPES = {
+_STATUS_TYPES: dict[str, Any] = {
     "board": str,
     "tier": str,
     "notes": list,

@@ -34,6 +34,7 @@ class Stream:
         status = client.status()
         self._sensor = require_sensor(status)
         self._rest_s = min(_LONGEST_REST_S, shape.hop / self._sensor["rate_hz"] / 4)
+        self._longest_wait_s = 60 + 20 * shape.window / self._sensor["rate_hz"]
         self._counted = status["missed"], status["clipped"]
         self.lost = 0  # windows that the outbox had no room for
         self.missed = 0  # samples
@@ -83,6 +84,8 @@ class Stream:
                     self.sensor_error = (self._client.status()["sensor"] or {}).get("error")
                     if self.sensor_error and now - heard > _SENSOR_PATIENCE_S:
                         raise _sensor_fault(self.sensor_error)
+                    if now - heard > self._longest_wait_s:
+                        raise _sensor_fault("it never gives a whole window of samples in a row")
                 # Short rests at first, for a recording that is played at full speed.
                 time.sleep(min(self._rest_s, (now - heard) / 2))
 

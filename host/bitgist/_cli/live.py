@@ -28,15 +28,16 @@ _REPLAY_PAUSE_S = 0.1
 
 def watch(args: Arguments, workspace: Workspace, client: Client) -> Outcome:
     idle = client.status()["problems"]
-    model, centroids = (
-        None if slot in idle else fetch(client, workspace, slot, parse)
-        for slot, parse in (("model", Model.from_bytes), ("centroids", Centroids.from_bytes))
-    )
+    model = centroids = None
+    if "model" not in idle:
+        model = fetch(client, workspace, "model", Model.from_bytes)
+    if "centroids" not in idle:
+        centroids = fetch(client, workspace, "centroids", Centroids.from_bytes)
     if not (deployed := model or centroids):
         reason = "; ".join(f"its {slot} is {problem}" for slot, problem in idle.items())
         raise BitgistError(f"the board runs no model{reason and f' ({reason})'}; `bitgist deploy`")
-    classes = model.classes if isinstance(model, Model) else ()
-    states = centroids.names if isinstance(centroids, Centroids) else ()
+    classes = model.classes if model else ()
+    states = centroids.names if centroids else ()
 
     stream = Stream(client, messages.LABELS, messages.VERDICT_BYTES, deployed.input)
     with suppress(KeyboardInterrupt), stream:  # Ctrl-C is how watching ends

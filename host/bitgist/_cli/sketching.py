@@ -87,7 +87,7 @@ def _of_board(args: Arguments, workspace: "Workspace") -> "Sketch":
 
     takes = session.replayed(args, reading_options(args))
     ours = _sketcher(args, workspace, [args.replay] if takes else [])
-    with session.board_of(args, ours and session.replay_of(takes, ours.input)) as board:
+    with session.board_of(args, session.replay_of(takes, ours.input) if ours else None) as board:
         client = board._client
         if ours and (takes or not args.far or "sketcher" not in client.status()["slots"]):
             boards.start_sketching(client, workspace, ours, console.note)

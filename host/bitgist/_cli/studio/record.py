@@ -89,7 +89,7 @@ def _listen(args: Arguments, workspace: Workspace) -> Entries:
     if args.port == "virtual" or args.replay:
         raise BitgistError("--listen is for a device that prints numbers; name its --port")
     options = ReadOptions(rate=args.rate, columns=args.columns, units=args.units)
-    entries = []
+    entries: Entries = []
     with open_port(args.port or find_port()) as port, session.notes() as notify:
         port.baudrate = args.baud
         for label in _turns(args, workspace):
