@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 from collections import defaultdict
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -84,9 +85,8 @@ def add_sketch(workspace, seconds=10):
 def add_vectors(folder, labels, rows, noise=0.7):
     random = np.random.default_rng(0)
     Workspace(folder).takes.add_all(
-        Take(label, random.normal(random.normal(size=8), noise, (rows, 8)), None, **about)
-        for label in labels
-        for about in [{"vectors": True, "source": f"{label}.csv"}]
+        Take(label, random.normal(centre, noise, (rows, 8)), vectors=True, source=f"{label}.csv")
+        for label, centre in zip(labels, random.normal(size=(len(labels), 8)), strict=True)
     )
 
 
@@ -141,14 +141,16 @@ def test_the_worst_take_comes_first_and_its_commands_work(trained):
 def test_new_takes_make_the_figures_stale(trained):
     takes = Workspace(trained.folder).takes
     takes.add(gesture_take("wave", 20))
-    assert "336 windows now, 312 then" in report(trained)["stale"]
+    assert "1 take added" in report(trained)["stale"]
     takes.add(gesture_take("nod", 21, "wave"))
-    assert "1 new label" in trained("report")["stale"][0]
-    assert "warning: The takes have changed" in trained.run("report").err
+    assert trained("report")["stale"] == ["Since the model was trained: 2 takes added."]
+    assert "nod 1 take, 24 windows" in report(trained)["classes"]
+    assert "warning: Since the model was trained" in trained.run("report").err
 
 
 def test_another_model_or_none_makes_the_figures_stale(trained):
-    path = Workspace(trained.folder).save("model", made_up.model())
+    workspace = Workspace(trained.folder)
+    path = workspace.save("model", replace(workspace.load("model"), margin_step=999))
     assert "another model" in report(trained)["stale"]
     path.unlink()
     assert "no longer in the folder" in report(trained)["stale"]
@@ -240,6 +242,11 @@ def test_only_tallies(bitgist_cli):
     bitgist_cli("train")
     page = report(bitgist_cli)
     assert page.sections == {"remarks", "classes"} and "Not measured" in page["headlines"]
+    workspace.add_tally(Tally.of(tally_encoder(encoder), "wave", patterns[:5]))
+    assert (
+        "on 33 windows, and the folder's takes and tallies now hold 38"
+        in (report(bitgist_cli)["stale"])
+    )
 
 
 def test_only_clusters_and_when_they_are_stale(bitgist_cli):

@@ -12,14 +12,16 @@ from bitgist._report.markup import kilobytes, own_words, percent, tag
 WIDEST_TABLE = 30  # classes
 _MOST_NUMBERED = 30  # classes on the map
 _SHADES = 5
-_SIDE, _MARGIN, _BADGE = 400, 14, 9  # of the map
+_SIDE, _MARGIN, _BADGE = 340, 14, 8  # of the map
+_SPARSE = 400  # with fewer dots than this, each is drawn larger
 _HUES = 7
-# Drawn around the current point. Their number is prime to the hues', so 28 classes differ.
+# Drawn around the current point. Their number is prime to the hues', so 35 classes differ.
 _SHAPES = (
     "m-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0",
     "m0-3.2 3 5.4h-6z",
     "m-2.2-2.2h4.4v4.4h-4.4z",
     "m0-3.2 3.2 3.2-3.2 3.2-3.2-3.2z",
+    "m0 3.2 3-5.4h-6z",
 )
 
 
@@ -41,14 +43,15 @@ def _shades(confusion: Array) -> Array:
 
 def confusion_table(classes: Sequence[str], confusion: Array) -> Element:
     numbers = (tag("th", str(n), scope="col", title=name) for n, name in enumerate(classes, 1))
-    rows = [tag("tr", tag("th.corner", "was ↓ called →"), *numbers, tag("th", "right"))]
+    rows = [tag("tr", tag("th.corner", "was ↓ called\xa0→"), *numbers, tag("th", "right"))]
     for true, (name, shades) in enumerate(zip(classes, _shades(confusion), strict=True)):
         counts = confusion[true]
         cells = (
             tag(f"td.{'right' if called == true else 'wrong'}.shade{shade}", str(count or "·"))
             for called, (count, shade) in enumerate(zip(counts, shades, strict=True))
         )
-        head = tag("th", tag("div", tag("b", str(true + 1)), own_words(name)), scope="row")
+        label = tag("div", tag("b", str(true + 1)), own_words(name))
+        head = tag("th", label, scope="row", title=name)
         recall = percent(counts[true] / counts.sum()) if counts.any() else "n/a"
         rows.append(tag("tr", head, *cells, tag("td.recall", recall)))
     return tag("div.scroll", tag("table.confusion", *rows), tabindex=0)
@@ -93,7 +96,8 @@ def scatter(dots: dict[int, Array], explained: tuple[float, float]) -> Element:
             shift = "translate({:.0f} {:.0f})".format(*taken[-1])
             badges.append(tag(f"g.badge.class{index}.hue{index % _HUES}", *badge, transform=shift))
     box = "0 0 {:.0f} {:.0f}".format(*size)
-    image = _image("svg.frame.map", "Map of the codes by class", *marks, *badges, viewBox=box)
+    kind = "svg.frame.map" + ".sparse" * (len(every) < _SPARSE)
+    image = _image(kind, "Map of the codes by class", *marks, *badges, viewBox=box)
     across, up = map(percent, explained)
     return _with_axes(image, f"component 1: {across} of the variance", f"component 2: {up}")
 
@@ -109,7 +113,7 @@ def _badge_place(places: Array, taken: list[Array]) -> Array:
 def picking_rules(classes: int) -> str:
     """The style that lets a legend's buttons pick a class out of the map, with no script."""
     picked = ",".join(f"#codes:has(#pick{i}:checked) .map .class{i}" for i in range(classes))
-    return f"{picked}{{opacity:1;--dot:var(--hue);stroke-width:1}}" if picked else ""
+    return f"{picked}{{opacity:1;--dot:var(--hue);stroke-width:1.2}}" if picked else ""
 
 
 def size_curve(sizes: Sequence[tuple[int, float]], interval: Sequence[float]) -> Element:
@@ -118,8 +122,7 @@ def size_curve(sizes: Sequence[tuple[int, float]], interval: Sequence[float]) ->
     step = next(s for s in (1, 2, 5, 10, 20, 25) if 100 * (max(shares) - min(shares)) <= 4 * s)
     top = max(step, step * math.ceil(100 * max(shares) / step))
     bottom = min(top - step, step * math.floor(100 * min(shares) / step))
-    logs = np.log([size for size, _ in sizes])
-    xs = [f"{0.22 + 0.66 * (log - logs.min()) / (np.ptp(logs) or 1):.1%}" for log in logs]
+    xs = [f"{across:.1%}" for across in np.linspace(0.23, 0.89, len(sizes))]
 
     def y(share: float) -> str:
         return f"{0.12 + 0.76 * (top - 100 * share) / (top - bottom):.1%}"

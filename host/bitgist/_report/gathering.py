@@ -1,5 +1,6 @@
 """What a working folder has to show, and which of it is out of date."""
 
+import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -67,15 +68,11 @@ def gather(workspace: Workspace) -> Findings:
         label: Holding(stored[label], sum(map(len, by_class.get(label, ()))), tallied[label])
         for label in (*trained, *sorted(stored | tallied))
     }
-    counted_as_trained = model is not None and not left_out and (from_model or encoder)
-    stale = [
-        Stale(cause, "bitgist train")
-        for cause in (
-            _stale_model(model, training),
-            training and _stale_takes(training, takes, classes, bool(counted_as_trained)),
-        )
-        if cause
-    ]
+    cause = _stale_model(model, training)
+    if training and not cause:
+        windows = sum(held.windows + held.tallied for held in classes.values())
+        cause = _stale_takes(training, takes, None if left_out or not encoder else windows)
+    stale = [Stale(cause, "bitgist train")] if cause else []
     if clusters and (cause := _stale_clusters(workspace, clusters)):
         stale.append(Stale(cause, "bitgist cluster"))
     warnings = [text for each in (training, clusters) if each for text in each.warnings]
@@ -123,28 +120,26 @@ def _stale_model(model: Model | None, training: Training | None) -> str | None:
         return "There is no training.json, so nothing here measures the model." if model else None
     if not model:
         return "The model that training.json describes is no longer in the folder."
-    if (model.classes, len(model.to_bytes())) != (training.classes, training.model_bytes):
+    if hashlib.sha256(model.to_bytes()).hexdigest()[:16] != training.model:
         return "training.json describes another model than model.bitgist."
     return None
 
 
-def _stale_takes(
-    training: Training, takes: dict[str, Take], classes: dict[str, Holding], countable: bool
-) -> str | None:
-    gone = sum(score.id not in takes for score in training.takes)
-    relabelled = sum(takes.get(score.id, score).label != score.label for score in training.takes)
-    added = len(classes) - len(training.classes)
-    windows = sum(held.windows + held.tallied for held in classes.values())
+def _stale_takes(training: Training, takes: dict[str, Take], windows: int | None) -> str | None:
+    then = training.labels
     changes = {
-        f"{counted(gone, 'take')} removed": gone,
-        f"{counted(relabelled, 'take')} relabelled": relabelled,
-        counted(added, "new label"): added,
-        f"{windows:,} windows now, {training.windows:,} then": (
-            countable and windows != training.windows
-        ),
+        "added": len(takes.keys() - then.keys()),
+        "removed": len(then.keys() - takes.keys()),
+        "relabelled": sum(then.get(id, take.label) != take.label for id, take in takes.items()),
     }
-    found = "; ".join(change for change, happened in changes.items() if happened)
-    return f"The takes have changed since training.json was written: {found}." if found else None
+    if found := [f"{counted(count, 'take')} {how}" for how, count in changes.items() if count]:
+        return f"Since the model was trained: {', '.join(found)}."
+    if windows not in (None, training.windows):  # tallies have no ids to go by
+        return (
+            f"The model was trained on {training.windows:,} windows, and the folder's takes and "
+            f"tallies now hold {windows:,}."
+        )
+    return None
 
 
 def _stale_clusters(workspace: Workspace, clusters: Clusters) -> str | None:

@@ -19,6 +19,8 @@ _VERSION = 1
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _WORST_TAKES = 6
 _MISTAKES = 6
+_SHORT_ID = 8  # as `bitgist takes` lists them
+_PHONE_COLUMNS, _CARD_COLUMNS = 7, 12  # of the confusion table that fit
 
 
 def render(found: Findings) -> bytes:
@@ -136,16 +138,23 @@ def _confusion(training: Training) -> Element:
         for true, called in zip(*np.divmod(commonest, len(classes)), strict=True)
         if mistakes[true, called]
     ]
+    overview = None
+    if tabled and len(classes) > _PHONE_COLUMNS:
+        hint = tag("p.note", "The counts follow. Scroll sideways for any that do not fit.")
+        overview = tag("div.phone", figures.confusion_image(confusion), hint)
+    note = "Windows called right are blue; mistakes are orange."
+    note += " Of a class's only take, the end was held out." * training.optimistic
     section = _section(
         "confusion",
         "Confusion on held-out takes",
-        tag("p.note", "Windows called right are blue; mistakes are orange."),
+        tag("p.note", note),
+        overview,
         figures.confusion_table(classes, confusion)
         if tabled
         else figures.confusion_image(confusion),
         *((tag("h3", "Commonest mistakes"), tag("ul.rows", *rows)) if rows else ()),
     )
-    if tabled and len(classes) > 10:
+    if tabled and len(classes) > _CARD_COLUMNS:
         section.set("class", "wide")
     return section
 
@@ -168,10 +177,7 @@ def _codes(codes: CodeMap, classes: Sequence[str]) -> Element:
     return _section(
         "codes",
         "Map of the codes",
-        tag(
-            "p.note",
-            "A mark is a window. Choose a class below to pick it out.",
-        ),
+        tag("p.note", "A mark is a window. Choose a class below to pick it out."),
         figures.scatter(dots, codes.explained),
         tag("div.legend", button("all", "all", checked=""), *buttons),
         tag(
@@ -207,14 +213,16 @@ def _take(score: TakeScore, found: Findings) -> Element:
         remedy = tag("p.note", "Relabelled since, as ", own_words(take.label), ".")
     else:
         actions = "--remove", "--relabel LABEL"
-        commands = (tag("code", f"bitgist takes {take.id} {action}") for action in actions)
+        commands = (
+            tag("code", f"bitgist takes {take.id[:_SHORT_ID]} {action}") for action in actions
+        )
         remedy = tag(
             "details", tag("summary", "Remove or relabel, in the working folder"), *commands
         )
     group = (", ", own_words(take.group)) if take and take.group else ()
     return tag(
         "li",
-        tag("span", tag("strong", own_words(score.label)), " ", tag("i", score.id[:8])),
+        tag("span", tag("strong", own_words(score.label)), " ", tag("i", score.id[:_SHORT_ID])),
         tag("span.amount", f"{percent(score.accuracy)} right"),
         figures.bar(score.accuracy),
         tag("p.note", own_words(score.source), *group),
@@ -229,7 +237,7 @@ def _sizes(training: Training) -> Element:
         tag(
             "p.note",
             "Held-out accuracy with only the first eighth, quarter and half of the tables, and "
-            "with all. Bytes are on a log scale; the band is the 95% interval.",
+            "with all. The band is the 95% interval.",
         ),
         figures.size_curve(training.sizes, training.interval),
         tag(

@@ -20,6 +20,8 @@ class TakeScore(NamedTuple):
 
 
 class Training(NamedTuple):
+    model: str  # the start of its SHA-256
+    labels: dict[str, str]  # of every take that it was trained on, by id
     classes: tuple[str, ...]
     method: str
     model_bytes: int
@@ -41,6 +43,8 @@ class Training(NamedTuple):
         classes, measured = tuple(map(str, data["classes"])), data["accuracy"] is not None
         low, high = data["interval"] if measured else (0, 0)
         return cls(
+            str(data["model"]),
+            dict(data["labels"]),
             classes,
             str(data["method"]),
             _count(data["model_bytes"]),
