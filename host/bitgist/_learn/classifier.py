@@ -112,6 +112,7 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
+        tags.classifier_tags.poor_score = self.method == "paper"  # in a budget, it is
         return tags
 
 

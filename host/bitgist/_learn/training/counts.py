@@ -74,4 +74,5 @@ class CountsLearner:
             self._examples.classes,
             temperature=level / len(best) ** 0.75,  # tuples are far from independent
         )
+        progress(1.0)
         return Candidate(model, lambda rows: tally_patterns(self._examples, rows, tuples))

@@ -1,5 +1,7 @@
 """Table entries by multinomial logistic regression on the patterns, ending in four bits each."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -8,9 +10,16 @@ from bitgist._learn.tables import NEVER_SEEN, NibbleTables
 from bitgist._learn.training.learner import Progress, softmax
 
 _BATCH = 256
-_RATE = 0.3
+_FASTEST = 0.3
 _ROUNDED_SHARE = 0.25  # the last steps see the entries as the board will, rounded
 _UNCLIPPED = 0.98  # the share of patterns whose entries fit the 15 levels
+
+
+class Restraint(NamedTuple):
+    """What keeps the entries from fitting noise."""
+
+    dropout: float  # the share of the tables that each step does without
+    travel: float  # the learning rate times the steps
 
 
 def fit_entries(
@@ -18,7 +27,7 @@ def fit_entries(
     labels: Array,
     weights: Array,
     shape: tuple[int, int],
-    dropout: float,
+    restraint: Restraint,
     steps: int,
     rng: np.random.Generator,
     progress: Progress,
@@ -28,10 +37,10 @@ def fit_entries(
     seen = pattern_counts(patterns, labels, shape).transpose(1, 2, 0).reshape(-1, classes) > 0
     entries = np.zeros(seen.shape, np.float32)
     squares = np.zeros_like(entries)
-    kept = max(1, round(tuples * (1 - dropout)))
+    kept = max(1, round(tuples * (1 - restraint.dropout)))
     ones, starts = np.ones(_BATCH * kept, np.float32), np.arange(_BATCH + 1, dtype=np.int32) * kept
     batches = rng.choice(len(labels), (steps, _BATCH), p=weights / weights.sum())
-    level = None
+    rate, level = min(_FASTEST, restraint.travel / steps) / tuples**0.5, None
     for step, rows in enumerate(batches):
         if level is None and step >= (1 - _ROUNDED_SHARE) * steps:
             level = align(entries, seen)
@@ -43,7 +52,7 @@ def fit_entries(
         errors[np.arange(_BATCH), labels[rows]] -= 1
         gradient = shown.T @ errors
         squares += 0.01 * (np.square(gradient) - squares)
-        entries -= _RATE / tuples**0.5 * (1 - step / steps) * gradient / (np.sqrt(squares) + 0.1)
+        entries -= rate * (1 - step / steps) * gradient / (np.sqrt(squares) + 0.1)
         progress((step + 1) / steps)
     assert level is not None
     return NibbleTables(rounded(entries, seen, level).astype(np.int8).reshape(-1, *shape)), level

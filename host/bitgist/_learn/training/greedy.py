@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bitgist._learn.arrays import Array
-from bitgist._learn.encoder import TapEncoder
+from bitgist._learn.encoder import TapEncoder, pack_bits
 from bitgist._learn.training.learner import Progress, softmax
 
 _SIGNS = np.array([1, -1, 1, -1], np.float32)
 _PRIOR = 10  # windows' worth of curvature that holds a thinly filled pattern near zero
+_SECOND_STEP = 1.5  # times the shrinkage, for a tuple that replaces another
 _PROPOSALS = 8  # features tried for a tap
 _THRESHOLDS = 32  # tried for each, over two deviations either side of the mean
 
@@ -23,6 +24,7 @@ class Effort:
     rows: int  # that a tuple is chosen on
     candidates: int  # random bits that a tuple starts from
     rounds: int  # of improving each bit; with 0, bits come from the pool unchanged
+    passes: int  # after the first, each tuple is chosen again, given all the others
     shrinkage: float
 
 
@@ -44,25 +46,38 @@ def grow(
     targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
     weights = weights.astype(np.float32)[:, None]
     scores = np.zeros_like(targets)
-    taps, thresholds = [], []
-    for done in range(tuples):
+    taps = np.zeros((tuples, width, len(_SIGNS)), int)
+    thresholds = np.zeros((tuples, width), np.int16)
+    shown = np.zeros((tuples, len(values)), np.uint8)
+    entries = np.zeros((tuples, 1 << width, targets.shape[1]), np.float32)
+    for done in range(effort.passes * tuples):
+        index, again = done % tuples, done >= tuples
+        some = rng.permutation(pool.n_bits)[: effort.candidates]
+        offered = pool.taps[some], pool.thresholds[some]
+        if again:
+            scores -= entries[index].take(shown[index], axis=0)
+            offered = np.vstack([offered[0], taps[index]]), np.append(offered[1], thresholds[index])
         chances = softmax(scores)
         # Each class's gradient, then each class's curvature.
         slopes = np.hstack([targets - chances, chances * (1 - chances)]) * weights
         rows, shares = _hard_rows(slopes, effort.rows, rng)
-        sample = _Sample(columns.take(rows, axis=1), slopes[rows] * shares[:, None], spread)
-        sample.offer(pool.select(rng.permutation(pool.n_bits)[: effort.candidates], 1))
-        patterns = np.zeros(len(values), np.intp)
-        for _ in range(width):
-            bit, threshold = sample.add_bit(effort.rounds, rng)
-            patterns = 2 * patterns + (_SIGNS @ columns[bit] > threshold)
-            taps.append(bit)
-            thresholds.append(threshold)
-        scores += (effort.shrinkage * _entries(patterns, 1 << width, slopes))[patterns]
-        progress((done + 1) / tuples)
+        hard = slopes[rows] * shares[:, None]
+        sample = _Sample(columns.take(rows, axis=1), hard, spread, *offered)
+        for place in range(width):
+            taps[index, place], thresholds[index, place] = sample.add_bit(effort.rounds, rng)
+        shown[index] = pack_bits(_bits(columns, taps[index], thresholds[index]).T, width)[:, 0]
+        step = effort.shrinkage * (_SECOND_STEP if again else 1)
+        entries[index] = step * _entries(shown[index], 1 << width, slopes)
+        scores += entries[index].take(shown[index], axis=0)
+        progress((done + 1) / (effort.passes * tuples))
     return replace(
-        pool, thresholds=np.array(thresholds, np.int16), width=width, taps=np.array(taps)
+        pool, thresholds=thresholds.ravel(), width=width, taps=taps.reshape(-1, len(_SIGNS))
     )
+
+
+def _bits(columns: Array, taps: Array, thresholds: Array) -> Array:
+    a, b, c, d = (columns[tap].astype(np.float32, copy=False) for tap in taps.T)
+    return np.asarray(a - b + c - d > thresholds[:, None])
 
 
 def _hard_rows(slopes: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -88,24 +103,21 @@ def _entries(patterns: Array, count: int, slopes: Array) -> Array:
 class _Sample:
     """The rows that one tuple is chosen on, and the pattern that each shows so far."""
 
-    def __init__(self, columns: Array, slopes: Array, spread: Array) -> None:
+    def __init__(
+        self, columns: Array, slopes: Array, spread: Array, taps: Array, thresholds: Array
+    ) -> None:
         self._columns = columns.astype(np.float32)  # sums of four int16 are exact
-        self._slopes = slopes
-        self._spread = spread
+        self._slopes, self._spread = slopes, spread
         self._patterns = np.zeros(len(slopes), np.intp)
         self._count = 1
-
-    def offer(self, candidates: TapEncoder) -> None:
-        self._candidates = candidates
-        a, b, c, d = (self._columns[tap] for tap in candidates.taps.T)
-        bits = a - b + c - d > candidates.thresholds[:, None]
-        # A last, constant bit makes the products below give each pattern's total as well.
-        self._bits = np.ones((len(self._slopes), len(bits) + 1), np.float32)
-        self._bits[:, :-1] = bits.T
+        self._taps, self._thresholds = taps, thresholds  # the candidates
+        # A last, constant bit makes a product with these give each pattern's total as well.
+        self._bits = np.ones((len(slopes), len(taps) + 1), np.float32)
+        self._bits[:, :-1] = _bits(self._columns, taps, thresholds).T
 
     def add_bit(self, rounds: int, rng: np.random.Generator) -> tuple[Array, float]:
         best = self._best_candidate()
-        taps, threshold = self._candidates.taps[best], float(self._candidates.thresholds[best])
+        taps, threshold = self._taps[best], float(self._thresholds[best])
         for turn in range(rounds):
             taps, threshold = self._improved(taps, threshold, turn % len(taps), rng)
         self._patterns = 2 * self._patterns + (_SIGNS @ self._columns[taps] > threshold)

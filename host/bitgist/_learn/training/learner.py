@@ -61,5 +61,6 @@ def part_of(progress: Progress, start: float, end: float) -> Progress:
 
 
 def softmax(scores: Array) -> Array:
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+    by_class = np.ascontiguousarray(scores.T)  # NumPy is slow to reduce short rows
+    powers = np.exp(by_class - by_class.max(axis=0))
+    return np.ascontiguousarray((powers / powers.sum(axis=0)).T)

@@ -10,7 +10,7 @@ from bitgist._learn.input import Input
 from bitgist._learn.model import Model
 from bitgist._learn.training import greedy, guard, neighbours
 from bitgist._learn.training.bits import random_bits, screened
-from bitgist._learn.training.entries import fit_entries
+from bitgist._learn.training.entries import Restraint, fit_entries
 from bitgist._learn.training.examples import Examples
 from bitgist._learn.training.learner import (
     Candidate,
@@ -28,6 +28,9 @@ _FEWEST_TO_GROW = 100  # windows
 _MOST_TO_VARY = 20_000
 _CONTESTANTS = 8  # random bits for each one that is kept
 _POOL = 4096
+_LOOSE = Restraint(dropout=0.3, travel=100)
+_FIRM = Restraint(dropout=0.5, travel=30)
+_FEW_TUPLES = 150  # so few are short of room, not of data, and gain from a second pass
 _REGROW_BELOW = 0.9  # tuples grown on this share of the rows are as good as new ones
 
 
@@ -35,14 +38,13 @@ _REGROW_BELOW = 0.9  # tuples grown on this share of the rows are as good as new
 class _Recipe:
     grown: bool
     varied: bool
-    dropout: float
     work: float
 
 
 _RECIPES = {
-    "random tuples, varied examples": _Recipe(grown=False, varied=True, dropout=0.6, work=1),
-    "greedy tuples": _Recipe(grown=True, varied=False, dropout=0.3, work=6),
-    "greedy tuples, varied examples": _Recipe(grown=True, varied=True, dropout=0.6, work=1),
+    "random tuples, varied examples": _Recipe(grown=False, varied=True, work=1),
+    "greedy tuples": _Recipe(grown=True, varied=False, work=6),
+    "greedy tuples, varied examples": _Recipe(grown=True, varied=True, work=1),
 }
 
 
@@ -95,8 +97,9 @@ class SoftmaxLearner:
             patterns, labels = np.vstack([patterns, *variants]), np.append(labels, labels[sources])
             weights = np.append(weights / weights.mean(), np.ones(len(sources)))
         shape, steps = (1 << WIDTH, len(classes)), _steps(len(used))
+        restraint = _FIRM if plan.varied else _LOOSE
         tables, level = fit_entries(
-            patterns, labels, weights, shape, plan.dropout, steps, self._rng, progress
+            patterns, labels, weights, shape, restraint, steps, self._rng, progress
         )
         encoder = self._recorded.select(bits.taps[:, 0], WIDTH) if self._recorded else bits
         model = Model(encoder, tables, classes, temperature=level)
@@ -133,12 +136,13 @@ class SoftmaxLearner:
 
     def _grow(self, values: Array, labels: Array, weights: Array, progress: Progress) -> TapEncoder:
         # Improving bits on few rows only fits their noise, and recorded bits cannot change.
-        rounds = 0 if self._recorded else min(4, len(values) // 1400)
+        rounds = 0 if self._recorded else min(6, len(values) // 1400)
         effort = greedy.Effort(
             rows=int(np.clip(len(values) // 4, 512, 4096)),
             candidates=128 if self._recorded else 48,
             rounds=rounds,
-            shrinkage=float(np.clip(35 / self._tuples, 0.1, 0.5)),
+            passes=2 if rounds and self._tuples <= _FEW_TUPLES else 1,
+            shrinkage=min(0.5, 35 / self._tuples * min(1, 0.3 + len(values) / 6000)),
         )
         pool = self._pool(values, _POOL, 2 if rounds else MOST_TAPS)
         shape = self._tuples, WIDTH
@@ -161,4 +165,4 @@ def _variants(rows: int) -> int:
 
 def _steps(rows: int) -> int:
     """Ten passes over many rows, and more passes over few."""
-    return int(max(rows / 25, min(600, 100 + rows / 4)))
+    return int(max(rows / 25, min(600, 40 + rows / 3)))
