@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, NamedTuple, Self
@@ -120,6 +120,9 @@ class Stream:
             self._last = number, breaks
             records.append(Record(record[messages.RECORD_BYTES :][: self._length], follows))
         return records
+
+
+Meter = Callable[[float, Stream], None]  # shows the fraction done, and the stream's level
 
 
 def require_sensor(status: dict[str, Any]) -> dict[str, Any]:

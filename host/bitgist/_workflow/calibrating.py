@@ -1,6 +1,6 @@
 """Designing a folder's encoders from a few feature vectors of every class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bitgist._board.client import Client
-from bitgist._board.stream import Stream
+from bitgist._board.stream import Meter, Stream
 from bitgist._files.takes import Take
 from bitgist._files.workspace import Workspace
 from bitgist._learn.arrays import Array
@@ -85,7 +85,7 @@ def hear_features(
     client: Client,
     input: Input,
     count: int,
-    progress: Callable[[float, Stream], None],
+    progress: Meter,
     keep: int = CALIBRATION_VECTORS,
 ) -> Array:
     """Listen to `count` windows, and keep at most `keep` of them, evenly spaced."""

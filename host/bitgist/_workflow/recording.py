@@ -1,7 +1,7 @@
 """Recording takes from a board: as codes, as samples, or as a tally kept on the board."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from bitgist._board.client import Client
 from bitgist._board.link import LostError
-from bitgist._board.stream import Stream
+from bitgist._board.stream import Meter, Stream
 from bitgist._files.takes import Take
 from bitgist._files.workspace import Workspace
 from bitgist._learn.encoder import Encoder
@@ -28,11 +28,10 @@ class Recorder:
     client: Client
     workspace: Workspace
     encoder: Encoder
-    progress: Callable[[float, Stream], None]
     warn: Notify
-    replaying: bool = False  # a break in the samples is then the start of another take
+    played: Sequence[Take] = ()  # what a replay plays: a break in the samples starts the next
 
-    def takes(self, label: str, windows: int, raw: bool) -> list[Take]:
+    def takes(self, label: str, windows: int, raw: bool, progress: Meter) -> list[Take]:
         """Record this many windows. What has come is on disk within seconds, whatever happens."""
         shape = self.encoder.input
         source = f"recorded {datetime.now():%Y-%m-%d %H:%M:%S.%f}"[:-4]
@@ -48,7 +47,13 @@ class Recorder:
         def save(finish: bool) -> None:
             nonlocal saved
             if rows:
-                take = self._take(label, rows, raw, source)
+                take = self._take(label, rows, raw)
+                if self.played:
+                    origin = self.played[min(len(done), len(self.played) - 1)]
+                    take = replace(take, source=origin.source, group=origin.group)
+                else:
+                    # Lost samples cut a raw take into pieces, too alike to test each other.
+                    take = replace(take, source=source, group=source if raw else "")
                 if saved:
                     self.workspace.takes.replace(saved, take)
                 elif not self.workspace.takes.add(take):
@@ -65,25 +70,25 @@ class Recorder:
             with stream:
                 for records in stream:
                     for record in records[: windows - heard]:
-                        if not record.follows and (raw or self.replaying):
+                        if not record.follows and (raw or self.played):
                             save(finish=True)
                         rows.append(record.content)
                         heard += 1
-                    self.progress(heard / windows, stream)
+                    progress(heard / windows, stream)
                     if heard == windows:
                         break
-                    if not self.replaying and time.monotonic() > saved_at + _SAVE_S:
+                    if not self.played and time.monotonic() > saved_at + _SAVE_S:
                         save(finish=False)
                         saved_at = time.monotonic()
             save(finish=True)
         finally:
             # A replay can be played again, and its start would then be stored twice.
-            if not self.replaying:
+            if not self.played:
                 save(finish=True)
             self._report(stream)
         return done
 
-    def tally(self, label: str, windows: int) -> int:
+    def tally(self, label: str, windows: int, progress: Meter) -> int:
         """Have the board count this many windows, and return how many it did."""
         self.collect_tally()
         ensure(self.client, "tallier", tally_encoder(self.encoder))
@@ -92,7 +97,7 @@ class Recorder:
             stream = Stream(self.client, messages.TICKS, 0, self.encoder.input)
             self.client.start_tally(label, windows - counted)
             try:
-                ended = self._follow(stream, counted, windows)
+                ended = self._follow(stream, counted, windows, progress)
             except LostError:
                 raise  # the tally waits on the board for the next run
             except BaseException:
@@ -118,18 +123,18 @@ class Recorder:
         self.client.drop("tally")
         return windows
 
-    def _follow(self, stream: Stream, counted: int, windows: int) -> bool:
+    def _follow(self, stream: Stream, counted: int, windows: int, progress: Meter) -> bool:
         """Wait while the board counts. True when a replayed recording has ended."""
         with stream:
             for records in stream:
                 counted += len(records)
-                self.progress(min(1, counted / windows), stream)
+                progress(min(1, counted / windows), stream)
                 if counted + stream.lost >= windows or stream.restarts:
                     stream.lost = 0  # only the news of them was lost
                     return False
         return True
 
-    def _take(self, label: str, rows: list[bytes], raw: bool, source: str) -> Take:
+    def _take(self, label: str, rows: list[bytes], raw: bool) -> Take:
         shape, data = self.encoder.input, b"".join(rows)
         take = Take(
             label,
@@ -137,15 +142,12 @@ class Recorder:
             units=shape.units,
             rate_hz=shape.rate_hz,
             vectors=shape.window == 1,
-            source=source,
         )
         if not raw:
             codes = np.frombuffer(data, np.uint8).reshape(len(rows), -1)
             return replace(take, codes=codes, encoder=self.encoder.hash)
         integers = np.frombuffer(data, "<i2").reshape(-1, shape.channels)
-        samples = integers / np.array(shape.scale) + np.array(shape.offset)
-        # Lost samples cut a performance into pieces, which are too alike to test each other.
-        return replace(take, samples=samples, group="" if self.replaying else source)
+        return replace(take, samples=integers / np.array(shape.scale) + np.array(shape.offset))
 
     def _report(self, stream: Stream) -> None:
         for trouble in stream.troubles():

@@ -1,10 +1,10 @@
 """What someone who is holding the board sees."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from bitgist._board.stream import Stream
+from bitgist._board.stream import Meter, Stream
 from bitgist._cli import console
 
 _METER = 10
@@ -20,7 +20,7 @@ def count_down(what: str) -> None:
 
 
 @contextmanager
-def meter(title: str) -> Iterator[Callable[[float, Stream], None]]:
+def meter(title: str) -> Iterator[Meter]:
     with console.progress(title) as update:
 
         def show(fraction: float, stream: Stream) -> None:

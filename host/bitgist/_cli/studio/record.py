@@ -55,8 +55,9 @@ def _from_sensor(args: Arguments, workspace: Workspace, encoder: Encoder | None)
         encoder = encoder or calibrate.from_sensor(args, workspace, client, args.labels)
         _prepare(client, workspace, encoder)
         windows = _windows(args, encoder, args.seconds or _TAKE_S, rate_hz)
+        recorder = Recorder(client, workspace, encoder, console.warn)
         for label in _turns(args, workspace):
-            entries += _one(args, workspace, client, encoder, label, windows)
+            entries += _one(args, recorder, label, windows)
     return entries
 
 
@@ -78,9 +79,14 @@ def _from_replay(
         windows = _windows(args, encoder, args.seconds, encoder.input.rate_hz or 100)
     entries = []
     for label, own in shown.items():
-        with session.board_of(args, session.replay_of(own, encoder.input)) as board:
+        replay = session.replay_of(own, encoder.input)
+        assert replay
+        lengths = map(len, replay.takes)
+        played = [t for t, rows in zip(own, lengths, strict=True) if rows >= encoder.input.window]
+        with session.board_of(args, replay) as board:
             _prepare(board._client, workspace, encoder)
-            entries += _one(args, workspace, board._client, encoder, label, windows)
+            recorder = Recorder(board._client, workspace, encoder, console.warn, played)
+            entries += _one(args, recorder, label, windows)
     return entries
 
 
@@ -149,14 +155,11 @@ def _windows(args: Arguments, encoder: Encoder, seconds: float, rate_hz: float) 
     return min(int((seconds * rate_hz - first) // shape.hop) + 1, ENDLESS)
 
 
-def _one(
-    args: Arguments, workspace: Workspace, client: Client, encoder: Encoder, label: str, most: int
-) -> Entries:
+def _one(args: Arguments, recorder: Recorder, label: str, most: int) -> Entries:
     with cues.meter(label) as show:
-        recorder = Recorder(client, workspace, encoder, show, console.warn, bool(args.replay))
-        takes = [] if args.tally else recorder.takes(label, most, args.raw)
-        counts = [recorder.tally(label, most)] if args.tally else []
-    warnings = set()
+        takes = [] if args.tally else recorder.takes(label, most, args.raw, show)
+        counts = [recorder.tally(label, most, show)] if args.tally else []
+    encoder, warnings = recorder.encoder, set()
     for take in takes:
         codes = take.codes
         if codes is None:
