@@ -41,7 +41,7 @@ def complaints(monkeypatch):
 
     def complaints(**changes):
         later = {**HEALTHY, **changes}
-        statuses = iter([{**later, "uptime_ms": 0, "samples": 0, "missed": 0}, later])
+        statuses = iter(3 * [{**later, "uptime_ms": 0, "samples": 0, "missed": 0}] + 2 * [later])
         checks = doctor.examine(statuses.__next__, {"scl": 17})
         return [" | ".join(check) for check in checks if check.result != "ok"]
 
@@ -59,7 +59,7 @@ def test_a_healthy_board_has_no_complaint(complaints):
         ({"tier": "viper", "notes": ["thumb: why"]}, ["kernels | warning", "thumb: why"]),
         ({"sensor": {**MPU, "error": "mute"}}, ["sensor | failed | mute", "GPIO 4", "GPIO 17"]),
         ({"samples": 150, "missed": 50}, ["rate | failed | 75.0 Hz", "lower --rate"]),
-        ({"samples": 225}, ["rate | warning | 112.5 Hz", "own clock"]),
+        ({"samples": 230}, ["rate | warning | 115.0 Hz", "own clock"]),
         ({"samples": 0}, ["rate | failed | 0.0 Hz"]),
         ({"clipped": 9}, ["clipping | warning | 9 of 197", "`bitgist flash --range 16`"]),
         ({"clipped": 9, "sensor": {**MPU, "scales": [2048, 131]}}, ["flash --gyro-range 500`"]),

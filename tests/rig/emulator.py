@@ -21,6 +21,9 @@ from rp2040py.peripherals.i2c import R_TX_EMPTY
 from rig import chips
 
 _PACE_NANOS = 5_000_000
+_CATCH_UP_SECONDS = (
+    1  # time lost while busy is made up while idle, or polling would stall the clock
+)
 _USB_PACKET = 64
 
 
@@ -93,8 +96,8 @@ class Emulator:
     def _pace(self) -> None:
         if self._paced:
             now = time.monotonic()
-            self._due = max(self._due + _PACE_NANOS / 1e9, now)
-            time.sleep(self._due - now)
+            self._due = max(self._due + _PACE_NANOS / 1e9, now - _CATCH_UP_SECONDS)
+            time.sleep(max(self._due - now, 0))
         self._feed_usb()
         self._pacer.schedule(_PACE_NANOS)
 

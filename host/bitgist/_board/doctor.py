@@ -14,7 +14,7 @@ Status = dict[str, Any]
 _MEASURE_MS = 2000  # on the board's clock
 _PATIENCE_SECONDS = 20
 _RATE_TOLERANCE = 0.05  # a chip's own oscillator may be this far off
-_RATE_SLACK_SECONDS = 0.06  # samples wait in a FIFO for about this long
+_RATE_SLACK_SECONDS = 0.08  # of samples that are still not counted
 _MISSED_TOLERANCE = 0.02  # answering this very check costs an ADC a few samples
 _CLIPPED_TOLERANCE = 0.001
 _WORKING_BYTES = 8192
@@ -34,7 +34,8 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
     yield kernels(status)
     yield sensor(status, settings)
     if status["sensor"] and not status["sensor"]["error"]:
-        before, status = status, _a_while_later(status, ask)
+        before = _fresh(ask)
+        status = _a_while_later(before, ask)
         yield _rate(before, status)
         yield _clipping(status)
     yield _memory(status)
@@ -89,11 +90,16 @@ def _firmware(status: Status) -> Check:
     return Check("firmware", "warning", detail, remedy)
 
 
+def _fresh(ask: Callable[[], Status]) -> Status:
+    ask()  # wakes the board, which then counts the samples that were waiting in the sensor's FIFO
+    return ask()
+
+
 def _a_while_later(first: Status, ask: Callable[[], Status]) -> Status:
     deadline, elapsed = time.monotonic() + _PATIENCE_SECONDS, 0
     while True:
         time.sleep(max(_MEASURE_MS - elapsed, 500) / 1000)
-        status = ask()
+        status = _fresh(ask)
         elapsed = status["uptime_ms"] - first["uptime_ms"]
         if not 0 <= elapsed < _MEASURE_MS or time.monotonic() > deadline:
             return status

@@ -1,4 +1,4 @@
-"""From a board in any state to running firmware."""
+"""From a board in any state to installed firmware."""
 
 import time
 from collections.abc import Callable
@@ -119,8 +119,7 @@ class Installer:
                 except BitgistError:
                     repl.restart()  # a refusal must not leave the board's own program stopped
                     raise
-                repl.restart()
-                repl.await_firmware()
+                repl.leave()  # the next connection starts main.py, and sees how that goes
                 return installed
         except serial.SerialException:
             raise BitgistError(

@@ -14,11 +14,9 @@ from typing import Any
 import serial
 
 from bitgist._errors import BitgistError
-from bitgist_shared import frame, messages
 
 _BANNER = re.compile(rb"raw REPL; CTRL-B to exit")
 _DONE = re.compile(rb"\x04>")
-_AWAKE = re.compile(rb"#\S+\r?\n|>>> ")
 _ANSWER = re.compile(rb"<(\d{1,10}) (\d{1,10}) (.*)>\r")
 
 _RUNNER = b"""import json,os,sys
@@ -31,10 +29,8 @@ def X(s,d,k):
 """
 
 _ATTEMPTS = 30
-_POLL_SECONDS = 0.05
 _ANSWER_SECONDS = 10.0
 _PROMPT_SECONDS = 4.0  # after each of two Ctrl-Cs; the firmware needs some of it to save its sums
-_FIRST_START_SECONDS = 120  # a board needs about one, but an emulator is far slower
 _SMALLEST_PIECE, _LARGEST_PIECE = 96, 3072
 
 
@@ -73,19 +69,15 @@ class Repl:
             "try another cable, or upgrade MicroPython"
         )
 
-    def restart(self) -> None:
-        """Leave the REPL and run main.py."""
-        self._port.write(b"\x02\x04")
-        self._port.timeout = _PROMPT_SECONDS
-        self._port.read_until(b"soft reboot", 4096)  # and not a byte of what follows
-        self._port.timeout = _POLL_SECONDS
+    def leave(self) -> None:
+        """Go to the ordinary prompt."""
+        self._port.write(b"\x02")
+        self._read_until(re.compile(rb">>> "), _PROMPT_SECONDS)
 
-    def await_firmware(self) -> None:
-        """Wait until main.py answers or ends. Its first start, with the self-tests, is slow."""
-        for _ in range(_FIRST_START_SECONDS // 3):
-            self._port.write(frame.encode(False, messages.STATUS, 0))
-            if _AWAKE.search(self._read_until(_AWAKE, 3)):
-                return
+    def restart(self) -> None:
+        """Run main.py."""
+        self._port.write(b"\x02\x04")
+        self._read_until(re.compile(rb"soft reboot"), _PROMPT_SECONDS)
 
     def _exchange(self, statement: str, data: bytes) -> Any:
         self._serial_number += 1  # a late answer to an earlier statement must not pass for this one
