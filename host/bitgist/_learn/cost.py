@@ -1,0 +1,77 @@
+"""How many cycles a board spends on a window.
+
+The rates were measured on an emulated RP2040, and benchmarks/speed.py says how well they fit. Other
+chips differ, but a faster core mostly takes fewer cycles.
+"""
+
+from bitgist._learn.encoder import Encoder, TapEncoder
+from bitgist._learn.input import Input
+from bitgist._learn.model import Model
+from bitgist._learn.sketcher import Sketcher
+from bitgist._learn.tables import LayeredTables
+from bitgist_shared.encoders import index_bytes
+from bitgist_shared.models import plane_widths
+
+_TIERS = ("thumb", "viper", "portable")
+_CYCLES = {
+    "stage": (1400, 6000, 6000),
+    "sample": (44, 330, 9500),  # of one channel
+    "channel": (950, 15000, 250000),
+    "bit": (5.5, 60, 3000),
+    "tap": (5, 25, 1700),
+    "byte tap": (6, 23, 1300),
+    "row": (10.5, 110, 0),  # of one plane of one table
+    "pair of classes": (0, 0, 1400),  # in one table
+    "novelty": (9, 60, 1100),  # in one table
+    "guard": (13, 95, 6000),  # a feature
+    "weight": (4.2, 28, 1100),
+    "projected feature": (12, 90, 900),
+    "frequency": (34, 220, 20000),
+    "plain Python": (4000, 4000, 4000),  # a turn of a loop over the published method's tables
+}
+_Work = list[tuple[str, float]]
+
+
+def window_cycles(model: Model, sketcher: Sketcher | None, tier: str) -> int:
+    """From a whole window to its label, and into the sketch if there is one."""
+    work = _features(model.input) + _bits(model.encoder) + _tables(model)
+    if sketcher:
+        work += _sketch(sketcher)
+    return round(sum(_CYCLES[unit][_TIERS.index(tier)] * count for unit, count in work))
+
+
+def _features(shape: Input) -> _Work:
+    if shape.window == 1:
+        return []
+    return [("stage", 1), ("sample", shape.window * shape.channels), ("channel", shape.channels)]
+
+
+def _bits(encoder: Encoder) -> _Work:
+    features = encoder.input.n_features
+    if not isinstance(encoder, TapEncoder):
+        return [("bit", 5 * encoder.n_bits), ("weight", encoder.n_bits * features)]
+    tap = "byte tap" if index_bytes(features) == 1 else "tap"
+    return [("bit", encoder.n_bits), (tap, encoder.taps.size)]
+
+
+def _tables(model: Model) -> _Work:
+    tuples, classes = model.encoder.groups, len(model.classes)
+    work: _Work = [("stage", 2), ("guard", 0 if model.guard is None else model.input.n_features)]
+    if isinstance(model.tables, LayeredTables):
+        turns = sum(map(len, model.tables.tuples)) + classes * len(model.tables.tuples)
+        probes = sum(len(seen).bit_length() for seen in model.tables.patterns)
+        return [*work, ("plain Python", turns + 2 * probes)]
+    return [
+        *work,
+        ("row", tuples * len(plane_widths(classes))),
+        ("pair of classes", tuples * ((classes + 1) // 2)),
+        ("novelty", tuples * (model.novelty_limit < tuples)),
+    ]
+
+
+def _sketch(sketcher: Sketcher) -> _Work:
+    work: _Work = [("stage", 2), ("weight", sketcher.rows.size), ("frequency", len(sketcher.rows))]
+    if sketcher.projection:
+        rows = sketcher.projection.rows
+        work += [("weight", rows.size), ("projected feature", rows.shape[1])]
+    return work
