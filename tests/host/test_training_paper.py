@@ -52,6 +52,7 @@ def test_scores_follow_a_naive_reading_of_the_paper(dither):
     model = paper(n_bits=m, n_layers=layers, dither=dither).fit(X[:200], y[:200]).model_
     tuples = model.tables.tuples
     assert [len(set(bits)) for bits in tuples] == [1 + index // m for index in range(m * layers)]
+    assert len({frozenset(bits) for bits in tuples}) == m * layers
     assert model.encoder.thresholds.any() == dither
 
     codes = X.astype(int) @ model.encoder.rows.T > model.encoder.thresholds

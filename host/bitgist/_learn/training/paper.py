@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 
@@ -83,6 +84,28 @@ def count_patterns(
     return bits, cells[new] >> 8, counted
 
 
+def draw_tuples(m: int, layers: int, span: int, rng: np.random.Generator) -> Iterator[Array]:
+    """m tuples of each length, each from within one run of `span` of the m bits.
+
+    A layer repeats no tuple while it has another, so the first reads each bit once. The paper's
+    bound depends on that.
+    """
+    runs = np.split(np.arange(m), np.arange(span, m, span))
+    for length in range(1, layers + 1):
+        long_enough = [run for run in runs if len(run) >= length]
+        possible = sum(comb(len(run), length) for run in long_enough)
+        drawn: set[bytes] = set()
+        for _ in range(m):
+            if len(drawn) == possible:
+                drawn.clear()
+            before = len(drawn)
+            while len(drawn) == before:
+                run = long_enough[rng.integers(len(long_enough))]
+                bits = np.sort(rng.choice(run, length, replace=False))
+                drawn.add(bits.tobytes())
+            yield bits
+
+
 class PaperLearner:
     """With tallies, each tuple is drawn from within one tallied tuple, so L is at most 6."""
 
@@ -110,9 +133,10 @@ class PaperLearner:
         examples, (m, layers) = self._examples, self._shapes[recipe]
         used = self._usable[:m]
         count = self._tallied_tuples if self._tallied else self._recorded_tuples
+        tuples = draw_tuples(m, layers, TALLY_WIDTH if self._tallied else m, self._rng)
 
         def watched() -> Iterator[tuple[Array, Array, Array]]:
-            for done, counted in enumerate(count(rows, m, np.repeat(np.arange(layers) + 1, m))):
+            for done, counted in enumerate(count(rows, used, tuples)):
                 progress((done + 1) / (m * layers))
                 yield counted
 
@@ -126,29 +150,25 @@ class PaperLearner:
         return Candidate(model, lambda rows: examples.bits(rows)[:, used])
 
     def _recorded_tuples(
-        self, rows: Array, m: int, lengths: Array
+        self, rows: Array, used: Array, tuples: Iterator[Array]
     ) -> Iterator[tuple[Array, Array, Array]]:
         examples = self._examples
-        columns = np.ascontiguousarray(examples.bits(rows)[:, self._usable[:m]].T)
+        columns = np.ascontiguousarray(examples.bits(rows)[:, used].T)
         labels = examples.labels[rows]
-        for length in lengths:
-            bits = self._rng.choice(m, length, replace=False)
+        for bits in tuples:
             yield count_patterns(columns, labels, len(examples.classes), bits)
 
     def _tallied_tuples(
-        self, rows: Array, m: int, lengths: Array
+        self, rows: Array, used: Array, tuples: Iterator[Array]
     ) -> Iterator[tuple[Array, Array, Array]]:
         tallies = counts.tally(self._examples, rows)
         columns = np.arange(1 << TALLY_WIDTH) >> np.arange(TALLY_WIDTH)[::-1, None] & 1
-        for length in lengths:
-            # The last tallied tuple may be only partly among the m bits.
-            source = self._rng.integers((m - length) // TALLY_WIDTH + 1)
-            first = source * TALLY_WIDTH
-            places = self._rng.choice(min(TALLY_WIDTH, m - first), length, replace=False)
-            shown = tuple_patterns(columns.astype(np.uint8), places)
-            counted = (np.arange(1 << length)[:, None] == shown) @ tallies[:, source].T
+        for bits in tuples:
+            shown = tuple_patterns(columns.astype(np.uint8), bits % TALLY_WIDTH)
+            tallied = tallies[:, bits[0] // TALLY_WIDTH]
+            counted = (np.arange(1 << len(bits))[:, None] == shown) @ tallied.T
             seen = np.flatnonzero(counted.any(axis=1))
-            yield first + places, seen, counted[seen]
+            yield bits, seen, counted[seen]
 
     def _plan(self, options: PaperOptions) -> list[tuple[int, int]]:
         """The pairs of m and L to try."""
