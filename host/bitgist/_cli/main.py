@@ -5,7 +5,6 @@ import json
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 from bitgist._cli import console
@@ -46,8 +45,7 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = Commands(parser)
     for group in _GROUPS:
-        if find_spec(f"bitgist._cli.{group}"):
-            import_module(f"bitgist._cli.{group}").register(commands)
+        import_module(f"bitgist._cli.{group}").register(commands)
     return parser
 
 
