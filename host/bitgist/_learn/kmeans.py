@@ -13,9 +13,10 @@ from bitgist._errors import BitgistError
 from bitgist._learn.arrays import Array, chunks
 from bitgist._learn.centroids import Centroids
 from bitgist._learn.clustering import partitions
-from bitgist._learn.clustering.decoding import MOST_SUGGESTED, Clustering, check_request, decode
+from bitgist._learn.clustering.decoding import Clustering, check_request, decode
 from bitgist._learn.clustering.gaussians import Mixture
 from bitgist._learn.clustering.stream import SAMPLE_ROWS, Recipe, Stream
+from bitgist._learn.clustering.suggest import MOST_SUGGESTED
 from bitgist._learn.sketch import Sketch
 
 
@@ -89,7 +90,7 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         if hasattr(self, "_stream"):
             self._stream.add(self._validated(X, reset=False))
             self._solved.clear()
-            vars(self).pop("labels_", None)
+            self.__dict__.pop("labels_", None)
         else:
             self._forget()
             self._stream = Stream.of(self._recipe(), self._validated(X, reset=True))
@@ -143,7 +144,7 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     def _forget(self) -> None:
         for name in ("_stream", "labels_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._solved: dict[tuple[int | None, str], Clustering] = {}
 
     def _validated(self, X: Any, reset: bool) -> Array:

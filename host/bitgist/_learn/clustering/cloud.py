@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from bitgist._learn.arrays import Array
 
@@ -32,9 +31,17 @@ class Cloud:
 
     def k_means(self, k: int, starts: int | Array, seed: int) -> Array:
         """The best of so many starts, or of the given one. With too few points, some repeat."""
+        from sklearn.cluster import KMeans
+
         distinct = np.unique(self.points[: 4 * k], axis=0)
         if len(distinct) <= k and len(distinct := np.unique(self.points, axis=0)) <= k:
             return np.resize(distinct, (k, distinct.shape[1]))
         how = {"n_init": starts} if isinstance(starts, int) else {"init": starts}
         solver = KMeans(k, random_state=seed, max_iter=100, **how)
         return np.asarray(solver.fit(self.points, sample_weight=self.weights).cluster_centers_)
+
+
+def squared_distances(first: Array, second: Array) -> Array:
+    """Between every row of one and every row of the other."""
+    squares = (first**2).sum(axis=1)[:, None] - 2 * first @ second.T + (second**2).sum(axis=1)
+    return np.asarray(np.maximum(squares, 0))

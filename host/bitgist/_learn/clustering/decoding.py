@@ -3,23 +3,27 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import silhouette_score
 
 from bitgist._errors import BitgistError
 from bitgist._learn.arrays import Array
 from bitgist._learn.centroids import Centroids
-from bitgist._learn.clustering.clompr import clompr
+from bitgist._learn.clustering import doubts
 from bitgist._learn.clustering.cloud import Cloud
 from bitgist._learn.clustering.describe import Lift
 from bitgist._learn.clustering.gaussians import Mixture, draw, mapped, points_mixture, pooled
-from bitgist._learn.clustering.mixture import fit_mixtures
+from bitgist._learn.clustering.mixture import fit_plain, fit_rich
+from bitgist._learn.clustering.objective import Objective
 from bitgist._learn.clustering.observation import Observation
 from bitgist._learn.clustering.states import deployable
+from bitgist._learn.clustering.suggest import suggest
 from bitgist._learn.sketch import Sketch
 from bitgist_shared import limits
 
 METHODS = ("mixture", "clompr", "clompr-gaussian")
-MOST_SUGGESTED = 12
+
+_LIKELY_K = 8  # sizes the mixtures while K is still to be suggested
+_FEW, _MANY = 1200, 12000  # points drawn to search among, and to settle on
+_STARTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,32 +54,35 @@ def decode(
     seed: int = 0,
     spectrum: Array | None = None,
 ) -> Clustering:
+    """`spectrum` is the same windows' complex sketch, to be decoded in place of their bits."""
     check_request(k, method)
     if sketch.windows < (k or 1):
-        raise BitgistError(f"the sketch holds {sketch.windows} windows, too few; sketch more")
-    random = np.random.default_rng(seed)
-    far = sketch.sums.far.astype(float)
-    parts, shares = [points_mixture(far)], [float(len(far))]
-    clouds = [Cloud(far, np.ones(len(far)))]
-    if sketch.windows > len(far):
-        seen = Observation.of(sketch, spectrum)
-        fits = fit_mixtures(seen, k or 8, random)
-        for fit in fits:
-            parts.append(mapped(fit, seen.spread * np.eye(far.shape[1]), seen.mean))
-            shares.append(seen.windows / len(fits))
-            points, weights = draw(parts[-1], 2000, random)
-            clouds.append(Cloud(points, weights * shares[-1]))
-    cloud = Cloud.joined(clouds)
-    evidence = []
+        raise BitgistError(
+            f"the sketch holds {sketch.windows} samples, too few for {k or 'any'} clusters; "
+            "sketch more data first"
+        )
+    picture = _Picture(sketch, spectrum, k or _LIKELY_K, seed)
+    evidence: list[dict[str, float]] = []
     if k is None:
-        for tried in range(2, min(9, sketch.windows)):
-            labels = cloud.nearest(cloud.k_means(tried, 2, seed))[0]
-            score = silhouette_score(cloud.points, labels, sample_size=1000, random_state=seed)
-            evidence.append({"k": tried, "silhouette": float(score)})
-        k = int(max(evidence, key=lambda row: row["silhouette"], default={"k": 1})["k"])
-    centres = cloud.k_means(k, 10, seed)
-    if method != "mixture" and sketch.windows > len(far):
-        centres = clompr(seen, k, method != "clompr", random).means * seen.spread + seen.mean
+        k, evidence = suggest(picture.cloud(_FEW), max(1, sketch.windows // 5), picture.seed)
+    picture.simplify(k)
+    cloud, mixture = picture.cloud(_MANY), picture.mixture()
+    start = picture.cloud(max(2 * _FEW, 20 * k)).k_means(k, _STARTS, picture.seed)
+    centres = cloud.k_means(k, start, picture.seed)
+
+    warnings = list(doubts.about_range(sketch))
+    if picture.seen:
+        warnings += doubts.about_sketch(sketch, picture.seen, k)
+        warnings += doubts.about_fits(picture.each(max(_FEW, 40 * k)), centres, picture.seed)
+        warnings += doubts.about_outliers(sketch, cloud, centres)
+    if method != "mixture":
+        from bitgist._learn.clustering.clompr import clompr
+
+        whole = Observation.of(sketch, spectrum, far_apart=False)
+        mixture = whole.placed(clompr(whole, k, method == "clompr-gaussian", picture.random))
+        warnings += doubts.about_method(cloud, mixture.means, centres, method)
+        centres = mixture.means
+
     weights = np.bincount(cloud.nearest(centres)[0], cloud.weights, k) / cloud.weights.sum()
     order = np.argsort(-weights, kind="stable")
     lift, spread = Lift.of(sketch.sketcher), np.sqrt(sketch.sums.variance.mean())
@@ -83,8 +90,58 @@ def decode(
         lift(centres[order]),
         weights[order],
         [lift.describe(centre, sketch.sums.mean, spread) for centre in centres[order]],
-        [],
+        [*warnings, *doubts.about_states(weights)],
         evidence,
-        mapped(pooled(parts, shares), lift.matrix, lift.offset),
+        mapped(mixture, lift.matrix, lift.offset),
         deployable(sketch.sketcher, centres[order], cloud),
     )
+
+
+class _Picture:
+    """What the windows were probably like: the far list as it is, and mixtures for the rest."""
+
+    def __init__(self, sketch: Sketch, spectrum: Array | None, k: int, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self.seed = int(self.random.integers(2**31))
+        self._sums = sketch.sums
+        self._far = Cloud(sketch.sums.far.astype(float), np.ones(len(sketch.sums.far)))
+        self._rest = sketch.windows - len(sketch.sums.far)
+        self.seen: Observation | None = None
+        self._fits: list[Mixture] = []
+        if not self._rest:
+            return
+        seen = Observation.of(sketch, spectrum)
+        if seen.constant:
+            self._fits = [points_mixture(seen.mean[None])]
+            return
+        self.seen, self._objective = seen, Objective(seen)
+        self._rich = fit_rich(self._objective, k, self.random)
+        self._fits = [seen.placed(mixture) for mixture in self._rich.mixtures]
+
+    def simplify(self, k: int) -> None:
+        if not self.seen:
+            return
+        drawn = [
+            draw(mixture, max(_FEW, 20 * k) // 2, self.random) for mixture in self._rich.mixtures
+        ]
+        cloud = Cloud.joined([Cloud(*each) for each in drawn])
+        if plain := fit_plain(self._objective, self._rich, cloud, k, self.seed):
+            self._fits = [self.seen.placed(mixture) for mixture in plain.mixtures]
+
+    def mixture(self) -> Mixture:
+        shares = [self._rest / len(self._fits) for _ in self._fits]
+        far = points_mixture(self._far.points)
+        return pooled([*self._fits, far], [*shares, len(far.weights)])
+
+    def cloud(self, count: int) -> Cloud:
+        fits = len(self._fits)
+        drawn = [self._drawn(fit, count // fits, self._rest / fits) for fit in self._fits]
+        return Cloud.joined([*drawn, self._far])
+
+    def each(self, count: int) -> list[Cloud]:
+        """The windows as each fit alone would have them."""
+        return [Cloud.joined([self._drawn(f, count, self._rest), self._far]) for f in self._fits]
+
+    def _drawn(self, fit: Mixture, count: int, windows: float) -> Cloud:
+        points, weights = draw(fit, count, self.random)
+        return Cloud(np.clip(points, self._sums.low, self._sums.high), weights * windows)

@@ -7,6 +7,7 @@ import numpy as np
 from bitgist._errors import BitgistError
 from bitgist._learn.arrays import Array
 from bitgist._learn.calibration import Calibration
+from bitgist._learn.clustering.frequencies import draw_frequencies
 from bitgist._learn.input import Input
 from bitgist._learn.sketcher import Projection, Sketcher
 from bitgist_shared import limits
@@ -104,7 +105,7 @@ def _design(
     spread = max(np.sqrt(covariance.trace() / dimensions), _LEAST_SPREAD)
     calibration = Calibration(spread, covariance / spread**2, means, deviations)
 
-    turns = _frequencies(calibration.shape, frequencies, random) / (np.pi * spread)
+    turns = draw_frequencies((reduced - centre) / spread, frequencies, random) / (np.pi * spread)
     shift = int(np.clip(np.floor(np.log2(127 / np.abs(turns).max())), 1, 30))
     rows = np.clip(np.rint(turns * 2**shift), -127, 127).astype(np.int8)
     dithers = random.integers(2 << min(shift, DITHER_SHIFT), size=frequencies).astype(np.uint16)
@@ -112,14 +113,6 @@ def _design(
         input, projection, rows, dithers, shift, np.rint(centre).astype(np.int16), 0
     )
     return replace(sketcher, far=FAR_SAMPLES if far else 0, calibration=calibration.to_bytes())
-
-
-def _frequencies(shape: Array, count: int, random: np.random.Generator) -> Array:
-    """In radians a spread, the lowest first."""
-    directions = random.normal(size=(count, len(shape)))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    radii = 0.35 * 8 ** ((np.arange(count) + random.uniform(size=count)) / count)
-    return np.asarray(directions * radii[:, None])
 
 
 def tamed(points: Array) -> Array:

@@ -65,7 +65,8 @@ def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -
                 "the new sketch does not add to the old one; name the earlier snapshot first, "
                 "and a later one of the same boards second"
             )
-        old = [latest := max(old, key=lambda each: each.windows), *filter(latest.follows, old)]
+        latest = max(old, key=lambda each: each.windows)
+        old = [latest, *filter(latest.follows, old)]
         new -= latest
     earlier = [sketch for sketch in archive if any(each.follows(sketch) for each in old)]
     history = _intervals([*old, *earlier])

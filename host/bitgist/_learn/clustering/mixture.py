@@ -1,62 +1,132 @@
-"""The default decoder: several Gaussian mixtures, each fitted to the whole sketch."""
+"""The default decoder: several Gaussian mixtures, each fitted to the whole sketch.
+
+A sketch leaves the distribution uncertain. Independent fits differ where it does, so their
+average is a better guess than any one, and their disagreement says how much to trust it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from bitgist._learn.arrays import Array
+from bitgist._learn.clustering.cloud import Cloud
 from bitgist._learn.clustering.gaussians import Mixture
-from bitgist._learn.clustering.observation import Observation
+from bitgist._learn.clustering.objective import Objective, Parts
 
-_FITS = 4
+_FITS = 3
 _STEPS = 200
+_RANK = 3
+_START_VARIANCE = 0.35
+_RATES = (0.15, 0.1, 0.03, 0.04)  # of Adam, for each of the Parts
+_REALLOCATE_AT = (0.2, 0.35, 0.5, 0.65)  # of the steps
+_SPLIT = 0.7  # deviations, each way
+
+_PLAIN_STEPS = 120
+_PLAIN_SPARES = 2  # components beyond k
 
 
-def fit_mixtures(seen: Observation, k: int, random: np.random.Generator) -> list[Mixture]:
-    count, d = seen.frequencies.shape
-    size = max(3 * k, 12)
-    orders = np.arange(1, 10 if seen.square else 2, 2)
-    omega = np.concatenate([h * seen.frequencies for h in orders]).astype(np.float32)
-    phases = np.concatenate([h * seen.phases for h in orders]).astype(np.float32)
-    sine = (1 / orders)[:, None].astype(np.float32)
-    cosine = sine * np.where(orders % 4 == 1, 1, -1)[:, None].astype(np.float32)
-    basis = np.column_stack([omega, omega**2, np.ones(len(omega), np.float32)])
-    variances = seen.variances
-    theta = np.zeros((_FITS, size, 2 * d + 1), np.float32)
-    theta[..., :d] = random.normal(size=(_FITS, size, d)) * np.sqrt(0.2 * variances)
-    theta[..., d:-1] = np.log(0.56 * variances)
-    rates = np.repeat([0.1, 0.07, 0.03], [d, d, 1])
-    first, second = np.zeros_like(theta), np.zeros_like(theta)
-    for step in range(1, _STEPS + 1):
-        mu, v, alpha = theta[..., :d], np.exp(theta[..., d:-1]), np.exp(theta[..., -1:])
-        alpha /= alpha.sum(1, keepdims=True)
-        angle, damping = mu @ omega.T + phases, np.exp(np.maximum(-0.5 * v @ omega.T**2, -30))
-        c, s = np.cos(angle) * damping, np.sin(angle) * damping
-        across = alpha.transpose(0, 2, 1)
-        rc = ((across @ c).reshape(_FITS, -1, count) * cosine).sum(1) - seen.values.real
-        rs = ((across @ s).reshape(_FITS, -1, count) * sine).sum(1) - seen.values.imag
-        gc = (rc[:, None] * cosine).reshape(_FITS, -1, 1).astype(np.float32) * (0.81 / count)
-        gs = (rs[:, None] * sine).reshape(_FITS, -1, 1).astype(np.float32) * (0.81 / count)
-        level = c @ (gc * basis[:, d:]) + s @ (gs * basis[:, d:])
-        slope = c @ (gs * omega) - s @ (gc * omega)
-        prior = (1.62 * (rc**2 + rs**2).sum(1) / (8 * count**2))[:, None, None]
-        off, wide = across @ mu * 0.1 / d, (across @ (mu**2 + v) - variances) * 0.025 / d
-        each = level[..., -1:] + (off * mu + wide * (mu**2 + v)).sum(2, keepdims=True)
-        logs = theta[..., d:-1]
-        gradient = np.concatenate(
-            [
-                alpha * (slope + off + 2 * wide * mu) + prior * mu / (2 * variances),
-                alpha * v * (wide - level[..., :-1] / 2)
-                + prior * (logs - logs.mean((1, 2), keepdims=True)),
-                alpha * (each - across @ each) + prior * (size * alpha - 1),
-            ],
-            axis=2,
+class Fits(NamedTuple):
+    mixtures: list[Mixture]
+    misfit: float
+
+
+def fit_rich(objective: Objective, k: int, random: np.random.Generator) -> Fits:
+    """With many more components than clusters, since real clusters are not Gaussian."""
+    d = objective.dimensions
+    size = max(12, min(3 * k, k + 32))
+    parameters = np.zeros((_FITS, size, (2 + min(_RANK, d - 1)) * d + 1), np.float32)
+    means, logs, _, factors = Parts.of(parameters, d)
+    means[:] = random.normal(0, 0.5, means.shape)
+    logs[:] = np.log(_START_VARIANCE)
+    factors[:] = random.normal(0, 0.1, factors.shape)
+    misfits = _descend(objective, parameters, _STEPS)
+    return Fits([objective.mixture(fit) for fit in parameters], float(misfits.mean()))
+
+
+def fit_plain(objective: Objective, rich: Fits, cloud: Cloud, k: int, seed: int) -> Fits | None:
+    """Mixtures of about k Gaussians, started from a cloud of the rich ones, if they do as well.
+
+    Where clusters are tight and simple, spare components only follow noise.
+    """
+    d, size = objective.dimensions, k + _PLAIN_SPARES
+    parameters = np.zeros((_FITS, size, 2 * d + 1), np.float32)
+    inverse = np.linalg.inv(objective.basis)
+    for index, fit in enumerate(parameters):
+        means, logs, log_weights, _ = Parts.of(fit, d)
+        centres = cloud.k_means(size, 2, seed + index)
+        labels = cloud.nearest(centres)[0]
+        within = ((cloud.points - centres[labels]) @ inverse) ** 2
+        means[:] = centres @ inverse
+        logs[:] = np.log(np.average(within, axis=0, weights=cloud.weights) + 1e-6)
+        log_weights[:, 0] = np.log(
+            np.bincount(labels, cloud.weights, size) / cloud.weights.sum() + 1e-6
         )
-        first += 0.1 * (gradient - first)
-        second += 0.05 * (gradient**2 - second)
-        move = first / (1 - 0.9**step) / (np.sqrt(second / (1 - 0.95**step)) + 1e-8)
-        theta -= rates * min(1, 2 - 2 * step / _STEPS) * move
-        np.clip(theta[..., :d], seen.low, seen.high, out=theta[..., :d])
-    fits = theta.astype(float)
-    weights = np.exp(fits[..., -1])
-    return [
-        Mixture(w / w.sum(), fit[:, :d], np.exp(fit[:, d:-1, None] / 2) * np.eye(d))
-        for w, fit in zip(weights, fits, strict=True)
-    ]
+    enough = 1.2 * max(objective.noise, rich.misfit)
+    misfits = _descend(objective, parameters, _PLAIN_STEPS)
+    if np.median(misfits) > enough:
+        return None
+    good = misfits <= 1.5 * np.median(misfits)
+    return Fits([objective.mixture(fit) for fit in parameters[good]], float(misfits[good].mean()))
+
+
+def _descend(objective: Objective, parameters: Array, steps: int) -> Array:
+    """Adam, in place, slowing to a halt over the second half. Returns each fit's misfit."""
+    d = objective.dimensions
+    velocity, power, rates = np.zeros((3, *parameters.shape), np.float32)
+    rate, logs = Parts.of(rates, d), Parts.of(parameters, d).log_variances
+    rate.log_variances[:], rate.log_weights[:] = _RATES[1:3]
+    moments = {int(steps * share) for share in _REALLOCATE_AT}
+    for step in range(1, steps + 1):
+        if step in moments:
+            for fit, speed, scale in zip(parameters, velocity, power, strict=True):
+                for source, copy in _reallocate(fit, objective.stretch):
+                    speed[[source, copy]], scale[copy] = 0, scale[source]
+        misfits, gradient = objective(parameters)
+        velocity += 0.15 * (gradient - velocity)
+        gradient *= gradient
+        gradient[..., :d] = gradient[..., :d].mean(axis=2, keepdims=True)  # no axis is special
+        power += 0.05 * (gradient - power)
+
+        # A narrow component takes short steps, or it could never settle.
+        width = np.minimum(np.exp(0.25 * logs) / _START_VARIANCE**0.25, 1.5)
+        rate.means[:], rate.factors[:] = _RATES[0] * width, _RATES[3] * width[:, :, None]
+        pace = min(1, 2 - 2 * step / steps) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
+        parameters -= pace * rates * velocity / (np.sqrt(power) + 1e-10)
+        np.clip(logs, -16, 8, out=logs)
+    return misfits
+
+
+def _reallocate(fit: Array, stretch: Array) -> list[tuple[int, int]]:
+    """Merge close components, to split those that hold most squared error. Returns the halves."""
+    means, logs, log_weights, factors = Parts.of(fit, len(stretch))
+    weights, points = np.exp(log_weights[:, 0]), means * np.sqrt(stretch)
+    gains = weights * ((np.exp(logs) + (factors**2).sum(axis=1)) @ stretch)
+    costs = ((points[:, None] - points) ** 2).sum(axis=2) / (1 / weights + 1 / weights[:, None])
+    np.fill_diagonal(costs, np.inf)
+    halves = []
+    for _ in range(len(fit) // 4):
+        wide = int(gains.argmax())
+        costs[wide] = costs[:, wide] = np.inf
+        light, heavy = sorted(divmod(int(costs.argmin()), len(fit)), key=lambda i: weights[i])
+        if 3 * costs[light, heavy] > gains[wide]:
+            break
+        costs[[light, heavy]] = costs[:, [light, heavy]] = np.inf
+        gains[[light, heavy, wide]] = 0
+
+        share, gap = weights[light] / (weights[light] + weights[heavy]), means[light] - means[heavy]
+        variances = np.exp(logs[[heavy, light]])
+        logs[heavy] = np.log([1 - share, share] @ variances + share * (1 - share) * gap**2)
+        means[heavy] += share * gap
+        log_weights[heavy] = np.log(weights[light] + weights[heavy])
+
+        rows = np.vstack([np.diag(np.exp(logs[wide] / 2)), factors[wide]])
+        longest = _SPLIT * np.linalg.svd(rows * np.sqrt(stretch), full_matrices=False)[0][:, 0]
+        left = 1 - longest**2
+        log_weights[wide] -= np.log(2)
+        logs[wide] += np.log(left[: len(stretch)])
+        factors[wide] *= np.sqrt(left[len(stretch) :, None])
+        fit[light] = fit[wide]
+        means[light] += longest @ rows
+        means[wide] -= longest @ rows
+        halves.append((wide, light))
+    return halves

@@ -25,7 +25,7 @@ def as_array(X: Any) -> Any:
 
 def summarise(X: Any, recipe: Recipe) -> Stream:
     """In two passes, so that the encoder is calibrated on rows from every partition."""
-    from dask import delayed
+    from dask.delayed import delayed
 
     blocks = [delayed(_rows)(block) for block in as_array(X).to_delayed().ravel()]
     surveys = [delayed(_survey)(block, recipe.seed, index) for index, block in enumerate(blocks)]
@@ -54,7 +54,7 @@ def _joined(surveys: list[Survey | None]) -> Survey | None:
 
 
 def _reduced(tasks: list[Any], combine: Callable[[Any], Any]) -> Any:
-    from dask import delayed
+    from dask.delayed import delayed
 
     while len(tasks) > 1:
         tasks = [delayed(combine)(tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]

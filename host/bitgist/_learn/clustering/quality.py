@@ -1,7 +1,6 @@
 """How good a grouping is, beside k-means on every window."""
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from bitgist._learn.arrays import Array
 from bitgist._learn.clustering.design import feature_weights
@@ -13,6 +12,8 @@ def sse_ratio(features: Array, sketcher: Sketcher, labels: Array, k: int | None 
 
     Both are about each group's mean, over all the features, standardised if their units differ.
     """
+    from sklearn.cluster import KMeans
+
     points = features * feature_weights(sketcher.input, features)
     groups = np.unique(labels)
     ours = sum(points[labels == g].var(axis=0).sum() * (labels == g).sum() for g in groups)

@@ -1,0 +1,66 @@
+"""The mean of a sketch's wave over a Gaussian, from tables.
+
+If t is normal with mean theta and variance V, the square wave of t, scaled so that its first
+harmonic is sin t, has the mean: sum over odd h of sin(h theta) exp(-h^2 V / 2) / h. A tight
+cluster needs dozens of those terms, and a table gives them all for the price of one.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bitgist._learn.arrays import Array
+
+_ANGLES = 512  # a period
+_QUARTER = _ANGLES // 4
+_ROW = _ANGLES + _QUARTER
+_ANGLE_STEP = 2 * np.pi / _ANGLES
+_LEVELS = 64  # of variance, evenly spaced in its logarithm
+_LEAST, _MOST = 2e-4, 24.0
+_LOG_LEAST = float(np.log(_LEAST))
+_LOG_STEP = float(np.log(_MOST / _LEAST) / (_LEVELS - 1))
+_LAST_HARMONIC = 399  # damped to 1e-7 at the least variance
+
+
+class Waves(NamedTuple):
+    """Each member is the cosine-like wave, and then the sine-like one."""
+
+    values: tuple[Array, Array]
+    by_angle: tuple[Array, Array]
+    by_log_variance: tuple[Array, Array]
+
+
+def smoothed(angles: Array, variances: Array, square: bool) -> Waves:
+    """Both arguments are float32. `variances` is clipped in place, and `angles` is used up."""
+    levels = np.log(np.clip(variances, _LEAST, _MOST, out=variances))
+    levels -= _LOG_LEAST
+    row, column = np.rint(levels * (1 / _LOG_STEP)), np.rint(angles * (1 / _ANGLE_STEP))
+    levels -= row * _LOG_STEP
+    angles -= column * _ANGLE_STEP
+    cells = column.astype(np.int32)
+    cells &= _ANGLES - 1
+    cells += (row * _ROW).astype(np.int32)
+    cells = cells.astype(np.intp)
+    waves = Waves(
+        *(
+            (table[_QUARTER:].take(cells, mode="clip"), table.take(cells, mode="clip"))
+            for table in _tables(square)
+        )
+    )
+    for value, by_angle, by_level in zip(*waves, strict=True):
+        value += by_angle * angles
+        value += by_level * levels
+    return waves
+
+
+@cache
+def _tables(square: bool) -> list[Array]:
+    orders = np.arange(1, _LAST_HARMONIC + 1 if square else 2, 2)
+    angles = orders[:, None] * np.arange(_ROW) * _ANGLE_STEP
+    exponents = -0.5 * orders**2 * np.exp(_LOG_LEAST + _LOG_STEP * np.arange(_LEVELS))[:, None]
+    terms = np.exp(np.maximum(exponents, -100)) / orders
+    sines = np.sin(angles)
+    tables = terms @ sines, (terms * orders) @ np.cos(angles), (terms * exponents) @ sines
+    # Rounded, since arithmetic on subnormal numbers is slow.
+    return [table.round(9).astype(np.float32).ravel() for table in tables]
