@@ -18,6 +18,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from markdown_table import print_table
 from native import compiled, floors
 from peers import Forest, Perceptron
 
@@ -181,11 +182,6 @@ def kilobytes(size: int) -> str:
     return f"{round(size / 1024)} KB"
 
 
-def print_table(head: list[str], rows: list[list[str]], texts: int) -> None:
-    rule = ["---"] * texts + ["--:"] * (len(head) - texts)
-    print("", *("| " + " | ".join(row) + " |" for row in [head, rule, *rows]), sep="\n")
-
-
 def print_results(benches: list[Bench]) -> None:
     columns = [*WINDOWS, "C"]
     rows = [
@@ -201,7 +197,7 @@ def print_results(benches: list[Bench]) -> None:
         for bench in benches
         for name, floor, cycles in bench.stages
     ]
-    print_table(["stage", "floor", "thumb", "ratio"], rows, 1)
+    print_table(["stage", "floor", "thumb", "ratio"], rows)
     ratios = [ratio for bench in benches for ratio in bench.estimates]
     print(f"\nThe times that train reports are {min(ratios):.2f} to {max(ratios):.2f} of these.")
 
@@ -217,7 +213,7 @@ def print_whole_firmware(board: Pico) -> None:
         ["bytes allocated by the loop", f"{allocated:,}"],
         ["bytes of heap, beside the model and the sketch", f"{heap:,}"],
     ]
-    print_table(["the whole firmware, watch", tier], rows, 1)
+    print_table(["the whole firmware, watch", tier], rows)
 
 
 def plot(benches: list[Bench], path: Path) -> None:

@@ -68,7 +68,7 @@ def decode(
     picture.simplify(k)
     cloud, mixture = picture.cloud(_MANY), picture.mixture()
     start = picture.cloud(max(2 * _FEW, 20 * k)).k_means(k, _STARTS, picture.seed)
-    centres = cloud.k_means(k, start, picture.seed)
+    centres = np.clip(cloud.k_means(k, start, picture.seed), sketch.sums.low, sketch.sums.high)
 
     warnings = list(doubts.about_range(sketch))
     if picture.seen:
@@ -103,7 +103,6 @@ class _Picture:
     def __init__(self, sketch: Sketch, spectrum: Array | None, k: int, seed: int) -> None:
         self.random = np.random.default_rng(seed)
         self.seed = int(self.random.integers(2**31))
-        self._sums = sketch.sums
         self._far = Cloud(sketch.sums.far.astype(float), np.ones(len(sketch.sums.far)))
         self._rest = sketch.windows - len(sketch.sums.far)
         self.seen: Observation | None = None
@@ -115,7 +114,8 @@ class _Picture:
             self._fits = [points_mixture(seen.mean[None])]
             return
         self.seen, self._objective = seen, Objective(seen)
-        self._rich = fit_rich(self._objective, k, self.random)
+        far = (self._far.points - seen.mean) / seen.spread
+        self._rich = fit_rich(self._objective, k, far, self.random)
         self._fits = [seen.placed(mixture) for mixture in self._rich.mixtures]
 
     def simplify(self, k: int) -> None:
@@ -144,4 +144,4 @@ class _Picture:
 
     def _drawn(self, fit: Mixture, count: int, windows: float) -> Cloud:
         points, weights = draw(fit, count, self.random)
-        return Cloud(np.clip(points, self._sums.low, self._sums.high), weights * windows)
+        return Cloud(points, weights * windows)

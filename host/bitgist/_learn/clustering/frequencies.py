@@ -13,6 +13,8 @@ from bitgist._learn.clustering.cloud import squared_distances
 _FOCUSED_RADII = (1.2, 2.8)
 _FOCUSED_SHARE = 1.7  # frequencies for each dimension and each axis that matters
 _LOWEST_RADIUS = 0.35
+_HIGHEST_RADII = (3.5, 12)  # for loose clusters, and for the tightest
+_GRAIN_POINTS = 256
 _NEIGHBOURS = 25  # a cluster is taken to hold at least one part in this many
 _LOOSE = 0.4  # a grain above which clusters are not tight
 
@@ -22,10 +24,10 @@ def draw_frequencies(points: Array, count: int, random: np.random.Generator) -> 
     dimensions = points.shape[1]
     variances, axes = np.linalg.eigh(points.T @ points / len(points))
     variances = np.maximum(variances, 0)
-    grain = _grain(points)
+    grain = _grain(points[:: -(-len(points) // _GRAIN_POINTS)])
     main_axes = variances.sum() ** 2 / max((variances**2).sum(), 1e-12)
     focused = min(count, int(_FOCUSED_SHARE * dimensions * main_axes * min(1, grain / _LOOSE)))
-    highest = float(np.clip(1.3 / max(grain, 1e-3), 3.5, 12))
+    highest = float(np.clip(1.3 / max(grain, 1e-3), *_HIGHEST_RADII))
     bands = [
         _band(0.98 * variances + 0.02, focused, *_FOCUSED_RADII, random),
         _band(0.3 * variances + 0.7, count - focused, _LOWEST_RADIUS, highest, random),

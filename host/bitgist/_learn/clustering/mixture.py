@@ -20,6 +20,9 @@ _START_VARIANCE = 0.35
 _RATES = (0.15, 0.1, 0.03, 0.04)  # of Adam, for each of the Parts
 _REALLOCATE_AT = (0.2, 0.35, 0.5, 0.65)  # of the steps
 _SPLIT = 0.7  # deviations, each way
+_BOLD, _CAREFUL = 0.25, 0.5  # the power of its variance that scales a component's steps
+_ROUNDS = 3  # of further descent, at most
+_PROGRESS = 0.7  # a round that leaves more of the misfit is the last
 
 _PLAIN_STEPS = 120
 _PLAIN_SPARES = 2  # components beyond k
@@ -30,7 +33,7 @@ class Fits(NamedTuple):
     misfit: float
 
 
-def fit_rich(objective: Objective, k: int, random: np.random.Generator) -> Fits:
+def fit_rich(objective: Objective, k: int, far: Array, random: np.random.Generator) -> Fits:
     """With many more components than clusters, since real clusters are not Gaussian."""
     d = objective.dimensions
     size = max(12, min(3 * k, k + 32))
@@ -39,7 +42,13 @@ def fit_rich(objective: Objective, k: int, random: np.random.Generator) -> Fits:
     means[:] = random.normal(0, 0.5, means.shape)
     logs[:] = np.log(_START_VARIANCE)
     factors[:] = random.normal(0, 0.1, factors.shape)
-    misfits = _descend(objective, parameters, _STEPS)
+    for fit in parameters:
+        _seed_remote(fit, far @ np.linalg.inv(objective.basis), int(random.integers(2**31)))
+    misfits = _descend(objective, parameters, _STEPS, _BOLD)
+    for _ in range(_ROUNDS):
+        before, misfits = misfits, _descend(objective, parameters, _STEPS, _CAREFUL)
+        if np.median(misfits) > _PROGRESS * np.median(before):
+            break
     return Fits([objective.mixture(fit) for fit in parameters], float(misfits.mean()))
 
 
@@ -62,14 +71,31 @@ def fit_plain(objective: Objective, rich: Fits, cloud: Cloud, k: int, seed: int)
             np.bincount(labels, cloud.weights, size) / cloud.weights.sum() + 1e-6
         )
     enough = 1.2 * max(objective.noise, rich.misfit)
-    misfits = _descend(objective, parameters, _PLAIN_STEPS)
+    misfits = _descend(objective, parameters, _PLAIN_STEPS, _CAREFUL)
     if np.median(misfits) > enough:
         return None
     good = misfits <= 1.5 * np.median(misfits)
     return Fits([objective.mixture(fit) for fit in parameters[good]], float(misfits[good].mean()))
 
 
-def _descend(objective: Objective, parameters: Array, steps: int) -> Array:
+def _seed_remote(fit: Array, far: Array, seed: int) -> None:
+    """Start some components among remote far samples, where no gradient would lead one."""
+    d = far.shape[1]
+    remote = far[(far**2).sum(axis=1) > 4 * d + 16]
+    if len(remote) < 8:
+        return
+    cloud, count = Cloud(remote, np.ones(len(remote))), min(3, len(remote) // 8)
+    centres = cloud.k_means(count, 1, seed)
+    labels, squares = cloud.nearest(centres)
+    means, logs, log_weights, _ = Parts.of(fit, d)
+    for index, centre in enumerate(centres):
+        means[index] = centre
+        own = squares[labels == index]
+        logs[index] = np.log(own.sum() / max(1, len(own)) / d + 1e-3)
+        log_weights[index] = np.log(0.3 * d * len(fit) / (count * centre @ centre + d))
+
+
+def _descend(objective: Objective, parameters: Array, steps: int, care: float) -> Array:
     """Adam, in place, slowing to a halt over the second half. Returns each fit's misfit."""
     d = objective.dimensions
     velocity, power, rates = np.zeros((3, *parameters.shape), np.float32)
@@ -88,7 +114,7 @@ def _descend(objective: Objective, parameters: Array, steps: int) -> Array:
         power += 0.05 * (gradient - power)
 
         # A narrow component takes short steps, or it could never settle.
-        width = np.minimum(np.exp(0.25 * logs) / _START_VARIANCE**0.25, 1.5)
+        width = np.minimum(np.exp(care * logs) / _START_VARIANCE**care, 1.5)
         rate.means[:], rate.factors[:] = _RATES[0] * width, _RATES[3] * width[:, :, None]
         pace = min(1, 2 - 2 * step / steps) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
         parameters -= pace * rates * velocity / (np.sqrt(power) + 1e-10)

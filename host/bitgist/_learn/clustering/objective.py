@@ -23,6 +23,7 @@ _DOUBT = 20  # of a calibration, for each unit of its disagreement with the sket
 _PRIOR = 0.42
 _COVARIANCE_PRIOR = 120  # the whole mixture's is the calibration's
 _MEAN_PRIOR = 0.3
+_MEAN_REACH = 6  # beyond which the pull to the middle fades, so that rare states can stay remote
 _ALIKE_PRIOR = 0.7  # components are about equally wide
 _WIDTH_PRIOR = 0.05  # and wide rather than narrow
 _WEIGHT_PRIOR = 0.8
@@ -45,7 +46,9 @@ class Parts(NamedTuple):
 
 class Objective:
     def __init__(self, seen: Observation) -> None:
-        covariance, self.trust = _expected_covariance(seen)
+        expected, self.trust = _expected_covariance(seen)
+        kept = 0.15 + 0.8 * self.trust
+        covariance = kept * expected + (1 - kept) * np.diag(seen.variances)
         self.stretch, axes = np.linalg.eigh(covariance)  # the variance along each axis
         self.basis = (axes * np.sqrt(self.stretch)).T  # from these coordinates to the observation's
         self.dimensions = len(covariance)
@@ -63,6 +66,8 @@ class Objective:
             for array in (frequencies, seen.phases, targets, emphasis, self.basis, seen.variances)
         )
         self._squares = self._omega**2
+        inverse = np.linalg.inv(self.basis)
+        self._second = (inverse.T @ expected @ inverse).astype(np.float32)
 
     def __call__(self, parameters: Array) -> tuple[Array, Array]:
         """Each fit's misfit, and the gradient of half of that plus the penalties."""
@@ -106,7 +111,7 @@ class Objective:
 
         mean = weights.mT @ means @ self._basis
         excess = ((second @ self._basis) * self._basis).sum(axis=1, keepdims=True) - self._variances
-        firmness, strain = strength * (_COVARIANCE_PRIOR * self.trust), second - identity
+        firmness, strain = strength * (_COVARIANCE_PRIOR * self.trust), second - self._second
         value = (_MEAN_WEIGHT * mean**2 + _VARIANCE_WEIGHT * excess**2).sum(axis=(1, 2)) / (2 * d)
         value += (firmness * strain**2).sum(axis=(1, 2)) / 2
         by_mean = (_MEAN_WEIGHT / d) * mean @ self._basis.T
@@ -127,13 +132,14 @@ class Objective:
             logs - 0.8 * logs.mean(axis=1, keepdims=True) - 0.2 * logs.mean((1, 2), keepdims=True)
         )
         flat = factors.reshape(*means.shape[:2], -1)
-        prior = (
-            (_MEAN_PRIOR * means**2 + _ALIKE_PRIOR * unlike * logs) / 2 - _WIDTH_PRIOR * logs
-        ).sum(axis=(1, 2))
+        reach = _MEAN_REACH * (d + 4)
+        remoteness = 1 + (means**2).sum(axis=2, keepdims=True) / reach
+        prior = ((_ALIKE_PRIOR / 2 * unlike - _WIDTH_PRIOR) * logs).sum(axis=(1, 2))
+        prior += _MEAN_PRIOR * reach / 2 * (1 - 1 / remoteness).sum(axis=(1, 2))
         prior += _FACTOR_PRIOR * (flat**2).sum(axis=(1, 2)) / 2
         prior -= _WEIGHT_PRIOR * np.log(weights).sum(axis=(1, 2))
         by_prior = [
-            _MEAN_PRIOR * means,
+            _MEAN_PRIOR * means / remoteness**2,
             _ALIKE_PRIOR * unlike - _WIDTH_PRIOR,
             _WEIGHT_PRIOR * (weights.shape[1] * weights - 1),
             _FACTOR_PRIOR * flat,
@@ -150,15 +156,14 @@ class Objective:
 
 def _expected_covariance(seen: Observation) -> tuple[Array, float]:
     """The sketch's variances with the calibration's correlations, and how far those are trusted."""
-    shape = seen.calibration.shape + 1e-3 * np.eye(len(seen.variances))
+    shape = seen.calibration.shape.copy()
+    np.fill_diagonal(shape, np.maximum(shape.diagonal(), 1e-4))
     scales = np.sqrt(seen.variances / shape.diagonal())
     logs = np.log(scales) - np.average(np.log(scales), weights=seen.variances)
     disagreement = np.mean(seen.centre**2) + np.average(logs**2, weights=seen.variances)
     trust = float(1 / (1 + (_DOUBT * disagreement) ** 2))
     values, axes = np.linalg.eigh(shape * scales * scales[:, None])
-    kept = 0.15 + 0.8 * trust
-    correlated = (axes * np.maximum(values, 0)) @ axes.T
-    return kept * correlated + (1 - kept) * np.diag(seen.variances), trust
+    return (axes * np.maximum(values, 0)) @ axes.T, trust
 
 
 def _product(stack: Array, matrix: Array) -> Array:

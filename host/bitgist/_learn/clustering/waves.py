@@ -12,15 +12,14 @@ import numpy as np
 
 from bitgist._learn.arrays import Array
 
-_ANGLES = 512  # a period
+_ANGLES = 2048  # a period
 _QUARTER = _ANGLES // 4
 _ROW = _ANGLES + _QUARTER
 _ANGLE_STEP = 2 * np.pi / _ANGLES
-_LEVELS = 64  # of variance, evenly spaced in its logarithm
-_LEAST, _MOST = 2e-4, 24.0
+_LEVELS = 80  # of variance, evenly spaced in its logarithm
+_LEAST, _MOST = 1e-5, 24.0
 _LOG_LEAST = float(np.log(_LEAST))
 _LOG_STEP = float(np.log(_MOST / _LEAST) / (_LEVELS - 1))
-_LAST_HARMONIC = 399  # damped to 1e-7 at the least variance
 
 
 class Waves(NamedTuple):
@@ -56,11 +55,12 @@ def smoothed(angles: Array, variances: Array, square: bool) -> Waves:
 
 @cache
 def _tables(square: bool) -> list[Array]:
-    orders = np.arange(1, _LAST_HARMONIC + 1 if square else 2, 2)
-    angles = orders[:, None] * np.arange(_ROW) * _ANGLE_STEP
+    orders = np.arange(_ANGLES)  # the last is damped to 1e-9 at the least variance
     exponents = -0.5 * orders**2 * np.exp(_LOG_LEAST + _LOG_STEP * np.arange(_LEVELS))[:, None]
-    terms = np.exp(np.maximum(exponents, -100)) / orders
-    sines = np.sin(angles)
-    tables = terms @ sines, (terms * orders) @ np.cos(angles), (terms * exponents) @ sines
+    present = orders % 2 == 1 if square else orders == 1
+    terms = present * np.exp(np.maximum(exponents, -100)) / np.maximum(orders, 1)
+    # The real part of a Fourier transform sums cosines; of i times the terms, sines.
+    series = np.fft.fft([1j * terms, orders * terms, 1j * exponents * terms]).real
+    tables = np.concatenate([series, series[..., :_QUARTER]], axis=2)
     # Rounded, since arithmetic on subnormal numbers is slow.
     return [table.round(9).astype(np.float32).ravel() for table in tables]
