@@ -6,6 +6,9 @@ from bitgist._learn.clustering import design_sketcher
 from bitgist._learn.encoder import TapEncoder
 from bitgist._learn.input import Input
 from bitgist._learn.model import Model
+from bitgist._learn.provenance import Provenance
+from bitgist._learn.sketch import Sketch
+from bitgist._learn.sums import Sums
 from bitgist._learn.tables import NibbleTables
 
 RATE_HZ = 100
@@ -63,3 +66,22 @@ def model(input=SMALL, tuples=24, seed=0):
 
 def sketcher(input=SMALL, sums=64, seed=0):
     return design_sketcher(input, input.extract(windows(input)), seed=seed, sums=sums, dimensions=4)
+
+
+def blobs(k, dimensions, rows=3000, shares=None):
+    """int16 rows of k round clusters that do not touch."""
+    random = np.random.default_rng(k)
+    corners = random.permutation(2**dimensions)[:k, None] >> np.arange(dimensions) & 1
+    centres = 600 * corners - 300 + random.normal(0, 30, corners.shape)
+    chosen = centres[random.choice(k, rows, p=shares)]
+    return (chosen + random.normal(0, 50, chosen.shape)).astype(np.int16)
+
+
+def sketch_of(X, sums, far=True):
+    return Sketch.of(design_sketcher(Input.fit(X), X[:256], sums=sums, far=far), [X])
+
+
+def snapshot(sketcher, X, board):
+    """What the board of that name would send, having seen X."""
+    origin = Provenance.of(board.encode().ljust(16), len(X))
+    return Sketch(sketcher, Sums.of(sketcher, X), origin)

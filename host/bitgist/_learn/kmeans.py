@@ -33,7 +33,8 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     sketch_size : int or None
         The number of sums, m. The default is 10 for each cluster and dimension, within limits.
     method : "mixture", "clompr" or "clompr-gaussian"
-        The last two are the published CL-OMPR, with point atoms and with Gaussian ones.
+        The last two are the published CL-OMPR, with point atoms and with Gaussian ones, on
+        the published distribution of frequencies.
     random_state : int, RandomState or None
     far_list : bool
         Whether the sketch keeps the 64 most distant rows as they are, so that rare outliers
@@ -156,8 +157,8 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 raise BitgistError(f"{name} must be a whole number above 0, or None; not {value!r}")
         check_request(self.n_clusters, self.method)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        k = self.n_clusters or MOST_SUGGESTED
-        return Recipe(k, self.sketch_size, self.far_list, self.quantised, seed)
+        k, published = self.n_clusters or MOST_SUGGESTED, self.method != "mixture"
+        return Recipe(k, self.sketch_size, self.far_list, self.quantised, seed, published)
 
     def _solution(self) -> Clustering:
         check_is_fitted(self)

@@ -1,6 +1,8 @@
 """Designing a sketcher from a few calibration vectors."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +29,7 @@ _FEWEST_DIMENSIONS = 4
 _WIDE_DIMENSIONS = 24
 _UNPROJECTED = 16  # features, at most
 _LEAST_SPREAD = 0.25  # of whole numbers
+_Draw = Callable[[Array, int, np.random.Generator], Array]
 
 
 def design_sketcher(
@@ -37,27 +40,28 @@ def design_sketcher(
     far: bool = True,
     sums: int | None = None,
     dimensions: int | None = None,
+    draw: _Draw = draw_frequencies,
 ) -> Sketcher:
     """A sketcher for features like these. Unless `sums` is given, it fits a board's 16 KB."""
     if not len(features):
         raise BitgistError("there is not one whole window to calibrate on; give more data")
-    count = input.n_features
+    count, design = input.n_features, partial(_design, input, features, seed, far, draw)
     if sums is not None:
         if not 2 <= sums <= limits.SUMS:
             raise BitgistError(f"a sketch has 2 to {limits.SUMS} sums, not {sums}")
         dimensions = dimensions or host_dimensions(input)
-        return _design(input, features, seed, far, dimensions, sums // 2)
+        return design(dimensions, sums // 2)
 
     widest = dimensions or (count if count <= _UNPROJECTED else _DIMENSIONS)
     # Wide features make the projection dear: give up dimensions before starving the sums.
     for tried in range(widest, min(widest, _FEWEST_DIMENSIONS) - 1, -1):
-        probe = _design(input, features, seed, far, tried, 4)
+        probe = design(tried, 4)
         room = 4 + (BOARD_BYTES - board_bytes(probe)) // (tried + 10)
         if room >= 20 * tried:
             products = _BOARD_PRODUCTS // tried - count * bool(probe.projection)
             frequencies = min(room, _BOARD_FREQUENCIES, max(products, 32 * tried))
-            return _design(input, features, seed, far, tried, frequencies - frequencies % 4)
-    return _design(input, features, seed, far, widest, _BOARD_FREQUENCIES)
+            return design(tried, frequencies - frequencies % 4)
+    return design(widest, _BOARD_FREQUENCIES)
 
 
 def host_dimensions(input: Input) -> int:
@@ -90,7 +94,13 @@ def feature_weights(input: Input, features: Array) -> Array:
 
 
 def _design(
-    input: Input, features: Array, seed: int, far: bool, dimensions: int, frequencies: int
+    input: Input,
+    features: Array,
+    seed: int,
+    far: bool,
+    draw: _Draw,
+    dimensions: int,
+    frequencies: int,
 ) -> Sketcher:
     random = np.random.default_rng(seed)
     dimensions = min(dimensions, input.n_features)
@@ -105,7 +115,7 @@ def _design(
     spread = max(np.sqrt(covariance.trace() / dimensions), _LEAST_SPREAD)
     calibration = Calibration(spread, covariance / spread**2, means, deviations)
 
-    turns = draw_frequencies((reduced - centre) / spread, frequencies, random) / (np.pi * spread)
+    turns = draw((reduced - centre) / spread, frequencies, random) / (np.pi * spread)
     shift = int(np.clip(np.floor(np.log2(127 / np.abs(turns).max())), 1, 30))
     rows = np.clip(np.rint(turns * 2**shift), -127, 127).astype(np.int8)
     dithers = random.integers(2 << min(shift, DITHER_SHIFT), size=frequencies).astype(np.uint16)

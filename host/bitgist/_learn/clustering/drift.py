@@ -21,6 +21,9 @@ from bitgist._learn.sums import Sums
 LEVEL = 0.05
 LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as LEVEL
 
+_RIDGE = 0.2
+_SUCCESSORS = 3
+_QUIET = 0.05  # of the mean variance: a sum that hardly varies is magnified only so far
 _MOST_NAMED = 5
 _NOTABLE = 0.1  # of the windows' own spread
 
@@ -116,14 +119,30 @@ def _p_value(history: Sequence[Sums], new: Sums) -> float:
     lengths = np.array([sums.windows for sums in (*history, new)], float)
     # Long intervals lie nearer the mean. Allow for that as the history itself does.
     weights = lengths ** _steadying(waves[:-1], lengths[:-1])
-    scores = _deviations(waves, weights)
+    scores = _strangeness(waves, weights)
     return float(np.mean(scores >= scores[-1] * (1 - 1e-9)))
 
 
-def _deviations(waves: Array, weights: Array) -> Array:
-    """Squared distances from the mean, on one scale if variances go as 1 / weight."""
-    squares = ((waves - weights @ waves / weights.sum()) ** 2).sum(axis=1)
-    return np.asarray(squares / np.maximum(1 / weights - 1 / weights.sum(), 1e-300))
+def _strangeness(waves: Array, weights: Array) -> Array:
+    """How much of each interval a ridge regression on the others leaves unexplained.
+
+    A rank is a p-value only if all are treated alike. The newest has no successors to resemble, so
+    none is explained by the few that follow it. Variances are taken to go as 1 / weight.
+    """
+    shares = weights / weights.sum()
+    gaps = np.sqrt(shares)[:, None] * (waves - shares @ waves)
+    variances = (gaps**2).sum(axis=0)
+    if variances.max() < 1e-24:
+        return np.zeros(len(waves))
+    gaps /= np.sqrt(variances + _QUIET * variances.mean())
+    vectors, values, _ = np.linalg.svd(gaps, full_matrices=False)
+    kept = values**2 / (values**2 + _RIDGE * (values**2).sum() / len(waves))
+    blocks = (np.arange(len(waves))[:, None] + np.arange(1 + _SUCCESSORS)) % len(waves)
+    roots, own = np.sqrt(shares)[blocks], vectors[blocks]
+    centring = np.eye(1 + _SUCCESSORS) - roots[:, :, None] * roots[:, None]
+    # A block of the inverse of the regression's residual matrix holds its held-out errors.
+    held_out = np.linalg.pinv(centring - (own * kept) @ own.mT)
+    return np.asarray(held_out[:, 0, 0] / np.linalg.pinv(centring)[:, 0, 0])
 
 
 def _steadying(waves: Array, lengths: Array) -> float:

@@ -35,6 +35,15 @@ def draw_frequencies(points: Array, count: int, random: np.random.Generator) -> 
     return np.asarray(np.vstack(bands) @ axes.T)
 
 
+def adapted_radii(points: Array, count: int, random: np.random.Generator) -> Array:
+    """As published for CL-OMPR: no direction is preferred, and the radii suit a unit Gaussian."""
+    grid = np.linspace(0, 5, 2001)
+    running = (np.sqrt(grid**2 + grid**4 / 4) * np.exp(-(grid**2) / 2)).cumsum()
+    radii = np.interp(random.uniform(0, running[-1], count), running, grid)
+    directions = random.normal(size=(count, points.shape[1]))
+    return np.asarray(directions * (radii / np.linalg.norm(directions, axis=1))[:, None])
+
+
 def _grain(points: Array) -> float:
     """About how widely one cluster is spread, as a share of how widely all the points are."""
     rank = min(len(points) - 1, 1 + len(points) // _NEIGHBOURS)

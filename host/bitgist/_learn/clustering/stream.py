@@ -15,6 +15,7 @@ from bitgist._learn.clustering.design import (
     host_dimensions,
     tamed,
 )
+from bitgist._learn.clustering.frequencies import adapted_radii, draw_frequencies
 from bitgist._learn.clustering.observation import complex_sums
 from bitgist._learn.input import Input
 from bitgist._learn.sketch import Sketch
@@ -109,6 +110,7 @@ class Recipe:
     far: bool
     quantised: bool
     seed: int
+    published: bool  # frequencies as CL-OMPR expects them
 
     def design(self, survey: Survey) -> Sketcher:
         input = survey.input()
@@ -118,7 +120,8 @@ class Recipe:
         # Principal axes take more vectors to find than a scale does.
         count = CALIBRATION_VECTORS * (4 if dimensions < input.n_features else 1)
         features = input.features(_some(survey.sample, count, np.random.default_rng(self.seed)))
-        return design_sketcher(input, features, seed=self.seed, far=self.far, sums=sums)
+        draw = adapted_radii if self.published else draw_frequencies
+        return design_sketcher(input, features, seed=self.seed, far=self.far, sums=sums, draw=draw)
 
 
 class Stream:

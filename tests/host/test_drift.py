@@ -1,0 +1,78 @@
+"""Drift, on streams whose windows come in runs, as a machine's do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from bitgist import BitgistError
+from bitgist._learn.clustering import design_sketcher
+from bitgist._learn.clustering.drift import detect
+from bitgist._learn.input import Input
+from made_up import snapshot
+
+STATES = np.random.default_rng(1).normal(0, 300, (5, 3))
+RUN = 25
+
+
+def stream(windows, random):
+    runs = windows // RUN + 1
+    levels = STATES[random.integers(5, size=runs)] + random.normal(0, 40, (runs, 3))
+    rows = np.repeat(levels, RUN, axis=0)[:windows]
+    return (rows + random.normal(0, 60, rows.shape)).astype(np.int16)
+
+
+CALIBRATION = stream(2560, np.random.default_rng(0))[::10]
+INPUT = replace(Input.fit(CALIBRATION), names=("flow", "heat", "load"))
+SKETCHER = design_sketcher(INPUT, CALIBRATION, sums=128, far=False)
+
+
+def judged(rows, lengths):
+    parts = np.split(rows, np.cumsum(lengths)[:-1])
+    *old, new = (snapshot(SKETCHER, part, str(index)) for index, part in enumerate(parts))
+    return detect(old, new)
+
+
+@pytest.mark.parametrize(
+    "lengths", [[10] * 20, [130] * 20, [*[400] * 19, 60], [*[50, 300] * 10, 1000]], ids=str
+)
+def test_false_alarms_stay_near_their_rate(lengths):
+    random = np.random.default_rng(0)
+    alarms = [judged(stream(sum(lengths), random), lengths).drifted for _ in range(300)]
+    assert np.mean(alarms) <= 0.09  # 5%, and 3 standard errors
+
+
+def test_a_change_is_caught_and_named():
+    rows = stream(20 * 500, np.random.default_rng(0))
+    rows[-500:, 1] += 500
+    found = judged(rows, [500] * 20)
+    assert found.drifted and found.p_value == 0.05
+    assert found.moves[0].feature == "heat"
+    assert found.moves[0].after - found.moves[0].before == pytest.approx(500, abs=150)
+
+
+def test_a_stream_that_never_varies_has_not_drifted():
+    assert judged(np.zeros((200, 3), np.int16), [10] * 20).p_value == 1
+
+
+def test_snapshots_are_differenced_and_must_be_in_order():
+    rows = stream(2000, np.random.default_rng(0))
+    *earlier, old, new = (snapshot(SKETCHER, rows[:n], "pump") for n in range(100, 2001, 100))
+    found = detect([old], new, earlier)
+    assert (found.history, found.new_windows) == (19, 100)
+    assert found.p_value == judged(rows, [100] * 20).p_value
+    with pytest.raises(BitgistError, match="earlier snapshot first"):
+        detect([new], old)
+
+
+def test_the_command_says_what_a_verdict_needs(bitgist_cli, tmp_path):
+    rows = stream(4000, np.random.default_rng(0))
+    rows[-200:] *= 3
+    (folder := tmp_path / "history").mkdir()
+    for end in range(200, 4001, 200):
+        path = tmp_path / "new" if end == 4000 else folder / f"{end}.bitgist"
+        path.write_bytes(snapshot(SKETCHER, rows[:end], "pump").to_bytes())
+    alone = bitgist_cli("drift", folder / "3800.bitgist", path)
+    assert (alone["drifted"], alone["p_value"], alone["history_needed"]) == (None, None, 19)
+    assert alone["distance"] > 0.2 and alone["spread_ratio"] > 2
+    assert bitgist_cli("drift", folder, path)["drifted"] is True
