@@ -122,13 +122,14 @@ def test_the_mixture_has_the_datas_mean_and_covariance():
     assert covariance == pytest.approx(np.cov(X.T), abs=0.03 * X.var())
 
 
-def test_rare_outliers_need_the_far_list_and_are_missed_with_a_warning():
-    X = blobs(2, 3)
-    X[-3:] += np.int16([[20000, 0, 0], [0, -15000, 0], [0, 9000, 25000]])
-    assert error_ratio(X, decode(sketch_of(X, 200), 5).centres) < 1.02
+@pytest.mark.parametrize("moves", [[[20000, 0, 0]], [[0, -15000, 0], [0, 9000, 25000]]])
+def test_rare_outliers_need_the_far_list_and_are_missed_with_a_warning(moves):
+    X, k = blobs(2, 3), 2 + len(moves)
+    X[-6:] += np.resize(np.int16(moves), (6, 3))
+    assert error_ratio(X, decode(sketch_of(X, 200), k).centres) < 1.02
     blind = sketch_of(X, 200, far=False)
     assert not len(blind.sums.far)
-    assert "keep the far list" in "".join(decode(blind, 5).warnings)
+    assert "keep the far list" in "".join(decode(blind, k).warnings)
 
 
 @pytest.mark.parametrize(("scale", "sums", "cause"), [(1, 20, "sums"), (8, 240, "calibrated")])

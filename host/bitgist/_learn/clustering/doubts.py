@@ -12,6 +12,7 @@ from bitgist._learn.sketch import Sketch
 _SUMS_AN_UNKNOWN = 4
 _SCALE_RANGE = 3
 _DISAGREEMENT = 1.1
+_RARE = 0.005  # of the windows: the sums place a smaller cluster only roughly
 _RECALIBRATE = "calibrate again on data that shows every state, and make a new sketch"
 
 
@@ -60,7 +61,9 @@ def about_outliers(sketch: Sketch, cloud: Cloud, centres: Array) -> Iterator[str
     variance = np.average((cloud.points - sums.mean) ** 2, axis=0, weights=cloud.weights)
     missing = (sums.variance - variance).clip(0).sum() * sums.windows
     error = cloud.error(centres)
-    if beyond.max() > 0 and max(missing, 4 * beyond.max() ** 2 * (not len(far))) > 0.2 * error:
+    unplaced = max(missing, 4 * beyond.max() ** 2 * (not len(far))) > 0.2 * error
+    shares = np.bincount(cloud.nearest(centres)[0], cloud.weights) / sums.windows
+    if (beyond.max() > 0 and unplaced) or (not len(far) and 0 < shares.min() < _RARE):
         remedy = "keep the far list, or remove them" if not len(far) else "remove the glitches"
         yield f"a few windows lie far from all the clusters and could not be placed; {remedy}"
 
