@@ -206,12 +206,13 @@ def print_whole_firmware(board: Pico) -> None:
     ask(board, "whole_firmware.install", {"model": f"model{BUDGETS[-1]}", "sketcher": "sketcher"})
     for _ in range(2):  # the first boot also tests the tier
         board.power_cycle()
-        tier, heap, allocated, times = ask(board, "whole_firmware.measure")
+        tier, heaps, allocated, times = ask(board, "whole_firmware.measure")
     rows = [
         ["cycles a sample, from a FIFO", f"{times[0] * CYCLES_PER_US:,.0f}"],
         ["cycles a sample, read one at a time", f"{times[1] * CYCLES_PER_US:,.0f}"],
         ["bytes allocated by the loop", f"{allocated:,}"],
-        ["bytes of heap, beside the model and the sketch", f"{heap:,}"],
+        ["bytes of heap, beside the model and the sketch", f"{heaps[0]:,}"],
+        ["the same, once a host has spoken to it", f"{heaps[1]:,}"],
     ]
     print_table(["the whole firmware, watch", tier], rows)
 

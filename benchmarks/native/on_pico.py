@@ -7,6 +7,7 @@ from array import array
 from time import ticks_diff, ticks_us
 
 from bitgist_device import stages
+from bitgist_device.outbox import Copier
 from bitgist_shared import container, sums
 from bitgist_shared.encoders import EncoderView
 from bitgist_shared.models import ModelView
@@ -63,18 +64,18 @@ def timed(first, second):
 def fill(window, view, path, count):
     size = 2 * view.window * view.channels
     for piece in pieces(path, size, count):
-        stages.Copier(window.tier, piece, size).to(window.samples, 0)
+        Copier(piece, size).to(window.samples, 0)
         yield
 
 
 def label(tier, path, windows, count, parts):
     """Each window's time and label, and the times of some groups of kernels."""
     view = ModelView(container.unpack(load(path), "model"))
-    window = stages.Window(Recorder(tier), view.input)
-    stage = stages.Classifier(window, view)
+    window = stages.window(Recorder(tier), view.input)
+    verdict = bytearray(8)
+    run = stages.classifier(window, view, verdict)[0]
     runs = [
-        (timed(window.extract, stage.run), stage.label)
-        for _ in fill(window, view.input, windows, count)
+        (timed(window.extract, run), verdict[0]) for _ in fill(window, view.input, windows, count)
     ]
     return runs, [window.tier.time(part) for part in parts]
 
@@ -84,14 +85,14 @@ def sketch(tier, path, windows, count, parts):
     shape = view.dimensions, view.frequencies, view.far
     counters = sums.SketchSumsView(blank(sums.sketch_fields(*shape)), *shape)
     counters.far_used[0] = view.far  # as in service: a full far list has to be searched
-    return accumulate(tier, stages.Sketching, view, counters, windows, count, parts)
+    return accumulate(tier, stages.sketching, view, counters, windows, count, parts)
 
 
 def tally(tier, path, windows, count, parts):
     view = EncoderView(container.unpack(load(path), "encoder"))
     shape = view.groups, view.width
     counters = sums.TallySumsView(blank(sums.tally_fields(*shape)), *shape)
-    return accumulate(tier, stages.Tallying, view, counters, windows, count, parts)
+    return accumulate(tier, stages.tallying, view, counters, windows, count, parts)
 
 
 def blank(fields):
@@ -99,10 +100,10 @@ def blank(fields):
 
 
 def accumulate(tier, kind, view, counters, windows, count, parts):
-    window = stages.Window(Recorder(tier), view.input)
-    stage = kind(window, view, counters)
+    window = stages.window(Recorder(tier), view.input)
+    run = kind(window, view, counters)
     runs = [
-        (window.extract() or timed(int, stage.run), None)
+        (window.extract() or timed(int, run), None)
         for _ in fill(window, view.input, windows, count)
     ]
     return runs, [window.tier.time(part) for part in parts]

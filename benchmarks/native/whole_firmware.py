@@ -48,8 +48,11 @@ def measure():
     pipeline = device._pipeline
     assert pipeline.routed and pipeline.classifier and pipeline.sketching, pipeline.problems
     gc.collect()
-    stored = sum(file.length for file in device._store.files.values())
+    stored = sum(file.length for file in device._pipeline.store.files.values())
     heap = gc.mem_alloc() - before - stored - len(pipeline.sums["sketch"]._blob)
+    device._serve()  # as when a host first speaks
+    gc.collect()
+    heaps = heap, gc.mem_alloc() - before - stored - len(pipeline.sums["sketch"]._blob)
     device.wait()
     before = gc.mem_alloc()
     for _ in range(_WINDOWS):
@@ -59,11 +62,14 @@ def measure():
     sensor.fifo = False
     device._sampler = type(device._sampler)(sensor, pipeline)
     times.append(_a_sample(device, sensor))
-    return device._tier.NAME, heap, allocated, times
+    return pipeline.tier.NAME, heaps, allocated, times
 
 
 def _a_sample(device, sensor):
-    """Microseconds awake for each sample, in the turns of `Device.wait` that end no window."""
+    """Microseconds awake for each sample, in the turns of `Device.wait` that end no window.
+
+    Turns that take no sample are waiting: sleeps are whole milliseconds.
+    """
     sampler, now, awake, samples, windows = device._sampler, ticks_us, 0, 0, 0
     while windows < _WINDOWS:
         start = now()
@@ -75,7 +81,7 @@ def _a_sample(device, sensor):
         ended = device._turn(0)
         took += ticks_diff(now(), start) - sensor.spent
         windows += ended
-        if not ended:
+        if not ended and sampler.samples > had:
             awake += took
             samples += sampler.samples - had
     return awake / samples

@@ -14,7 +14,7 @@ def __getattr__(name: str) -> "Any":
     if name == "Device":
         from bitgist_device.console import hold_on
 
-        for part in ("stages", "store", "pipeline", "commands", "device"):
+        for part in ("store", "pipeline", "device"):
             hold_on()
             module = __getattr__(part)
         return module.Device

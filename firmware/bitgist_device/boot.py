@@ -3,7 +3,7 @@
 import json
 import sys
 
-from bitgist_device import VERSION, console, kernels
+from bitgist_device import VERSION, console, overlay
 from bitgist_device.store import FOLDER
 
 TYPE_CHECKING = False
@@ -31,8 +31,7 @@ def choose_tier() -> "tuple[Any, list[str]]":
         known = {"python": sys.version, "unfinished": {}}
     if "tier" in known:
         try:
-            module = "bitgist_device.kernels." + known["tier"]
-            return __import__(module, None, None, ("NAME",)), known["notes"]
+            return overlay.load("kernels." + known["tier"]), known["notes"]
         except ImportError:
             pass
     unfinished = known["unfinished"]
@@ -48,7 +47,7 @@ def choose_tier() -> "tuple[Any, list[str]]":
         _write_json(path, known)
 
     hung = tuple(name for name in unfinished if unfinished[name] >= _ATTEMPTS)
-    tier, notes = kernels.choose(skip=hung, trying=trying)
+    tier, notes = overlay.load("kernels.choice").choose(skip=hung, trying=trying)
     if "memory" not in "".join(notes):  # which the next boot may have more of
         known["tier"], known["notes"] = tier.NAME, notes
         _write_json(path, known)

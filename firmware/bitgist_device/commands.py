@@ -1,10 +1,17 @@
 """What the board does for each request. Payloads are described in bitgist_shared.messages."""
 
+import gc
+import json
 import struct
 from array import array
-from time import ticks_diff, ticks_us
+from binascii import hexlify
+from time import ticks_diff, ticks_ms, ticks_us
 
-from bitgist_device.link import Forgotten
+import bitgist_board as board
+
+from bitgist_device import VERSION
+from bitgist_device.link import Forgotten, Link
+from bitgist_device.outbox import Outbox
 from bitgist_device.upload import Upload
 from bitgist_shared import limits, messages
 from bitgist_shared.messages import COUNTER_MASK
@@ -12,30 +19,34 @@ from bitgist_shared.messages import COUNTER_MASK
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
-    from bitgist_device.link import Link
+    from bitgist_device.console import Console
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.sampler import Sampler
-    from bitgist_device.store import Store
 
 
 class Commands:
+    """Imported when a host first speaks, so that a board on its own does without."""
+
     def __init__(
         self,
-        link: "Link",
-        store: "Store",
+        port: "Console",
         pipeline: "Pipeline",
         sampler: "Sampler | None",
-        status: "Callable[[], bytes]",
+        notes: "list[str]",
+        started: int,
     ) -> None:
-        self._link, self._store, self._pipeline = link, store, pipeline
-        self._sampler, self._status = sampler, status
+        self._link, self._store, self._pipeline = Link(port), pipeline.store, pipeline
+        self._sampler, self._notes, self._started = sampler, notes, started
         self._upload: Upload | None = None
         self._pieces = bytearray()
-        self.clipped = 0
-        self._peak = 0
+        self._clipped = self._peak = 0
 
-    def handle(self, command: int, payload: bytes) -> bytes:
+    def serve(self) -> None:
+        self._link.serve(self._handle)
+
+    def _handle(self, command: int, payload: bytes) -> bytes:
         if not 1 <= command <= len(_HANDLERS):
             raise ValueError("unknown command %d" % command)
         handler, layout = _HANDLERS[command - 1]
@@ -44,15 +55,38 @@ class Commands:
             raise ValueError("command %d is truncated" % command)
         return handler(self, payload[size:], *struct.unpack_from(layout, payload)) or b""
 
-    def gather_levels(self) -> None:
+    def _gather_levels(self) -> None:
         if self._pipeline.routed:
             clipped, peak = self._pipeline.window.take_levels()
-            self.clipped = (self.clipped + clipped) & COUNTER_MASK
+            self._clipped = (self._clipped + clipped) & COUNTER_MASK
             self._peak = max(self._peak, peak)
 
     def _describe(self, _: bytes) -> bytes:
-        self.gather_levels()
-        return self._status()
+        self._gather_levels()
+        gc.collect()
+        pipeline, sampler, sensor = self._pipeline, self._sampler, self._pipeline.sensor
+        status: dict[str, Any] = {
+            "board": board.NAME,
+            "id": hexlify(pipeline.board_id).decode(),
+            "firmware": VERSION,
+            "tier": pipeline.tier.NAME,
+            "notes": self._notes,
+            "free_bytes": gc.mem_free(),
+            "uptime_ms": ticks_diff(ticks_ms(), self._started),
+            "sensor": None,
+            "samples": sampler.samples if sampler else 0,
+            "missed": sampler.missed if sampler else 0,
+            "clipped": self._clipped,
+            "windows": pipeline.windows,
+            "problems": pipeline.problems,
+            "sums": {slot: each.windows() for slot, each in pipeline.sums.items()},
+            "slots": {slot: (file.length, file.crc) for slot, file in self._store.files.items()},
+        }
+        if sensor and sampler:
+            fields = ("name", "names", "units", "scales", "rate_hz", "clip")
+            status["sensor"] = {field: getattr(sensor, field) for field in fields}
+            status["sensor"]["error"] = sampler.error or None
+        return json.dumps(status, separators=(",", ":")).encode()
 
     def _begin(self, _: bytes, slot: int, length: int, crc: int) -> bytes:
         if self._upload:
@@ -81,7 +115,7 @@ class Commands:
     def _snapshot(self, _: bytes, slot: int) -> bytes:
         name = _slot(slot, messages.SLOTS[5:])
         if name == "tally":
-            self._pipeline.stop_tally()  # so that what is read is all that there will be
+            self._pipeline.tally_left = 0  # so that what is read is all that there will be
         self._link.working()
         self._pipeline.save()
         file = self._store.files.get(name)
@@ -90,27 +124,46 @@ class Commands:
     def _listen(self, _: bytes, stream: int) -> None:
         if stream > messages.TICKS:
             raise ValueError("unknown stream %d" % stream)
-        self._pipeline.listen(stream)
+        pipeline = self._pipeline
+        window, pipeline.outbox, pipeline.coder = pipeline.window, None, None
+        if stream == messages.NOTHING:
+            return
+        if not pipeline.routed:
+            problems = "; ".join(pipeline.problems.values())
+            raise ValueError(problems or "the board has nothing to sample")
+        content, length = pipeline.verdict, 0
+        if stream == messages.FEATURES:
+            content, length = window.features, 2 * len(window.features) - 2
+        elif stream == messages.SAMPLES:
+            content, length = window.samples, 2 * window.hop * window.channels
+        elif stream == messages.CODES:
+            pipeline.set_up("start_coding")
+            content, length = pipeline.code, len(pipeline.code)
+        elif stream == messages.LABELS:
+            length = len(content)
+        pipeline.outbox = Outbox(content, length, window.hop)
+        if stream != messages.LABELS:
+            pipeline.restart()  # a take holds nothing from before it began
 
     def _poll(self, _: bytes, offset: int) -> bytes:
         outbox, sampler = self._pipeline.outbox, self._sampler
         data = outbox.read(offset) if outbox else None
         if data is None or not sampler:
             raise Forgotten
-        self.gather_levels()
+        self._gather_levels()
         peak, self._peak = min(self._peak, 65535), 0
         ended = not data and getattr(sampler.sensor, "ended", False)
-        return struct.pack(messages.LEVELS, sampler.missed, self.clipped, peak, ended) + data
+        return struct.pack(messages.LEVELS, sampler.missed, self._clipped, peak, ended) + data
 
     def _window(self, data: bytes, offset: int, into_sketch: int) -> "bytes | None":
         pipeline = self._pipeline
-        if not pipeline.input:
+        if not pipeline.window:
             raise ValueError("the board has no model")
         if not offset:
             self._pieces = bytearray()
         if offset != len(self._pieces):
             raise Forgotten
-        values = pipeline.input.window * pipeline.input.channels
+        values = pipeline.window.length * pipeline.window.channels
         if offset + len(data) > 2 * values:
             raise ValueError("the window is longer than the board's")
         self._pieces.extend(data)
@@ -133,17 +186,21 @@ class Commands:
             raise ValueError("the board holds a tally that has not been collected")
         if len(label) > limits.LABEL_BYTES:
             raise ValueError("beyond the limit: a label of %d bytes" % len(label))
-        self._pipeline.tally(label, windows)
+        self._pipeline.set_up("start_tally", label)
+        self._pipeline.tally_left = min(windows, COUNTER_MASK)
+        self._pipeline.restart()
 
     def _drop(self, _: bytes, slot: int) -> None:
         name = _slot(slot, messages.SLOTS)
+        pipeline = self._pipeline
         if name == "tally":
-            self._pipeline.forget_tally()
+            pipeline.tallying, pipeline.tally_left = None, 0
+            pipeline.sums.pop(name, None)
             self._store.drop(name)
         else:
-            self._pipeline.save()
+            pipeline.save()
             self._store.drop(name)
-            self._pipeline.load()
+            pipeline.set_up("load")
 
 
 def _slot(index: int, allowed: "tuple[str, ...]") -> str:

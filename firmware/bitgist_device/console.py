@@ -5,8 +5,6 @@ import sys
 
 import bitgist_board as board
 
-from bitgist_shared import frame, messages
-
 _CHUNK = 32  # bytes a turn of the loop, so that a long request does not hold up sampling
 
 
@@ -45,4 +43,6 @@ port: Console = board.console() if hasattr(board, "console") else Console()
 def hold_on() -> None:
     """While starting: if a host is already asking, tell it that an answer will come."""
     if port.ready(0):
+        from bitgist_shared import frame, messages
+
         port.write(frame.encode(True, messages.WORKING, 0))

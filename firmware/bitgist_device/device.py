@@ -1,16 +1,11 @@
 """The board as a user's main.py sees it."""
 
-import gc
-import json
 import struct
-from binascii import hexlify
 from time import ticks_diff, ticks_ms
 
 import bitgist_board as board
 
-from bitgist_device import VERSION, boot, console, sensors
-from bitgist_device.commands import Commands
-from bitgist_device.link import Link
+from bitgist_device import console, overlay, sensors
 from bitgist_device.pipeline import Pipeline
 from bitgist_device.sampler import Sampler
 from bitgist_device.store import Store
@@ -19,7 +14,8 @@ from bitgist_shared.messages import NONE, SLOTS
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
+
+    from bitgist_device.commands import Commands
 
 _IDLE_MS = 200  # the longest sleep when there is no sensor to be on time for
 
@@ -37,20 +33,17 @@ class Device:
         self.state: str | None = None
         self.anomaly = 0
 
+        store, boot = Store(SLOTS), overlay.load("boot")
         settings = boot.settings(board.DEFAULTS)
-        self._store = Store(SLOTS)
         console.hold_on()
-        self._tier, self._notes = boot.choose_tier()
+        tier, self._notes = boot.choose_tier()
         console.hold_on()
-        self._sensor = sensor or sensors.create(settings, board)
-        self._pipeline = Pipeline(self._tier, self._store, self._sensor, board.unique_id())
-        self._pipeline.load()
-        self._sampler = Sampler(self._sensor, self._pipeline) if self._sensor else None
+        sensor = sensor or sensors.create(settings, board)
+        self._pipeline = Pipeline(tier, store, sensor, board.unique_id())
+        self._pipeline.set_up("load")
+        self._sampler = Sampler(sensor, self._pipeline) if sensor else None
         self._port = console.port
-        self._link = Link(self._port)
-        self._commands = Commands(
-            self._link, self._store, self._pipeline, self._sampler, self._status
-        )
+        self._commands: Commands | None = None
         self._checkpoint_ms = int(settings["checkpoint_minutes"] * 60_000)
         self._started = self._saved = ticks_ms()
 
@@ -90,21 +83,19 @@ class Device:
         """
         self._turn(0)
         pipeline = self._pipeline
-        shape = pipeline.input
-        if self._sensor or not shape:
+        window = pipeline.window
+        if self._sampler or not window:
             raise ValueError("push needs a deployed model, and a board with `--sensor none`")
-        if len(sample) != shape.channels:
-            raise ValueError("a sample has %d values, not %d" % (shape.channels, len(sample)))
+        if len(sample) != window.channels:
+            raise ValueError("a sample has %d values, not %d" % (window.channels, len(sample)))
         if not pipeline.routed:
-            same = [(2 * index, 2 * index + 1, 1, 0) for index in range(shape.channels)]
-            pipeline.window.route(same, 2 * shape.channels, 32767)
-            pipeline.routed = True
-        block = bytearray(2 * shape.channels)
+            pipeline.set_up("route_pushes")
+        block = bytearray(2 * window.channels)
         for index, value in enumerate(sample):
-            scale, offset = shape.scaling(index)
+            scale, offset = pipeline.scalings[index % len(pipeline.scalings)]
             scaled = round(max(-32768, min((value - offset) * scale, 32767)))
             struct.pack_into("<h", block, 2 * index, scaled)
-        if not pipeline.window.push(block, 1):
+        if not window.push(block, 1):
             return False
         pipeline.drain()
         return self._publish()
@@ -119,9 +110,20 @@ class Device:
 
     def _turn(self, wait_ms: int) -> bool:
         if self._port.ready(wait_ms):
-            self._link.serve(self._commands.handle)
+            self._serve()
         sampler = self._sampler
         return self._publish() if sampler and sampler.step() else False
+
+    def _serve(self) -> None:
+        if not self._commands:
+            console.hold_on()
+            parts = self._port, self._pipeline, self._sampler, self._notes, self._started
+            try:
+                self._commands = overlay.load("commands").Commands(*parts)
+            except MemoryError:
+                self._port.read()  # labelling goes on, and the host finds the board silent
+        if self._commands:
+            self._commands.serve()
 
     def _publish(self) -> bool:
         pipeline = self._pipeline
@@ -136,29 +138,3 @@ class Device:
             except OSError:
                 pass  # labelling goes on; the host hears of the flash when it next asks for sums
         return True
-
-    def _status(self) -> bytes:
-        gc.collect()
-        pipeline, sampler, sensor = self._pipeline, self._sampler, self._sensor
-        status: dict[str, Any] = {
-            "board": board.NAME,
-            "id": hexlify(board.unique_id()).decode(),
-            "firmware": VERSION,
-            "tier": self._tier.NAME,
-            "notes": self._notes,
-            "free_bytes": gc.mem_free(),
-            "uptime_ms": ticks_diff(ticks_ms(), self._started),
-            "sensor": None,
-            "samples": sampler.samples if sampler else 0,
-            "missed": sampler.missed if sampler else 0,
-            "clipped": self._commands.clipped,
-            "windows": pipeline.windows,
-            "problems": pipeline.problems,
-            "sums": {slot: each.windows() for slot, each in pipeline.sums.items()},
-            "slots": {slot: (file.length, file.crc) for slot, file in self._store.files.items()},
-        }
-        if sensor and sampler:
-            fields = ("name", "names", "units", "scales", "rate_hz", "clip")
-            status["sensor"] = {field: getattr(sensor, field) for field in fields}
-            status["sensor"]["error"] = sampler.error or None
-        return json.dumps(status, separators=(",", ":")).encode()

@@ -1,21 +1,37 @@
 """Records that wait for the host's next poll. When it is full, new records are dropped."""
 
-from bitgist_device import stages
-from bitgist_shared import limits, messages
+import struct
+import sys
+
+from bitgist_shared import messages
 from bitgist_shared.container import padded
+from bitgist_shared.limits import BLOCK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _BYTES = 3072
+_PACKS_ANY_BUFFER = sys.implementation.name == "micropython"
+
+
+class Copier:
+    """Copies the first `length` bytes of any buffer. Slices would allocate; `struct` does not."""
+
+    def __init__(self, source: "Any", length: int) -> None:
+        self._source = source
+        self._layout = "%ds" % length
+
+    def to(self, destination: bytearray, offset: int) -> None:
+        source = self._source if _PACKS_ANY_BUFFER else bytes(self._source)
+        struct.pack_into(self._layout, destination, offset, source)
 
 
 class Outbox:
-    def __init__(self, tier: "Any", content: "Any", length: int, hop: int) -> None:
-        self._copy = stages.Copier(tier, content, length).to if length else None
+    def __init__(self, content: "Any", length: int, hop: int) -> None:
+        self._copy = Copier(content, length).to if length else None
         self._size = messages.RECORD_BYTES + padded(length)
-        self._burst = limits.BLOCK // hop + 1  # windows that one read of the sensor can complete
+        self._burst = BLOCK // hop + 1  # windows that one read of the sensor can complete
         self._ring = bytearray(self._size * max(_BYTES // self._size, self._burst + 2))
         self._start = 0  # of the bytes that the host has not acknowledged
         self._used = 0

@@ -99,8 +99,8 @@ class Sampler:
         missed = late // self._sample_us
         self._miss(missed)
         # Starting afresh after every small gap could mean that no window ever ends.
-        shape = self._pipeline.input
-        if shape and missed > shape.window // 8:
+        window = self._pipeline.window
+        if window and missed > window.length // 8:
             self._pipeline.restart()
 
     def _miss(self, samples: int) -> None:

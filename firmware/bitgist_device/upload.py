@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from bitgist_device.pipeline import Pipeline
 
-_HEADROOM = 6144  # heap that requests and the stages' buffers need
+_HEADROOM = 18432  # heap that the loader, requests and the stages' buffers need
 _FLUSH_BYTES = 4096  # a reset costs an upload at most this
 
 
@@ -52,7 +52,7 @@ class Upload:
         try:
             if store.unsealed_bytes(self._file) != self._file.length:
                 raise ValueError("truncated, or not what it was said to be")
-            pipeline.load((self._slot, self._file))
+            pipeline.set_up("load", (self._slot, self._file))
             if _prove(pipeline, self._slot, working) != proof:
                 raise ValueError("computed differently by the board and the host")
             self._store.adopt(self._slot, self._file)
@@ -64,7 +64,7 @@ class Upload:
             reason = str(error)
         store.remove(self._file.path)
         working()
-        pipeline.load()
+        pipeline.set_up("load")
         raise ValueError(reason)
 
     def _too_large(self) -> ValueError:
@@ -76,24 +76,24 @@ class Upload:
 
 def _prove(pipeline: "Pipeline", slot: str, working: "Callable[[], None]") -> int:
     proof = 0
-    shape = pipeline.input
-    if slot == "sketcher" or not shape:
+    window, verdict = pipeline.window, pipeline.verdict
+    blank = bytes(verdict)
+    if slot == "sketcher":
         return proof  # probes would add to the sums
     for shift in probes.SHIFTS:
         working()
-        probes.fill(pipeline.window.samples, shape.window * shape.channels, shift)
-        pipeline.window.extract()
+        probes.fill(window.samples, window.length * window.channels, shift)
+        window.extract()
         if slot == "model":
-            stage = pipeline.classifier
-            stage.run()
-            results = [stage.label, stage.confidence, int(stage.unknown)]
-            results += [stage.scores[index] for index in range(len(pipeline.classes))]
+            pipeline.classifier()
+            results = list(verdict[:3]) + list(pipeline.scores)
         elif slot == "centroids":
-            pipeline.states.run()
-            results = [pipeline.states.state, pipeline.states.anomaly]
+            pipeline.states()
+            results = [verdict[4], verdict[6] | verdict[7] << 8]
         else:
-            pipeline.coder.run()
-            results = pipeline.coder.code
+            pipeline.coder()
+            results = pipeline.code
         proof = probes.fold(proof, results)
-    pipeline.window.clear()
+    window.clear()
+    verdict[:] = blank
     return proof

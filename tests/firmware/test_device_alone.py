@@ -26,7 +26,7 @@ class Clock:
 import asyncio
 sys.modules["time"] = clock = Clock()
 import bitgist_board as board
-from bitgist_device import Device, kernels, sensors
+from bitgist_device import Device, sensors
 from bitgist_shared import messages
 board.port.sleep = clock.sleep
 
@@ -120,7 +120,8 @@ def test_the_sampling_loop_allocates_nothing(tier):
     script = """
 import os
 os.remove("bitgist/self-tests-%s.json" % sys.modules["bitgist_device"].VERSION)
-kernels._FAST_TIERS = () if GIVEN["tier"] == "portable" else ("viper",)
+from bitgist_device.kernels import choice
+choice._FAST_TIERS = () if GIVEN["tier"] == "portable" else ("viper",)
 device = Device(Player())
 assert board.ask(device, messages.LISTEN, bytes([messages.CODES])).code == messages.OK
 assert board.ask(device, messages.TALLY, b"\\xff\\xff\\0\\0wave").code == messages.OK
@@ -134,7 +135,7 @@ def measure():
         device.wait()
     return gc.mem_alloc() - before
 used = measure()
-print(json.dumps([device._tier.NAME, used, device._pipeline.sums["tally"].windows()]))
+print(json.dumps([device._pipeline.tier.NAME, used, device._pipeline.sums["tally"].windows()]))
 """
     items = {"model": made_up.model(), "sketcher": made_up.sketcher(), "encoder": made_up.encoder()}
     items["tallier"] = made_up.encoder(bits=60, width=6)
@@ -169,13 +170,14 @@ def test_a_tier_that_hangs_the_chip_is_passed_over_after_two_boots():
 import os
 from bitgist_device import boot
 os.remove("bitgist/self-tests-%s.json" % boot.VERSION)
-choose = kernels.choose
+from bitgist_device.kernels import choice
+choose = choice.choose
 def hang(skip, trying):
     if "viper" not in skip:
         trying("viper")
         raise SystemExit
     return choose(skip=skip, trying=trying)
-kernels.choose = hang
+choice.choose = hang
 boots = []
 for _ in range(3):
     try:

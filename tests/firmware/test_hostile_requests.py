@@ -84,7 +84,7 @@ for _ in range(400):
     reply = board.install(device, GIVEN["slot"], bytes(altered), proof)
     reasons.add(reply.payload.decode().split(" (")[0].split(":")[0])
     device._pipeline.accumulate()
-    assert "model" in device._store.files
+    assert "model" in device._pipeline.store.files
 print(json.dumps(sorted(reasons)))
 """
     items = {"model": made_up.model(tuples=3), "victim": make()}
@@ -105,7 +105,7 @@ flipped = blob[:99] + bytes([blob[99] ^ 1]) + blob[100:]
 wild = binascii.unhexlify(GIVEN["wild"])
 tries = [(blob[:-40], proof), (flipped, proof), (blob, proof ^ 1), ITEMS["encoder"], (wild, 0)]
 reasons = [board.install(device, "model", *each).payload.decode() for each in tries]
-assert bytes(device._store.files["model"].load()) == ITEMS["model"][0]
+assert bytes(device._pipeline.store.files["model"].load()) == ITEMS["model"][0]
 assert device._pipeline.classifier
 print(json.dumps(reasons))
 """

@@ -52,7 +52,7 @@ def power_on(image):
     return flash, Device()
 
 def held(device):
-    return binascii.crc32(device._store.files["model"].load())
+    return binascii.crc32(device._pipeline.store.files["model"].load())
 
 def sketch_more(device, count):
     for number in range(count):

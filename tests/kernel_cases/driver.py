@@ -10,6 +10,7 @@ from array import array
 from binascii import crc32
 
 from bitgist_device import stages
+from bitgist_device.outbox import Copier
 from bitgist_shared import container
 from bitgist_shared.encoders import EncoderView
 from bitgist_shared.inputs import InputView
@@ -34,15 +35,15 @@ def locked(method, *arguments):
 def each_window(window, view, data):
     size = 2 * view.window * view.channels
     for at in range(0, len(data), size):
-        stages.Copier(window.tier, memoryview(data)[at:], size).to(window.samples, 0)
+        Copier(memoryview(data)[at:], size).to(window.samples, 0)
         locked(window.extract)
         yield
 
 
 def features(tier, options, sections, data, sums):
     view = InputView(sections)
-    window = stages.Window(tier, view)
-    copier = stages.Copier(tier, window.features, 2 * view.features + 2)
+    window = stages.window(tier, view)
+    copier = Copier(window.features, 2 * view.features + 2)
     copy, found = bytearray(2 * view.features + 6), []
     for _ in each_window(window, view, data):
         locked(copier.to, copy, 4)
@@ -52,7 +53,7 @@ def features(tier, options, sections, data, sums):
 
 def stream(tier, options, sections, data, sums):
     view = InputView(sections)
-    window = stages.Window(tier, view)
+    window = stages.window(tier, view)
     window.route(options["routes"], options["stride"], options["clip"])
     windows, at = [], 0
     for count in options["counts"]:
@@ -67,27 +68,29 @@ def stream(tier, options, sections, data, sums):
 
 def codes(tier, options, sections, data, sums):
     view = EncoderView(sections)
-    window = stages.Window(tier, view.input)
-    coder = stages.Coder(window, view)
-    return [locked(coder.run) or list(coder.code) for _ in each_window(window, view.input, data)]
+    window = stages.window(tier, view.input)
+    run, code = stages.coder(window, view)
+    return [locked(run) or list(code) for _ in each_window(window, view.input, data)]
 
 
 def labels(tier, options, sections, data, sums):
     view = ModelView(sections)
-    window = stages.Window(tier, view.input)
-    stage = stages.Classifier(window, view)
+    window = stages.window(tier, view.input)
+    verdict = bytearray(8)
+    run, scores = stages.classifier(window, view, verdict)
     return [
-        locked(stage.run) or [stage.label, stage.confidence, stage.unknown, list(stage.scores)]
+        locked(run) or [verdict[0], verdict[1], (False, True)[verdict[2]], list(scores)]
         for _ in each_window(window, view.input, data)
     ]
 
 
 def states(tier, options, sections, data, sums):
     view = CentroidsView(sections)
-    window = stages.Window(tier, view.input)
-    stage = stages.States(window, view)
+    window = stages.window(tier, view.input)
+    verdict = bytearray(8)
+    run = stages.states(window, view, verdict)
     return [
-        locked(stage.run) or [stage.state, stage.anomaly]
+        locked(run) or [verdict[4], verdict[6] | verdict[7] << 8]
         for _ in each_window(window, view.input, data)
     ]
 
@@ -95,21 +98,21 @@ def states(tier, options, sections, data, sums):
 def tally(tier, options, sections, data, sums):
     view = EncoderView(sections)
     counters = TallySumsView({b"SUMS": memoryview(sums)}, view.groups, view.width)
-    return accumulate(tier, stages.Tallying, view, counters, data, sums)
+    return accumulate(tier, stages.tallying, view, counters, data, sums)
 
 
 def sketch(tier, options, sections, data, sums):
     view = SketcherView(sections)
     shape = view.dimensions, view.frequencies, view.far
     counters = SketchSumsView({b"SUMS": memoryview(sums)}, *shape)
-    return accumulate(tier, stages.Sketching, view, counters, data, sums)
+    return accumulate(tier, stages.sketching, view, counters, data, sums)
 
 
 def accumulate(tier, kind, view, counters, data, sums):
-    window = stages.Window(tier, view.input)
-    stage = kind(window, view, counters)
+    window = stages.window(tier, view.input)
+    run = kind(window, view, counters)
     for _ in each_window(window, view.input, data):
-        locked(stage.run)
+        locked(run)
     return sums.hex()
 
 

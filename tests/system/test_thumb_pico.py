@@ -32,18 +32,16 @@ def board(cases):
 def test_thumb_is_chosen_and_the_other_tiers_leave_the_heap(board):
     printed = board.run(
         "import sys\n"
-        "from bitgist_device import kernels\n"
-        "tier, notes = kernels.choose()\n"
+        "from bitgist_device.kernels import choice\n"
+        "tier, notes = choice.choose()\n"
         "print(tier.NAME, notes, sorted(n.split('.')[2] for n in sys.modules if 'kernels.' in n))"
     )
-    assert printed == "thumb [] ['thumb', 'thumb_code']"
+    assert printed == "thumb [] ['choice', 'thumb', 'thumb_code']"
 
 
 def test_viper_is_next(board):
-    script = (
-        "from bitgist_device import kernels\nt, n = kernels.choose(['thumb'])\nprint(t.NAME, n)"
-    )
-    assert board.run(script) == "viper ['thumb: skipped']"
+    script = "from bitgist_device.kernels.choice import choose\nt, n = choose(['thumb'])\n"
+    assert board.run(script + "print(t.NAME, n)") == "viper ['thumb: skipped']"
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

@@ -9,38 +9,14 @@ is a kernel's name followed by its arguments. A tier is a module with:
     push(job, block, count)  the one kernel that is called for every sample
 """
 
-import gc
-import sys
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Container
+    from collections.abc import Callable
     from typing import Any
 
     Tier = Any  # a module
     Job = tuple[Any, ...]
     Program = Callable[[], object]
-
-_FAST_TIERS = ("thumb", "viper")
-
-
-def choose(
-    skip: "Container[str]" = (),
-    trying: "Callable[[str | None], object] | None" = None,
-) -> "tuple[Tier, list[str]]":
-    """The fastest tier that passes its self-test, and why the faster ones were passed over.
-
-    `trying` hears a tier's name before its code first runs, and None once it has come back.
-    """
-    notes = []
-    for name in _FAST_TIERS:
-        problem = "skipped" if name in skip else _problem(name, trying)
-        if not problem:
-            _forget("portable")
-            return _load(name), notes
-        notes.append("%s: %s" % (name, problem))
-        _forget(name)
-    return _load("portable"), notes
 
 
 def bind_functions(steps: "list[Job]", modules: "tuple[object, ...]") -> "Program":
@@ -58,37 +34,3 @@ def bind_functions(steps: "list[Job]", modules: "tuple[object, ...]") -> "Progra
                 break
 
     return program
-
-
-def _problem(name: str, trying: "Callable[[str | None], object] | None") -> "str | None":
-    try:
-        tier = _load(name)
-    except MemoryError:
-        return "not enough memory"
-    except Exception:  # left out, or no such emitter, or compiled for another chip
-        return "not available on this board"
-    if trying:
-        trying(name)
-    try:
-        kernel = _load("selftest").first_difference(tier, _load("portable"))
-        return "failed its self-test (%s)" % kernel if kernel else None
-    except Exception as error:
-        return "failed its self-test (%r)" % error
-    finally:
-        _forget("selftest")
-        if trying:
-            trying(None)
-
-
-def _load(name: str) -> "Tier":
-    path = __name__ + "." + name
-    __import__(path)
-    return sys.modules[path]
-
-
-def _forget(prefix: str) -> None:
-    for path in list(sys.modules):
-        if path.startswith(__name__ + "." + prefix):
-            del sys.modules[path]
-            globals().pop(path[len(__name__) + 1 :], None)
-    gc.collect()
