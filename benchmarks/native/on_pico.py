@@ -84,7 +84,8 @@ def sketch(tier, path, windows, count, parts):
     view = SketcherView(container.unpack(load(path), "sketcher"))
     shape = view.dimensions, view.frequencies, view.far
     counters = sums.SketchSumsView(blank(sums.sketch_fields(*shape)), *shape)
-    counters.far_used[0] = view.far  # as in service: a full far list has to be searched
+    counters.far_used[0] = view.far  # as in service: a full far list is searched, and stays
+    counters.far_distances[:] = b"\xff\xff\xff\0" * view.far
     return accumulate(tier, stages.sketching, view, counters, windows, count, parts)
 
 

@@ -1,30 +1,24 @@
 """The firmware as it runs on its own, with a model, a sketch and a made-up 6-axis sensor."""
 
 import gc
-from time import sleep_ms, ticks_add, ticks_diff, ticks_us
+from time import sleep_us, ticks_diff, ticks_us
 
 _RATE_HZ = 50
 _WINDOWS = 3
 
 
 class Sensor:
-    """Has as many samples as are due, and keeps count of the time spent in `read`."""
+    """Has `count` samples whenever it is read, which costs only the call."""
 
     name, names, units, scales = "made up", tuple("abcdef"), ("",) * 6, (1,) * 6
     rate_hz, big_endian, clip = _RATE_HZ, True, 32767
-
-    def __init__(self):
-        self.fifo, self.spent = True, 0
+    fifo, count = True, 1
 
     def start(self):
-        self.last = ticks_us()
+        pass
 
     def read(self, block):
-        start = ticks_us()
-        count = min(16, ticks_diff(start, self.last) * _RATE_HZ // 1_000_000) if self.fifo else 1
-        self.last = ticks_add(self.last, count * 1_000_000 // _RATE_HZ)
-        self.spent += ticks_diff(ticks_us(), start)
-        return count
+        return self.count
 
 
 def install(paths):
@@ -66,22 +60,21 @@ def measure():
 
 
 def _a_sample(device, sensor):
-    """Microseconds awake for each sample, in the turns of `Device.wait` that end no window.
+    """Microseconds awake for each sample, in the turns of `Device.wait` that end no window."""
+    sampler, poll, now = device._sampler, device._ready, ticks_us
+    turns, woke, had = [], None, 0
 
-    Turns that take no sample are waiting: sleeps are whole milliseconds.
-    """
-    sampler, now, awake, samples, windows = device._sampler, ticks_us, 0, 0, 0
-    while windows < _WINDOWS:
-        start = now()
-        wait = device._idle_ms()
-        took = ticks_diff(now(), start)
-        sleep_ms(wait)
-        sensor.spent, had = 0, sampler.samples
-        start = now()
-        ended = device._turn(0)
-        took += ticks_diff(now(), start) - sensor.spent
-        windows += ended
-        if not ended and sampler.samples > had:
-            awake += took
-            samples += sampler.samples - had
-    return awake / samples
+    def ready(wait_ms):
+        nonlocal woke, had
+        poll(0)
+        end = now()
+        if woke is not None:
+            turns.append((ticks_diff(end, woke), sampler.samples - had))
+        sensor.count, had = max(1, sampler._batch), sampler.samples
+        sleep_us(max(0, ticks_diff(sampler._due, now())))
+        woke = now()
+
+    for _ in range(_WINDOWS):
+        woke = None
+        sampler.step(ready)
+    return sum(took for took, _ in turns) / sum(count for _, count in turns)

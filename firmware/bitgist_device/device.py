@@ -42,7 +42,7 @@ class Device:
         self._pipeline = Pipeline(tier, store, sensor, board.unique_id())
         self._pipeline.set_up("load")
         self._sampler = Sampler(sensor, self._pipeline) if sensor else None
-        self._port = console.port
+        self._ready = console.port.ready
         self._commands: Commands | None = None
         self._checkpoint_ms = int(settings["checkpoint_minutes"] * 60_000)
         self._started = self._saved = ticks_ms()
@@ -55,20 +55,28 @@ class Device:
 
     def step(self) -> bool:
         """Do whatever is due, without waiting. True when there is a new label."""
-        return self._turn(0)
+        if self._ready(0):
+            self._serve()
+        sampler = self._sampler
+        return self._publish() if sampler and sampler.step() else False
 
     def wait(self) -> "str | None":
         """Run until there is a new label, and return it."""
-        while not self._turn(self._idle_ms()):
-            pass
-        return self.label
+        sampler, ready = self._sampler, self._ready
+        while True:
+            if ready(0 if sampler else _IDLE_MS):
+                self._serve()
+            if sampler and sampler.step(ready):
+                self._publish()
+                return self.label
 
     async def next(self) -> "str | None":
         """As `wait`, but letting other asyncio tasks run meanwhile."""
         from asyncio import sleep_ms
 
-        while not self._turn(0):
-            await sleep_ms(0 if self._port.ready(0) else min(self._idle_ms(), 10))
+        while not self.step():
+            idle_ms = self._sampler.idle_ms() if self._sampler else _IDLE_MS
+            await sleep_ms(0 if self._ready(0) else min(idle_ms, 10))
         return self.label
 
     def run(self) -> None:
@@ -81,7 +89,7 @@ class Device:
 
         For a board flashed with `--sensor none`. Unlike a sensor's samples, this allocates.
         """
-        self._turn(0)
+        self.step()
         pipeline = self._pipeline
         window = pipeline.window
         if self._sampler or not window:
@@ -105,23 +113,14 @@ class Device:
         self._saved = ticks_ms()
         self._pipeline.save()
 
-    def _idle_ms(self) -> int:
-        return self._sampler.idle_ms() if self._sampler else _IDLE_MS
-
-    def _turn(self, wait_ms: int) -> bool:
-        if self._port.ready(wait_ms):
-            self._serve()
-        sampler = self._sampler
-        return self._publish() if sampler and sampler.step() else False
-
     def _serve(self) -> None:
         if not self._commands:
             console.hold_on()
-            parts = self._port, self._pipeline, self._sampler, self._notes, self._started
+            parts = console.port, self._pipeline, self._sampler, self._notes, self._started
             try:
                 self._commands = overlay.load("commands").Commands(*parts)
             except MemoryError:
-                self._port.read()  # labelling goes on, and the host finds the board silent
+                console.port.read()  # labelling goes on, and the host finds the board silent
         if self._commands:
             self._commands.serve()
 

@@ -8,6 +8,8 @@ from bitgist_shared.messages import COUNTER_MASK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.sensors import Sensor
 
@@ -41,58 +43,63 @@ class Sampler:
         self._due = ticks_us()
         self._start()
 
-    def idle_ms(self) -> int:
-        """How long the loop may sleep."""
-        wait = ticks_diff(self._due, ticks_us()) + self._extra_us
-        return 0 if wait < 0 else (wait if wait < _RETRY_US else _RETRY_US) // 1000
+    def step(self, ready: "Callable[[int], bool] | None" = None) -> bool:
+        """Take the samples that are due. True when they completed a window.
 
-    def step(self) -> bool:
-        """Take the samples that are due. True when they completed a window."""
-        now = ticks_us()
-        late = ticks_diff(now, self._due)
-        period = self._period
-        # A wait longer than any that is set means that the clock has wrapped since the last call.
-        if late < 0 and -late <= period + _RETRY_US:
-            return False
-        if self.error:
-            self._start()
-            return False
-        batch = self._batch
-        if batch:
-            self._due = ticks_add(now, period)
-            self._extra_us = 0
-        elif 0 <= late < 2 * period:
-            self._due = ticks_add(now, period - late)
-        else:
-            self._fell_behind(abs(late))
-        try:
-            count = self._read(self._block)
-        except OSError as error:
-            self._lost(error)
-            return False
-        pipeline = self._pipeline
-        if count <= 0:
-            if count:
-                pipeline.restart()
-            if count == OVERRUN:
-                self._miss(max(1, abs(late) // self._sample_us))
-            return False
-        self.samples = (self.samples + count) & COUNTER_MASK
-        whole = False
-        if pipeline.routed:
-            window = pipeline.window
-            if window.push(self._block, count):
-                pipeline.drain()
-                whole = True
-            if batch and (wanted := window.wanted()) < batch:
-                batch = wanted
-        if count == BLOCK:
-            self._due = now  # there may be more
-        elif batch:
-            # Sleeps are whole milliseconds, and one that ended early would only cost more turns.
-            extra = batch * self._sample_us - period
-            self._extra_us = extra + 999 if extra > 0 else 999
-        return whole
+        Given `ready`, it goes on until they do, or until a sleep in that ends with a request. It
+        is one loop over locals, since a call costs as much as all of a sample's arithmetic.
+        """
+        pipeline, read, block = self._pipeline, self._read, self._block  # four would allocate
+        period, most = self._period, self._batch
+        window = pipeline.window if pipeline.routed else None
+        while True:
+            now = ticks_us()
+            late = ticks_diff(now, self._due)
+            # A wait longer than any that is set means that the clock has wrapped meanwhile.
+            if late < 0 and -late <= period + _RETRY_US:
+                pass
+            elif self.error:
+                self._start()
+            else:
+                if most:
+                    self._due = ticks_add(now, period)
+                    self._extra_us = 0
+                elif 0 <= late < 2 * period:
+                    self._due = ticks_add(now, period - late)
+                else:
+                    self._fell_behind(abs(late))
+                try:
+                    count = read(block)
+                except OSError as error:
+                    count = 0
+                    self._lost(error)
+                if count > 0:
+                    self.samples = (self.samples + count) & COUNTER_MASK
+                    whole = window and window.push(block, count)
+                    if whole:
+                        pipeline.drain()
+                    if count == BLOCK:
+                        self._due = now  # there may be more
+                    elif most:
+                        wanted = window.wanted() if window else most
+                        extra = (wanted if wanted < most else most) * self._sample_us - period
+                        # Sleeps are whole milliseconds, and one that ended early would cost a turn.
+                        self._extra_us = extra + 999 if extra > 0 else 999
+                    if whole:
+                        return True
+                elif count:
+                    pipeline.restart()
+                    if count == OVERRUN:
+                        self._miss(max(1, abs(late) // self._sample_us))
+            if not ready:
+                return False
+            wait = ticks_diff(self._due, ticks_us()) + self._extra_us
+            if ready(wait // 1000 if wait > 0 else 0):
+                return False
+
+    def idle_ms(self) -> int:
+        """How long a loop that has other things to do may sleep."""
+        return max(0, ticks_diff(self._due, ticks_us()) + self._extra_us) // 1000
 
     def _fell_behind(self, late: int) -> None:
         self._due = ticks_add(ticks_us(), self._period)

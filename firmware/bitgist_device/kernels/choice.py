@@ -21,7 +21,7 @@ def choose(
 
     `trying` hears a tier's name before its code first runs, and None once it has come back.
     """
-    notes = []
+    notes: list[str] = []
     for name in _FAST_TIERS:
         problem = "skipped" if name in skip else _problem(name, trying)
         if not problem:

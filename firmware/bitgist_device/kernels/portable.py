@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 NAME = "portable"
 push = portable_window.push
-pack = tuple
+pack: "type[Job]" = tuple
 
 
 def bind(steps: "list[Job]") -> "Program":

@@ -22,4 +22,8 @@ def bind(steps: "list[Job]") -> "Program":
     for step in steps + [("stop",)]:
         words += (thumb_code.KERNELS[step[0]], 4 * len(step) - 4) + step[1:]
     run, program = thumb_code.run, pack(words)
-    return lambda _=steps: run(program)  # the steps keep their buffers alive
+
+    def call(_: object = steps) -> object:  # the steps keep their buffers alive
+        return run(program)
+
+    return call

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 NAME = "viper"
 push = viper_window.push
-pack = tuple
+pack: "type[Job]" = tuple
 
 
 def bind(steps: "list[Job]") -> "Program":

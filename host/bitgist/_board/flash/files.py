@@ -65,7 +65,7 @@ def plan(volume: Volume, wanted: dict[str, bytes]) -> Changes:
 
 def back_up(volume: Volume, paths: list[str], folder: Path) -> Path:
     """Copy files from the board into a new folder under `folder`, and return it."""
-    copy = next(path for n in count(1) if not (path := folder / str(n)).exists())
+    copy = next(free for n in count(1) if not (free := folder / str(n)).exists())
     for path in paths:
         # The board chose these names, so they are escaped: they must stay inside the copy.
         parts = [quote(part, safe=" ").replace("..", "%2E%2E") for part in path.split("/")]
