@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from bitgist._learn.arrays import Array
 from bitgist._learn.tables import NEVER_SEEN, NibbleTables
@@ -33,6 +32,8 @@ def fit_entries(
     progress: Progress,
 ) -> tuple[NibbleTables, float]:
     """Tables of `shape` (patterns, classes) for weighted rows, and the log-odds of one level."""
+    from scipy import sparse  # slow to import, and `record` has no need of it
+
     (count, classes), tuples = shape, patterns.shape[1]
     seen = pattern_counts(patterns, labels, shape).transpose(1, 2, 0).reshape(-1, classes) > 0
     entries = np.zeros(seen.shape, np.float32)

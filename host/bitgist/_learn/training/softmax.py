@@ -24,7 +24,7 @@ from bitgist_shared.encoders import MOST_TAPS
 WIDTH = 4
 MOST_TUPLES = 360  # about 50,000 cycles on a Cortex-M0+
 _MOST_ROWS = 120_000  # more teach a model this small nothing new
-_FEWEST_TO_GROW = 100  # windows
+_FEWEST_TO_GROW = 30  # windows
 _MOST_TO_VARY = 20_000
 _CONTESTANTS = 8  # random bits for each one that is kept
 _POOL = 4096
@@ -41,6 +41,7 @@ class _Recipe:
     work: float
 
 
+# The last that applies is the favourite: it does best on new people and on small sets.
 _RECIPES = {
     "random tuples, varied examples": _Recipe(grown=False, varied=True, work=1),
     "greedy tuples": _Recipe(grown=True, varied=False, work=6),
@@ -136,12 +137,12 @@ class SoftmaxLearner:
 
     def _grow(self, values: Array, labels: Array, weights: Array, progress: Progress) -> TapEncoder:
         # Improving bits on few rows only fits their noise, and recorded bits cannot change.
-        rounds = 0 if self._recorded else min(6, len(values) // 1400)
+        rounds = 0 if self._recorded else min(8, len(values) // 1400)
         effort = greedy.Effort(
-            rows=int(np.clip(len(values) // 4, 512, 4096)),
+            rows=int(np.clip(len(values) // 4, 512, 6144)),
             candidates=128 if self._recorded else 48,
             rounds=rounds,
-            passes=2 if rounds and self._tuples <= _FEW_TUPLES else 1,
+            passes=2 if rounds >= (1 if self._tuples <= _FEW_TUPLES else 6) else 1,
             shrinkage=min(0.5, 35 / self._tuples * min(1, 0.3 + len(values) / 6000)),
         )
         pool = self._pool(values, _POOL, 2 if rounds else MOST_TAPS)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from bitgist._learn.arrays import Array
 from bitgist._learn.tables import NibbleTables
@@ -11,6 +10,7 @@ from bitgist._learn.training.learner import Candidate, softmax
 
 PARTS = (8, 4, 2)  # accuracy is also measured with the first 1/8, 1/4 and 1/2 of the tuples
 _SHARPNESSES = 2 ** np.linspace(-5, 5, 31)
+_DOUBT = 1.5  # standard errors
 _LEAST_CORRELATION = 0.1  # within a take, assumed even where a few takes happen to show none
 
 
@@ -53,11 +53,18 @@ def sharpness(log_odds: Array, labels: Array) -> float:
 
 
 def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array]:
-    """The best trial, and for each window the best when its own unit has no say."""
+    """The best trial, and for each window the best when its own unit has no say.
+
+    The last is the favourite. Another must beat it by more than the units' noise.
+    """
     unit = np.unique(units, return_inverse=True)[1]
     losses = np.array([np.bincount(unit, _squared_errors(t.log_odds, labels)) for t in trials])
-    total = losses.sum(axis=1, keepdims=True)
-    return int(total.argmin()), (total - losses).argmin(axis=0)[unit]
+    gaps = (losses - losses[-1])[::-1]
+    total, squares = gaps.sum(axis=1, keepdims=True), np.square(gaps).sum(axis=1, keepdims=True)
+    whole = total + _DOUBT * np.sqrt(squares)
+    others = total - gaps + _DOUBT * np.sqrt(np.maximum(0, squares - gaps**2))
+    last = len(trials) - 1
+    return last - int(whole.argmin()), last - others.argmin(axis=0)[unit]
 
 
 def interval(right: Array, units: Array) -> tuple[float, float]:
@@ -69,6 +76,8 @@ def interval(right: Array, units: Array) -> tuple[float, float]:
     freedom = max(1, count - 1)
     variance = np.square(hits - accuracy * sizes).sum() / len(right) ** 2 * count / freedom
     if variance > 0:
+        from scipy.special import stdtrit  # slow to import, and `record` has no need of it
+
         # Few units give a poor estimate of the variance, which Student's t allows for.
         allowance = (stdtrit(freedom, 0.975) / 1.96) ** 2
         windows = max(min(windows, accuracy * (1 - accuracy) / variance / allowance), count / 2)
