@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from markdown_table import print_table
 from peers import Forest, Perceptron
 
 from bitgist import BitgistError, TupleClassifier
@@ -82,7 +83,7 @@ def measure(row: Row, data: Data, seed: int) -> list[float] | None:
         print(error, file=sys.stderr)
         return None
     seconds = time.process_time() - start
-    return [100 * float(np.mean(predict(data["X_test"]) == data["y_test"])), size, seconds]
+    return [100 * float(np.mean(predict(data["X_test"]) == data["y_test"])), int(size), seconds]
 
 
 def print_tables(runs: dict[str, dict[str, list]], sets: list[str]) -> None:
@@ -93,13 +94,11 @@ def print_tables(runs: dict[str, dict[str, list]], sets: list[str]) -> None:
         lambda values: f"{values.mean():.1f}",
     )
     for column, (title, cell) in enumerate(zip(titles, cells, strict=True)):
-        print(f"\n| {title} | {' | '.join(sets)} |\n|---|{'--:|' * len(sets)}")
-        for name, by_set in runs.items():
-            shown = [
-                "no fit" if None in by_set[each] else cell(np.array(by_set[each])[:, column])
-                for each in sets
-            ]
-            print(f"| {name} | {' | '.join(shown)} |")
+        rows = [
+            [name, *("no fit" if None in r else cell(np.array(r)[:, column]) for r in own.values())]
+            for name, own in runs.items()
+        ]
+        print_table([title, *sets], rows)
 
 
 def main() -> None:

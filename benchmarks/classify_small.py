@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from markdown_table import print_table
 from sklearn import datasets
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -83,10 +84,9 @@ def compare() -> None:
             scores.setdefault(name, []).append(
                 [100 * balanced_accuracy_score(y_test, found) for found in predictions]
             )
-    print("| Balanced accuracy, % | bitgist | forest of 100 trees | logistic regression |")
-    print("|---|--:|--:|--:|")
-    for name, runs in scores.items():
-        print(f"| {name} | {' | '.join(f'{mean:.1f}' for mean in np.mean(runs, axis=0))} |")
+    rows = [[name, *(f"{mean:.1f}" for mean in np.mean(runs, 0))] for name, runs in scores.items()]
+    head = ["Balanced accuracy, %", "bitgist", "forest of 100 trees", "logistic regression"]
+    print_table(head, rows)
 
 
 def refusals(path: Path) -> None:
@@ -105,7 +105,7 @@ def refusals(path: Path) -> None:
     encoder = design_encoder(input, features[rng.permutation(len(X))[:256]])
     codes = {"encoder": encoder, "codes": encoder.encode(features)}
     classes = tuple(data["classes"])
-    print(f"\n| Called unknown, % | {' | '.join(windows)} |\n|---|--:|--:|--:|")
+    rows = []
     for name, method, source in [
         ("softmax from raw samples", "softmax", {"features": features}),
         ("softmax from codes", "softmax", codes),
@@ -113,7 +113,8 @@ def refusals(path: Path) -> None:
     ]:
         model = train(Examples(input, classes, y, takes, **source), method=method).model
         shares = [model.judge(input.features(some)).unknown.mean() for some in windows.values()]
-        print(f"| {name} | {' | '.join(f'{100 * share:.1f}' for share in shares)} |")
+        rows.append([name, *(f"{100 * share:.1f}" for share in shares)])
+    print_table(["Called unknown, %", *windows], rows)
 
 
 def typical_time() -> None:

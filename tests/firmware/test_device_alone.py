@@ -207,3 +207,22 @@ exec(GIVEN["source"])
     assert run(script, source=source) == [
         label == "wave" for label in steady(made_up.model(), ROWS)
     ]
+
+
+def test_set_up_code_leaves_the_heap_and_a_link_that_cannot_load_stops_no_label():
+    script = """
+from bitgist_device import overlay
+device = Device(Player())
+loaded = sorted(name.split(".")[-1] for name in sys.modules if name.startswith("bitgist_"))
+load = overlay.load
+def no_room(name):
+    raise MemoryError
+overlay.load = no_room
+board.port.incoming.append(b"#")
+label = device.wait()
+overlay.load = load
+print(json.dumps([loaded, label, board.ask(device, messages.STATUS).code == messages.OK]))
+"""
+    loaded, label, answers_later = run(script)
+    assert "pipeline" in loaded and not {"loader", "stages", "models", "boot"} & set(loaded)
+    assert label in made_up.GESTURES and answers_later

@@ -1,6 +1,7 @@
 """The manual's commands and programs, run as they are written, against the virtual board."""
 
 import re
+import runpy
 import shlex
 
 import pytest
@@ -62,3 +63,12 @@ def test_every_link_in_the_manual_leads_somewhere():
     ]
     assert len(links) > 20
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_papers_bound_lies_below_its_simulation_and_the_example_draws(tmp_path):
+    example = runpy.run_path(ROOT / "examples/paper_geometry.py")
+    for planes, gap in [(4, 0.1), (8, 0.7)]:
+        assert 0.3 < example["bound"](planes, gap) < example["simulated"](planes, gap)
+    example["main"].__globals__["TRIALS"] = 2
+    example["main"](tmp_path / "drawn.png")
+    assert (tmp_path / "drawn.png").read_bytes().startswith(b"\x89PNG")
