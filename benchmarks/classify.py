@@ -70,7 +70,7 @@ def rows() -> dict[str, Row]:
             table[f"{method}, {size}"] = Row(partial(estimator, budget=budget, method=method))
     table["softmax from codes, 32 KB"] = Row(from_codes)
     published = partial(estimator, method="paper", n_bits=200, n_layers=20, budget=None)
-    table["paper, m = 200, L = 20"] = Row(published)
+    table["paper, m = 200, L = 20"] = Row(published, 3)
     return table
 
 

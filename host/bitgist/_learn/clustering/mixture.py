@@ -22,6 +22,7 @@ _REALLOCATE_AT = (0.2, 0.35, 0.5, 0.65)  # of the steps
 _SPLIT = 0.7  # deviations, each way
 _BOLD, _CAREFUL = 0.25, 0.5  # the power of its variance that scales a component's steps
 _ROUNDS = 3  # of further descent, at most
+_AFFORDABLE = 36_000  # components times frequencies in those rounds: about a second
 _PROGRESS = 0.7  # a round that leaves more of the misfit is the last
 
 _PLAIN_STEPS = 120
@@ -45,7 +46,7 @@ def fit_rich(objective: Objective, k: int, far: Array, random: np.random.Generat
     for fit in parameters:
         _seed_remote(fit, far @ np.linalg.inv(objective.basis), int(random.integers(2**31)))
     misfits = _descend(objective, parameters, _STEPS, _BOLD)
-    for _ in range(_ROUNDS):
+    for _ in range(min(_ROUNDS, _AFFORDABLE // (size * objective.frequencies))):
         before, misfits = misfits, _descend(objective, parameters, _STEPS, _CAREFUL)
         if np.median(misfits) > _PROGRESS * np.median(before):
             break

@@ -51,7 +51,7 @@ class Objective:
         covariance = kept * expected + (1 - kept) * np.diag(seen.variances)
         self.stretch, axes = np.linalg.eigh(covariance)  # the variance along each axis
         self.basis = (axes * np.sqrt(self.stretch)).T  # from these coordinates to the observation's
-        self.dimensions = len(covariance)
+        self.frequencies, self.dimensions = seen.frequencies.shape
         self.square = seen.square
 
         frequencies = seen.frequencies @ self.basis.T
