@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py DATA [--cache FOLDER] [--plot FILE]
 
-DATA holds watch.npz and fashion.npz. It needs emlearn, pyelftools, ar and matplotlib, and the
+DATA holds watch.npz and fashion.npz. It needs the `benchmarks` dependency group, and the
 compiler and sources that tests/rig/build-pico-image.sh leaves. Accuracy is the host's, on the whole
 test set; every label that is timed on the Pico is checked against the host's.
 """
@@ -219,6 +219,7 @@ def print_whole_firmware(board: Pico) -> None:
 
 def plot(benches: list[Bench], path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
     figure = Figure((10, 4), layout="constrained")
     lines = [("bitgist", "thumb"), ("bitgist", "viper"), *((name, "C") for name in PEERS)]
@@ -227,11 +228,15 @@ def plot(benches: list[Bench], path: Path) -> None:
             points = [each for each in bench.results if each.method == method]
             places = [(each.cycles[tier], each.accuracy) for each in points]
             axes.plot(*zip(*places, strict=True), marker=marker, label=f"{method}, {tier}")
-            note = partial(axes.annotate, xytext=(5, -9), textcoords="offset points", fontsize=7)
+            offset = (5, -9) if method == "bitgist" else (-22, 5)
+            note = partial(axes.annotate, xytext=offset, textcoords="offset points", fontsize=7)
             for each, place in zip(points, places, strict=True):
                 note(kilobytes(each.size), place)
         axes.set(title=bench.name, xscale="log", ylabel="test accuracy, %")
         axes.set_xlabel("cycles from window to label, emulated RP2040")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_minor_formatter(NullFormatter())
         axes.margins(0.1)
         axes.grid(alpha=0.3)
     axes.legend()

@@ -15,18 +15,18 @@ from bitgist_shared.models import plane_widths
 _TIERS = ("thumb", "viper", "portable")
 _CYCLES = {
     "stage": (1400, 6000, 6000),
-    "sample": (44, 330, 9500),  # of one channel
-    "channel": (950, 15000, 250000),
-    "bit": (5.5, 60, 3000),
-    "tap": (5, 25, 1700),
-    "byte tap": (6, 23, 1300),
+    "sample": (44, 330, 17000),  # of one channel
+    "channel": (950, 15000, 450000),
+    "bit": (5.5, 60, 4050),
+    "tap": (5, 25, 2300),
+    "byte tap": (6, 23, 1750),
     "row": (10.5, 110, 0),  # of one plane of one table
-    "pair of classes": (0, 0, 1400),  # in one table
-    "novelty": (9, 60, 1100),  # in one table
-    "guard": (13, 95, 6000),  # a feature
-    "weight": (4.2, 28, 1100),
-    "projected feature": (12, 90, 900),
-    "frequency": (34, 220, 20000),
+    "pair of classes": (0, 0, 1900),  # in one table
+    "novelty": (9, 60, 1500),  # in one table
+    "guard": (13, 95, 8000),  # a feature
+    "weight": (4.2, 28, 1550),
+    "projected feature": (12, 90, 1250),
+    "frequency": (34, 220, 30000),
     "plain Python": (4000, 4000, 4000),  # a turn of a loop over the published method's tables
 }
 _Work = list[tuple[str, float]]
