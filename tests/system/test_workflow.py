@@ -195,5 +195,12 @@ def test_sketches_can_hold_no_samples(bitgist_cli, data):
 
 def test_a_rate_that_the_board_cannot_keep_is_warned_of(bitgist_cli, data):
     bitgist_cli("import", data / "train", "--rate", 4000)
-    trained = bitgist_cli("train", "--budget", "4k", "--window", 256, "--hop", 1)
-    assert any("cannot keep up" in warning for warning in trained["warnings"])
+
+    def warns(hop):
+        trained = bitgist_cli("train", "--budget", "4k", "--window", 256, "--hop", hop)
+        return any("cannot keep up" in warning for warning in trained["warnings"])
+
+    assert warns(hop=1)
+    assert not warns(hop=16)
+    (bitgist_cli.folder / "settings.json").write_text('{"sensor": "adc"}')
+    assert warns(hop=16)

@@ -51,6 +51,7 @@ def _size(text: str) -> int:
 
 def _train(args: Arguments) -> Outcome:
     from bitgist._board import catalog
+    from bitgist._board.flash import settings
     from bitgist._cli import session
     from bitgist._files.workspace import Workspace
     from bitgist._learn.training import train
@@ -58,6 +59,8 @@ def _train(args: Arguments) -> Outcome:
     from bitgist._workflow.windowing import Shape
 
     workspace, kind = Workspace(args.folder), catalog.kind(args.board)
+    sensor = (settings.load(workspace.folder / "settings.json") or {}).get("sensor", "none")
+    fifo = sensor == "none" or sensor in settings.CHIPS
     with session.notes() as notify:
         gathered = gather(workspace, Shape(args.window, args.hop), notify)
     examples = gathered.examples
@@ -75,7 +78,7 @@ def _train(args: Arguments) -> Outcome:
             dither=args.dither,
         )
     data = _summary(trained, gathered, method)
-    data |= _timing(trained.model, workspace, kind, data["warnings"])
+    data |= _timing(trained.model, workspace, kind, fifo, data["warnings"])
     workspace.save("model", trained.model)
     for_the_report = {
         "takes": _by_take(trained, gathered),
@@ -121,19 +124,21 @@ def _by_take(trained: "Training", gathered: "Gathered") -> list[dict[str, Any]]:
 
 
 def _timing(
-    model: "Model", workspace: "Workspace", kind: "Kind", warnings: list[str]
+    model: "Model", workspace: "Workspace", kind: "Kind", fifo: bool, warnings: list[str]
 ) -> dict[str, Any]:
-    from bitgist._learn.cost import window_cycles
+    from bitgist._learn.cost import sample_cycles, window_cycles
 
     def seconds(sketcher: Any) -> float:
         return window_cycles(model, sketcher, kind.tier) / kind.clock_hz
 
-    shape, busy = model.input, seconds(workspace.find("sketcher"))
+    shape = model.input
+    sampling = shape.hop * sample_cycles(fifo) / kind.clock_hz
+    busy = sampling + seconds(workspace.find("sketcher"))
     if shape.rate_hz and busy > _BUSIEST * shape.hop / shape.rate_hz:
         warnings.append(
             f"the {kind.name} cannot keep up with {shape.rate_hz:g} Hz: a window comes every "
             f"{1000 * shape.hop / shape.rate_hz:.3g} ms and takes {1000 * busy:.3g}; use a "
-            "larger --hop or a smaller --budget"
+            "larger --hop, a smaller --budget or a lower sample rate"
         )
     return {"board": kind.name, "expected_us": round(1e6 * seconds(None))}
 

@@ -40,6 +40,11 @@ def window_cycles(model: Model, sketcher: Sketcher | None, tier: str) -> int:
     return round(sum(_CYCLES[unit][_TIERS.index(tier)] * count for unit, count in work))
 
 
+def sample_cycles(fifo: bool) -> int:
+    """The loop's share of one sample. Without a FIFO, each sample takes a whole turn."""
+    return 2500 if fifo else 20000
+
+
 def _features(shape: Input) -> _Work:
     if shape.window == 1:
         return []
