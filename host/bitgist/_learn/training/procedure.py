@@ -81,8 +81,9 @@ def train(
         best, impartial = validation.choose(trials, labels, held_units)
 
     recipe, everything = list(learner.recipes)[best], np.arange(len(examples.labels))
-    model = learner.fit(recipe, everything, part_of(progress, validating, 1)).model
-    model = rules.with_confidence(model, factors[best], trials[best].log_odds)
+    final = learner.fit(recipe, everything, part_of(progress, validating, 1))
+    scale = validation.rescaling(trials[best], validation.leads(final, everything))
+    model = rules.with_confidence(final.model, factors[best] * scale, trials[best].log_odds)
     limit = rules.novelty_limit(model, trials[best].novelty, bool(folds.cut))
     model, refused = replace(model, novelty_limit=limit), trials[best].novelty > limit
     if reserved:
@@ -168,14 +169,15 @@ def _try_recipes(
 ) -> list[Trial]:
     """For each recipe, its verdicts on the held-out windows of every fold in turn."""
     if not folds.splits:
-        nothing = Trial(np.zeros((0, len(examples.classes))), np.zeros(0), np.zeros((0, 0), int))
+        log_odds = np.zeros((0, len(examples.classes)))
+        nothing = Trial(log_odds, np.zeros(0), np.zeros((0, 0), int), np.zeros(0))
         return [nothing] * len(learner.recipes)
     trials: dict[str, list[Trial]] = {recipe: [] for recipe in learner.recipes}
     done, total = 0.0, sum(learner.recipes.values()) * len(folds.splits)
     for training, held in folds.splits:
         for recipe, work in learner.recipes.items():
             share = part_of(progress, done / total, (done + work) / total)
-            trials[recipe].append(Trial.of(learner.fit(recipe, training, share), held))
+            trials[recipe].append(Trial.of(learner.fit(recipe, training, share), training, held))
             done += work
     return [Trial.joined(parts) for parts in trials.values()]
 

@@ -21,9 +21,10 @@ class Trial:
     log_odds: Array  # (windows, classes)
     novelty: Array
     partial_labels: Array  # (windows, len(PARTS)), or no columns if the tables cannot be cut
+    own_leads: Array  # see `leads`
 
     @classmethod
-    def of(cls, candidate: Candidate, rows: Array) -> "Trial":
+    def of(cls, candidate: Candidate, training: Array, rows: Array) -> "Trial":
         model, patterns = candidate.model, candidate.patterns(rows)
         verdicts = model.judge_patterns(patterns)
         partial = np.empty((len(rows), 0), int)
@@ -31,7 +32,8 @@ class Trial:
             entries = model.tables.entries
             tables = (NibbleTables(entries[: len(entries) // part]) for part in PARTS)
             partial = np.stack([some.look_up(patterns)[0].argmax(axis=1) for some in tables], 1)
-        return cls(verdicts.scores * model.temperature, verdicts.novelty, partial)
+        log_odds = verdicts.scores * model.temperature
+        return cls(log_odds, verdicts.novelty, partial, leads(candidate, training))
 
     @classmethod
     def joined(cls, trials: "list[Trial]") -> "Trial":
@@ -39,6 +41,22 @@ class Trial:
 
     def sharpened(self, factor: float) -> "Trial":
         return replace(self, log_odds=self.log_odds * factor)
+
+
+def leads(candidate: Candidate, training: Array) -> Array:
+    """The winner's lead in log-odds, on a sample of the rows that the candidate was fitted to."""
+    if not len(training):
+        return np.zeros(0)
+    patterns = candidate.patterns(training[:: 1 + len(training) // 1000])
+    scores = np.sort(candidate.model.judge_patterns(patterns).scores, axis=1)
+    return np.asarray((scores[:, -1] - scores[:, -2]) * candidate.model.temperature)
+
+
+def rescaling(trial: Trial, final_leads: Array) -> float:
+    """The factor that brings a refitted model's log-odds to the scale of the trial's models."""
+    if not trial.own_leads.any() or not final_leads.any():
+        return 1.0
+    return float(trial.own_leads.mean() / final_leads.mean())
 
 
 def sharpness(log_odds: Array, labels: Array) -> float:
