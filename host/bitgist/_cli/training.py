@@ -178,4 +178,5 @@ def show_confusion(classes: tuple[str, ...], confusion: "Array") -> None:
         for called, windows in enumerate(row)
         if true != called and windows
     ]
-    console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])
+    if cells:
+        console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])
