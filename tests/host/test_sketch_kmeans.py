@@ -84,3 +84,12 @@ def test_dask_collections_are_sketched_by_partition_on_a_cluster():
 def test_bad_parameters_are_refused(options):
     with pytest.raises(BitgistError):
         SketchKMeans(**options).fit(X)
+
+
+def test_the_mixture_is_in_the_datas_own_units():
+    X = np.random.default_rng(0).normal(0, 0.01, (4000, 2)) + np.tile([[5, 5], [5.2, 5]], (2000, 1))
+    mixture = SketchKMeans(n_clusters=2, random_state=0).fit(X).mixture_
+    assert mixture.weights[mixture.means[:, 0] < 5.1].sum() == pytest.approx(0.5, abs=0.03)
+    assert mixture.weights @ mixture.means == pytest.approx([5.1, 5], abs=0.005)
+    spreads = np.sqrt(np.einsum("k,kii->i", mixture.weights, mixture.covariances))
+    assert spreads == pytest.approx(0.01, rel=0.3)
