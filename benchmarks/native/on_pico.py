@@ -10,6 +10,7 @@ from bitgist_device import stages
 from bitgist_device.outbox import Copier
 from bitgist_shared import container, sums
 from bitgist_shared.encoders import EncoderView
+from bitgist_shared.messages import VERDICT_BYTES
 from bitgist_shared.models import ModelView
 from bitgist_shared.sketchers import SketcherView
 
@@ -72,7 +73,7 @@ def label(tier, path, windows, count, parts):
     """Each window's time and label, and the times of some groups of kernels."""
     view = ModelView(container.unpack(load(path), "model"))
     window = stages.window(Recorder(tier), view.input)
-    verdict = bytearray(8)
+    verdict = bytearray(VERDICT_BYTES)
     run = stages.classifier(window, view, verdict)[0]
     runs = [
         (timed(window.extract, run), verdict[0]) for _ in fill(window, view.input, windows, count)

@@ -14,6 +14,7 @@ from bitgist_device.outbox import Copier
 from bitgist_shared import container
 from bitgist_shared.encoders import EncoderView
 from bitgist_shared.inputs import InputView
+from bitgist_shared.messages import VERDICT_BYTES
 from bitgist_shared.models import ModelView
 from bitgist_shared.sketchers import CentroidsView, SketcherView
 from bitgist_shared.sums import SketchSumsView, TallySumsView
@@ -76,7 +77,7 @@ def codes(tier, options, sections, data, sums):
 def labels(tier, options, sections, data, sums):
     view = ModelView(sections)
     window = stages.window(tier, view.input)
-    verdict = bytearray(8)
+    verdict = bytearray(VERDICT_BYTES)
     run, scores = stages.classifier(window, view, verdict)
     return [
         locked(run) or [verdict[0], verdict[1], (False, True)[verdict[2]], list(scores)]
@@ -87,7 +88,7 @@ def labels(tier, options, sections, data, sums):
 def states(tier, options, sections, data, sums):
     view = CentroidsView(sections)
     window = stages.window(tier, view.input)
-    verdict = bytearray(8)
+    verdict = bytearray(VERDICT_BYTES)
     run = stages.states(window, view, verdict)
     return [
         locked(run) or [verdict[4], verdict[6] | verdict[7] << 8]

@@ -144,7 +144,7 @@ def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
     from bitgist._board.doctor import Check, examine
     from bitgist._board.flash import settings
 
-    wiring = settings.load(args.folder / "settings.json") or {}
+    wiring = settings.load(args.folder / settings.FILE_NAME) or {}
     stage = "port"
     try:
         port = args.port or discovery.find_port()

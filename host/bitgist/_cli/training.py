@@ -59,7 +59,7 @@ def _train(args: Arguments) -> Outcome:
     from bitgist._workflow.windowing import Shape
 
     workspace, kind = Workspace(args.folder), catalog.kind(args.board)
-    sensor = (settings.load(workspace.folder / "settings.json") or {}).get("sensor", "none")
+    sensor = (settings.load(workspace.folder / settings.FILE_NAME) or {}).get("sensor", "none")
     fifo = sensor == "none" or sensor in settings.CHIPS
     with session.notes() as notify:
         gathered = gather(workspace, Shape(args.window, args.hop), notify)

@@ -46,7 +46,7 @@ class Installer:
 
     def install(self, port: str | None) -> Installed:
         # Whatever can be refused without a board is refused before one is disturbed.
-        self._stored = settings.load(self.folder / "settings.json")
+        self._stored = settings.load(self.folder / settings.FILE_NAME)
         self._sensor_module({**(self._stored or {}), **self.changes})
         if self.image and not self.image.is_file():
             raise BitgistError(f"{self.image} is not a file; check the path after --image")
@@ -147,7 +147,7 @@ class Installer:
         self._protect(volume, changes.users)
         if changes.keeps_main:
             self.note("Your main.py uses bitgist, so it stays.")
-        write_atomically(self.folder / "settings.json", settings.dump(chosen))
+        write_atomically(self.folder / settings.FILE_NAME, settings.dump(chosen))
         with self.progress("Copying") as update:
             files.apply(volume, changes, update)
         files.forget_self_tests(volume)

@@ -11,6 +11,7 @@ from bitgist_shared import limits
 
 Settings = dict[str, Any]
 
+FILE_NAME = "settings.json"  # in the working folder
 FORMAT_VERSION = 1
 RANGES_G = (2, 4, 8, 16)
 RANGES_DPS = (250, 500, 1000, 2000)
