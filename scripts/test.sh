@@ -26,6 +26,7 @@ uv pip install --quiet --python .venv/bin/python --target .venv/micropython-stub
 
 command -v micropython >/dev/null || optional install_micropython
 [ -n "${BITGIST_PICO_UF2:-}" ] || optional tests/rig/build-pico-image.sh
+python tests/rig/compile_emulator.py || echo "warning: the emulated Pico will be slow" >&2
 
 scripts/lint.sh
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1  # the cores are for pytest's workers

@@ -78,5 +78,5 @@ def virtual_tier(request, monkeypatch):
 
 @pytest.fixture
 def slow_board(monkeypatch):
-    """The emulator runs 30 times slower than a board, and slower still beside other tests."""
+    """The emulator runs far slower than a board, and slower still beside other tests."""
     monkeypatch.setitem(os.environ, "BITGIST_PATIENCE", "90")

@@ -79,6 +79,7 @@ class Emulator:
     def _power_on(self) -> None:
         self._device = device = MicroPythonDevice(board=self._spec, filesystem=self._flash)
         mcu = device.mcu
+        mcu.pio = []  # unused, and polled after every instruction
         self._chip = None
         if self._wired:
             self.plug(*self._wired)
