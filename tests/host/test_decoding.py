@@ -10,8 +10,10 @@ from sklearn.cluster import KMeans
 from bitgist import BitgistError, SketchKMeans
 from bitgist._learn.clustering import decode, design_sketcher
 from bitgist._learn.clustering.clompr import Pursuit
+from bitgist._learn.clustering.cloud import Cloud
 from bitgist._learn.clustering.objective import Objective
 from bitgist._learn.clustering.observation import Observation, complex_sums
+from bitgist._learn.clustering.suggest import suggest
 from bitgist._learn.clustering.waves import smoothed
 from bitgist._learn.input import Input
 from bitgist._learn.sketch import Sketch
@@ -144,6 +146,23 @@ def test_the_number_of_clusters_is_suggested_with_evidence(k):
     found = decode(sketch_of(blobs(k, 4), 400), None)
     assert len(found.centres) == k
     assert [row["k"] for row in found.evidence] == list(range(1, 13))
+
+
+def test_a_knee_that_one_blob_shows_by_chance_suggests_no_clusters():
+    found = []
+    for seed in range(20):
+        cloud = Cloud(np.random.default_rng(seed).normal(size=(300, 2)), np.ones(300))
+        k, evidence = suggest(cloud, 12, seed)
+        if 1.5 <= max(row["knee"] for row in evidence) < 2:
+            found.append(k)
+    assert len(found) >= 3 and set(found) == {1}
+
+
+def test_two_blobs_that_overlap_are_found_by_a_faint_knee():
+    points = np.random.default_rng(0).normal(size=(2000, 2))
+    points[::2, 0] += 3.2
+    k, evidence = suggest(Cloud(points, np.ones(2000)), 12, 0)
+    assert k == 2 and evidence[1]["knee"] < 2
 
 
 def test_a_centroid_is_described_by_what_sets_it_apart():

@@ -8,7 +8,8 @@ from bitgist._learn.clustering.cloud import Cloud, squared_distances
 MOST_SUGGESTED = 12
 
 _AHEAD = 3  # further clusters, whose gains a knee is measured against
-_CLEAR_KNEE = 1.5
+_FAINT_KNEE, _CLEAR_KNEE = 1.5, 2.0  # by chance, one Gaussian blob shows knees up to about 1.75
+_BEATS_A_BLOB = 0.9  # error left, over a blob's; a blob itself gives 0.95 or more
 
 
 def suggest(cloud: Cloud, most: int, seed: int) -> tuple[int, list[dict[str, float]]]:
@@ -37,7 +38,20 @@ def suggest(cloud: Cloud, most: int, seed: int) -> tuple[int, list[dict[str, flo
         }
         for index in range(most)
     ]
-    return int(knees.argmax()) + 1 if knees.max() >= _CLEAR_KNEE else 1, evidence
+    best, knee = int(knees.argmax()) + 1, knees.max()
+    if _FAINT_KNEE <= knee < _CLEAR_KNEE:
+        ratios = (shares[k - 1] / _left_of_a_blob(cloud, k, seed) for k in (best, len(counts)))
+        return best if min(ratios) < _BEATS_A_BLOB else 1, evidence
+    return best if knee >= _CLEAR_KNEE else 1, evidence
+
+
+def _left_of_a_blob(cloud: Cloud, k: int, seed: int) -> float:
+    """The share of error that k clusters leave in one Gaussian of the cloud's shape."""
+    centred = cloud.points - np.average(cloud.points, axis=0, weights=cloud.weights)
+    spreads = np.linalg.svd(centred * np.sqrt(cloud.weights)[:, None], compute_uv=False)
+    points = spreads * np.random.default_rng(seed).normal(size=(len(centred), len(spreads)))
+    blob = Cloud(points, cloud.weights)
+    return blob.error(blob.k_means(k, 3, seed)) / blob.error(blob.k_means(1, 1, seed))
 
 
 def _silhouette(distances: Array, weights: Array, labels: Array) -> float:
