@@ -79,7 +79,7 @@ class Emulator:
     def _power_on(self) -> None:
         self._device = device = MicroPythonDevice(board=self._spec, filesystem=self._flash)
         mcu = device.mcu
-        mcu.pio = []  # unused, and polled after every instruction
+        _hide_pio(mcu)
         self._chip = None
         if self._wired:
             self.plug(*self._wired)
@@ -146,6 +146,18 @@ class Emulator:
 
         bus.on_connect, bus.on_write_byte = connect, write
         bus.on_read_byte = lambda ack: bus.complete_read(self._chip.read() if self._chip else 255)
+
+
+def _hide_pio(mcu) -> None:
+    """bitgist uses no PIO, which rp2040py polls after every instruction. A reset needs it back."""
+    blocks, reset = mcu.pio, mcu.watchdog.on_watchdog_trigger
+
+    def reset_with_pio() -> None:
+        mcu.pio = blocks
+        reset()
+        mcu.pio = []
+
+    mcu.pio, mcu.watchdog.on_watchdog_trigger = [], reset_with_pio
 
 
 if __name__ == "__main__":

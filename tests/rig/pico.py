@@ -6,7 +6,7 @@
 
 The emulated clock is 125 MHz, so a microsecond of `time.ticks_us` is 125 cycles whatever the
 host's load. Busy code runs 10 to 100 times slower than on a board. The emulator charges nothing for
-flash reads, flash writes or I2C transfers, and lets unaligned loads pass.
+flash reads, flash writes or I2C transfers, and lets unaligned loads pass. It runs no PIO.
 """
 
 import json
