@@ -23,6 +23,7 @@ class Verdicts(NamedTuple):
     unknown: Array  # bool
     scores: Array  # (windows, classes)
     novelty: Array  # the winner's never-seen entries
+    lead: Array  # the winner's score over the second's
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Model:
         steps = np.minimum(lead // self.margin_step, CONFIDENCE_STEPS - 1)
         confidence = np.frombuffer(self.confidences, np.uint8)[steps]
         novelty = never_seen[np.arange(len(labels)), labels]
-        return Verdicts(labels, confidence, novelty > self.novelty_limit, scores, novelty)
+        return Verdicts(labels, confidence, novelty > self.novelty_limit, scores, novelty, lead)
 
     def to_bytes(self) -> bytes:
         """What a board stores."""

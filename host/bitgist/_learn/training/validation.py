@@ -48,8 +48,7 @@ def leads(candidate: Candidate, training: Array) -> Array:
     if not len(training):
         return np.zeros(0)
     patterns = candidate.patterns(training[:: 1 + len(training) // 1000])
-    scores = np.sort(candidate.model.judge_patterns(patterns).scores, axis=1)
-    return np.asarray((scores[:, -1] - scores[:, -2]) * candidate.model.temperature)
+    return candidate.model.judge_patterns(patterns).lead * candidate.model.temperature
 
 
 def rescaling(trial: Trial, final_leads: Array) -> float:
