@@ -8,7 +8,7 @@ from bitgist._learn.clustering.cloud import Cloud, squared_distances
 MOST_SUGGESTED = 12
 
 _AHEAD = 3  # further clusters, whose gains a knee is measured against
-_FAINT_KNEE, _CLEAR_KNEE = 1.5, 2.0  # by chance, one Gaussian blob shows knees up to about 1.75
+_FAINT_KNEE, _CLEAR_KNEE = 1.5, 2.0  # by chance, one Gaussian blob can show a faint knee
 _BEATS_A_BLOB = 0.9  # error left, over a blob's; a blob itself gives 0.95 or more
 
 
