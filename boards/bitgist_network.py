@@ -16,36 +16,52 @@ if TYPE_CHECKING:
 
 _JOIN_MS = 30_000  # before an attempt to join is given up and made again
 _SECONDS_TO_2000 = 946_684_800  # some ports count time from then
+_NOT_JOINED = "it has not joined the Wi-Fi network"
+_CAUSES = {
+    network.STAT_WRONG_PASSWORD: "the Wi-Fi network refused the password",
+    network.STAT_NO_AP_FOUND: "the Wi-Fi network was not found",
+}
 
 
 class Network:
     def __init__(self, settings: "dict[str, Any]") -> None:
         self._login = settings["wifi"], settings["wifi_password"]
         self._dialer = Dialer(settings["host"], settings["port"], settings["authority"])
-        self._radio = network.WLAN(network.STA_IF)
-        self._radio.active(True)
+        self._radio: Any = None
         self._joining: Any = None
+        self._cause = _NOT_JOINED
         self._doubts_clock = False
         if settings["authority"]:
             _advance_clock(settings["joined"])
 
     def dial(self) -> "Any":
-        radio = self._radio
+        """A stream to the broker, or the reason why there is no Wi-Fi."""
+        try:
+            radio = self._radio = self._radio or _started_radio()
+        except (OSError, RuntimeError) as error:
+            raise OSError("the Wi-Fi radio did not start: %s" % error)
         if radio.isconnected():
-            self._joining = None
+            self._joining, self._cause = None, _NOT_JOINED
             if self._doubts_clock:
                 self._doubts_clock = False
                 _ask_the_time()
             return self._dialer.dial()
+        self._cause = _CAUSES.get(radio.status(), self._cause)  # it outlasts the next attempt
         if self._joining is None or not 0 <= ticks_diff(ticks_ms(), self._joining) < _JOIN_MS:
             self._joining = ticks_ms()
             radio.disconnect()  # an ESP32 refuses to connect while it is still trying
             radio.connect(*self._login)
-        return None
+        return self._cause
 
     def failed(self, problem: str) -> None:
         """A certificate that was issued after `flash` seems to come from the future."""
         self._doubts_clock = "certificate" in problem
+
+
+def _started_radio() -> "Any":
+    radio = network.WLAN(network.STA_IF)
+    radio.active(True)
+    return radio
 
 
 def _advance_clock(unix_seconds: int) -> None:

@@ -18,6 +18,7 @@ UPDATE_HEAD = "<4sIQII32s"  # magic, version, serial, length, proof, the contain
 UPDATE_HEAD_BYTES = 56
 SIGNATURE_BYTES = 32
 INSTALLED = "installed"  # an update's result; any other is the reason for a refusal
+NO_UPDATES = "the broker refused its subscription to updates"  # one of a status's problems
 
 _PLAIN = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
 

@@ -13,8 +13,9 @@ from test_power_cuts import _FLASH
 
 import bench_board
 import made_up
+from bitgist._board import doctor
 from bitgist._board.client import proof_of
-from bitgist._fleet import messages
+from bitgist._fleet import deploying, messages
 from bitgist._learn.events.rule import Timing, event_rule
 from bitgist._learn.monitoring.log import read_log
 from bitgist._learn.monitoring.states import solve
@@ -192,6 +193,22 @@ finish()
     assert Sketch.from_board(made_up.sketcher(), of_kind(heard, "sketch")[-1].file).windows > 50
 
 
+@pytest.mark.parametrize(("code", "result"), [(0, "waiting"), (0x80, "refused")])
+def test_a_refused_subscription_is_reported_and_the_board_goes_on_publishing(code, result):
+    script = """
+run(1)
+broker.say(bytes([0x90, 3, 0, 1, GIVEN["code"]]))
+run(1)
+finish(problem=device._pipeline.broker)
+"""
+    found = run(script, code=code)
+    (heard,) = found["heard"]
+    parcel = deploying.Parcel("model", b"", 0)
+    assert deploying._delivery(of_kind(heard, "status")[-1], [parcel], 1).result == result
+    (check,) = doctor.broker({"broker": found["problem"]})
+    assert ("update/#" in check.remedy) == (result == "refused")
+
+
 def test_each_event_is_published_once_but_not_long_afterwards():
     script = """
 def fired(seconds):
@@ -302,8 +319,12 @@ import json, sys, time
 calls = []
 
 class Radio:
-    STA_IF, up = 0, False
-    def WLAN(self, interface): return self
+    STA_IF, STAT_NO_AP_FOUND, STAT_WRONG_PASSWORD, up, code, ram = 0, -2, -3, False, 1, False
+    def WLAN(self, interface):
+        if not self.ram:
+            raise OSError("WiFi Out of Memory")
+        return self
+    def status(self): return self.code
     def active(self, on): calls.append("active")
     def isconnected(self): return self.up
     def disconnect(self): calls.append("disconnect")
@@ -329,16 +350,23 @@ from bitgist_network import Network
 
 settings = {"wifi": "a", "wifi_password": "b", "host": "", "port": 1, "authority": "pem"}
 network = Network(dict(settings, joined=1800000000))
-for rest.now, radio.up in ((0, False), (29000, False), (31000, False), (32000, True)):
+try:
+    network.dial()
+except OSError as error:
+    calls.append(str(error))
+radio.ram = True
+for rest.now, radio.code in ((0, 1), (9000, -2), (31000, -3), (32000, 1), (33000, 3)):
+    radio.up = radio.code == 3
     calls.append(network.dial())
 for problem in ("the broker does not answer", "The certificate validity starts in the future"):
     network.failed(problem)
     calls.append(network.dial())
 print(json.dumps(calls))
 """
-    joining = ["disconnect", "ab", None]
+    joining, wrong = ["disconnect", "ab"], "the Wi-Fi network refused the password"
     assert json.loads(micropython.run(script, path=[ROOT / "boards"])) == [
-        *("active", [2027, 1, 15, 4, 8, 0, 0, 0]),
-        *(*joining, None, *joining, "stream"),
+        *([2027, 1, 15, 4, 8, 0, 0, 0], "the Wi-Fi radio did not start: WiFi Out of Memory"),
+        *("active", *joining, "it has not joined the Wi-Fi network"),
+        *("the Wi-Fi network was not found", *joining, wrong, wrong, "stream"),
         *("stream", "settime", "stream"),
     ]

@@ -65,6 +65,8 @@ def test_a_healthy_board_has_no_complaint(complaints):
         ({"clipped": 9, "sensor": {**MPU, "scales": [2048, 131]}}, ["flash --gyro-range 500`"]),
         ({"clipped": 9, "sensor": {**MPU, "scales": [2048, 16.4]}}, ["no wider"]),
         ({"free_bytes": 20_000}, ["memory | warning", "--budget"]),
+        ({"broker": "the Wi-Fi network was not found"}, ["broker | failed", "2.4 GHz and WPA2"]),
+        ({"broker": "the Wi-Fi radio did not start: 257"}, ["broker | failed", "lack RAM"]),
         ({"free_bytes": 2000}, ["memory | failed"]),
         ({"problems": {"model": "too large"}}, ["model | failed | too large"]),
     ],

@@ -16,6 +16,12 @@ def find() -> str:
     return found or missing("no `micropython` on PATH; install it from conda-forge or Debian")
 
 
+def find_old() -> str:
+    """One from before 1.29, which reads no PEM, as is that which `flash` installs on a Pico W."""
+    found = shutil.which(CACHE / "micropython-old/bin/micropython")
+    return found or missing("no MicroPython from before 1.29; scripts/test.sh installs one")
+
+
 def environment(path: Iterable[Path] = ()) -> dict[str, str]:
     """An environment in which MicroPython imports the firmware, and first what is in `path`."""
     folders = [*path, ROOT / "shared", ROOT / "firmware", ".frozen"]

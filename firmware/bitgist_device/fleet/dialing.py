@@ -2,6 +2,7 @@
 
 import errno
 import socket
+from binascii import a2b_base64
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ _TRIES_AN_ADDRESS = 8  # looking a name up is the one step that waits, so its an
 
 class Dialer:
     def __init__(self, host: str, port: int, authority: str) -> None:
-        """`authority` is the certificate, as PEM, that the broker's must be signed with, or ""."""
+        """`authority` is PEM: the certificates that may have signed the broker's, or ""."""
         self._host, self._port, self._authority = host, port, authority
         self._address: Any = None
         self._context: Any = None
@@ -46,7 +47,9 @@ class Dialer:
 
             context: Any = tls.SSLContext(tls.PROTOCOL_TLS_CLIENT)
             context.verify_mode = tls.CERT_REQUIRED
-            context.load_verify_locations(self._authority.encode())
+            # Before 1.29, only an ESP32 reads PEM. Each call adds one certificate, as DER.
+            for body in self._authority.split("-----")[2::4]:
+                context.load_verify_locations(a2b_base64(body))
             self._context = context
         wrap = self._context.wrap_socket
         return _Secured(

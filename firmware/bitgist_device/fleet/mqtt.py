@@ -9,6 +9,8 @@ import struct
 
 from bitgist_network import ticks_diff, ticks_ms
 
+from bitgist_shared.fleet import NO_UPDATES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Generator, Iterator
@@ -23,14 +25,15 @@ _ANSWER_MS = 15_000  # that the broker has to answer a ping, or to accept a conn
 _SOONEST_MS, _LATEST_MS = 1000, 60_000  # between attempts
 _TOPIC_BYTES = 512
 
-_CONNECT, _CONNACK, _PUBLISH, _SUBSCRIBE, _PINGRESP = 0x10, 0x20, 0x30, 0x82, 0xD0
+_CONNECT, _CONNACK, _PUBLISH, _SUBSCRIBE, _SUBACK, _PINGRESP = 0x10, 0x20, 0x30, 0x82, 0x90, 0xD0
 _PING = b"\xc0\0"
 _CLEAN_WITH_RETAINED_WILL, _USER, _PASSWORD = 0x26, 0x80, 0x40
 _BAD_LOGIN = (4, 5)
+_NOT_GRANTED = 0x80
 
 
 class Client:
-    """`dial()` gives a stream that does not block, or None while there is no network.
+    """`dial()` gives a stream that does not block, or the reason why there is no network.
 
     `greet()` gives a new connection's first bytes. `accept(topic, length)` gives what takes an
     incoming payload through its `write` and `finish`, or None to pass over it.
@@ -125,11 +128,12 @@ class Client:
                 pass
 
     def _open(self) -> bool:
-        self._stream = self._dial()
+        stream = self._dial()
         self._since = self._moved = ticks_ms()
-        if not self._stream:
-            self.problem, self._pause_ms = "there is no Wi-Fi", _SOONEST_MS
+        if isinstance(stream, str):
+            self.problem, self._pause_ms = stream, _SOONEST_MS
             return False
+        self._stream = stream
         self._out, self._asked, self._ping_ms = self._greet(), True, _FIRST_PING_MS
         self._parser = self._parse()
         self._wanted = next(self._parser)
@@ -183,6 +187,12 @@ class Client:
                     login = data[0] in _BAD_LOGIN
                     raise OSError("the broker refused " + ("the password" if login else "it"))
                 self.connected, self.problem, left = True, "", 0
+            elif kind == _SUBACK:
+                while left:
+                    yield 1
+                    left -= 1
+                if data[0] == _NOT_GRANTED:  # it stays connected, so that its alarms are heard
+                    self.problem = NO_UPDATES
             elif kind == _PINGRESP:
                 self._longest_pause_ms, self._ping_ms = _SOONEST_MS, _PING_MS
                 self._heard_out = self._last_was_ping

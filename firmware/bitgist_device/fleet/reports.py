@@ -67,6 +67,7 @@ class Reports:
         self._sent: dict[str, Any] = dict.fromkeys(_WATCHED, False)
         self._entities: Iterator[tuple[str, bytes]] | None = None
         self._status_due, self._state, self._sensor_error = True, -1, ""
+        self._refusal = ""
         return will
 
     def note_update(self, genuine: bool) -> None:
@@ -147,14 +148,16 @@ class Reports:
 
     def _send_status(self) -> bool:
         pipeline, sampler = self._pipeline, self._sampler
-        error = sampler.error if sampler else ""
+        error, refusal = sampler.error if sampler else "", self._client.problem
         lately = 0 <= ticks_diff(ticks_ms(), self._status_sent) < _STATUS_MS
         news = self._dropped != self._dropped_told or error != self._sensor_error
-        if not self._status_due and (lately or not news):
+        if not self._status_due and refusal == self._refusal and (lately or not news):
             return False
         self._status_due, self._status_sent = False, ticks_ms()
-        self._dropped_told, self._sensor_error = self._dropped, error
+        self._dropped_told, self._sensor_error, self._refusal = self._dropped, error, refusal
         problems = ["its %s: %s" % each for each in pipeline.problems.items()]
+        if refusal:
+            problems.append(refusal)
         fields = {
             "board": board.NAME,
             "firmware": VERSION,

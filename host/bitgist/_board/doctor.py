@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from bitgist._board import catalog, sensor_checks
 from bitgist._board.flash.settings import RANGES_DPS, RANGES_G, Settings
+from bitgist_shared.fleet import NO_UPDATES
 from bitgist_shared.messages import COUNTER_MASK
 
 Status = dict[str, Any]
@@ -51,11 +52,21 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
 
 def broker(status: Status) -> Iterator[Check]:
     """Nothing for a board that has no broker."""
-    if status.get("broker") == "":
+    if (problem := status.get("broker")) == "":
         yield Check("broker", "ok", "connected")
-    elif "broker" in status:
+    elif problem == NO_UPDATES:
+        remedy = "let the board's account read bitgist/NAME/update/#, and restart the board"
+        yield Check("broker", "failed", f"connected, but {problem}", remedy)
+    elif problem:
         remedy = "it keeps trying; check that the broker runs, or flash again with --broker"
-        yield Check("broker", "failed", f"not connected: {status['broker']}", remedy)
+        if "Wi-Fi radio" in problem:
+            remedy = "the radio may lack RAM; import less in main.py, or use a smaller --budget"
+        elif "Wi-Fi" in problem:
+            remedy = (
+                "it keeps trying; the network must offer 2.4 GHz and WPA2. To correct its name or "
+                "password, flash again with --broker and --wifi"
+            )
+        yield Check("broker", "failed", f"not connected: {problem}", remedy)
 
 
 def kernels(status: Status) -> Check:

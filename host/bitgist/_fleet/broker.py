@@ -91,7 +91,10 @@ class Connection:
         if broker.user:
             client.username_pw_set(broker.user, broker.password or None)
         if broker.secure:
-            client.tls_set_context(ssl.create_default_context(cadata=broker.authority or None))
+            context = ssl.create_default_context(cadata=broker.authority or None)
+            if broker.authority:  # openssl's own recipe for one fails Python 3.13's strict profile
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            client.tls_set_context(context)
         try:
             client.connect(broker.host, broker.port, _KEEP_ALIVE_S)
         except ssl.SSLCertVerificationError as error:

@@ -109,6 +109,8 @@ def _delivery(status: Message, parcels: Sequence[Parcel], serial: int | None) ->
 
     if serial is None:
         return delivery(FOREIGN, f"it was flashed with another key than {keys.key_path()}")
+    if fleet.NO_UPDATES in status.fields["problems"]:
+        return delivery(REFUSED, f"{fleet.NO_UPDATES}; allow its account that, and restart it")
     refusals = []
     for parcel in parcels:
         seen, result = status.fields["updates"].get(parcel.slot, (0, None))
