@@ -28,7 +28,8 @@ def routes(wanted: "InputView", sensor: "Sensor") -> "list[tuple[int, int, int, 
         if source is None or offset != (offsets[source] if offsets else 0):
             raise ValueError(_no_channel(name or str(channel), unit, sensor))
         free.remove(source)
-        gain = scale if unit == "counts" else scale / sensor.scales[source]
+        # A model in counts takes the raw values of a sensor that has some other unit.
+        gain = scale / sensor.scales[source] if unit == sensor.units[source] else scale
         shift = 0
         while gain < 16384 and shift < 24:
             gain, shift = gain * 2, shift + 1

@@ -38,3 +38,14 @@ def test_a_channel_comes_from_its_own_axis(names, unit, expected):
 def test_a_channel_whose_axis_is_unclear_or_taken_is_refused(names):
     with pytest.raises(ValueError, match=f"needs a channel '{names[-1]}'"):
         sources(names, "g")
+
+
+@pytest.mark.parametrize(
+    ("unit", "scale", "gain"), [("counts", 8, 1), ("counts", 1, 8), ("g", 4, 8)]
+)
+def test_counts_are_scaled_once(unit, scale, gain):
+    """A replay's counts come scaled, an ADC's do not, and a sensor in g gives its raw values."""
+    sensor = SimpleNamespace(names=("gx",), units=(unit,), scales=(scale,), big_endian=False)
+    input = Input(1, 16, 8, None, ("gx",), ("counts",), (8.0,))
+    ((*_, factor, shift),) = routes(InputView(Sections(input.sections())), sensor)
+    assert factor / 2**shift == gain
