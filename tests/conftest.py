@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import uuid
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,6 +17,12 @@ def pytest_itemcollected(item):
     """Every system test starts a board or an emulator."""
     if item.path.parent.name == "system":
         item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def private_data(tmp_path_factory, monkeypatch):
+    """Keeps the backups that `flash` makes out of the developer's own data directory."""
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
 
 
 class Ran(NamedTuple):

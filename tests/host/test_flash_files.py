@@ -7,7 +7,7 @@ import pytest
 import serial
 
 from bitgist._board import catalog, discovery
-from bitgist._board.flash import build, repl
+from bitgist._board.flash import build, files, repl
 from bitgist._errors import BitgistError
 from bitgist._paths import FIRMWARE
 from rig import firmware
@@ -86,7 +86,9 @@ def test_a_users_file_goes_only_with_consent_and_a_copy(flash, work, compiled, n
         assert contents(flash) == mine and not contents(work)
         install(work, port, yes=True)
     assert_installed(flash, compiled)
-    assert contents(work / "board-backups") == {f"1/{name}": mine[name]}
+    assert contents(files.backups()) == {f"1/{name}": mine[name]}
+    assert files.backups().stat().st_mode & 0o077 == 0
+    assert mine[name] not in contents(work).values()
     assert {path.name for path in flash.iterdir()} == {"bitgist", "lib", "main.py", "notes.txt"}
 
 
@@ -95,7 +97,17 @@ def test_an_earlier_copy_is_never_overwritten(flash, work):
     for text in (b"first", b"second"):
         with board(flash, files={"main.py": text}) as port:
             install(work, port, yes=True)
-    assert contents(work / "board-backups") == {"1/main.py": b"first", "2/main.py": b"second"}
+    assert contents(files.backups()) == {"1/main.py": b"first", "2/main.py": b"second"}
+
+
+def test_copies_in_a_working_folder_are_moved_out_whole(flash, work):
+    (work / "board-backups/1").mkdir(parents=True)
+    (work / "board-backups/1/main.py").write_bytes(b"old secret")
+    with board(flash, files={"main.py": b"new secret"}) as port:
+        install(work, port, yes=True)
+    kept = {"1/board-backups/1/main.py": b"old secret", "2/main.py": b"new secret"}
+    assert contents(files.backups()) == kept
+    assert not any(b"secret" in data for data in contents(work).values())
 
 
 def test_a_main_py_that_uses_bitgist_stays(flash, work):
@@ -166,7 +178,7 @@ def test_a_fault_in_every_thousand_bytes_changes_nothing(flash, work, compiled, 
         install(work, port, yes=True)
     assert len(faults) > 100
     assert_installed(flash, compiled)
-    assert (work / "board-backups/1/main.py").read_bytes() == mine
+    assert (files.backups() / "1/main.py").read_bytes() == mine
 
 
 def test_a_full_flash_is_named(flash, work):

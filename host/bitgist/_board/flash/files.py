@@ -1,6 +1,7 @@
 """Brings a board's files up to date, and touches nothing of the user's unasked."""
 
 import json
+import shutil
 from binascii import crc32
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
+from platformdirs import user_data_path
+
 from bitgist._board.flash.volume import Volume
-from bitgist._files.atomic import write_atomically
+from bitgist._files.atomic import write_atomically, writing
 from bitgist._paths import BOARDS
 
 MAIN = "main.py"
@@ -78,9 +81,31 @@ def plan(volume: Volume, wanted: dict[str, bytes]) -> Changes:
     )
 
 
-def back_up(volume: Volume, paths: list[str], folder: Path) -> Path:
-    """Copy files from the board into a new folder under `folder`, and return it."""
-    copy = next(free for n in count(1) if not (free := folder / str(n)).exists())
+def backups() -> Path:
+    """Where copies of the user's files go. They may hold passwords, so it is no working folder."""
+    return user_data_path("bitgist") / "board-backups"
+
+
+def _new_backup() -> Path:
+    with writing(backups()):
+        backups().mkdir(0o700, parents=True, exist_ok=True)
+        copy = next(free for n in count(1) if not (free := backups() / str(n)).exists())
+        copy.mkdir(0o700)
+    return copy
+
+
+def move_backups_from(folder: Path) -> Path | None:
+    """Move the copies that a working folder still holds, and return their new place."""
+    old = folder / "board-backups"
+    if not old.is_dir() or backups().resolve().is_relative_to(old.resolve()):
+        return None
+    with writing(old):
+        return Path(shutil.move(old, _new_backup()))
+
+
+def back_up(volume: Volume, paths: list[str]) -> Path:
+    """Copy files from the board into a new private folder, and return it."""
+    copy = _new_backup()
     for path in paths:
         # The board chose these names, so they are escaped: they must stay inside the copy.
         parts = [quote(part, safe=" ").replace("..", "%2E%2E") for part in path.split("/")]

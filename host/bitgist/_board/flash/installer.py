@@ -55,6 +55,8 @@ class Installer:
         self._sensor_module({**(self._stored or {}), **self.changes})
         if self.image and not self.image.is_file():
             raise BitgistError(f"{self.image} is not a file; check the path after --image")
+        if moved := files.move_backups_from(self.folder):
+            self.note(f"Moved board-backups to {moved}, since a main.py may hold a password.")
 
         if drive := self._bootloader(port):
             return self._install_firmware(self._install_by_uf2(drive))
@@ -214,13 +216,13 @@ class Installer:
         if not paths:
             return
         names = ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if paths[5:] else "")
-        backups = self.folder / "board-backups"
+        backups = files.backups()
         if not self.permit(f"Replace your {names} on the board, keeping a copy in {backups}?"):
             raise BitgistError(
                 f"flashing would replace your {names} on the board, so nothing was changed; "
                 f"add --yes to go on and keep a copy in {backups}"
             )
-        self.note(f"Kept a copy of {names} in {files.back_up(volume, paths, backups)}.")
+        self.note(f"Kept a copy of {names} in {files.back_up(volume, paths)}.")
 
 
 class _NoMicroPython(BitgistError):
