@@ -66,6 +66,8 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}; check the path and its permissions")
+    except MemoryError:
+        return _fail("out of memory; close other programs, or work on fewer or shorter recordings")
     except KeyboardInterrupt:
         _fail("interrupted; what was done is kept, so run the command again to go on")
         return 130

@@ -12,22 +12,7 @@ from pathlib import Path
 from bitgist._errors import BitgistError
 from bitgist._files.atomic import write_atomically, writing
 from bitgist._files.stored import read_header
-
-_OWN_FILES = {
-    *(f"{name}.bitgist" for name in ("encoder", "sketcher", "model", "centroids", "baseline")),
-    *(f"{name}.json" for name in ("settings", "training", "recording", "clusters", "sketching")),
-    *("alarms.json", "snapshots.json", "fleet.sqlite", "fleet.sqlite-wal", "fleet.sqlite-shm"),
-}
-# What may be added to each of the folder's own subfolders. Nothing in them is ever replaced.
-_OWN_FOLDERS = {
-    "takes": "take",
-    "sketches": "sketch",
-    "tallies": "tally",
-    "retired": None,
-    "baselines": None,
-    "virtual-board": None,
-    "virtual-boards": None,
-}
+from bitgist._files.workspace import OWN_FILES, OWN_FOLDERS
 
 
 @dataclass(frozen=True)
@@ -57,8 +42,8 @@ class Output:
             return f"exists and is not a {self.kind} that this one can replace"
         if path.is_relative_to(folder) and path != folder:
             top = path.relative_to(folder).parts[0].lower()
-            if top in _OWN_FILES or (
-                top in _OWN_FOLDERS and (taken or _OWN_FOLDERS[top] != self.kind)
+            if OWN_FILES.get(top, self.kind) != self.kind or (
+                top in OWN_FOLDERS and (taken or OWN_FOLDERS[top] != self.kind)
             ):
                 return "is a name that the working folder keeps for its own files"
         return None

@@ -17,6 +17,22 @@ from bitgist._files.takes import TakeStore
 from bitgist._learn.sketch import Sketch
 from bitgist._learn.tally import Tally
 
+# Every name that the folder uses, with the one kind of output that a user may send there, if any.
+OWN_FILES = {
+    **dict.fromkeys(f"{name}.bitgist" for name in ("encoder", "sketcher", "model", "centroids")),
+    **dict.fromkeys(f"{name}.json" for name in ("settings", "board", "doctor-report", "training")),
+    **dict.fromkeys(f"{name}.json" for name in ("recording", "sketching", "snapshots")),
+    **dict.fromkeys(["baseline.bitgist", "clusters.json", "alarms.json", ".lock"]),
+    **dict.fromkeys(f"fleet.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")),
+    "report.html": "report",
+}
+OWN_FOLDERS = {  # an output may be added to these, and never replaces anything in them
+    "takes": "take",
+    "sketches": "sketch",
+    "tallies": "tally",
+    **dict.fromkeys(["retired", "baselines", "board-backups", "virtual-board", "virtual-boards"]),
+}
+
 _PATIENCE_S = 60
 _MADE_BY = {
     "encoder": "`bitgist calibrate` or `bitgist record`",
