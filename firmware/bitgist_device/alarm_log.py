@@ -44,9 +44,11 @@ class Log:
         container.require(version <= VERSION, "not usable beside a newer bitgist's log of alarms")
         if not version:
             self._origin = (bytes(8) + board_id)[-8:] + os.urandom(4)
-        self.run = run + 1
+        self.run, self.size = run + 1, len(self._blob)
         self.open: list[Any] | None = None  # the fields of the alarm that lasts
         self.pin: Callable[[int], object] | None = None
+        self.pin_name = ""
+        self.rule = 0  # a checksum of what the alarm takes as healthy
         self.changed = False
         self._clock = self._wraps = 0
 
@@ -68,6 +70,23 @@ class Log:
             self.open[6] = how
             self._write()
             self.open, self.changed = None, True
+
+    def hand_over(self, rule: int, pin_name: str, pin: "Callable[[int], object] | None") -> None:
+        """A raised alarm goes on if the rule is the same, on whichever pin it now has."""
+        ends = self.open and rule != self.rule
+        if ends:
+            self.end(ENDED)
+        if self.pin and self.pin is not pin:
+            self.pin(0)
+        if pin:
+            pin(1 if self.open else 0)
+        self.rule, self.pin_name, self.pin = rule, pin_name, pin
+        if ends or not (rule or "alarms" in self.store.files):  # which tells that it was armed
+            self.changed = True
+            try:
+                self.save()
+            except OSError:
+                pass  # the status says so
 
     def save(self) -> None:
         if self.changed:
@@ -95,11 +114,6 @@ def of(store: "Store", board_id: bytes) -> Log:
 
 
 def disarm() -> None:
-    """Other centroids are taking over, perhaps with another pin, or with no alarm at all."""
+    """No alarm runs any more, so a raised one ends and the pin goes low."""
     if _log:
-        if _log.pin:
-            _log.pin(0)
-        _log.pin = None
-        if _log.open:
-            _log.end(ENDED)
-            _log.save()
+        _log.hand_over(0, "", None)

@@ -1,6 +1,7 @@
 """What a board does when its alarm rises or clears: it drives the pin and writes the log."""
 
 import struct
+from binascii import crc32
 
 from bitgist_device.alarm_log import RECENT_AT
 from bitgist_device.lanes import Stage
@@ -9,14 +10,14 @@ from bitgist_shared.verdicts import ALARM, CLOCK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from bitgist_device.alarm_log import Log
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.store import Store
     from bitgist_shared.decisions.alarm import Decision
 
-_PEAK = 7  # among an entry's fields
+_KIND, _PEAK = 5, 7  # among an entry's fields
 
 
 class Armed(Stage):
@@ -24,6 +25,7 @@ class Armed(Stage):
 
     names: "Sequence[str]"
     log: "Log"
+    pin: "Callable[[int], object] | None"
     space: int  # names the features that its values are
     millihertz: int
     every: int  # windows between those that are kept for `accept`
@@ -34,14 +36,22 @@ class Armed(Stage):
         self._room = (len(self.log.recent) - RECENT_AT) // (2 * self._dimensions)
         self._kind = self._kept = self._skip = 0
         self.decision = self  # type: ignore[assignment]
+        self._rule = self.space
+        for row in alarm.centres + alarm.gains:
+            self._rule = crc32(repr(row).encode(), self._rule)
+
+    def take_over(self) -> None:
+        """Take the pin and the log. Until now these centroids were on trial, and left no trace."""
+        self.log.hand_over(self._rule, self._alarm.pin, self.pin)
         self.reset()
 
     def reset(self) -> None:
+        """A host's samples get a fresh start. With the sensor's, a raised alarm goes on."""
+        log, pipeline = self.log, self._pipeline
         self._alarm.reset()
-        self._kind = 0
-        self.log.end(ENDED)
-        if self.log.pin:
-            self.log.pin(0)
+        self._kind = log.open[_KIND] if log.open and pipeline.live else 0
+        self._alarm.resume(self._kind)
+        pipeline.verdict[ALARM] = self._kind
 
     def gap(self) -> None:
         """Lost samples neither raise an alarm nor clear one."""

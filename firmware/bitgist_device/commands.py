@@ -11,7 +11,7 @@ import bitgist_board as board
 
 from bitgist_device import VERSION, kernels, overlay
 from bitgist_device.lanes import Stage
-from bitgist_device.link import Forgotten, Link
+from bitgist_device.link import Disarms, Forgotten, Link
 from bitgist_shared import limits, messages, verdicts
 from bitgist_shared.messages import COUNTER_MASK
 
@@ -89,6 +89,8 @@ class Commands:
             "clipped": sampler.clipped if sampler else 0,
             "windows": pipeline.windows,
             "problems": pipeline.problems,
+            "alarm": pipeline.alarm(),
+            "unsaved": sorted(self._store.unsaved),
             "sums": {
                 each.sums.slot: each.sums.windows()
                 for each in pipeline.stages.values()
@@ -118,11 +120,11 @@ class Commands:
             raise Forgotten
         self._upload.write(offset, data)
 
-    def _commit(self, _: bytes, proof: int) -> None:
+    def _commit(self, leave: bytes, proof: int) -> None:
         upload, self._upload = self._upload, None
         if not upload:
             raise Forgotten
-        upload.commit(proof, self._link.working)
+        upload.commit(proof, self._link.working, leave == messages.DISARM)
 
     def _read(self, _: bytes, slot: int, crc: int, offset: int) -> bytes:
         file = self._store.files.get(_slot(slot, messages.SLOTS))
@@ -284,17 +286,22 @@ class Commands:
         tally: Any = self._pipeline.stages["tally"]
         tally.left = windows
 
-    def _drop(self, _: bytes, slot: int) -> None:
+    def _drop(self, leave: bytes, slot: int) -> None:
         name = _slot(slot, messages.SLOTS)
         pipeline = self._pipeline
         self._end_feed()
         if name == "tally":
             pipeline.remove(name)
             self._store.drop(name)
-        else:
-            pipeline.save()
-            self._store.drop(name)
-            pipeline.set_up("load")
+            return
+        pipeline.save()
+        if pipeline.alarm() in messages.ARMED:
+            if name == "centroids" and leave != messages.DISARM:
+                raise Disarms
+            if pipeline.problems:  # what is idle must not become the newest, and take over
+                self._store.save("centroids", self._store.files["centroids"].load())
+        self._store.drop(name)
+        pipeline.set_up("load")
 
     def _examine(self, words: bytes) -> bytes:
         self._link.working()

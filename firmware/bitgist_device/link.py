@@ -13,6 +13,10 @@ class Forgotten(Exception):
     """The request continues an exchange that the board knows nothing of."""
 
 
+class Disarms(ValueError):
+    """The request would stop the alarm, and was not told that it may."""
+
+
 class Link:
     def __init__(self, port: "Console") -> None:
         self._port = port
@@ -47,6 +51,8 @@ def _answer(handle: "Callable[[int, bytes], bytes]", request: frame.Frame) -> "t
         return messages.OK, handle(request.code, request.payload)
     except Forgotten:
         return messages.FORGOTTEN, b"the board restarted"
+    except Disarms:
+        return messages.DISARMS, b"it would stop the alarm"
     except ValueError as error:
         reason = str(error)
     except MemoryError:

@@ -1,10 +1,12 @@
 """Building a pipeline's front ends and stages from what is in flash.
 
 All stages share one shape of samples and windows, which whatever was installed last decides. What
-was made for another stays in flash, idle, and `problems` says so.
+was made for another stays in flash, idle, and `problems` says so. `upload` refuses what would
+idle an alarm unasked.
 """
 
 import gc
+import sys
 
 from bitgist_device import overlay, routing
 from bitgist_shared import container, limits, messages
@@ -12,6 +14,8 @@ from bitgist_shared.inputs import InputView
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.store import File
@@ -28,7 +32,26 @@ _ON_DEMAND = ("encoder", "tallier")  # these take RAM only while they are in use
 
 
 def load(pipeline: "Pipeline", trial: "tuple[str, File] | None" = None) -> None:
-    """An upload on trial takes its slot, and its faults raise."""
+    """An upload on trial takes its slot, and its faults raise. `settle` follows once it is kept."""
+    _build(pipeline, trial)
+    if not trial:
+        settle(pipeline)
+
+
+def settle(pipeline: "Pipeline") -> None:
+    """Hand the alarm to what now runs, and note which of its files the flash has no room for."""
+    sizes = {each.sums.slot: each.sums.size for each in pipeline.stages.values() if each.sums}
+    armed: Any = pipeline.stages.get("centroids")
+    if pipeline.alarm() in messages.ARMED:
+        armed.take_over()
+        sizes["alarms"] = armed.log.size
+    elif alarm_log := sys.modules.get("bitgist_device.alarm_log"):
+        alarm_log.disarm()
+    free = pipeline.store.room(max(sizes.values())) if sizes else 0
+    pipeline.store.unsaved = {slot for slot in sizes if sizes[slot] > free}
+
+
+def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:
     pipeline.unload()
     files = {slot: file for slot, file in pipeline.store.files.items() if slot in _BUILDERS}
     if trial:

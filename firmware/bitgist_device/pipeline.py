@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
     from collections.abc import Callable
+    from typing import Any
 
     from bitgist_device.feeding import Feed
     from bitgist_device.front_ends import FrontEnd
@@ -91,6 +92,14 @@ class Pipeline:
         self.listeners.pop(slot, None)
         self.arrange()
 
+    def alarm(self) -> str:
+        """One of "raised", "armed", "disarmed" for a board that once was armed, and "none"."""
+        stage: Any = self.stages.get("centroids")
+        log = getattr(stage, "log", None)
+        if log and (self.routed or not self.sensor):
+            return "raised" if log.open else "armed"
+        return "disarmed" if log or "alarms" in self.store.files else "none"
+
     def save(self) -> None:
         # Sums that Ctrl-C caught half-way through a window must not replace whole ones.
         if not self.adding:
@@ -110,10 +119,10 @@ class Pipeline:
         """Forget all samples and windows, to go on with the sensor's or with a host's."""
         self.live = True
         self.restart()
-        for decision in self._decisions:
-            decision.reset()
         self.verdict[:] = BLANK
         self.live = live
+        for decision in self._decisions:
+            decision.reset()
         self.arrange()
 
     def feed(self, values: "array[int]", clock: int) -> bool:

@@ -56,6 +56,7 @@ class Store:
         except OSError:
             pass
         self.files: dict[str, File] = {}
+        self.unsaved: set[str] = set()  # slots that the flash has no room for, or fails to take
         self.receiving = ""  # the slot whose spare file holds an upload
         for slot in slots:
             for path in _paths(slot):
@@ -75,11 +76,13 @@ class Store:
 
     def save(self, slot: str, blob: bytearray) -> None:
         container.seal(blob)
+        self.unsaved.add(slot)
         try:
             self._write(slot, blob)
         except OSError:  # asking beforehand would take littlefs a walk through every file
             self._remove_older()
             self._write(slot, blob)
+        self.unsaved.discard(slot)
 
     def _remove_older(self) -> None:
         for slot in self.files:

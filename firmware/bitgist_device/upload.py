@@ -4,8 +4,8 @@ import gc
 
 from bitgist_device import store
 from bitgist_device.lanes import Stage
-from bitgist_device.link import Forgotten
-from bitgist_shared import container, limits, probes
+from bitgist_device.link import Disarms, Forgotten
+from bitgist_shared import container, limits, messages, probes
 from bitgist_shared.verdicts import ANOMALY, STATE, UNKNOWN
 
 TYPE_CHECKING = False
@@ -56,35 +56,41 @@ class Upload:
         if self.offset // _FLUSH_BYTES != offset // _FLUSH_BYTES:
             self._out.flush()
 
-    def commit(self, proof: int, working: "Callable[[], None]") -> None:
+    def commit(self, proof: int, working: "Callable[[], None]", disarm: bool = False) -> None:
         """The old container leaves RAM first, so two are never held; on failure it comes back."""
         self.close()
         pipeline = self._pipeline
         working()
         pipeline.save()
-        reason = None
+        keeps_alarm = not disarm and pipeline.alarm() in messages.ARMED
+        refusal = ValueError
         try:
             if store.unsealed_bytes(self._file) != self._file.length:
                 raise ValueError("truncated, or not what it was said to be")
             pipeline.unload()
             self._file.reserve()
             pipeline.set_up("load", (self._slot, self._file))
+            if keeps_alarm and pipeline.alarm() not in messages.ARMED:
+                refusal = Disarms
+                raise ValueError(messages.DISARMING)
             require_flash_for_sums(pipeline, self._slot)
             if _prove(pipeline, self._slot, working) != proof:
                 raise ValueError("computed differently by the board and the host")
             pipeline.store.adopt(self._slot, self._file)
-            pipeline.remove("encoder")
-            pipeline.remove("tallier")
-            return
         except MemoryError:
             reason = str(self._too_large())
         except (ValueError, OSError) as error:
             reason = str(error)
+        else:
+            pipeline.remove("encoder")
+            pipeline.remove("tallier")
+            pipeline.set_up("settle")
+            return
         store.remove(self._file.path)
         del self._file  # with what it reserved
         working()
         pipeline.set_up("load")
-        raise ValueError(reason)
+        raise refusal(reason)
 
     def _too_large(self) -> ValueError:
         return ValueError(

@@ -4,14 +4,14 @@
 STATUS = 1  # -> JSON
 BEGIN = 2  # UPLOAD -> OFFSET to write from, above 0 when an earlier upload can be resumed
 WRITE = 3  # OFFSET, bytes
-COMMIT = 4  # PROOF: load the upload, and switch to it only if the probes give this result
+COMMIT = 4  # PROOF, DISARM or not: load the upload, and switch if the probes give this result
 READ = 5  # PLACE -> bytes of a stored file
 SNAPSHOT = 6  # slot -> FILE, of length 0 when there are none: save those sums for READ
 LISTEN = 7  # one of the streams below -> OFFSET (the sample clock); empties the outbox
 POLL = 8  # OFFSET of the first byte not yet received -> LEVELS, bytes of records
 WINDOW = 9  # PIECE, bytes of int16 samples -> after the last piece, TIMING and a short verdict
 TALLY = 10  # OFFSET (how many windows to count), label in UTF-8
-DROP = 11  # slot
+DROP = 11  # slot, DISARM or not
 FEED = 12  # PIECE (its flag marks the last), bytes of int16 samples -> TIMING, verdicts
 EXAMINE = 13  # words in ASCII -> JSON: one test of `doctor --thorough`
 
@@ -21,6 +21,11 @@ REFUSED = 1
 DAMAGED = 2  # a line arrived spoiled; sent with sequence 0, so that the host repeats at once
 WORKING = 3  # the real reply will follow; with sequence 0, the board is still starting
 FORGOTTEN = 4  # the board has restarted, or moved on, since this exchange began
+DISARMS = 5  # refused, because it would stop the alarm and did not end in DISARM
+
+ARMED = ("armed", "raised")  # a status has these for an alarm that runs
+DISARM = b"\1"
+DISARMING = "disarming"  # that same refusal, as the result of an update through a broker
 
 # A slot travels as its position here: append only.
 SLOTS = ("model", "encoder", "sketcher", "centroids", "tallier", "sketch", "tally", "alarms")

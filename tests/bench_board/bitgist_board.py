@@ -52,7 +52,7 @@ def ask(device, command, payload=b""):
     return reply
 
 
-def install(device, slot, blob, proof):
+def install(device, slot, blob, proof, leave=b""):
     """The reply to the last request that an upload gets to."""
     crc = container.header(blob)[3]
     opening = struct.pack(messages.UPLOAD, messages.SLOTS.index(slot), len(blob), crc)
@@ -61,4 +61,4 @@ def install(device, slot, blob, proof):
         return reply
     for at in range(struct.unpack(messages.OFFSET, reply.payload)[0], len(blob), 160):
         ask(device, messages.WRITE, struct.pack(messages.OFFSET, at) + blob[at : at + 160])
-    return ask(device, messages.COMMIT, struct.pack(messages.PROOF, proof))
+    return ask(device, messages.COMMIT, struct.pack(messages.PROOF, proof) + leave)

@@ -127,7 +127,9 @@ def test_centroids_without_an_alarm_end_the_one_that_is_raised():
     script = """
 play(device := arm(Device()), "story")
 raised = Pins.levels[-1]
-assert board.install(device, "centroids", *ITEMS["plain"]).code == messages.OK
+assert board.install(device, "centroids", *ITEMS["plain"]).code == messages.DISARMS
+assert Pins.levels[-1] == raised
+assert board.install(device, "centroids", *ITEMS["plain"], messages.DISARM).code == messages.OK
 print(json.dumps([raised, Pins.levels[-1], log_of(device)]))
 """
     *levels, log = run(_PINS + script, pin="15", story=MOTOR.scaled(1, 3).run(20))

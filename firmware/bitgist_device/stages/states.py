@@ -1,7 +1,5 @@
 """Centroids: the state and the anomaly of the verdict, and the alarm if they hold one."""
 
-import sys
-
 from bitgist_device import overlay
 from bitgist_device.lanes import Stage
 from bitgist_device.stages.projection import reduce
@@ -27,8 +25,6 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     steps.append(("nearest", values, view.dimensions) + centroids + (pipeline.verdict,))
     run = front.tier.bind(steps)
     alarm: Any = decisions.read(sections, len(view.names), ("alarm",))
-    if armed_before := sys.modules.get("bitgist_device.alarm_log"):
-        armed_before.disarm()
     if not alarm:
         plain = Stage(front, run)
         plain.names = view.names
@@ -36,9 +32,10 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
 
     require(len(alarm.centres[0]) == view.dimensions, "malformed (its alarm)")
     log = overlay.load("alarm_log").of(pipeline.store, pipeline.board_id)
-    log.pin = _output(alarm.pin) if alarm.pin else None
     armed: Any = overlay.load("alarms").Armed(front, run)
     armed.names, armed.log, armed.space = view.names, log, space_of(sections)
+    # Setting a pin up again would pull it low in the middle of an alarm.
+    armed.pin = log.pin if alarm.pin == log.pin_name else _output(alarm.pin)
     armed.millihertz = round(view.input.rate_hz * 1000)
     armed.every = min(max(1, view.input.window // view.input.hop // 2), 1000)
     armed.arm(pipeline, alarm, values)
@@ -50,6 +47,6 @@ def _output(name: str) -> "Any":
     from bitgist_outputs import output
 
     try:
-        return output(name)
+        return output(name) if name else None
     except ValueError:
         raise ValueError("made for an alarm on pin %s, which this board cannot drive" % name)

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bitgist._board.link import ForgottenError, Link, RefusedError
+from bitgist._board.link import DisarmsError, ForgottenError, Link, RefusedError
 from bitgist._errors import BitgistError
 from bitgist._learn.arrays import Array
 from bitgist._learn.centroids import Centroids
 from bitgist._learn.decisions import Verdict
 from bitgist._learn.encoder import Encoder
+from bitgist._learn.input import Input
 from bitgist._learn.model import Model
 from bitgist._learn.sketcher import Sketcher
 from bitgist_shared import container, frame, limits, messages, probes, verdicts
@@ -38,6 +39,7 @@ _STATUS_TYPES: dict[str, Any] = {
 class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
+        self.disarm = False  # whether the user allows the alarm to be stopped
 
     def close(self) -> None:
         self.link.close()
@@ -73,6 +75,17 @@ class Client:
         held = self.status()["slots"].get(slot)
         return bool(held and held["active"] and held["crc"] == container.header(item.to_bytes())[3])
 
+    def keep_alarm(self, new: Installable | Input) -> None:
+        """Refuse what would stop the alarm. The board would too, but only once it was sent."""
+        if self.disarm:
+            return
+        status = self.status()
+        if "centroids" in status["problems"] or status.get("alarm") in ("none", "disarmed"):
+            return
+        blob = self.read("centroids") if "centroids" in status["slots"] else None
+        if blob and (armed := Centroids.from_bytes(blob)).baseline:
+            require_keeps_alarm(armed, new)
+
     def install(self, slot: str, item: Installable, progress: Progress = lambda _: None) -> None:
         """Send it. The board switches only if it computes what the host does."""
         blob = item.to_bytes()
@@ -83,8 +96,9 @@ class Client:
             )
         if container.header(blob)[1] > 1:
             self.require_streams(f"this {slot}")
+        self.keep_alarm(item)
         opening = struct.pack(messages.UPLOAD, _index(slot), *container.header(blob)[2:])
-        proof = struct.pack(messages.PROOF, proof_of(item))
+        proof = struct.pack(messages.PROOF, proof_of(item)) + messages.DISARM * self.disarm
 
         def upload() -> None:
             (start,) = unpack(messages.OFFSET, self.link.request(messages.BEGIN, opening))
@@ -134,7 +148,7 @@ class Client:
         return _again_after_restart(download)
 
     def drop(self, slot: str) -> None:
-        self.link.request(messages.DROP, bytes([_index(slot)]))
+        self.link.request(messages.DROP, bytes([_index(slot)]) + messages.DISARM * self.disarm)
 
     def start_tally(self, label: str, windows: int) -> None:
         self.link.request(messages.TALLY, struct.pack(messages.OFFSET, windows) + label.encode())
@@ -182,6 +196,26 @@ class Client:
             return found, times
 
         return _again_after_restart(run)
+
+
+def require_keeps_alarm(armed: Centroids, new: Installable | Input) -> None:
+    """Raise unless a board that is armed with these centroids still is once it has `new`."""
+    input = new if isinstance(new, Input) else new.input
+    if isinstance(new, Centroids):
+        if not new.baseline:
+            raise DisarmsError("the new states have no alarm")
+    elif not input.runs_beside(armed.input):
+        needed, watched = _windows(input), _windows(armed.input)
+        raise DisarmsError(
+            f"it needs {needed}, and the alarm {watched}"
+            if needed != watched
+            else "it names or scales the channels differently"
+        )
+
+
+def _windows(input: Input) -> str:
+    rate = f" at {input.rate_hz:g} Hz" if input.rate_hz else ""
+    return f"windows of {input.window} x {input.channels} samples every {input.hop}{rate}"
 
 
 def unpack(layout: str, reply: bytes) -> tuple[Any, ...]:

@@ -54,6 +54,16 @@ class RefusedError(BitgistError):
     """The board's reason, which callers put into a sentence."""
 
 
+class DisarmsError(BitgistError):
+    """What was asked would stop an armed board's alarm."""
+
+    def __init__(self, cause: str = "what it was sent cannot run beside it") -> None:
+        super().__init__(
+            f"this would stop the board's alarm, because {cause}; use another board, or add "
+            "--disarm (in Python, disarm=True)"
+        )
+
+
 class LostError(BitgistError):
     """The board is silent, or its port is gone."""
 
@@ -88,6 +98,8 @@ class Link:
             )
         if reply.code == messages.FORGOTTEN:
             raise ForgottenError("the board keeps restarting; check its power and its cable")
+        if reply.code == messages.DISARMS:
+            raise DisarmsError
         if reply.code != messages.OK:
             raise RefusedError(reply.payload.decode(errors="replace"))
         return reply.payload

@@ -67,6 +67,13 @@ def add_port(parser: Parser) -> None:
     parser.add_argument(
         "--port", help="a serial device, a pyserial URL or 'virtual' (default: the attached board)"
     )
+    add_disarm(parser)
+
+
+def add_disarm(parser: Parser) -> None:
+    parser.add_argument(
+        "--disarm", action="store_true", help="go on even if that stops an armed board's alarm"
+    )
 
 
 def count(text: str) -> int:

@@ -33,7 +33,8 @@ class _Terminal(Audience):
 
 
 def of(args: Arguments) -> AbstractContextManager[Session]:
-    return closing(Session(args.folder, getattr(args, "port", None), _Terminal()))
+    port, disarm = getattr(args, "port", None), getattr(args, "disarm", False)
+    return closing(Session(args.folder, port, _Terminal(), disarm))
 
 
 def notes() -> Notes:

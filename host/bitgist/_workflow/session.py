@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 
-from bitgist._board.client import Client
+from bitgist._board.client import Client, Installable
 from bitgist._board.connection import open_client
 from bitgist._board.stream import Meter, Stream
 from bitgist._board.virtual import Replay
@@ -51,8 +51,11 @@ class Audience:
 class Session:
     """The board is opened when it is first needed, and stays open until `close`."""
 
-    def __init__(self, folder: Path, port: str | None, audience: Audience) -> None:
+    def __init__(
+        self, folder: Path, port: str | None, audience: Audience, disarm: bool = False
+    ) -> None:
         self.workspace, self.port, self.audience = Workspace(folder), port, audience
+        self.disarm = disarm  # whether the user allows an alarm to be stopped
         self._open: Client | None = None
 
     def close(self) -> None:
@@ -63,7 +66,12 @@ class Session:
     @property
     def client(self) -> Client:
         self._open = self._open or open_client(self.port, self.workspace.folder)
+        self._open.disarm = self.disarm
         return self._open
+
+    def keep_alarm(self, new: Installable | Input) -> None:
+        """Refuse what would stop the board's alarm. Call it before anything is changed."""
+        self.client.keep_alarm(new)
 
     @contextmanager
     def playing(self, replay: Replay | None) -> Iterator[Client]:
@@ -74,7 +82,7 @@ class Session:
         self.close()
         self._open = open_client("virtual", self.workspace.folder, replay)
         with closing(self):
-            yield self._open
+            yield self.client
 
     def notes(self) -> Notes:
         return Notes(self.audience.note)

@@ -61,9 +61,13 @@ class Decision(decisions.Decision):
         self.kind = self.mode = self.score = 0
         self._steady = self._outside = self._faulty = self._held = 0
 
+    def resume(self, kind: int) -> None:
+        """Go on with an alarm of this kind, as if it had just risen."""
+        self.kind, self._held = kind, self.clear
+
     def silence(self) -> None:
         """The sensor gives no samples."""
-        self.kind, self._held = SILENT, self.clear
+        self.resume(SILENT)
 
     def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
         cost = self._nearest(values)
