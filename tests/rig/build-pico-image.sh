@@ -7,6 +7,7 @@
 # It takes a few minutes on Debian 12 or later, and root if a compiler has to be installed.
 # Elsewhere, set BITGIST_PICO_UF2 to an official RPI_PICO image instead.
 set -euo pipefail
+. "$(dirname "$0")/debian.sh"
 
 out=${1:-${XDG_CACHE_HOME:-$HOME/.cache}/bitgist/pico}
 mkdir -p "$out"
@@ -19,35 +20,15 @@ elif [ -e "$sources" ] && [ ! -e "$sources/.pico-image" ]; then
     exit 1
 fi
 
-debian_mirror() {
-    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
-}
-
 install_compilers() {
-    local packages=(
-        build-essential cmake python3 xz-utils debian-archive-keyring
-        gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
-    )
-    if ! dpkg -s "${packages[@]}" >/dev/null || [ -z "$(debian_mirror)" ]; then
-        apt-get update || echo "some package lists are stale; trying with those"
-        DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-            -o DPkg::Lock::Timeout=300 "${packages[@]}"
-    fi
+    install_packages cmake gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
 }
 
-# apt gets lists of its own, so that the system's stay untouched.
 fetch_sources() {
-    local origin="[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror)"
-    local apt=(
-        apt-get -o "Dir::Etc::SourceList=$scratch/trixie.list" -o "Dir::Etc::SourceParts=$scratch/none"
-        -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch/cache"
-    )
     cd "$scratch"
-    mkdir -p none lists/partial cache/archives/partial
-    printf '%s %s trixie main\n' deb "$origin" deb-src "$origin" >trixie.list
-    "${apt[@]}" update
-    "${apt[@]}" source --download-only micropython
-    "${apt[@]}" download pico-sdk-source tinyusb-source
+    trixie update
+    trixie source --download-only micropython
+    trixie download pico-sdk-source tinyusb-source
 
     rm -rf "$sources"
     mkdir "$sources"
