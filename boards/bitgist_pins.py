@@ -1,5 +1,6 @@
 """Buses as MicroPython makes them on most chips. A board's module picks the ones that suit it."""
 
+import sys
 import time
 
 from machine import ADC, I2C, Pin
@@ -27,7 +28,11 @@ def i2c(settings: "dict[str, Any]") -> I2C:
     sda, scl = Pin(settings["sda"]), Pin(settings["scl"])
     # On the RP2 chips the pins decide the bus: GPIO 0 and 1 are on bus 0, 2 and 3 on bus 1, ...
     bus = settings["i2c"] if "i2c" in settings else settings["sda"] >> 1 & 1
-    return I2C(bus, sda=sda, scl=scl, freq=settings.get("i2c_hz", 400_000))
+    hz = settings.get("i2c_hz", 400_000)
+    # From MicroPython 1.20 an RP2 allows a whole transfer 50 ms, however slow the bus is.
+    if hz < 400_000 and sys.implementation.version >= (1, 20):
+        return I2C(bus, sda=sda, scl=scl, freq=hz, timeout=50_000 * (400_000 // hz))
+    return I2C(bus, sda=sda, scl=scl, freq=hz)
 
 
 def adc(pin: "int | str") -> ADC:

@@ -5,7 +5,7 @@ import json
 import sys
 import time
 
-with open(sys.argv[1]) as file:
+with open(sys.argv[1], "rb") as file:
     plan = json.load(file)
 sys.path[:0] = plan["path"]
 

@@ -20,6 +20,15 @@ def settings(defaults: "dict[str, Any]") -> "dict[str, Any]":
     return merged
 
 
+def start_radio() -> None:
+    """Let Wi-Fi take its RAM first: an ESP32's heap grows into it, and never gives it back."""
+    try:
+        network: Any = __import__("network")
+        network.WLAN(network.STA_IF).active(True)
+    except (ImportError, OSError, RuntimeError):
+        pass  # each attempt to reach the broker tries again, and reports why it fails
+
+
 def choose_tier() -> "tuple[Any, list[str]]":
     """The fastest sound tier, and why faster ones were passed over.
 

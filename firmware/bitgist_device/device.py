@@ -48,6 +48,8 @@ class Device:
         self._gap: bytearray | None = bytearray(_GAP_BYTES)
         store, boot = Store(SLOTS), overlay.load("boot")
         settings = boot.settings(board.DEFAULTS)
+        if settings.get("broker"):
+            boot.start_radio()
         console.report_starting()
         tier, self._notes = boot.choose_tier()
         console.report_starting()
@@ -61,8 +63,11 @@ class Device:
         self._pushed = 0
         self._fleet: Any = None
         if settings.get("broker"):
-            self._fleet = overlay.load("fleet").Fleet(self._pipeline, self._sampler, settings)
-            self._ready = self._fleet.ready
+            try:
+                self._fleet = overlay.load("fleet").Fleet(self._pipeline, self._sampler, settings)
+                self._ready = self._fleet.ready
+            except MemoryError:  # sampling and the alarm's pin matter more
+                self._pipeline.broker = "out of memory"
         self._commands: Commands | None = None
         self._checkpoint_ms = int(settings["checkpoint_minutes"] * 60_000)
         self._started = self._saved = self._asked = ticks_ms()
@@ -71,7 +76,11 @@ class Device:
 
     def __enter__(self) -> "Device":
         if self._sampler:
-            self._sampler.supervise()
+            try:
+                self._sampler.supervise()
+            except BaseException:  # no `__exit__` follows, and DMA outlives a soft reset
+                self._sampler.stop()
+                raise
         return self
 
     def __exit__(self, *_: object) -> None:

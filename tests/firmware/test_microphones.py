@@ -124,3 +124,39 @@ def test_a_quiet_room_is_not_death_but_a_loose_wire_is_until_it_is_mended(run):
 
 def test_it_does_not_start_where_nothing_would_stop_it(run):
     assert "with Device()" in run("b.sensor.supervised = False; result = failure(b.sensor.start)")
+
+
+@pytest.mark.parametrize(("platform", "heard"), [("esp32", 0.02), ("pyboard", 0.01)])
+def test_an_sph0645_is_as_loud_on_an_esp32_which_reads_it_one_bit_early(run, platform, heard):
+    script = f"""
+        import sys
+        sys.modules["sys"] = type("sys", (), {{"platform": "{platform}"}})
+        from bitgist_device.sensors import sph0645
+        sys.modules["sys"] = sys
+        sensor = sph0645.create(dict(b.sensor.settings, sensor="sph0645"), None)
+        sensor.tier, b.sensor = b.sensor.tier, sensor
+        sensor.supervise()
+        sensor.start()
+        result = b.after(0.05)
+        """
+    amplitude, _ = tone(run(script, platform, bits=18, level=heard))
+    assert amplitude == pytest.approx(0.01 * 16 * 32768, rel=0.01)
+
+
+def test_a_start_that_is_interrupted_can_still_be_stopped(run):
+    script = """
+        class Source:
+            running = False
+            def start(self):
+                self.running = True
+                raise KeyboardInterrupt
+            def stop(self): self.running = False
+        source = Source()
+        b.sensor.open = lambda: source
+        try:
+            b.sensor.start()
+        except KeyboardInterrupt:
+            b.sensor.stop()
+            result = source.running
+        """
+    assert run(script) is False

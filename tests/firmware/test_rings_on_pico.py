@@ -111,3 +111,8 @@ def test_the_adxl345_gives_3200_samples_a_second_through_a_pause_longer_than_its
     samples = np.frombuffer(b"".join(heard), ">i2").reshape(-1, 3)
     assert len(heard[1]) // 6 == pytest.approx(48, abs=4)
     assert (np.diff(samples[:, 0]) % 1000 == 1).all() and (samples[:, 1:] == (-256, 512)).all()
+
+
+def test_an_unplugged_adxl345_whose_pin_stays_high_gives_no_samples(board):
+    board.wire("adxl345_pins", **SPI_PINS, rows=[[1, 1, 1]], rate_hz=3200, samples=5)
+    assert listen(board, "sensor='adxl345_spi', rate_hz=3200", 2, 2) == [b"", b""]

@@ -2,15 +2,17 @@
 
 import json
 import re
+import tomllib
 
 import pytest
+from packaging.requirements import Requirement
 
 from bitgist._board import catalog, sensors
 from bitgist._board.flash import build, settings
 from bitgist._board.flash.build import Target
 from bitgist._errors import BitgistError
-from bitgist._paths import FIRMWARE
-from rig import micropython
+from bitgist._paths import BOARDS, FIRMWARE
+from rig import ROOT, micropython
 
 KERNELS = "lib/bitgist_device/kernels/"
 each_board = pytest.mark.parametrize("kind", catalog.kinds().values(), ids=catalog.kinds())
@@ -26,7 +28,9 @@ class Pin:
         Pin.held_for -= level == 0
         return Pin.held_for <= 0
 class I2C:
-    def __init__(self, bus, freq, sda=None, scl=None): calls.append([bus, Pin.held_for])
+    def __init__(self, bus, freq, sda=None, scl=None, timeout=50_000):
+        calls.append([bus, Pin.held_for])
+        self.longest_transfer = timeout * freq // 9_000_000  # bytes
 class ADC:
     ATTN_11DB = 3
     def __init__(self, pin, atten=None): calls.append(pin.name)
@@ -64,6 +68,39 @@ print(json.dumps([board.NAME, board.DEFAULTS, board.unique_id().decode(), machin
     assert calls == [[int(name == "pyboard"), 0], defaults["adc_pins"][0]]
 
 
+def test_the_slowest_bus_has_time_for_a_piece_of_the_bmi270s_file(tmp_path):
+    (tmp_path / "mock_machine.py").write_text(MACHINE)
+    script = """
+import sys
+sys.modules["machine"] = __import__("mock_machine")
+import bitgist_pins
+for hz in (10_000, 45_000, 100_000, 399_999, 1_000_000):
+    print(bitgist_pins.i2c({"sda": 4, "scl": 5, "i2c_hz": hz}).longest_transfer)
+"""
+    assert min(map(int, micropython.run(script, path=[tmp_path, BOARDS]).split())) > 2 + 256
+
+
+@pytest.mark.parametrize(
+    ("board", "changes", "message"),
+    [
+        ("pico_w", {"sensor": "adc", "adc_pins": [26, 29]}, "pin 29 .* --adc-pins"),
+        ("pico2_w", {"sensor": "mpu6050", "sda": "GP24"}, "pin GP24 .* --sda"),
+        ("pico2_w", {"sensor": "adxl345_spi", "cs": 25}, "pin 25 .* --cs"),
+    ],
+)
+def test_the_radios_pins_are_refused_only_where_there_is_a_radio(board, changes, message):
+    kind = catalog.kind(board)
+    settings.check_together(kind.defaults | changes, catalog.kind(board.removesuffix("_w")))
+    with pytest.raises(BitgistError, match=message):
+        settings.check_together(kind.defaults | changes, kind)
+
+
+def test_no_compiler_that_makes_bad_risc_v_code_is_allowed():
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    (compiler,) = [need for need in map(Requirement, needs) if need.name == "mpy-cross"]
+    assert not list(compiler.specifier.filter(["1.25.0", "1.28.0"]))
+
+
 @pytest.mark.slow
 def test_native_code_follows_the_boards_version_or_goes_as_source_or_stays_behind():
     pico = catalog.kind("pico")
@@ -95,7 +132,8 @@ def test_a_target_is_read_from_what_micropython_reports():
         ("Raspberry Pi Pico with RP2040", "pico"),
         ("Raspberry Pi Pico W with RP2040", "pico_w"),
         ("Raspberry Pi Pico2 with RP2350-RISCV", "pico2"),
-        ("Raspberry Pi Pico 2 W with RP2350", "pico2"),
+        ("Raspberry Pi Pico 2 W with RP2350", "pico2_w"),
+        ("Raspberry Pi Pico 2 W with RP2350-RISCV", "pico2_w"),
         ("Generic ESP32 module with SPIRAM with ESP32", "esp32"),
         ("TinyPICO with ESP32-PICO-D4", "esp32"),
         ("Generic ESP32S3 module with ESP32S3", "esp32_s3"),

@@ -53,8 +53,8 @@ def test_boards_lists_what_is_attached_and_supported(attach, tmp_path, capsys):
     assert main(["boards", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
     assert listed["attached"] == [
-        {"port": "COM5", "bootloader": False, "boards": ["pico", "pico2", "pico_w"]},
-        {"port": str(tmp_path), "bootloader": True, "boards": ["pico2"]},
+        {"port": "COM5", "bootloader": False, "boards": ["pico", "pico2", "pico2_w", "pico_w"]},
+        {"port": str(tmp_path), "bootloader": True, "boards": ["pico2", "pico2_w"]},
     ]
     assert {"pico", "esp32_c3", "pyboard"} <= {row["name"] for row in listed["supported"]}
 

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 
 import pytest
 
+from bitgist._board import installed
 from bitgist._board.flash.installer import Installer
 from bitgist._errors import BitgistError
 from bitgist._fleet import keys
@@ -105,3 +106,15 @@ def test_a_damaged_key_is_never_replaced():
     keys.key_path().write_text("bitgist fleet key 1 00")
     with pytest.raises(BitgistError, match="damaged"):
         keys.owner_key(create=True)
+
+
+@pytest.mark.slow
+def test_the_folder_knows_that_a_board_has_tls_for_as_long_as_it_does(tmp_path, monkeypatch):
+    flash, work = tmp_path / "flash", tmp_path / "work"
+    monkeypatch.setenv("MICROPYPATH", f"{flash}:.frozen")
+    broker = Broker.parse("mqtts://localhost", certificate(tmp_path, "ca"))
+    secure = Joining(Membership(broker, "pump", "Werk 1", "wifi secret"))
+    with installing.board(flash, PICO_W, {"network.py": b"WLAN = 1"}) as port:
+        for step, tls in ((secure, True), (Joining(), True), (Joining(leaves=True), False)):
+            install(work, port, step)
+            assert installed.load(work).tls == tls

@@ -5,12 +5,12 @@ import pytest
 from bitgist._board import catalog, sensor_checks, sensors
 from bitgist._board.flash import sensing, settings
 from bitgist._errors import BitgistError
-from rig.installing import board, contents, install
+from rig.installing import PICO, board, contents, install
 
 
 def check(kind, **chosen):
     kind, chosen = catalog.kind(kind), sensors.changed({}, settings.checked(chosen))
-    settings.check_together(kind.defaults | chosen, kind.chip)
+    settings.check_together(kind.defaults | chosen, kind)
     return chosen
 
 
@@ -88,3 +88,18 @@ def test_doctor_names_clipping_the_wrong_channel_and_the_wires_of_a_dead_microph
     dead = {"name": "inmp441", "units": ["counts"], "error": "the microphone is dead"}
     remedy = sensor_checks.remedy(dead, catalog.kind("pico").defaults)
     assert "SCK to GPIO 18, WS to GPIO 19 and SD to GPIO 16" in remedy
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sensor", ["inmp441", "analog_mic", "adxl345_spi"])
+def test_a_sensor_that_needs_dma_is_refused_on_a_pico_whose_micropython_lacks_it(tmp_path, sensor):
+    with board(tmp_path / "flash", (*PICO, 22)) as port:
+        with pytest.raises(BitgistError, match=r"needs MicroPython 1\.23.*BOOTSEL"):
+            install(tmp_path, port, sensor=sensor)
+        assert not contents(tmp_path)
+        assert install(tmp_path, port, sensor="adc")[0].written
+
+
+def test_doctor_names_the_module_that_cannot_speak_spi():
+    mute = {"name": "adxl345_spi", "units": ["g"], "error": "the id reads 0x0"}
+    assert "ties SDO to GND" in sensor_checks.remedy(mute, catalog.kind("pico").defaults)

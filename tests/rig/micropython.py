@@ -57,9 +57,9 @@ def run(
 
 
 @contextmanager
-def raw_repl(folder: Path, machine: str, mpy: int) -> Iterator[str]:
+def raw_repl(folder: Path, machine: str, mpy: int, minor: int = 25) -> Iterator[str]:
     """The port of a make-believe board whose flash is `folder`; see raw_repl.py."""
-    command = [find(), Path(__file__).with_name("raw_repl.py"), machine, str(mpy)]
+    command = [find(), Path(__file__).with_name("raw_repl.py"), machine, str(mpy), str(minor)]
     with (
         silent_port() as (port, line),
         subprocess.Popen(command, stdin=line, stdout=line, cwd=folder) as board,

@@ -1,4 +1,6 @@
-"""A board's raw REPL, imitated by unix MicroPython in its current folder: raw_repl.py MACHINE MPY
+"""A board's raw REPL, imitated by unix MicroPython in its current folder.
+
+    raw_repl.py MACHINE MPY MINOR_VERSION
 
 It is a thousand times faster than the emulator, and can claim to be any board. It runs no main.py.
 While there is a file named `full`, its flash is. A Pyboard's is a real FAT volume of its size,
@@ -14,7 +16,7 @@ import vfs
 class Claimed:
     """Stands in for `sys` and for `sys.implementation`."""
 
-    name, version, platform = "micropython", (1, 25, 0, ""), "rig"
+    name, version, platform = "micropython", (1, int(sys.argv[3]), 0, ""), "rig"
     _machine, _mpy = sys.argv[1], int(sys.argv[2])
 
 

@@ -53,15 +53,18 @@ def i2s_words(mcu, blocks, **options):
     alarm.schedule(1000)
 
 
-def adxl345_pins(mcu, blocks, sck, mosi, miso, cs, rows, rate_hz):
-    """Mode 3: it reads MOSI as SCK rises, and changes MISO as SCK falls."""
+def adxl345_pins(mcu, blocks, sck, mosi, miso, cs, rows, rate_hz, samples=None):
+    """Mode 3: it reads MOSI as SCK rises, and changes MISO as SCK falls.
+
+    After so many `samples` it is unplugged, and MISO stays high, as on an RP2350 with erratum E9.
+    """
     chip = chips.Adxl345(lambda: mcu.clock.nanos / 1e9, chips.Recording(rows, rate_hz).at)
     port = chips.SpiPort(chip)
-    received = sending = count = 0
+    received = sending = count = taken = 0
 
     def select(state, _):
-        nonlocal count
-        count = 0
+        nonlocal count, taken
+        taken, count = taken + (count == 7 * 8), 0
         port.select(state != GPIOPinState.LOW)
 
     def edge(state, _):
@@ -70,7 +73,9 @@ def adxl345_pins(mcu, blocks, sck, mosi, miso, cs, rows, rate_hz):
             return
         if state != _HIGH:
             sending = sending << 1 if count % 8 else port.send()
-            mcu.gpio[miso].set_input_value(bool(sending & 128))
+            mcu.gpio[miso].set_input_value(
+                bool(sending & 128) or (samples is not None and taken >= samples)
+            )
         else:
             received, count = (received << 1 | (mcu.gpio[mosi].value == _HIGH)) & 255, count + 1
             if count % 8 == 0:

@@ -46,10 +46,12 @@ def test_each_front_end_is_deployed_and_replaced_in_the_heap_that_it_is_said_to_
 
 
 @pytest.mark.parametrize(
-    ("board", "broker"), [*((name, False) for name in catalog.kinds()), ("pico_w", True)]
+    ("board", "broker"),
+    [*((name, False) for name in catalog.kinds()), ("pico_w", True), ("pico2_w", True)],
 )
 def test_each_board_takes_each_front_end_or_is_known_not_to(tmp_path, board, broker):
-    installation = Installation(board, 1 << 20, [], broker)  # a Pyboard has a card
+    card = 1 << 20  # so that a Pyboard's flash is no limit
+    installation = Installation(board, card, [], broker, tls=board == "pico2_w")
     installation.save(tmp_path / "virtual-board")
     refused = set()
     with bitgist.connect("virtual", folder=tmp_path) as connected:
@@ -60,7 +62,7 @@ def test_each_board_takes_each_front_end_or_is_known_not_to(tmp_path, board, bro
                 assert "keeps what it had: too large" in str(error)
                 refused.add(stored(name).input.front_end.title)
     assert refused <= set(installation.lacks)
-    if not broker:
+    if not broker or board == "pico2_w":
         assert refused == set(installation.lacks)
         assert bool(refused) == (board in ("pyboard", "esp32_c3"))
 

@@ -112,8 +112,18 @@ def test_train_chooses_what_the_board_can_run(bitgist_cli, tmp_path):
 def test_a_default_model_fits_and_leaves_room_for_the_sketch_that_recording_began(name, broker):
     board = installed.Installation(name, catalog.kind(name).limits.flash_bytes, [], broker)
     sketching = board.holds_a_sketch_beside(board.budget("summary"), "summary", 16384)
-    assert sketching == (name != "pyboard")
+    assert sketching == (name != "pyboard" and (name, broker) != ("esp32_c3", True))
     for front_end in filter(board.runs, ("summary", "motion", "sound")):
         assert not board.misfits(board.budget(front_end), front_end)
     if sketching and board.runs("motion"):
         assert board.holds_a_sketch_beside(board.budget("motion"), "motion", 16384)
+
+
+@pytest.mark.parametrize(
+    ("name", "plain", "secure"),
+    [("pico_w", True, False), ("esp32", False, False), ("pico2_w", True, True)],
+)
+def test_wifi_and_tls_count_against_watching_vibration(tmp_path, name, plain, secure):
+    for tls, fits in ((False, plain), (True, secure)):
+        installed.Installation(name, 1 << 20, [], True, tls).save(tmp_path)
+        assert installed.load(tmp_path).runs("vibration") == fits

@@ -1,12 +1,15 @@
 import os
+import sys
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import bitgist
 import made_up
+from bitgist._board import virtual
 from bitgist._board.connection import client_on, open_client
 from bitgist._board.stream import Stream
 from bitgist._board.virtual import Replay, VirtualPort
@@ -132,3 +135,12 @@ def test_a_million_windows_end_with_flat_memory_and_exact_counts(tmp_path):
     assert (heard, status["windows"], stream.lost, status["missed"]) == (10**6, 10**6, 0, 0)
     assert sketch.sums == Sums.of(sketcher, np.tile(features, (4, 1)))
     assert max(free) - min(free) < 2048
+
+
+def test_it_starts_under_a_python_whose_default_encoding_is_not_utf_8(monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")  # ASCII stands in for a Windows code page
+    monkeypatch.setattr(virtual, "_interpreter", lambda _: [sys.executable, "-I", "-X", "utf8=0"])
+    shape = replace(made_up.SMALL, names=("José", "b", "c"))
+    replay = Replay(shape, [shape.quantise(made_up.gesture(min(made_up.GESTURES), 1))])
+    with closing(client_on(VirtualPort(replay=replay), "virtual")) as client:
+        assert client.status()["sensor"]["names"][0] == "José"

@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 _WRITE_ADDRESS_TRIGGER = 11  # among a channel's registers
 
 
+def _control(channel: "Any", then: "Any", **fields: int) -> "Any":
+    """A control word that starts `then` at the end, or nothing if that is the channel itself.
+
+    Before MicroPython 1.26, the defaults of these three fields are wrong on an RP2350.
+    """
+    return channel.pack_ctrl(chain_to=then.channel, ring_size=0, ring_sel=False, **fields)
+
+
 class DmaRing:
     """One channel fills `buffer` from `source`; at its end a second one sends the first back.
 
@@ -36,12 +44,8 @@ class DmaRing:
         for _ in range(2):
             self._channels.append(rp2.DMA())
         filler, rewinder = self._channels
-        filling = filler.pack_ctrl(
-            size=self._item_bytes // 2,
-            inc_read=False,
-            treq_sel=self._dreq,
-            chain_to=rewinder.channel,
-        )
+        size = self._item_bytes // 2
+        filling = _control(filler, rewinder, size=size, inc_read=False, treq_sel=self._dreq)
         items = len(self.buffer) // self._item_bytes
         filler.config(read=self._source, write=self.buffer, count=items, ctrl=filling)
         self._base = array("I", [filler.write])
@@ -49,7 +53,7 @@ class DmaRing:
             read=self._base,
             write=filler.registers[_WRITE_ADDRESS_TRIGGER:],
             count=1,
-            ctrl=rewinder.pack_ctrl(inc_read=False, inc_write=False),
+            ctrl=_control(rewinder, rewinder, inc_read=False, inc_write=False),
         )
         self._first = self._waiting = 0
         self._seen_ms = ticks_ms()
@@ -57,7 +61,7 @@ class DmaRing:
 
     def stop(self) -> None:
         for channel in self._channels:  # or an abort could set the other one off
-            channel.ctrl = channel.pack_ctrl(enable=False)
+            channel.ctrl = _control(channel, channel, enable=False)
         while self._channels:
             channel = self._channels.pop()
             channel.active(False)

@@ -68,9 +68,9 @@ class Microphone(Sensor):
         self._block = None
 
     def stop(self) -> None:
-        if self._running:
+        if self._source:  # even one whose start was interrupted
             self._source.stop()
-            self._running = False
+        self._running = False
 
     def read(self, block: bytearray) -> int:
         if block is not self._block:

@@ -40,6 +40,7 @@ def _drain() -> None:
     jmp(x_dec, "wait").side(1)[15]
     mov(osr, y).side(1)
 
+    mov(isr, invert(null)).side(1)
     set(pins, 0).side(1)
     set(x, 15).side(1)
     label("status")
@@ -47,6 +48,8 @@ def _drain() -> None:
     in_(pins, 1).side(1)
     jmp(x_dec, "status").side(1)
     set(pins, 1).side(1)
+    mov(x, invert(isr)).side(1)
+    jmp(not_x, "idle").side(1)  # all ones: despite its pull-down, an RP2350's open pin can be high
     in_(null, 26).side(1)  # leaves the six bits that count the entries
     mov(x, isr).side(1)
     jmp(not_x, "idle").side(1)

@@ -3,7 +3,7 @@
 import ast
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -38,6 +38,7 @@ class Limits:
     baud: int = 0  # if replies go through a UART
     tick_ms: int = 0  # if sleeps end only on such a tick
     code_apart: bool = False  # True: machine code has a RAM of its own, and takes no heap
+    radio_bytes: int = 0  # that Wi-Fi takes from the heap once it is on
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Kind:
     budget: int  # bytes of model
     micropython: Image
     limits: Limits
+    radio_pins: list[int] = field(default_factory=list)  # GPIOs that are wired to its Wi-Fi chip
 
     @property
     def module(self) -> Path:

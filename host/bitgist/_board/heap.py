@@ -18,15 +18,18 @@ _FIRMWARE_BYTES = {
 FRONT_ENDS = tuple(_FIRMWARE_BYTES)
 _THUMB_CODE_BYTES = 10_000
 _BROKER_BYTES = 25_000
+_TLS_BYTES = 30_000  # an estimate: mbedTLS's buffers of 16 and 4 KB, its state and the certificates
 MICROPHONE_BYTES = 24_000  # its ring, and the more code that it takes than a motion sensor
 
 
-def room(kind: Kind, front_end: str, broker: bool) -> int:
+def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> int:
     """Below zero if the firmware cannot run this front end at all."""
     thumb, viper = _FIRMWARE_BYTES.get(front_end, _FIRMWARE_BYTES["summary"])
     if kind.limits.code_apart:
         firmware = thumb - _THUMB_CODE_BYTES
     else:
         firmware = thumb if kind.tier == "thumb" else viper
-    firmware += broker * _BROKER_BYTES + (front_end == "sound") * MICROPHONE_BYTES
+    if broker:
+        firmware += _BROKER_BYTES + kind.limits.radio_bytes + tls * _TLS_BYTES
+    firmware += (front_end == "sound") * MICROPHONE_BYTES
     return kind.limits.heap_bytes - firmware

@@ -20,6 +20,7 @@ class Installation(NamedTuple):
     flash_bytes: int  # for models and sums
     without: list[str]  # the firmware's parts that had no room in flash
     broker: bool = False
+    tls: bool = False
 
     @property
     def kind(self) -> catalog.Kind:
@@ -48,9 +49,10 @@ class Installation(NamedTuple):
         """Why `deploy` would be refused, if it would."""
         title = self.kind.title
         if not self.runs(front_end):
+            other = ", or steady labels with --features summary" * self.runs("summary")
             return [
                 f"the {title} has no room for the {front_end} front end, so expect deploy to "
-                "refuse this model; use a larger board, or steady labels with --features summary"
+                f"refuse this model; use a larger board{other}"
             ]
         if model_bytes > (room := min(self._room(front_end), self.flash_bytes)):
             return [
@@ -65,7 +67,7 @@ class Installation(NamedTuple):
         return self._room(front_end) - has_sketch * heap.SKETCH_BYTES
 
     def _room(self, front_end: str) -> int:
-        return heap.room(self.kind, front_end, self.broker)
+        return heap.room(self.kind, front_end, self.broker, self.tls)
 
     def save(self, folder: Path) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **self._asdict()}, indent=2)
@@ -97,5 +99,6 @@ def load(folder: Path) -> Installation | None:
             )
         case {"board": str(board), "flash_bytes": int(room), "without": list(without)}:
             if board in catalog.kinds():
-                return Installation(board, room, list(map(str, without)), bool(found.get("broker")))
+                network = bool(found.get("broker")), bool(found.get("tls"))
+                return Installation(board, room, list(map(str, without)), *network)
     raise BitgistError(f"{path} is damaged; remove it, or run `bitgist flash` to write it again")

@@ -41,6 +41,8 @@ def remedy(found: Found, wiring: dict[str, Any]) -> str:
     *links, last = (f"{wire.upper()} to {_pin(wiring[wire])}" for wire in wires)
     flags = ", ".join(f"--{wire}" for wire in wires)
     others = f" ({', '.join(sensors.CHIPS)})" if "sda" in wires else ""
+    if "miso" in wires:
+        others = "; a module that ties SDO to GND works only on I2C"
     return (
         f"connect VCC to 3V3, GND to GND, {', '.join(links)} and {last}, or flash again with "
         f"the right {flags} or --sensor{others}"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bitgist._board.catalog import Kind
 from bitgist._errors import BitgistError
 from bitgist_shared import limits
 
@@ -87,9 +88,26 @@ def require_replayable(rate: float, channels: int) -> None:
         )
 
 
-def require_wiring(settings: dict[str, Any], chip: str) -> None:
-    """`settings` include the defaults of a board with this `chip`."""
-    sensor, users = settings["sensor"], dict[object, str]()
+def require_micropython(sensor: str, kind: Kind, version: list[int]) -> None:
+    """Refuse a sensor that needs DMA from a state machine on a MicroPython that lacks it."""
+    if kind.chip.startswith("RP2") and sensor in MICROPHONES | SPI_CHIPS and version < [1, 23]:
+        raise BitgistError(
+            f"the {sensor} needs MicroPython 1.23 or later on this board, so nothing was changed; "
+            "plug the board in with BOOTSEL held, and flash again"
+        )
+
+
+def require_wiring(settings: dict[str, Any], kind: Kind) -> None:
+    """`settings` include the defaults of this kind of board."""
+    sensor, chip, users = settings["sensor"], kind.chip, dict[object, str]()
+    pins = [(wire, settings[wire]) for wire in wires(sensor)]
+    if sensor in ("adc", "analog_mic"):
+        pins = [("adc-pins", pin) for pin in settings["adc_pins"]]
+    for flag, pin in pins:
+        if any(pin in (number, f"GP{number}", f"GPIO{number}") for number in kind.radio_pins):
+            raise BitgistError(
+                f"pin {pin} belongs to the radio of a {kind.title}; give --{flag} another"
+            )
     for wire in wires(sensor):
         if (other := users.setdefault(settings[wire], wire)) != wire:
             raise BitgistError(

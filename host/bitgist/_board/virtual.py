@@ -45,7 +45,9 @@ class Replay(NamedTuple):
     speed: float = 0
 
 
-def flash_like(kind: Kind | None, folder: Path, broker: bool) -> Installation | None:
+def flash_like(
+    kind: Kind | None, folder: Path, broker: bool, tls: bool = False
+) -> Installation | None:
     """From now on the folder's virtual board has this board's limits; with None, it has none."""
     if kind is None:
         for place in (folder, folder / _FLASH) if installed.load(folder / _FLASH) else ():
@@ -54,7 +56,7 @@ def flash_like(kind: Kind | None, folder: Path, broker: bool) -> Installation | 
     blank = files.Space(kind.limits.block_bytes, kind.limits.flash_bytes, stored=0)
     target = build.Target(6, 3, kind.architecture)
     firmware = parts.select(kind, target, blank, _USUAL_DRIVER, fleet=broker)
-    installation = Installation(kind.name, firmware.free_bytes, firmware.without, broker)
+    installation = Installation(kind.name, firmware.free_bytes, firmware.without, broker, tls)
     for place in (folder, folder / _FLASH):
         installation.save(place)
     return installation
@@ -194,7 +196,7 @@ def _write_plan(
     if like:
         plan["limits"] = {**asdict(like.kind.limits), "flash_bytes": like.flash_bytes}
         plan["limits"]["rooms"] = {
-            name: heaps.room(like.kind, name, like.broker) for name in heaps.FRONT_ENDS
+            name: heaps.room(like.kind, name, like.broker, like.tls) for name in heaps.FRONT_ENDS
         }
     plan["path"] = [str(folder.resolve()) for folder in folders]
     if replay:

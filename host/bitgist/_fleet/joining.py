@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 _FILE = "bitgist/fleet.json"
 _HAS = "try:R=hasattr(__import__({!r}),{!r})\nexcept ImportError:R=False"
-_NAME = f"try:R=__import__('json').load(open({_FILE!r},'rb'))['name']\nexcept Exception:R=None"
+_ASK = f"try:F=__import__('json').load(open({_FILE!r},'rb'));R=%s\nexcept Exception:R=None"
+_NAME = _ASK % "F['name']"
 
 
 class Joining(NamedTuple):
@@ -31,11 +32,16 @@ class Joining(NamedTuple):
         if not repl.run(_HAS.format("network", "WLAN")):
             raise BitgistError(
                 "this board's MicroPython has no Wi-Fi, so nothing was changed; "
-                "--broker needs a Pico W or an ESP32, with the MicroPython that is made for it"
+                "--broker needs a Pico W, a Pico 2 W or an ESP32, with the MicroPython made for it"
             )
         if self.membership.broker.secure and not repl.run(_HAS.format("tls", "SSLContext")):
             raise BitgistError("mqtts:// needs MicroPython 1.23 or later on the board; upgrade it")
         return True
+
+    @staticmethod
+    def uses_tls(repl: Repl) -> bool:
+        """Whether the board, as it now stands, reaches a broker by TLS."""
+        return bool(repl.run(_ASK % "bool(F['authority'])"))
 
     def before_firmware(self, volume: Volume) -> None:
         """A board that has the file must have the fleet's modules, wherever flashing stops."""

@@ -145,6 +145,7 @@ class Installer:
         self.note(f"Found {machine}, MicroPython {release}.")
         repl.paced = not kind.limits.flow_control
         chosen = self._choose_settings(kind, repl, volume)
+        sensors.require_micropython(chosen["sensor"], kind, version)
         has_broker = self.joining.is_member(repl, volume)
         firmware = parts.select(
             kind,
@@ -170,7 +171,8 @@ class Installer:
             files.apply(volume, changes, update)
         self.joining.after_firmware(repl, volume)
         files.forget_self_tests(volume)
-        installation = Installation(kind.name, firmware.free_bytes, firmware.without, has_broker)
+        network = has_broker, self.joining.uses_tls(repl)
+        installation = Installation(kind.name, firmware.free_bytes, firmware.without, *network)
         installation.save(self.folder)
         return Installed(port, chosen, len(changes.write), installation)
 
@@ -194,7 +196,7 @@ class Installer:
             wiring = kind.defaults | base | changes
             changes = changes | {"sensor": sensing.choose(repl.run, wiring, self.note)}
         chosen = sensors.changed(base, changes)
-        settings.check_together({**kind.defaults, **chosen}, kind.chip)
+        settings.check_together({**kind.defaults, **chosen}, kind)
         return chosen
 
     def _sensor_module(self, chosen: Settings) -> dict[str, bytes]:

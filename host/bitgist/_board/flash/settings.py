@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bitgist._board import sensors
+from bitgist._board.catalog import Kind
 from bitgist._errors import BitgistError
 from bitgist_shared import limits
 
@@ -100,7 +101,7 @@ def checked(settings: Settings, where: str = "") -> Settings:
     return settings
 
 
-def check_together(settings: Settings, chip: str) -> None:
-    """Check the whole settings of a board with this chip, its defaults included."""
+def check_together(settings: Settings, kind: Kind) -> None:
+    """Check the whole settings of a board of this kind, its defaults included."""
     sensors.require_rate(settings["sensor"], settings["rate_hz"])
-    sensors.require_wiring(settings, chip)
+    sensors.require_wiring(settings, kind)
