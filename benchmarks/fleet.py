@@ -8,6 +8,7 @@ four speeds, with hours of its own at each. A faulty one has a coin on a blade w
 
 import argparse
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -23,6 +24,7 @@ import psutil
 from markdown_table import print_table
 
 from bitgist._files.workspace import Workspace
+from bitgist._fleet import keys
 from bitgist._fleet.collecting import Collector
 from bitgist._fleet.history import Designs
 from bitgist._fleet.store import FILE_NAME, open_store
@@ -253,7 +255,7 @@ def collected(fans: Fans, boards: Iterable[Published]) -> Iterator[Workspace]:
         workspace = Workspace(Path(scratch))
         workspace.save("sketcher", fans.sketcher)
         with open_store(workspace.folder / FILE_NAME, collecting=True) as store:
-            collector = Collector(store, Designs(workspace), print)
+            collector = Collector(store, Designs(workspace), print, keys.owner_key)
             for messages, _ in boards:
                 for message in messages:
                     collector.receive(*message)
@@ -334,4 +336,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as private:
+        os.environ[keys.KEY_VARIABLE] = str(Path(private, "fleet.key"))
+        main()

@@ -21,8 +21,10 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(autouse=True)
 def private_data(tmp_path_factory, monkeypatch):
-    """Keeps the backups that `flash` makes out of the developer's own data directory."""
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / uuid.uuid4().hex))
+    """Keeps the backups and the key that `flash` makes out of the developer's own folders."""
+    private = tmp_path_factory.getbasetemp() / uuid.uuid4().hex
+    monkeypatch.setenv("XDG_DATA_HOME", str(private))
+    monkeypatch.setenv("BITGIST_KEY_FILE", str(private / "fleet.key"))
 
 
 class Ran(NamedTuple):

@@ -1,20 +1,29 @@
 """What boards and hosts say through a broker. docs/formats/fleet.md has the tables."""
 
-from binascii import crc32
+from binascii import hexlify
 
-VERSION = 1
+VERSION = 2  # of what a board publishes
 ROOT = "bitgist"  # topics are ROOT/NAME/KIND
 HEARTBEAT_S = 60  # a board that is connected publishes its state at least this often
 LAST = 0x3FFFFFFF  # the number of a will, which comes after all else in its connection
 
-# A board's message is one line of JSON that ends in CHECK; a file may follow it.
-CHECK = ',"crc":"%08x"}'
-CHECK_BYTES = 18
+# A board's message is one line of JSON whose last key signs it. A file may follow, and then
+# the signature of all that.
+LINE_END_BYTES = 74
+
+# A run is a time of joining, a count of power-ups and a random number. In a REMINDER, the owner
+# names the newest run that it has heard, so that a board whose count has fallen can pass it.
+REMINDER = "update/run"
+RUN = ">III"
+RUN_BYTES = 12
 
 # An update is UPDATE_HEAD, its signature, and a container.
 UPDATE_SLOTS = ("model", "centroids")
 UPDATE_MAGIC = b"BGUP"
-UPDATE_HEAD = "<4sIQII32s"  # magic, version, serial, length, proof, the container's SHA-256
+UPDATE_VERSION = 1
+# Magic, version, flags, serial, length, proof, and the container's SHA-256.
+UPDATE_HEAD = "<4sHHQII32s"
+DISARM = 1  # the flag that lets an update stop an alarm
 UPDATE_HEAD_BYTES = 56
 SIGNATURE_BYTES = 32
 INSTALLED = "installed"  # an update's result; any other is the reason for a refusal
@@ -29,12 +38,11 @@ def prefix(name: str) -> str:
     return "%s/%s/" % (ROOT, level)
 
 
-def checked(topic: str, text: bytes) -> bytes:
-    """A JSON object with one more key, which ties it to its topic and shows any damage."""
-    crc: int = crc32(text[:-1], crc32(topic.encode()))
-    return text[:-1] + (CHECK % crc).encode()
+def signed_line(text: bytes, signature: bytes) -> bytes:
+    """Returns a JSON object with its signature as one more key."""
+    return text[:-1] + b',"mac":"' + hexlify(signature) + b'"}'
 
 
 def signed_part(topic: str, head: bytes) -> bytes:
-    """With the topic signed too, an update serves for one slot of one board."""
+    """With the topic signed too, a message serves one purpose for one board."""
     return topic.encode() + b"\0" + head

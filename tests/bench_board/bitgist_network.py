@@ -9,7 +9,9 @@ from time import ticks_diff, ticks_ms
 __all__ = ("Network", "broker", "ticks_diff", "ticks_ms")
 
 SETTINGS = {"broker": "bench", "name": "pump", "user": "", "password": "", "joined": 1}
-SETTINGS.update({"key": "11" * 32, "key_id": "0" * 24})
+# What an owner's key of zeros gives, with a salt of zeros.
+SETTINGS["key_id"] = "0000000000000000648fe1e1"
+SETTINGS["key"] = "2f6f4ee42a8a072fcc147ad6ef9ae5f62c09fcd2e34e0d803357c3a64eaaf889"
 
 
 class Broker:

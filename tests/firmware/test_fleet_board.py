@@ -15,7 +15,7 @@ import bench_board
 import made_up
 from bitgist._board import doctor
 from bitgist._board.client import proof_of
-from bitgist._fleet import deploying, messages
+from bitgist._fleet import deploying, keys, messages
 from bitgist._learn.events.rule import Timing, event_rule
 from bitgist._learn.monitoring.log import read_log
 from bitgist._learn.monitoring.states import solve
@@ -25,6 +25,8 @@ from rig import ROOT, micropython
 
 ROWS = made_up.SMALL.quantise(np.concatenate([made_up.gesture(g, 2) for g in made_up.GESTURES]))
 UPDATE = "bitgist/pump/update/model"
+OWNER = bytes(32)
+KEY = keys.derive(OWNER, "0" * 16)[1]
 
 _JOIN = """
 import bitgist_board as board
@@ -101,15 +103,17 @@ def published(heard):
 
 def of_kind(heard, kind):
     topic = f"bitgist/pump/{kind}"
-    return [messages.parse(topic, each[1]) for each in published(heard) if each[0] == topic]
+    return [messages.parse(topic, each[1], OWNER) for each in published(heard) if each[0] == topic]
 
 
 def update(model, serial):
-    """As the broker passes it on, in hex."""
-    payload = messages.signed_update(
-        UPDATE, b"\x11" * 32, serial, model.to_bytes(), proof_of(model)
-    )
-    body = len(UPDATE).to_bytes(2) + UPDATE.encode() + payload
+    payload = messages.signed_update(UPDATE, KEY, serial, model.to_bytes(), proof_of(model))
+    return passed_on(UPDATE, payload)
+
+
+def passed_on(topic, payload):
+    """As the broker sends it, in hex."""
+    body = len(topic).to_bytes(2) + topic.encode() + payload
     return (bytes([0x30, len(body) & 127 | 128, len(body) >> 7]) + body).hex()
 
 

@@ -4,25 +4,18 @@ import json
 import shutil
 
 import pytest
-from test_fleet_store import collect
 
 import bench_board
-from bitgist._fleet import keys, messages
+from bitgist._fleet import keys
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.membership import Membership
-from bitgist._fleet.store import FILE_NAME
 from rig import ROOT
 
 KEPT = ROOT / "tests/fixtures/version-2/fleet"
 
 
-@pytest.mark.parametrize("source", ["store", "messages"])
-def test_the_store_and_the_messages_open_whole(bitgist_cli, source):
+def test_the_first_store_opens_whole(bitgist_cli):
     shutil.copytree(KEPT, bitgist_cli.folder)
-    if source == "messages":
-        (bitgist_cli.folder / FILE_NAME).unlink()
-        paths = [KEPT / f"{kind}.message" for kind in messages.RETAINED]
-        collect(bitgist_cli, *((f"bitgist/pump/{path.stem}", path.read_bytes()) for path in paths))
     (board,) = bitgist_cli("fleet", "status")["boards"]
     assert (board["name"], board["samples"], board["state"]) == ("pump", 892, "state 1")
     assert board["silent"]

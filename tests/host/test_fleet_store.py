@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import made_up
 from bitgist._files.stored import read_stored
 from bitgist._files.workspace import Workspace
-from bitgist._fleet import collecting, messages, ranking
+from bitgist._fleet import collecting, keys, messages, ranking
 from bitgist._fleet.history import Designs
 from bitgist._fleet.store import FILE_NAME, MOST_SNAPSHOTS, open_store
 from bitgist._learn.clustering import design_sketcher
@@ -63,7 +63,7 @@ def cli(bitgist_cli):
 @contextmanager
 def collector(folder):
     with open_store(folder / FILE_NAME, collecting=True) as store:
-        yield collecting.Collector(store, Designs(Workspace(folder)), print), store
+        yield collecting.Collector(store, Designs(Workspace(folder)), print, keys.owner_key), store
 
 
 def collect(cli, *published):
@@ -73,12 +73,18 @@ def collect(cli, *published):
         store.note_listening(collecting.time.time())
 
 
+def with_repeats(published, seed):
+    """Each message is followed by one that has come before."""
+    choose = random.Random(seed).choice
+    return [each for at, it in enumerate(published) for each in (it, choose(published[: at + 1]))]
+
+
 def by_name(cli):
     return {board["name"]: board for board in cli("fleet", "status")["boards"]}
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_repeats_lateness_and_reboots_never_count_twice(cli, seed):
+def test_repeats_and_reboots_never_count_twice(cli, seed):
     board, seen, published = SimulatedBoard("pump", SKETCHER), windows(1), []
     for stop in (100, 250, 400):
         published += [board.state(alarm=True), board.sketch(sums(seen[:stop])), board.will()]
@@ -86,7 +92,7 @@ def test_repeats_lateness_and_reboots_never_count_twice(cli, seed):
         published.append(board.sketch(sums(seen[:stop])))
     board.stream += 1  # its flash was erased, and it counts afresh
     published += [board.sketch(sums(seen[400:450])), board.sketch(sums(seen[400:])), board.state()]
-    shuffled = random.Random(seed).sample(published * 2, 2 * len(published))
+    shuffled = with_repeats(published, seed)
     collect(cli, *shuffled[:9])
     collect(cli, *shuffled[9:])
 
@@ -101,7 +107,7 @@ def test_alarms_are_kept_once_and_outlast_the_boards_log(cli, seed):
     board = SimulatedBoard("pump")
     published = [board.alarms(count, lasts) for count in (1, 20, 40) for lasts in (True, False)]
     published += [board.alarms(41, lasting=True), board.state(alarm=True)]
-    collect(cli, *random.Random(seed).sample(published * 2, 2 * len(published)))
+    collect(cli, *with_repeats(published, seed))
     (found,) = cli("fleet", "status")["boards"]
     spans = [(alarm["start"], alarm["end"]) for alarm in found["alarms"]]
     assert spans == [(start, start + 10) for start in range(0, 4000, 100)] + [(4000, None)]
@@ -119,7 +125,7 @@ def test_a_renamed_board_counts_once_and_namesakes_count_apart(cli):
     board, twin = SimulatedBoard("old", SKETCHER), SimulatedBoard("new", SKETCHER, serial="2")
     before = board.sketch(sums(windows(1)[:100]))
     board.name = "new"
-    collect(cli, board.sketch(sums(windows(1))), twin.sketch(sums(windows(2)[:50])), before)
+    collect(cli, before, board.sketch(sums(windows(1))), twin.sketch(sums(windows(2)[:50])))
     boards = cli("fleet", "status")["boards"]
     assert sorted((each["name"], each["samples"]) for each in boards) == [("new", 50), ("new", 600)]
     assert "another board has this name" in boards[0]["reasons"][0]
@@ -136,18 +142,33 @@ def test_history_is_bounded_and_keeps_its_ends_and_its_middle(cli):
 
 def test_bad_messages_are_counted_and_change_nothing(cli):
     board = SimulatedBoard("pump", SKETCHER)
-    collect(cli, board.sketch(sums(windows(1)[:100])))
+    first = board.sketch(sums(windows(1)[:50]))
+    collect(cli, first, board.sketch(sums(windows(1)[:100])))
     before = by_name(cli)
     topic, good = board.sketch(sums(windows(1)))
     impossible = sums(windows(1))
     impossible.counts[0, 0] = 601
+    late = board.alarms(1, lasting=True)[1].partition(b"\n")[2][:-32]
+    late = late[:48] + (1 << 50).to_bytes(8, "little") + late[56:]  # its clock
+    thief, stranger = SimulatedBoard("pump"), SimulatedBoard("bench", SKETCHER)
+    thief.id = bytes(8)
+    stranger.key_id, stranger.key = keys.derive(bytes(32), "0" * 16)
+    liar = SimulatedBoard("pump", SKETCHER)
+    liar.key, liar.sequence[0] = bytes(32), 0xFFFFFFFF
     bad = {
-        "damaged": [
+        "replayed": [first],
+        "unsigned": [
             (topic, good[:-1]),
-            (topic, good[:-9] + b"\xff" + good[-8:]),
+            (topic, good[:-99] + bytes([good[-99] ^ 1]) + good[-98:]),
             (topic, good.replace(b'"sequence":[1,', b'"sequence":[9,')),
-            (topic, good.partition(b"\n")[0]),
             (topic.replace("pump", "other"), good),
+            liar.state(alarm=True),
+            liar.sketch(sums(windows(1))),
+            board.message("online", online=False, version=1),
+        ],
+        "damaged": [
+            (topic, good.partition(b"\n")[0]),
+            board.message("alarms", late, this_run=True),
             board.sketch(impossible),
             board.message("sketch", made_up.model().to_bytes()),
             board.message("state", alarm="yes", label=None, state=None, anomaly=None),
@@ -155,7 +176,7 @@ def test_bad_messages_are_counted_and_change_nothing(cli):
             board.state(state="\ud800"),
             board.status(updates={"model": 3}),
             board.status(slots={"centroids": []}),
-            board.message("alarms", good.partition(b"\n")[2], this_run=True),
+            board.message("alarms", good.partition(b"\n")[2][:-32], this_run=True),
         ],
         "foreign": [
             (topic, b'{"temperature": 21}'),
@@ -164,7 +185,10 @@ def test_bad_messages_are_counted_and_change_nothing(cli):
             ("bitgist/%2/sketch", good),
             ("bitgist/a%00/sketch", good),
             ("bitgist", b"x"),
-            board.message("online", online=True, version=2),
+            board.message("online", online=True, version=3),
+            stranger.status(),
+            stranger.sketch(sums(windows(1))),
+            thief.state(alarm=True),
         ],
         "oversized": [(topic, good + bytes(messages.MOST_BYTES)), board.state(state="x" * 9000)],
     }
@@ -184,17 +208,17 @@ def test_bad_messages_are_counted_and_change_nothing(cli):
         max_leaves=5,
     ),
 )
-def test_any_json_with_a_right_checksum_is_read_or_dropped(kind, key, value):
+def test_any_json_with_a_right_signature_is_read_or_dropped(kind, key, value):
     board = SimulatedBoard("pump")
     fields = json.loads(board.status()[1]) | json.loads(board.state()[1])
     fields |= {"online": True, "event_type": "wave", key: value}
-    del fields["crc"]
+    del fields["mac"]
     try:
-        message = messages.parse(*board.message(kind, **fields))
+        message = messages.parse(*board.message(kind, **fields), keys.owner_key())
     except messages.DroppedError as dropped:
         assert str(dropped) in messages.DROPS
     else:
-        assert len(message.sequence) == 16 and bytes.fromhex(message.board)
+        assert len(message.sequence) == 20 and bytes.fromhex(message.board)
 
 
 def test_silence_is_a_will_or_missed_heartbeats_while_somebody_listened(cli, monkeypatch):

@@ -6,39 +6,46 @@ import struct
 
 import numpy as np
 
+from bitgist._fleet import keys
+from bitgist._fleet.messages import sign
 from bitgist._learn.sketcher import Sketcher
 from bitgist._learn.sums import Sums
 from bitgist_shared import alarm_log, container, fleet
 
 
 class SimulatedBoard:
-    """Each method gives a topic and a payload."""
+    """Each method gives a topic and a payload, signed with a key that comes from the owner's."""
 
     def __init__(self, name: str, sketcher: Sketcher | None = None, serial: str = "") -> None:
         self.name, self.sketcher = name, sketcher
         self.id = hashlib.sha256((serial or name).encode()).digest()[:8]
-        self.sequence = [1, 1, 1, 0]
+        self.key_id, self.key = keys.derive(keys.owner_key(create=True), self.id.hex())
+        self.sequence = [1, 1, 0, 1, 0]
         self.stream = 0
 
     def reboot(self) -> None:
-        self.sequence = [1, self.sequence[1] + 1, 1, 0]
+        self.sequence = [1, self.sequence[1] + 1, 0, 1, 0]
 
     def message(self, kind: str, file: bytes = b"", **fields: object) -> tuple[str, bytes]:
-        self.sequence[3] += 1
+        self.sequence[4] += 1
         head = {"version": fleet.VERSION, "id": self.id.hex(), "sequence": self.sequence}
         topic = fleet.prefix(self.name) + kind
-        text = fleet.checked(topic, json.dumps(head | fields, separators=(",", ":")).encode())
-        return topic, text + b"\n" + file if file else text
+        text = json.dumps(head | {"key_id": self.key_id} | fields, separators=(",", ":")).encode()
+        payload = fleet.signed_line(text, sign(self.key, topic, text))
+        if file:
+            payload += b"\n" + file
+            payload += sign(self.key, topic, payload)
+        return topic, payload
 
     def will(self) -> tuple[str, bytes]:
-        return self.message("online", online=False, sequence=[*self.sequence[:3], fleet.LAST])
+        return self.message("online", online=False, sequence=[*self.sequence[:4], fleet.LAST])
 
     def state(self, alarm: bool = False, state: str | None = None) -> tuple[str, bytes]:
         fields = {"label": None, "confidence": None, "state": state, "anomaly": None}
         return self.message("state", alarm=alarm, **fields)
 
     def status(self, **changes: object) -> tuple[str, bytes]:
-        fields = {"board": "pico_w", "firmware": "0.1.0", "key_id": "0" * 24, "missed": 0}
+        fields = {"board": "pico_w", "firmware": "0.1.0", "missed": 0}
         fields |= {"dropped": 0, "problems": [], "slots": {}, "updates": {}}
         return self.message("status", **fields | changes)
 

@@ -31,9 +31,8 @@ UPDATE = "bitgist/pump/update/model"
 
 
 @pytest.fixture
-def cli(bitgist_cli, tmp_path, monkeypatch):
+def cli(bitgist_cli):
     micropython.find()
-    monkeypatch.setenv(keys.KEY_VARIABLE, str(tmp_path / "secrets" / "fleet.key"))
     Workspace(bitgist_cli.folder).save("sketcher", made_up.sketcher())
     return bitgist_cli
 
@@ -111,7 +110,9 @@ def test_totals_equal_a_pull_by_cable_whatever_is_killed(cli, broker, tmp_path):
     assert (last["boards"], last["samples"]) == (1, pulled["samples"])
     assert not any(last["dropped"].values())
     (exported,) = cli("fleet", "export", tmp_path / "out")["boards"]
-    assert read_stored(Path(exported["path"])).name == read_stored(tmp_path / "cable.bitgist").name
+    by_cable = read_stored(tmp_path / "cable.bitgist").sums
+    assert len(by_cable.far)
+    assert read_stored(Path(exported["path"])).sums == replace(by_cable, far=by_cable.far[:0])
     (found,) = cli("fleet", "status")["boards"]
     assert (found["name"], found["silent"], found["alarm"]) == ("pump", True, False)
 

@@ -4,6 +4,7 @@ The sampling loop sleeps in `ready`, and calls `serve` when that says so. A turn
 waits for the network, and one in which there is nothing to send or to receive allocates nothing.
 """
 
+import struct
 from binascii import hexlify, unhexlify
 
 from bitgist_network import Network, ticks_diff, ticks_ms
@@ -12,6 +13,7 @@ from bitgist_device import console, overlay
 from bitgist_device.fleet.mqtt import Client, greeting
 from bitgist_device.fleet.notebook import Notebook
 from bitgist_device.fleet.reports import Reports
+from bitgist_device.fleet.signing import Key, Order
 from bitgist_shared import fleet
 
 TYPE_CHECKING = False
@@ -32,11 +34,13 @@ class Fleet:
     def __init__(
         self, pipeline: "Pipeline", sampler: "Sampler | None", settings: "dict[str, Any]"
     ) -> None:
-        self._pipeline, self._key = pipeline, unhexlify(settings["key"])
+        self._pipeline, self._key = pipeline, Key(unhexlify(settings["key"]))
         self._login = settings["user"], settings["password"]
         self._notebook, self._network = Notebook(), Network(settings)
         self._client = Client(self._network.dial, self._greet, self._accept)
-        self._reports = Reports(self._client, pipeline, sampler, self._notebook, settings)
+        self._reports = Reports(
+            self._client, pipeline, sampler, self._notebook, self._key, settings
+        )
         pipeline.broker = self._client.problem
         self._update: Update | None = None
         self._console_ready = console.port.ready
@@ -105,10 +109,21 @@ class Fleet:
         name = "bitgist" + hexlify(self._pipeline.board_id[-8:]).decode()
         return greeting(name, topic, will, *self._login)
 
-    def _accept(self, topic: bytes, length: int) -> "Update | None":
+    def _catch_up(self, reminder: bytes) -> None:
+        """Pass the newest run that the owner has heard, if the flash has forgotten it."""
+        heard, sequence = list(struct.unpack(fleet.RUN, reminder)), self._reports.sequence
+        if heard > sequence[:3]:
+            self._notebook.count_past(heard[1])
+            sequence[0], sequence[1] = heard[0], self._notebook.boots
+            raise OSError("it connects afresh")  # since its will is out of date too
+
+    def _accept(self, topic: bytes, length: int) -> "Update | Order | None":
         self._update = None
         if not length:
             return None  # the host has taken an update back
+        wanted = self._reports.prefix + fleet.REMINDER
+        if topic == wanted.encode() and length == fleet.RUN_BYTES + fleet.SIGNATURE_BYTES:
+            return Order(self._key, wanted, self._catch_up, self._reports.note_update)
         for slot in fleet.UPDATE_SLOTS:
             wanted = self._reports.prefix + "update/" + slot
             if topic == wanted.encode():

@@ -16,13 +16,17 @@ class Notebook:
         pages = [page for page in (_read(0), _read(1)) if page]
         page = max(pages, key=lambda each: each["writes"]) if pages else {}
         self._writes: int = page.get("writes", 0)
-        self.boots: int = page.get("boots", 0) + 1
+        self.boots: int = page.get("boots", 0)
         # For each slot, the newest update's serial, and its result or None while it has none.
         self.updates: dict[str, list[Any]] = page.get("updates", {})
+        self.count_past(self.boots)
+
+    def count_past(self, boots: int) -> None:
+        self.boots = boots + 1
         try:
             self.save()
         except OSError:
-            pass  # a full flash must not stop the board
+            pass  # with a full flash the count repeats, and the collector puts it right
 
     def save(self) -> None:
         writes = self._writes + 1

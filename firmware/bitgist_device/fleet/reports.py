@@ -1,6 +1,7 @@
 """What a board publishes, and when. Each message is sent when the broker's copy is out of date."""
 
 import json
+import os
 import struct
 from array import array
 from binascii import hexlify
@@ -20,14 +21,18 @@ if TYPE_CHECKING:
 
     from bitgist_device.fleet.mqtt import Client
     from bitgist_device.fleet.notebook import Notebook
+    from bitgist_device.fleet.signing import Key
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.sampler import Sampler
     from bitgist_device.store import File
+
+    Spans = tuple[tuple[int, int], ...]
 
 _EVENTS = 8  # that can wait to be sent
 _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on long afterwards
 _STATE_MS = 250  # at least, between states
 _STATUS_MS = 5000  # at least, between statuses that only count dropped messages
+_FEWEST_WINDOWS = 4  # in sums that are published: fewer would give a window's own features away
 _ALARM_KINDS = (None, "machine", "stuck", "loose", "silent")  # their module is not kept in RAM
 _WATCHED = ("model", "centroids", "alarms", "sketch")
 
@@ -39,14 +44,16 @@ class Reports:
         pipeline: "Pipeline",
         sampler: "Sampler | None",
         notebook: "Notebook",
+        key: "Key",
         settings: "dict[str, Any]",
     ) -> None:
         self._client, self._pipeline, self._sampler = client, pipeline, sampler
-        self._notebook, self._key_id = notebook, settings["key_id"]
+        self._notebook, self._key, self._key_id = notebook, key, settings["key_id"]
         self._id = hexlify(pipeline.board_id).decode()
         self._name = settings["name"] or "%s-%s" % (board.NAME, self._id)
         self.prefix = fleet.prefix(self._name)
-        self._sequence = [settings["joined"], notebook.boots, 0, 0]
+        chance = int.from_bytes(os.urandom(3), "big")  # tells two runs of one count apart
+        self.sequence = [settings["joined"], notebook.boots, chance, 0, 0]
         self._dropped = self._dropped_told = 0
         self._status_sent = self._state_sent = ticks_ms()
         self._events: Any = array("i", [0] * (2 * _EVENTS))  # when; the class and its confidence
@@ -59,10 +66,10 @@ class Reports:
 
     def start_connection(self) -> "tuple[str, bytes]":
         """Everything is to be sent again. Returns the will's topic and payload."""
-        self._sequence[2] += 1
-        self._sequence[3] = fleet.LAST
+        self.sequence[3] += 1
+        self.sequence[4] = fleet.LAST
         will = self._message("online", {"online": False})
-        self._sequence[3] = 0
+        self.sequence[4] = 0
         self._subscribed = self._announced = False
         self._sent: dict[str, Any] = dict.fromkeys(_WATCHED, False)
         self._entities: Iterator[tuple[str, bytes]] | None = None
@@ -161,7 +168,6 @@ class Reports:
         fields = {
             "board": board.NAME,
             "firmware": VERSION,
-            "key_id": self._key_id,
             "missed": sampler.missed if sampler else 0,
             "dropped": self._dropped,
             "problems": problems + (["its sensor: " + error] if error else []),
@@ -190,21 +196,37 @@ class Reports:
         if not self._changed(slot) or not self._sent[slot]:
             return False
         file = self._sent[slot]
-        if slot == "alarms" and not _alarms_in(file):
+        if slot == "alarms":
+            private = _private_in_log(file)
+        else:
+            private = _private_in_sums(file, self._pipeline.store.files.get("sketcher"))
+        if not private:
             return False
         self._status_due = True
         fields = {"this_run": file is not self._found_log} if slot == "alarms" else {}
         topic, head = self._message(slot, fields)
-        self._client.publish(topic, head + b"\n", True, self._pieces(slot, file), file.length)
+        head += b"\n"
+        pieces = self._pieces(slot, file, private, self._key.begin(topic, head))
+        self._client.publish(topic, head, True, pieces, file.length + fleet.SIGNATURE_BYTES)
         return True
 
-    def _pieces(self, slot: str, file: "File") -> "Iterator[bytes]":
+    def _pieces(
+        self, slot: str, file: "File", private: "Spans", digest: "Any"
+    ) -> "Iterator[bytes]":
+        """Yields the file with zeros for its private bytes, and then the signature."""
         for at in range(0, file.length, PIECE):
             # A slot has two files, so this one lasts through one save, but not through two.
             newest = self._pipeline.store.files.get(slot)
             if not newest or (newest is not file and newest.path == file.path):
                 raise OSError("the link is too slow for the %s" % slot)
-            yield file.read(at, PIECE)
+            piece = file.read(at, PIECE)
+            for start, stop in private:
+                start, stop = max(start - at, 0), min(stop - at, len(piece))
+                if start < stop:
+                    piece = piece[:start] + bytes(stop - start) + piece[stop:]
+            digest.update(piece)
+            yield piece
+        yield self._key.end(digest)
 
     def _changed(self, slot: str) -> bool:
         before, self._sent[slot] = self._sent[slot], self._pipeline.store.files.get(slot)
@@ -218,14 +240,42 @@ class Reports:
         self._client.publish(topic, payload, retain)
 
     def _message(self, kind: str, fields: "dict[str, Any]") -> "tuple[str, bytes]":
-        fields.update({"version": fleet.VERSION, "id": self._id, "sequence": self._sequence})
+        fields.update({"version": fleet.VERSION, "id": self._id, "key_id": self._key_id})
+        fields["sequence"] = self.sequence
         text = json.dumps(fields, separators=(",", ":")).encode()
-        self._sequence[3] += 1
+        self.sequence[4] += 1
         topic = self.prefix + kind
-        return topic, fleet.checked(topic, text)
+        return topic, fleet.signed_line(text, self._key.sign(topic, text))
 
 
-def _alarms_in(log: "File") -> int:
-    head = log.read(container.HEADER_BYTES + 8, struct.calcsize(alarm_log.HEAD))  # past its tag
-    count: int = struct.unpack(alarm_log.HEAD, head)[3]
-    return count
+def _section(file: "File", tag: bytes) -> "tuple[int, int]":
+    """Returns where a section's data starts in a container, and its length."""
+    at, size, found = container.HEADER_BYTES, 0, b""
+    while found != tag:
+        at += container.padded(size)
+        found, size = struct.unpack("<4sI", file.read(at, container.SECTION_BYTES))
+        at += container.SECTION_BYTES
+    return at, size
+
+
+def _private_in_log(log: "File") -> "Spans":
+    """Returns where the latest windows are, or nothing if the log has no alarm to publish."""
+    at, size = _section(log, b"ALOG")
+    count = struct.unpack(alarm_log.HEAD, log.read(at, struct.calcsize(alarm_log.HEAD)))[3]
+    return ((at + size, log.length),) if count else ()
+
+
+def _private_in_sums(sums: "File", sketcher: "File | None") -> "Spans":
+    """Returns where the far list is, or nothing if the sums are not to be published."""
+    if not sketcher:
+        return ()
+    frequencies, _, far = struct.unpack("<III", sketcher.read(_section(sketcher, b"FREQ")[0], 12))
+    at, size = _section(sums, b"SUMS")
+    # The layout is that of bitgist_shared.sums, which is not kept in RAM.
+    dimensions = (size - 8 - 8 * frequencies - 4 * far) // (20 + 2 * far)
+    distances = at + 8 + 16 * dimensions + 8 * frequencies
+    samples = distances + 4 * far + 4 * dimensions
+    fits = samples + container.padded(2 * far * dimensions) == at + size
+    if not fits or struct.unpack("<I", sums.read(at, 4))[0] < _FEWEST_WINDOWS:
+        return ()
+    return (at + 4, at + 8), (distances, distances + 4 * far), (samples, at + size)

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
     from bitgist_device.fleet.notebook import Notebook
+    from bitgist_device.fleet.signing import Key
     from bitgist_device.pipeline import Pipeline
 
 _WAITING_ROOM = store.FOLDER + "/update"
 _FRONT_BYTES = fleet.UPDATE_HEAD_BYTES + fleet.SIGNATURE_BYTES
-_BLOCK_BYTES = 64  # of SHA-256
 
 
 class Update:
@@ -32,7 +32,7 @@ class Update:
         self,
         topic: str,
         length: int,
-        key: bytes,
+        key: "Key",
         notebook: "Notebook",
         pipeline: "Pipeline",
         done: "Callable[[bool], None]",
@@ -87,15 +87,13 @@ class Update:
 
     def _admit(self) -> None:
         head = self._front[: fleet.UPDATE_HEAD_BYTES]
-        magic, version, self._serial, length, self._proof, self._signed_digest = struct.unpack(
-            fleet.UPDATE_HEAD, head
-        )
-        expected = sign(self._key, fleet.signed_part(self._topic, head))
+        fields = struct.unpack(fleet.UPDATE_HEAD, head)
+        magic, version, flags, self._serial, length, self._proof, self._signed_digest = fields
+        self._disarm = bool(flags & fleet.DISARM)
         newest, result = self._notebook.updates.get(self._slot, (0, ""))
         if (
-            # Digests are compared, so that the time taken says nothing of the right signature.
-            sign(self._key, self._front[len(head) :]) != sign(self._key, expected)
-            or (magic, version, length) != (fleet.UPDATE_MAGIC, fleet.VERSION, self._length)
+            not self._key.signed(self._topic, head, self._front[len(head) :])
+            or (magic, version, length) != (fleet.UPDATE_MAGIC, fleet.UPDATE_VERSION, self._length)
             or self._serial < newest
         ):
             self._done(False)
@@ -129,11 +127,3 @@ class Update:
         except OSError:
             pass  # the host still hears of it
         self._done(True)
-
-
-def sign(key: bytes, message: bytes) -> bytes:
-    """HMAC-SHA256 for a key of at most one block. MicroPython has no `hmac` built in."""
-    key += bytes(_BLOCK_BYTES - len(key))
-    for pad in (0x36, 0x5C):
-        message = sha256(bytes(byte ^ pad for byte in key) + message).digest()
-    return message

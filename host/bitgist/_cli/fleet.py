@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bitgist._fleet.broker import Broker
     from bitgist._fleet.membership import Membership
 
-_URL = "mqtt://HOST:PORT or mqtts://USER@HOST:PORT; the password is in BITGIST_BROKER_PASSWORD"
+_URL = "mqtts://USER@HOST:PORT or mqtt://HOST:PORT; the password is in BITGIST_BROKER_PASSWORD"
 _STALE_S = 600
 
 
@@ -51,10 +51,16 @@ def register(commands: Commands) -> None:
     parser = actions.add("export", _export, summary, "bitgist fleet export pumps/")
     parser.add_argument("output", metavar="FOLDER", type=Path)
 
+    summary = "retire a board, and drop what was collected from it"
+    parser = actions.add("forget", _forget, summary, "bitgist fleet forget pump-3")
+    parser.add_argument("name", metavar="NAME", help="its name or its id")
+
 
 def add_membership(parser: Parser, wifi: bool) -> None:
     _add_broker(parser, required=False)
     parser.add_argument("--name", help="in the fleet (default: the board's kind and id)")
+    note = "if your signing key is lost: go on with another, which every board must then be given"
+    parser.add_argument("--new-key", action="store_true", help=note)
     if wifi:
         note = "the network's name; its password is in BITGIST_WIFI_PASSWORD, or is asked for"
         parser.add_argument("--wifi", metavar="NAME", help=note)
@@ -63,19 +69,26 @@ def add_membership(parser: Parser, wifi: bool) -> None:
 def membership(args: Arguments, for_flash: bool) -> "Membership | None":
     """What the flags of `add_membership` ask for. `--broker none` asks for nothing."""
     if args.broker in (None, "none"):
-        if args.name is not None or args.ca or getattr(args, "wifi", None):
-            raise BitgistError("--name, --ca and --wifi are for a fleet; add --broker URL")
+        if args.name is not None or args.ca or args.new_key or getattr(args, "wifi", None):
+            raise BitgistError(
+                "--name, --ca, --new-key and --wifi are for a fleet; add --broker URL"
+            )
         return None
+    from bitgist._files.workspace import Workspace
     from bitgist._fleet.membership import Membership, with_wifi
+    from bitgist._workflow.fleet import enrol
 
     if not for_flash:
-        return Membership(_broker(args), args.name)
-    if "virtual" in (args.port, args.board):
+        member = Membership(_broker(args), args.name)
+    elif "virtual" in (args.port, args.board):
         raise BitgistError(
             "the virtual board is in a fleet only while it runs; "
             "use `bitgist virtual --broker URL --name NAME`"
         )
-    return with_wifi(_broker(args), args.name, args.wifi, _ask_secret)
+    else:
+        member = with_wifi(_broker(args), args.name, args.wifi, _ask_secret)
+    enrol(Workspace(args.folder), args.new_key)
+    return member
 
 
 def equip(args: Arguments, port: "Port") -> None:
@@ -93,7 +106,7 @@ def welcome(args: Arguments, client: "Client") -> dict[str, Any]:
     from bitgist._fleet.keys import key_path
     from bitgist._workflow import fleet
 
-    console.note(f"It takes only updates that are signed with {key_path()}. Keep a copy of that.")
+    console.note(f"Hearing it and updating it need {key_path()}. Keep a copy of that.")
     fleet.equip(client, Workspace(args.folder), console.note)
     console.note("Waiting for the board to reach the broker.")
     return fleet.await_connection(client)
@@ -103,12 +116,14 @@ def _add_broker(parser: Parser, required: bool) -> None:
     parser.add_argument("--broker", required=required, metavar="URL", help=_URL)
     note = "for mqtts: the certificate of the authority that signed the broker's"
     parser.add_argument("--ca", type=Path, metavar="FILE", help=note)
+    note = "let the password cross the network unencrypted, by mqtt://"
+    parser.add_argument("--allow-plain-password", action="store_true", help=note)
 
 
 def _broker(args: Arguments) -> "Broker":
     from bitgist._fleet.broker import Broker
 
-    return Broker.parse(args.broker, args.ca, _ask_secret)
+    return Broker.parse(args.broker, args.ca, _ask_secret, args.allow_plain_password)
 
 
 def _ask_secret(question: str) -> str | None:
@@ -118,7 +133,7 @@ def _ask_secret(question: str) -> str | None:
 
 
 def _no_action(_: Arguments) -> Outcome:
-    raise BitgistError("say what to do: collect, status, deploy or export; see `bitgist fleet -h`")
+    raise BitgistError("say what to do: collect, status, deploy, export or forget")
 
 
 def _collect(args: Arguments) -> Outcome:
@@ -138,6 +153,7 @@ def _collect(args: Arguments) -> Outcome:
 
 def _status(args: Arguments) -> Outcome:
     from bitgist._files.workspace import Workspace
+    from bitgist._fleet.messages import NEEDS_FLASH
     from bitgist._fleet.ranking import timestamp
     from bitgist._workflow.fleet import status
 
@@ -157,19 +173,25 @@ def _status(args: Arguments) -> Outcome:
     ]
     console.table(("board", "concerns", "now", "windows", "alarms", "last seen", ""), rows)
     _show_dropped(ranking.dropped)
+    for name in ranking.outdated:
+        console.warn(f"{name} is not heard: {NEEDS_FLASH}")
     if ranking.undecoded:
         console.warn(f"{ranking.undecoded:,} more may have drifted; add --thorough to find out")
     until = timestamp(ranking.listened) if ranking.listened else None
     if ranking.listened and time.time() - ranking.listened > _STALE_S:
         console.warn(f"nothing has been collected since {until}; run `bitgist fleet collect`")
     data = {"boards": boards, "samples": ranking.samples, "dropped": ranking.dropped}
-    data |= {"collected_until": until, "undecoded": ranking.undecoded}
+    data |= {
+        "collected_until": until,
+        "undecoded": ranking.undecoded,
+        "needs_flash": ranking.outdated,
+    }
     return Outcome(data, "bitgist report, for the same as a page")
 
 
 def _deploy(args: Arguments) -> Outcome:
     from bitgist._files.workspace import Workspace
-    from bitgist._fleet.deploying import FOREIGN, REFUSED
+    from bitgist._fleet.deploying import FOREIGN, OUTDATED, REFUSED
     from bitgist._workflow.fleet import deploy
 
     sent, found = deploy(Workspace(args.folder), _broker(args), args.only, args.name, args.seconds)
@@ -178,7 +200,8 @@ def _deploy(args: Arguments) -> Outcome:
     console.say(", ".join(f"{count:,} {result}" for result, count in counts.items()) + ".")
     data = {"boards": [each._asdict() for each in found], "sent": sent}
     # Somebody else's boards on the same broker are no failure, unless they were asked for.
-    if counts[REFUSED] or counts[FOREIGN] > (0 if args.name else len(found) - 1):
+    failed = counts[REFUSED] + counts[OUTDATED]
+    if failed or counts[FOREIGN] > (0 if args.name else len(found) - 1):
         return Outcome(data, "mend what is named above, then run this again", ok=False)
     return Outcome(data, "bitgist fleet status")
 
@@ -191,6 +214,17 @@ def _export(args: Arguments) -> Outcome:
     console.say(f"Sketches written to {args.output}: {len(written):,}.")
     data = {"boards": written, "samples": sum(each["samples"] for each in written)}
     return Outcome(data, f"bitgist cluster {args.output}")
+
+
+def _forget(args: Arguments) -> Outcome:
+    from bitgist._files.workspace import Workspace
+    from bitgist._workflow.fleet import forget
+
+    gone = forget(Workspace(args.folder), args.name)
+    windows = sum(board.samples for board in gone)
+    console.say(f"Forgot {args.name} and {windows:,} windows. It returns if it is still running.")
+    data = {"boards": [{"name": it.name, "id": it.id, "samples": it.samples} for it in gone]}
+    return Outcome(data, "bitgist fleet status")
 
 
 def _show_dropped(dropped: dict[str, int]) -> None:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -102,6 +103,7 @@ def _run(argv: list[str]) -> int:
 
 
 def _fail(message: str) -> int:
+    message = re.sub(r"(://[^\s:/@]*:)\S*@", r"\1***@", message)  # a password in a quoted URL
     console.note(f"error: {message}")
     if console.json_mode:
         print(json.dumps({"error": message}))

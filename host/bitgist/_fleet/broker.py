@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
@@ -42,7 +43,10 @@ class Broker:
         return f"mqtt{'s' * self.secure}://{host}:{self.port}"
 
     @classmethod
-    def parse(cls, url: str, ca: Path | None = None, ask: AskSecret = lambda _: None) -> Self:
+    def parse(
+        cls, url: str, ca: Path | None = None, ask: AskSecret = lambda _: None, plain: bool = False
+    ) -> Self:
+        """`plain` allows a password to cross a network unencrypted."""
         try:
             parts = urlsplit(url)
             port = _PORTS[parts.scheme] if parts.port is None else parts.port
@@ -60,9 +64,21 @@ class Broker:
         password = unquote(parts.password or "") or os.environ.get(PASSWORD_VARIABLE)
         if user and password is None:
             password = ask(f"Password of {user} at {host}")
+        if user and password and not (secure or plain or _is_loopback(host)):
+            raise BitgistError(
+                f"mqtt:// would send the password to {host} unencrypted; use mqtts:// and --ca, "
+                "or add --allow-plain-password if you trust everything on that network"
+            )
         return cls(
             host, port, secure, user, (user and password) or "", _authority(ca) if ca else ""
         )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _authority(path: Path) -> str:
@@ -125,6 +141,10 @@ class Connection:
         if sent.rc != MQTTErrorCode.MQTT_ERR_SUCCESS:
             raise self._unreachable("it closed the connection")
         self._until(sent.is_published)
+
+    def send(self, topic: str, payload: bytes) -> None:
+        """Publish to whoever listens now, without waiting."""
+        self._client.publish(topic, payload)
 
     def recall(self, pattern: str) -> None:
         """Have the broker send again what it has retained for these topics."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from bitgist._errors import BitgistError
 from bitgist._fleet import messages
@@ -19,12 +20,21 @@ _IDLE_COMMIT_S = 5.0
 # that it retains may never have come, so they are asked for again, one kind at a time.
 _BROKER_QUEUE = 1000
 _CALM_S = 0.2
+_OLDEST_ALARM_S = 30 * 365 * 86_400
 _RETRY_S: Sequence[float] = (0.2, 0.5, 1, 2, 5)
 
 
 class Collector:
-    def __init__(self, store: Store, designs: Designs, notify: Callable[[str], None]) -> None:
-        self._store, self._designs, self._notify = store, designs, notify
+    def __init__(
+        self,
+        store: Store,
+        designs: Designs,
+        notify: Callable[[str], None],
+        owner: Callable[[], bytes],
+    ) -> None:
+        """`owner` gives the key. The first board may make that after the collector has started."""
+        self._store, self._designs, self._notify, self._owner = store, designs, notify, cache(owner)
+        self.reminders: dict[str, tuple[str, bytes]] = {}  # still to be sent
         self.messages = 0
 
     def run(self, broker: Broker, seconds: float | None) -> None:
@@ -51,10 +61,19 @@ class Collector:
         if not payload or messages.is_update(topic):
             return
         self.messages += 1
+        owner, store = self._owner(), self._store
         try:
-            self._keep(messages.parse(topic, payload), time.time())
+            message = messages.parse(topic, payload, owner)
+            # Either run may be a replay. Only the living board can answer, with a higher count.
+            if (newest := store.newest_run(message.board)) and newest != message.run:
+                reminder = messages.reminder(owner, message, max(newest, message.run))
+                self.reminders[message.fields["key_id"]] = reminder
+            if store.is_news(message):
+                self._keep(message, time.time())
         except DroppedError as dropped:
-            self._store.count_drop(str(dropped))
+            store.count_drop(str(dropped))
+            if dropped.claim and dropped.claim.ours:
+                store.add_outdated(dropped.claim)
         except (container.FormatError, BitgistError):
             self._store.count_drop(messages.DAMAGED)
 
@@ -74,6 +93,8 @@ class Collector:
                     self._store.commit()
                     self._designs.refresh()
                     committed, stored = now, self.messages
+                    while self.reminders:
+                        connection.send(*self.reminders.popitem()[1])
                 connection.wait(min(_COMMIT_S, deadline - now))
         finally:
             self._store.note_listening(time.time())
@@ -90,5 +111,7 @@ class Collector:
         elif message.kind == "alarms":
             known = list(self._designs.centroids.values())
             alarms = read_log(message.file, known, running=message.fields["this_run"])
+            ages = (alarm.age or 0 for alarm in alarms)
+            container.require(all(0 <= age < _OLDEST_ALARM_S for age in ages), "malformed")
             self._store.add_alarms(message, alarms, now)
         self._store.add_report(message, now)

@@ -1,27 +1,30 @@
 """Sending models and centroids through the broker, and hearing what became of them."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from bitgist._errors import BitgistError
 from bitgist._fleet import keys, messages
 from bitgist._fleet.broker import Broker, Connection
-from bitgist._fleet.messages import Message
+from bitgist._fleet.messages import Claim, DroppedError, Message
+from bitgist._fleet.store import Store
 from bitgist_shared import fleet
 
 INSTALLED, REFUSED, WAITING, FOREIGN = "installed", "refused", "waiting", "foreign"
+OUTDATED, SKIPPED = "outdated", "skipped"
 
 _QUIET_S = 1.0  # after which the broker has told of every board that it knows
 _FIRST_BOARD_S = 10.0  # a board may just be starting
 _GATHER_S = 60.0
+_MOST_CLAIMS = 1000
 
 
 class Parcel(NamedTuple):
     slot: str
     blob: bytes
     proof: int
+    disarm: bool = False
 
 
 class Delivery(NamedTuple):
@@ -32,26 +35,34 @@ class Delivery(NamedTuple):
 
 
 def deploy(
-    broker: Broker, parcels: Sequence[Parcel], names: Sequence[str], seconds: float
+    broker: Broker,
+    owner: bytes,
+    store: Store | None,
+    parcels_for: Callable[[Message], Sequence[Parcel]],
+    names: Sequence[str],
+    seconds: float,
 ) -> list[Delivery]:
-    """Each update is left with the broker, so a board that is away gets it when it returns."""
-    owner, roll = keys.owner_key(), _Roll()
+    """Each update is left with the broker, so a board that is away gets it when it returns.
+
+    `parcels_for` is given each board's signed status before anything is sent.
+    """
+    roll = _Roll(owner, store)
     with Connection(broker, f"{fleet.ROOT}/+/status", roll.receive) as connection:
         boards = _call_the_roll(connection, roll, names, broker)
-        serials: dict[str, int] = {}
+        parcels = {status.board: parcels_for(status) for status in boards}
+        serials = roll.serials
         for status in boards:
-            if key := keys.key_of(owner, status.fields["key_id"]):
-                seen = [serial for serial, _ in status.fields["updates"].values()]
-                serial = max(time.time_ns() // 1_000_000, max(seen, default=0) + 1)
-                for slot, blob, proof in parcels:
-                    topic = messages.update_topic(status.name, slot)
-                    connection.retain(
-                        topic, messages.signed_update(topic, key, serial, blob, proof)
-                    )
-                serials[status.board] = serial
+            key = keys.key_of(owner, status.fields["key_id"])
+            assert key
+            seen = [serial for serial, _ in status.fields["updates"].values()]
+            serial = serials[status.board] = max(time.time_ns() // 10**6, max(seen, default=0) + 1)
+            for slot, blob, proof, disarm in parcels[status.board]:
+                topic = messages.update_topic(status.name, slot)
+                update = messages.signed_update(topic, key, serial, blob, proof, disarm)
+                connection.retain(topic, update)
 
         def delivery(board: str) -> Delivery:
-            return _delivery(roll.boards[board], parcels, serials.get(board))
+            return _delivery(roll.boards[board], parcels[board], serials[board])
 
         waiting, deadline = list(serials), time.monotonic() + seconds
         while waiting and time.monotonic() < deadline:
@@ -62,25 +73,50 @@ def deploy(
         found = [delivery(status.board) for status in boards]
         for each in found:
             if each.result in (INSTALLED, REFUSED):  # or it would be sent at every reconnection
-                for parcel in parcels:
+                for parcel in parcels[each.id]:
                     connection.retain(messages.update_topic(each.name, parcel.slot), b"")
-    return found
+    return found + [_unsent(each) for each in roll.unproven() if not names or each.name in names]
 
 
 class _Roll:
-    """The newest status of each board."""
+    """The newest signed status of each board, and who else says that it is a board."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: bytes, store: Store | None) -> None:
+        self._owner, self._store = owner, store
+        self._claims: dict[str, Claim] = {}
         self.boards: dict[str, Message] = {}
+        self.serials: dict[str, int] = {}  # of the updates that were sent
+        self.reminders: list[tuple[str, bytes]] = []
         self.grown = time.monotonic()
 
     def receive(self, topic: str, payload: bytes) -> None:
-        with suppress(messages.DroppedError):
-            status = messages.parse(topic, payload)
-            if status.board not in self.boards:
-                self.grown = time.monotonic()
-            if status.sequence >= self.boards.get(status.board, status).sequence:
-                self.boards[status.board] = status
+        try:
+            status = messages.parse(topic, payload, self._owner)
+            if self._store:
+                if status.run < (newest := self._store.newest_run(status.board)):
+                    return self.reminders.append(messages.reminder(self._owner, status, newest))
+                self._store.is_news(status)
+        except DroppedError as dropped:
+            if dropped.claim and len(self._claims) < _MOST_CLAIMS:
+                self._claims[dropped.claim.name] = dropped.claim
+            return None
+        if status.board not in self.boards:
+            self.grown = time.monotonic()
+        self.boards[status.board] = max(
+            self.boards.get(status.board, status), status, key=self._age
+        )
+        return None
+
+    def unproven(self) -> list[Claim]:
+        signed = {each for status in self.boards.values() for each in (status.name, status.board)}
+        return sorted(
+            each for each in self._claims.values() if not signed & {each.name, each.board}
+        )
+
+    def _age(self, status: Message) -> tuple[bool, bytes]:
+        """A status that knows of this update is fresh, whatever its sequence."""
+        seen = [serial for serial, _ in status.fields["updates"].values()]
+        return self.serials.get(status.board) in seen, status.sequence
 
 
 def _call_the_roll(
@@ -88,8 +124,11 @@ def _call_the_roll(
 ) -> list[Message]:
     start = roll.grown = time.monotonic()
     while (now := time.monotonic()) < start + _GATHER_S:
+        while roll.reminders:
+            connection.send(*roll.reminders.pop())
         if now > roll.grown + _QUIET_S:
-            known = {status.name for status in roll.boards.values()}
+            known = {each.name for each in roll.boards.values()}
+            known |= {each.name for each in roll.unproven()}
             if known and known >= set(names):
                 break
             if now > start + _FIRST_BOARD_S:
@@ -103,12 +142,19 @@ def _call_the_roll(
     return sorted(chosen, key=lambda status: (status.name, status.board))
 
 
-def _delivery(status: Message, parcels: Sequence[Parcel], serial: int | None) -> Delivery:
+def _unsent(claim: Claim) -> Delivery:
+    if claim.ours:
+        return Delivery(claim.name, claim.board, OUTDATED, messages.NEEDS_FLASH)
+    reason = f"it was flashed with another key than {keys.key_path()}"
+    return Delivery(claim.name, claim.board, FOREIGN, reason)
+
+
+def _delivery(status: Message, parcels: Sequence[Parcel], serial: int) -> Delivery:
     def delivery(result: str, reason: str = "") -> Delivery:
         return Delivery(status.name, status.board, result, reason)
 
-    if serial is None:
-        return delivery(FOREIGN, f"it was flashed with another key than {keys.key_path()}")
+    if not parcels:
+        return delivery(SKIPPED, "there is nothing for it in this folder")
     if fleet.NO_UPDATES in status.fields["problems"]:
         return delivery(REFUSED, f"{fleet.NO_UPDATES}; allow its account that, and restart it")
     refusals = []

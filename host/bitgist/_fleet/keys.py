@@ -16,6 +16,7 @@ from bitgist._errors import BitgistError
 from bitgist._files.atomic import writing
 
 KEY_VARIABLE = "BITGIST_KEY_FILE"
+START_AFRESH = "give --new-key to `flash` or `virtual`, and flash every board again"
 
 _LABEL = "bitgist fleet key 1 "
 _KEY_BYTES = 32
@@ -27,20 +28,14 @@ def key_path() -> Path:
 
 
 def owner_key(create: bool = False) -> bytes:
+    """Returns the key. `create` makes the first one, but none in place of one that was lost."""
     path = key_path()
-    if create:
-        with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(f"{path}.lock"):
-                if not path.exists():
-                    draft = path.with_name(f"{path.name}.new")
-                    draft.touch(0o600)
-                    draft.write_text(f"{_LABEL}{secrets.token_hex(_KEY_BYTES)}\n")
-                    draft.replace(path)
+    if create and not _mark(path).exists() and not path.exists():
+        make_key()
     if not path.exists():
         raise BitgistError(
-            f"there is no key at {path}; copy it from the computer that flashed the boards, "
-            f"or name its place in {KEY_VARIABLE}"
+            f"there is no key at {path}; restore it, copy it from the computer that flashed the "
+            f"boards, or name its place in {KEY_VARIABLE}. If it is lost, {START_AFRESH}"
         )
     try:
         key = bytes.fromhex(path.read_text("ascii").removeprefix(_LABEL))
@@ -49,6 +44,28 @@ def owner_key(create: bool = False) -> bytes:
     if len(key) != _KEY_BYTES:
         raise BitgistError(f"{path} is damaged, or not a bitgist key; restore it from your backup")
     return key
+
+
+def make_key() -> None:
+    """Make a key, unless there is one."""
+    with writing(path := key_path()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                draft = path.with_name(f"{path.name}.new")
+                draft.touch(0o600)
+                draft.write_text(f"{_LABEL}{secrets.token_hex(_KEY_BYTES)}\n")
+                draft.replace(path)
+                _mark(path).touch()
+
+
+def fingerprint(owner: bytes) -> str:
+    """Returns a name for the key, which says nothing of it."""
+    return hmac.digest(owner, b"fingerprint", "sha256").hex()[:16]
+
+
+def _mark(path: Path) -> Path:
+    return path.with_name(f"{path.name}.made")
 
 
 def new_salt() -> str:

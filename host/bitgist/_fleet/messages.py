@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from bitgist._errors import BitgistError
-from bitgist_shared import fleet, limits
+from bitgist._fleet import keys
+from bitgist_shared import container, fleet, limits
 
 MOST_BYTES = 1 << 19  # the largest sketch has 256 KB of counters and 128 KB of far samples
 _MOST_HEAD_BYTES = 8192
+_MOST_SERIAL = (1 << 64) - 1  # the next one must fit an update
 DAMAGED, FOREIGN, OVERSIZED = "damaged", "foreign", "oversized"
-DROPS = (DAMAGED, FOREIGN, OVERSIZED)
+UNSIGNED, REPLAYED = "unsigned", "replayed"
+DROPS = (DAMAGED, FOREIGN, OVERSIZED, UNSIGNED, REPLAYED)
+NEEDS_FLASH = "its firmware is too old to sign what it publishes; run `bitgist flash` on it"
 
 _TEXT, _NUMBER = (str, type(None)), (int, type(None))
 # The keys that a host reads, with their types. A later firmware may add others.
@@ -23,7 +27,6 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "state": {"label": _TEXT, "state": _TEXT, "anomaly": _NUMBER, "alarm": bool},
     "status": {
         "board": str,
-        "key_id": str,
         "missed": int,
         "dropped": int,
         "problems": list,
@@ -38,8 +41,21 @@ RETAINED = ("sketch", "alarms", "status", "state", "online")
 _WITH_FILE = ("sketch", "alarms")
 
 
+class Claim(NamedTuple):
+    """Who an unproven status says it is from. Anybody may have written it."""
+
+    name: str
+    board: str
+    key_id: str
+    ours: bool  # the key id is the owner's, so the board runs firmware that cannot sign
+
+
 class DroppedError(Exception):
-    """Its one argument is one of DROPS."""
+    """`reason` is one of DROPS."""
+
+    def __init__(self, reason: str, claim: Claim | None = None) -> None:
+        super().__init__(reason)
+        self.claim = claim
 
 
 class Message(NamedTuple):
@@ -49,6 +65,10 @@ class Message(NamedTuple):
     sequence: bytes  # sorts a board's messages into the order in which it made them
     fields: dict[str, Any]
     file: bytes
+
+    @property
+    def run(self) -> bytes:
+        return self.sequence[: fleet.RUN_BYTES]
 
 
 def check_name(name: str) -> None:
@@ -66,51 +86,84 @@ def file_name(name: str, board: str = "") -> str:
 
 
 def is_update(topic: str) -> bool:
-    return topic.split("/")[2:] in (["update", slot] for slot in fleet.UPDATE_SLOTS)
+    wanted = fleet.REMINDER, *(f"update/{slot}" for slot in fleet.UPDATE_SLOTS)
+    return topic.split("/", 2)[-1] in wanted
 
 
-def parse(topic: str, payload: bytes) -> Message:
+def parse(topic: str, payload: bytes, owner: bytes) -> Message:
+    """Returns a sound message that one of the owner's boards signed, or raises DroppedError."""
     if len(payload) > MOST_BYTES:
         raise DroppedError(OVERSIZED)
     level, _, kind = topic.removeprefix(f"{fleet.ROOT}/").partition("/")
     name = unquote(level)
     if kind not in _FIELDS or not _is_name(name) or fleet.prefix(name) + kind != topic:
         raise DroppedError(FOREIGN)
-    head, _, file = payload.partition(b"\n")
-    if not (head.startswith(b"{") and b'"crc":' in head) and b'"sequence":' not in head:
+    line, _, rest = payload.partition(b"\n")
+    if b'"sequence":' not in line:
         raise DroppedError(FOREIGN)
-    if len(head) > _MOST_HEAD_BYTES:
+    if len(line) > _MOST_HEAD_BYTES:
         raise DroppedError(OVERSIZED)
-    if fleet.checked(topic, head[: -fleet.CHECK_BYTES] + b"}") != head:
-        raise DroppedError(DAMAGED)
     try:
-        fields = json.loads(head.decode())
+        fields = json.loads(line.decode())
         json.dumps(fields, ensure_ascii=False, allow_nan=False).encode()  # all of it can be stored
-        if fields["version"] != fleet.VERSION:
-            raise DroppedError(FOREIGN)
-        sequence = struct.pack(">4I", *fields["sequence"])
+        if not re.fullmatch("[0-9a-f]{2,32}", fields["id"]):
+            raise DroppedError(DAMAGED)
+        key = keys.key_of(owner, key_id := str(fields.get("key_id")))
+        claim = Claim(name, fields["id"], key_id, bool(key)) if kind == "status" else None
+        if fields["version"] == 1:
+            raise DroppedError(UNSIGNED, claim)
+        if not key or fields["version"] != fleet.VERSION:
+            raise DroppedError(FOREIGN, None if key else claim)
+        _verify(key, topic, line, rest)
+        del fields["mac"]
+        sequence = struct.pack(">5I", *fields["sequence"])
         if (
-            re.fullmatch("[0-9a-f]{2,32}", fields["id"])
-            and bool(file) == (kind in _WITH_FILE)
-            and all(isinstance(fields[key], types) for key, types in _FIELDS[kind].items())
+            bool(rest) == (kind in _WITH_FILE)
+            and all(isinstance(fields[each], types) for each, types in _FIELDS[kind].items())
             and (kind != "status" or _is_status(fields))
         ):
-            return Message(name, kind, fields["id"], sequence, fields, file)
+            file = bytearray(rest[: -fleet.SIGNATURE_BYTES])
+            if rest:
+                container.seal(file)  # the board has blanked what is private
+            return Message(name, kind, fields["id"], sequence, fields, bytes(file))
     except (ValueError, KeyError, TypeError, RecursionError, struct.error):
         pass
     raise DroppedError(DAMAGED)
+
+
+def reminder(owner: bytes, message: Message, run: bytes) -> tuple[str, bytes]:
+    """Returns the topic and payload that tell this message's board to count on from `run`."""
+    topic = fleet.prefix(message.name) + fleet.REMINDER
+    key = keys.key_of(owner, message.fields["key_id"])
+    assert key
+    return topic, run + sign(key, topic, run)
+
+
+def sign(key: bytes, topic: str, message: bytes) -> bytes:
+    return hmac.digest(key, fleet.signed_part(topic, message), "sha256")
 
 
 def update_topic(name: str, slot: str) -> str:
     return f"{fleet.prefix(name)}update/{slot}"
 
 
-def signed_update(topic: str, key: bytes, serial: int, blob: bytes, proof: int) -> bytes:
+def signed_update(
+    topic: str, key: bytes, serial: int, blob: bytes, proof: int, disarm: bool = False
+) -> bytes:
+    kind = fleet.UPDATE_MAGIC, fleet.UPDATE_VERSION, fleet.DISARM * disarm
     digest = hashlib.sha256(blob).digest()
-    head = struct.pack(
-        fleet.UPDATE_HEAD, fleet.UPDATE_MAGIC, fleet.VERSION, serial, len(blob), proof, digest
-    )
-    return head + hmac.digest(key, fleet.signed_part(topic, head), "sha256") + blob
+    head = struct.pack(fleet.UPDATE_HEAD, *kind, serial, len(blob), proof, digest)
+    return head + sign(key, topic, head) + blob
+
+
+def _verify(key: bytes, topic: str, line: bytes, rest: bytes) -> None:
+    text = line[: -fleet.LINE_END_BYTES] + b"}"
+    expected = fleet.signed_line(text, sign(key, topic, text))
+    if rest:
+        file = rest[: -fleet.SIGNATURE_BYTES]
+        expected += file + sign(key, topic, line + b"\n" + file)
+    if not hmac.compare_digest(expected, line + rest):
+        raise DroppedError(UNSIGNED)
 
 
 def _is_name(name: str) -> bool:
@@ -124,7 +177,7 @@ def _is_status(fields: dict[str, Any]) -> bool:
         all(isinstance(each, str) for each in fields["problems"])
         and all(isinstance(each, int) for each in fields["slots"].values())
         and all(
-            isinstance(serial, int) and 0 <= serial < 1 << 63 and isinstance(result, _TEXT)
+            isinstance(serial, int) and 0 <= serial < _MOST_SERIAL and isinstance(result, _TEXT)
             for serial, result in fields["updates"].values()
         )
     )

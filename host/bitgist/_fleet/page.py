@@ -50,6 +50,8 @@ def build(workspace: Workspace) -> Part | None:
         notes.insert(0, f"As collected until {timestamp(ranking.listened)}.")
     if dropped := [f"{count:,} {kind}" for kind, count in ranking.dropped.items() if count]:
         notes.append(f"Messages dropped: {', '.join(dropped)}.")
+    if ranking.outdated:
+        notes.append(f"Boards that need `bitgist flash` to be heard: {len(ranking.outdated):,}.")
     if ranking.undecoded:
         more = f"{ranking.undecoded:,} more may have drifted"
         notes.append(f"{more}; `bitgist fleet status --thorough` finds out.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from bitgist._fleet import drifting
 from bitgist._fleet.history import Designs, Ends, History
+from bitgist._fleet.messages import NEEDS_FLASH
 from bitgist._fleet.store import Board, Store
 from bitgist._learn import peers
 from bitgist._learn.sums import Sums
@@ -84,6 +85,7 @@ class Ranking:
     listened: float | None
     dropped: dict[str, int]
     undecoded: int  # boards whose drift was only screened, and is in doubt
+    outdated: list[str]  # the names that publish without signing
 
     @property
     def samples(self) -> int:
@@ -96,8 +98,8 @@ def rank(store: Store, designs: Designs, thorough: bool = False) -> Ranking:
     standings: list[Standing] = []
     alike: dict[str, list[Standing]] = {}  # by sketcher
     for board in store.boards():
-        silent = not board.online or (listened or 0) - board.last_seen > SILENT_S
-        notes = list(board.status.get("problems", ()))
+        silent = is_silent(board, listened)
+        notes = list(board.status.get("problems", ())) + [NEEDS_FLASH] * (not board.signed)
         standings.append(standing := Standing(board, silent, store.alarms(board.id), notes))
         history = History(store, designs, board.id)
         if history.sketcher:
@@ -108,7 +110,13 @@ def rank(store: Store, designs: Designs, thorough: bool = False) -> Ranking:
 
     most = len(standings) if thorough else _MOST_DECODED
     undecoded = sum(_judge(group, store, designs, most) for group in alike.values())
-    return Ranking(sorted(standings, key=_worry), listened, store.dropped(), undecoded)
+    return Ranking(
+        sorted(standings, key=_worry), listened, store.dropped(), undecoded, store.outdated()
+    )
+
+
+def is_silent(board: Board, listened: float | None) -> bool:
+    return not board.online or (listened or 0) - board.last_seen > SILENT_S
 
 
 def timestamp(seconds: float) -> str:
@@ -137,8 +145,8 @@ def _judge(group: Sequence[Standing], store: Store, designs: Designs, most_decod
 
 
 def _note_namesakes(by_name: Sequence[Standing]) -> None:
-    for first, second in pairwise(by_name):
-        if first.board.name == second.board.name and not (first.silent or second.silent):
+    for first, second in pairwise(each for each in by_name if not each.silent):
+        if first.board.name == second.board.name:
             second.notes.append("another board has this name; flash one again with another --name")
 
 

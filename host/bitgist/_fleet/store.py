@@ -1,7 +1,7 @@
 """All that has been collected, in one SQLite file.
 
-Every message says how things stand, and carries its place in the board's order. So storing one
-twice, late or out of turn changes nothing, and a board's count is that of its fullest snapshot.
+Every message says how things stand, and carries its place in the board's order. One is stored only
+if it is the newest of its kind, so a repeated one changes nothing.
 """
 
 import json
@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 from bitgist._errors import BitgistError
 from bitgist._files.atomic import writing
-from bitgist._fleet.messages import DROPS, Message
+from bitgist._fleet.messages import DROPS, FOREIGN, REPLAYED, Claim, DroppedError, Message
 from bitgist._learn.monitoring.log import Alarm
+from bitgist_shared.fleet import RUN_BYTES
 
 FILE_NAME = "fleet.sqlite"
 MOST_SNAPSHOTS = 32  # of one stream
 
 _APPLICATION = int.from_bytes(b"BGST")
-_VERSION = 1
+_VERSION = 2
 _SCHEMA = f"""
-BEGIN IMMEDIATE;
 PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {_VERSION};
 CREATE TABLE IF NOT EXISTS boards (
@@ -35,8 +35,18 @@ CREATE TABLE IF NOT EXISTS snapshots (
 CREATE TABLE IF NOT EXISTS alarms (
     board TEXT, id TEXT, sequence BLOB, rose REAL, fields TEXT, PRIMARY KEY (board, id));
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value);
-COMMIT;
+CREATE TABLE IF NOT EXISTS keys (id TEXT PRIMARY KEY, board TEXT);
+CREATE INDEX IF NOT EXISTS keys_by_board ON keys (board);
+CREATE TABLE IF NOT EXISTS outdated (key TEXT PRIMARY KEY, board TEXT, name TEXT);
+CREATE TABLE IF NOT EXISTS forgotten (board TEXT PRIMARY KEY, run BLOB);
 """
+# Version 1 believed anybody. Its sequences now sort before all that are signed.
+_FROM_VERSION_1 = "".join(
+    f"UPDATE {table} SET sequence = CAST(zeroblob(4) || sequence AS BLOB) "
+    "WHERE length(sequence) = 16;"
+    for table in ("boards", "reports", "snapshots", "alarms")
+)
+_FROM_VERSION_1 += "UPDATE alarms SET rose = 0 WHERE rose < 0 OR rose > 1 << 37;"
 
 
 class Board(NamedTuple):
@@ -47,6 +57,7 @@ class Board(NamedTuple):
     samples: int
     state: dict[str, Any]
     status: dict[str, Any]
+    signed: bool  # false if all that is known of it came from firmware that does not sign
 
 
 class Snapshot(NamedTuple):
@@ -59,32 +70,50 @@ class Store:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run, self.commit = database.execute, database.commit
 
-    def add_report(self, message: Message, now: float) -> bool:
-        """Whether it is the newest of its kind from that board."""
-        newest = self._run(
-            "INSERT INTO reports VALUES (?, ?, ?, ?) ON CONFLICT (board, kind) DO UPDATE SET "
-            "sequence = excluded.sequence, fields = excluded.fields "
+    def is_news(self, message: Message) -> bool:
+        """False for what the broker has merely kept. Raises DroppedError for a replay or a fake."""
+        board = message.board
+        if self._one("board FROM keys WHERE id = ?", message.fields["key_id"]) not in (None, board):
+            raise DroppedError(FOREIGN)  # a key speaks for one board
+        if message.run <= (self._one("run FROM forgotten WHERE board = ?", board) or b""):
+            return False
+        newest = self._one(
+            "sequence FROM reports WHERE board = ? AND kind = ?", board, message.kind
+        )
+        if newest and message.sequence < newest:
+            raise DroppedError(REPLAYED)
+        return bool(message.sequence != newest)
+
+    def newest_run(self, board: str) -> bytes:
+        """Returns the run that a board must have reached to be believed, or nothing."""
+        if sequence := self._one("sequence FROM boards WHERE id = ?", board):
+            return bytes(sequence[:RUN_BYTES])
+        run = self._one("run FROM forgotten WHERE board = ?", board)
+        return (int.from_bytes(run) + 1).to_bytes(RUN_BYTES) if run else b""
+
+    def add_report(self, message: Message, now: float) -> None:
+        board, alive = message.board, message.kind != "online" or message.fields["online"]
+        self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", (message.fields["key_id"], board))
+        self._run(
+            "INSERT OR REPLACE INTO reports VALUES (?, ?, ?, ?)",
+            (board, message.kind, message.sequence, json.dumps(message.fields)),
+        )
+        self._run(
+            "INSERT INTO boards VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
+            "name = excluded.name, sequence = excluded.sequence, online = excluded.online, "
+            "last_seen = iif(excluded.online, excluded.last_seen, last_seen) "
             "WHERE excluded.sequence > sequence",
-            (message.board, message.kind, message.sequence, json.dumps(message.fields)),
-        ).rowcount
-        if newest:
-            alive = message.kind != "online" or message.fields["online"]
-            self._run(
-                "INSERT INTO boards VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
-                "name = excluded.name, sequence = excluded.sequence, online = excluded.online, "
-                "last_seen = iif(excluded.online, excluded.last_seen, last_seen) "
-                "WHERE excluded.sequence > sequence",
-                (message.board, message.name, message.sequence, alive, now),
-            )
-        return bool(newest)
+            (board, message.name, message.sequence, alive, now),
+        )
 
     def add_snapshot(self, message: Message, stream: bytes, windows: int, now: float) -> None:
-        key = message.board, stream
+        key, chosen = (message.board, stream), "FROM snapshots WHERE board = ? AND stream = ?"
+        # A count falls only when flash is put back, and what follows does not continue these.
+        self._run(f"DELETE {chosen} AND windows > ?", (*key, windows))
         self._run(
             "INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?, ?)",
             (*key, windows, message.sequence, now, message.file),
         )
-        chosen = "FROM snapshots WHERE board = ? AND stream = ?"
         kept = [row[0] for row in self._run(f"SELECT windows {chosen} ORDER BY windows", key)]
         if len(kept) > MOST_SNAPSHOTS:
             self._run(f"DELETE {chosen} AND windows = ?", (*key, _least_missed(kept)))
@@ -96,15 +125,42 @@ class Store:
             # A board has no calendar. A log may have waited at the broker, so the earliest counts.
             rose = now - (fields.pop("age") or 0)
             key = message.board, alarm.id
+            self._run(  # a flash that was put back uses an earlier alarm's number again
+                "UPDATE alarms SET id = id || '-' || rowid WHERE board = ? AND id = ? AND "
+                "(json_extract(fields, '$.run'), json_extract(fields, '$.start')) != (?, ?)",
+                (*key, alarm.run, alarm.start),
+            )
             self._run(
                 "UPDATE alarms SET rose = min(rose, ?) WHERE board = ? AND id = ?", (rose, *key)
             )
             self._run(
                 "INSERT INTO alarms VALUES (?, ?, ?, ?, ?) ON CONFLICT (board, id) DO UPDATE SET "
                 "sequence = excluded.sequence, fields = excluded.fields "
-                "WHERE excluded.sequence > sequence AND json_extract(fields, '$.end') IS NULL",
+                "WHERE json_extract(fields, '$.end') IS NULL",
                 (*key, message.sequence, rose, json.dumps(fields)),
             )
+
+    def add_outdated(self, claim: Claim) -> None:
+        """Only the owner can make a key's id, so this table has no more rows than keys."""
+        row = claim.key_id, claim.board, claim.name
+        self._run("INSERT OR IGNORE INTO outdated VALUES (?, ?, ?)", row)
+
+    def outdated(self) -> list[str]:
+        """Returns the names of boards that have published, but never with a signature."""
+        rows = self._run(
+            "SELECT DISTINCT name FROM outdated WHERE name IS NOT NULL AND key NOT IN "
+            "(SELECT id FROM keys) AND board NOT IN (SELECT board FROM keys) ORDER BY name"
+        )
+        return [name for (name,) in rows]
+
+    def forget(self, name: str, boards: Iterable[str]) -> None:
+        """Their last runs are remembered, since the broker still holds those messages."""
+        self._run("UPDATE outdated SET name = NULL WHERE name = ?", (name,))
+        for board in boards:
+            self._run("REPLACE INTO forgotten VALUES (?, ?)", (board, self.newest_run(board)))
+            self._run("DELETE FROM boards WHERE id = ?", (board,))
+            for table in ("reports", "snapshots", "alarms"):
+                self._run(f"DELETE FROM {table} WHERE board = ?", (board,))
 
     def count_drop(self, reason: str) -> None:
         self._run(
@@ -124,16 +180,17 @@ class Store:
         return {reason: counters.get(reason, 0) for reason in DROPS}
 
     def boards(self) -> Iterator[Board]:
-        for board, name, online, last_seen, samples, *reports in self._run(
+        for board, name, online, last_seen, samples, signed, *reports in self._run(
             "SELECT id, name, online, last_seen, "
             "(SELECT sum(most) FROM (SELECT max(windows) AS most FROM snapshots "
             "    WHERE board = id GROUP BY stream)), "
+            "EXISTS (SELECT 1 FROM keys WHERE board = boards.id), "
             "(SELECT fields FROM reports WHERE board = id AND kind = 'state'), "
             "(SELECT fields FROM reports WHERE board = id AND kind = 'status') "
             "FROM boards ORDER BY name, id"
         ):
             state, status = (json.loads(text or "{}") for text in reports)
-            yield Board(board, name, bool(online), last_seen, samples or 0, state, status)
+            yield Board(board, name, bool(online), last_seen, samples or 0, state, status, signed)
 
     def snapshots(self, board: str) -> list[Snapshot]:
         """In the order in which the board made them."""
@@ -157,10 +214,14 @@ class Store:
         )
         return [json.loads(fields) | {"time": rose} for fields, rose in rows]
 
+    def _one(self, query: str, *values: object) -> Any:
+        row = self._run(f"SELECT {query}", values).fetchone()
+        return row and row[0]
+
 
 @contextmanager
-def open_store(path: Path, collecting: bool = False) -> Iterator[Store]:
-    """Without `collecting`, a view that stays as it is while a collector writes on."""
+def open_store(path: Path, collecting: bool = False, writes: bool = False) -> Iterator[Store]:
+    """By default, a view that stays as it is while a collector writes on."""
     if collecting:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -178,10 +239,10 @@ def open_store(path: Path, collecting: bool = False) -> Iterator[Store]:
                 )
             if collecting:
                 database.execute("PRAGMA journal_mode = WAL")
-            if not tables:
-                database.executescript(_SCHEMA)
+            if version < _VERSION:
+                database.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} {_FROM_VERSION_1} COMMIT;")
             if not collecting:
-                database.execute("BEGIN")
+                database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             yield Store(database)
             database.commit()
     except sqlite3.DatabaseError as error:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,30 +10,58 @@ from bitgist._board.client import Client, proof_of
 from bitgist._errors import BitgistError
 from bitgist._files.outputs import Output, of_kind
 from bitgist._files.workspace import Workspace
-from bitgist._fleet import deploying
+from bitgist._fleet import deploying, keys
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.collecting import Collector
 from bitgist._fleet.history import Designs, History
 from bitgist._fleet.messages import file_name
-from bitgist._fleet.ranking import Ranking, rank
-from bitgist._fleet.store import FILE_NAME, open_store
-from bitgist._workflow import baselines
+from bitgist._fleet.ranking import Ranking, is_silent, rank
+from bitgist._fleet.store import FILE_NAME, Board, Store, open_store
+from bitgist._workflow import baselines, boards, snapshots
 from bitgist._workflow.windowing import Notify
 from bitgist_shared import fleet
 
 _CONNECT_S = 30
 
 
+def owner_key(workspace: Workspace) -> bytes:
+    """Returns the owner's key, and refuses one that this folder's boards were not given."""
+    key, noted = keys.owner_key(), workspace.find_json("owner")
+    if noted and noted.get("key") != keys.fingerprint(key):
+        raise BitgistError(
+            f"this folder's boards were flashed with another key than {keys.key_path()}; "
+            f"name theirs in {keys.KEY_VARIABLE}. If it is lost, {keys.START_AFRESH}"
+        )
+    return key
+
+
+def enrol(workspace: Workspace, new_key: bool) -> None:
+    """Note whose key a joining board gets. Only a first board, or `new_key`, may make one."""
+    if new_key:
+        keys.make_key()
+    key = keys.owner_key(create=True) if new_key or not _has_fleet(workspace) else None
+    workspace.save_json("owner", {"key": keys.fingerprint(key or owner_key(workspace))})
+
+
+def _has_fleet(workspace: Workspace) -> bool:
+    if workspace.find_json("owner") or any(workspace.folder.glob("virtual-board/fleet.json")):
+        return True
+    with _store_if_any(workspace) as store:
+        return bool(store and any(store.boards()))
+
+
+def _store_if_any(workspace: Workspace) -> AbstractContextManager[Store | None]:
+    return open_store(path) if (path := workspace.folder / FILE_NAME).exists() else nullcontext()
+
+
 def equip(client: Client, workspace: Workspace, notify: Notify) -> None:
-    """Give a board the folder's sketcher if it has none: that cannot come through the broker."""
-    if "sketcher" in client.status()["slots"]:
-        return
+    """Give a board the folder's sketcher: that cannot come through the broker."""
     if sketcher := workspace.find("sketcher"):
         try:
-            client.install("sketcher", sketcher)
+            boards.start_sketching(client, workspace, sketcher, notify, needed=True)
         except BitgistError as error:
-            notify(f"It will publish no sketch: {error}.")
-    else:
+            notify(f"It will not sketch with this folder's encoder: {error}.")
+    elif "sketcher" not in client.status()["slots"]:
         notify("It will publish no sketch until you have run `bitgist calibrate` on it, by cable.")
 
 
@@ -50,8 +78,10 @@ def collect(
 ) -> dict[str, Any]:
     """Until `seconds` have passed, or Ctrl-C. Returns what the store then holds."""
     path = workspace.folder / FILE_NAME
+    if _has_fleet(workspace):
+        owner_key(workspace)
     with open_store(path, collecting=True) as store:
-        collector = Collector(store, Designs(workspace), notify)
+        collector = Collector(store, Designs(workspace), notify, lambda: owner_key(workspace))
         with suppress(KeyboardInterrupt):
             collector.run(broker, seconds)
         counts = [board.samples for board in store.boards()]
@@ -62,6 +92,20 @@ def collect(
 def status(workspace: Workspace, thorough: bool) -> Ranking:
     with open_store(workspace.folder / FILE_NAME) as store:
         return rank(store, Designs(workspace), thorough)
+
+
+def forget(workspace: Workspace, name: str) -> list[Board]:
+    """Drop all that is stored of a board, by its name or id. Of namesakes, the silent ones go."""
+    with open_store(workspace.folder / FILE_NAME, writes=True) as store:
+        named = [board for board in store.boards() if name in (board.name, board.id)]
+        if not named and name not in store.outdated():
+            raise BitgistError(f"no board is named {name!r}; `bitgist fleet status` lists them")
+        gone = [board for board in named if len(named) == 1 or is_silent(board, store.listened())]
+        if named and not gone:
+            ids = " or ".join(board.id for board in named)
+            raise BitgistError(f"several live boards are named {name!r}; give an id: {ids}")
+        store.forget(name, [board.id for board in gone])
+    return gone
 
 
 def deploy(
@@ -78,7 +122,9 @@ def deploy(
             "run `bitgist train` or `bitgist cluster` first"
         )
     parcels = [deploying.Parcel(each, it.to_bytes(), proof_of(it)) for each, it in items.items()]
-    deliveries = deploying.deploy(broker, parcels, names, seconds)
+    owner = owner_key(workspace)
+    with _store_if_any(workspace) as store:
+        deliveries = deploying.deploy(broker, owner, store, lambda _: parcels, names, seconds)
     taken = any(each.result in (deploying.INSTALLED, deploying.WAITING) for each in deliveries)
     if taken and (centroids := items.get("centroids")):
         # As after `cluster --deploy`: the folder keeps whatever a board may be armed with.
@@ -95,6 +141,7 @@ def export(workspace: Workspace, folder: Path, notify: Notify) -> list[dict[str,
         designs = Designs(workspace)
         for board in store.boards():
             if sketch := History(store, designs, board.id).whole():
+                sketch = snapshots.as_wanted(workspace, sketch, far=True)
                 path = folder / f"{file_name(board.name, board.id)}.bitgist"
                 Output(path, workspace.folder, "sketch", of_kind("sketch")).write(sketch.to_bytes())
                 written.append({"name": board.name, "samples": sketch.windows, "path": str(path)})
