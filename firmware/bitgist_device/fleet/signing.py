@@ -25,7 +25,8 @@ class Key:
         return digest
 
     def end(self, digest: "Any") -> bytes:
-        return sha256(self._outer + digest.digest()).digest()
+        signature: bytes = sha256(self._outer + digest.digest()).digest()
+        return signature
 
     def sign(self, topic: str, message: bytes) -> bytes:
         return self.end(self.begin(topic, message))
