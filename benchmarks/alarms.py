@@ -20,9 +20,9 @@ import machines
 from bitgist._learn.centroids import Centroids
 from bitgist._learn.clustering import board_bytes
 from bitgist._learn.monitoring.drift import compare
+from bitgist._learn.monitoring.editing import widened
 from bitgist._learn.monitoring.states import solve
 from bitgist._learn.sketch import Sketch
-from bitgist._workflow import baselines
 from machines import Motor
 
 FAN_HZ, LEARNT_S = 200, 350
@@ -109,7 +109,7 @@ def fan(args: argparse.Namespace) -> None:
             rows.append([f"healthy, turned by {degrees}°", *in_alarm(alarms, streams)])
         first, second = np.array_split(data["low_moved"], 2)
         rows.append(["`low_moved`", *in_alarm(alarms, [second])])
-        wider = baselines.widened(centroids, centroids.reduce(features(centroids, first)), 1)
+        wider = widened(centroids, centroids.reduce(features(centroids, first)), 1)
         alarms = contenders(wider, [*learnt, [first]])
         rows.append(["`low_moved`, its first half accepted", *in_alarm(alarms, [second])])
         rows += imbalances(alarms, "imbalance at {} speed, after that")

@@ -23,6 +23,7 @@ import numpy as np
 import psutil
 from markdown_table import print_table
 
+from bitgist._files.baselines import EVERY_BOARD, Baselines, Record, Version
 from bitgist._files.workspace import Workspace
 from bitgist._fleet import keys
 from bitgist._fleet.collecting import Collector
@@ -267,7 +268,7 @@ def drift(fans: Fans, count: int, apart_db: float, armed: bool) -> list[str]:
     centroids = solve(healthy, None).centroids
     slots = {"centroids": container.header(centroids.to_bytes())[3]} if armed else {}
     with collected(fans, fans.messages(count, 2000, apart_db, 4, slots)) as workspace:
-        workspace.save("baseline", centroids)
+        Baselines.put(workspace, Record(EVERY_BOARD, history=[Version.of(centroids)]))
         began = time.process_time()
         standings = status(workspace, thorough=False).standings
     faulty = np.array([int(each.board.name.split()[1]) % 4 == 0 for each in standings])

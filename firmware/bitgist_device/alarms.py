@@ -5,7 +5,7 @@ from binascii import crc32
 
 from bitgist_device.alarm_log import RECENT_AT
 from bitgist_device.lanes import Stage
-from bitgist_shared.alarm_log import CLEARED, ENDED, GAPS, NAME_BYTES, OPEN, RECENT_HEAD
+from bitgist_shared.alarm_log import CLEARED, CUT, ENDED, GAPS, NAME_BYTES, OPEN, RECENT_HEAD
 from bitgist_shared.verdicts import ALARM, CLOCK
 
 TYPE_CHECKING = False
@@ -95,7 +95,10 @@ class Armed(Stage):
         if alarm.kind:
             self._kept = self._skip = 0
             self._keep()
-            name = self.names[alarm.owners[alarm.mode]].encode()[:NAME_BYTES]
+            state = alarm.owners[alarm.mode]
+            name = self.names[state].encode()
+            if len(name) > NAME_BYTES:
+                name = name[: NAME_BYTES - 2] + CUT + bytes([state])
             fields = [self.millihertz, self.space, alarm.kind, OPEN, alarm.score, name]
             log.begin(fields + self._gaps())
         try:

@@ -1,10 +1,11 @@
 """The log that a board keeps in its `alarms` slot. Times are in samples, since it has no clock."""
 
-VERSION = 1
+VERSION = 2
 ENTRIES = 32
 GAPS = 6  # the dimensions that were farthest out
 RECENT_VALUES = 1536  # of the latest windows, for `accept`
 NAME_BYTES = 24
+CUT = b"\xff"  # never in UTF-8; it follows a name that is too long, and the state's number follows
 
 # ALOG: the version, the board's id and a random number, power-ups, alarms so far, the sample clock.
 HEAD = "<I12sIIQ"

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from test_fleet_store import by_name, collect
 
+from bitgist._files.baselines import Baselines, Record, Version
 from bitgist._files.workspace import Workspace
 from bitgist._fleet import ranking
 from bitgist._learn.clustering import design_sketcher
@@ -63,7 +64,7 @@ def test_an_unarmed_board_is_compared_with_its_first_day(cli, monkeypatch):
 def test_an_armed_board_is_compared_with_what_it_holds(cli):
     def armed_with(*days):
         centroids = solve(Sketch.of(sketcher(), days), None).centroids
-        Workspace(cli.folder).save(f"retired/baseline-{centroids.name}", centroids)
+        Baselines.put(Workspace(cli.folder), Record(centroids.name, [], [Version.of(centroids)]))
         return {"centroids": container.header(centroids.to_bytes())[3]}
 
     faulty = day(1, fault_db=10), day(2, fault_db=10)

@@ -10,10 +10,10 @@ import machines
 from bitgist._learn.centroids import Centroids
 from bitgist._learn.input import Input
 from bitgist._learn.monitoring.drift import compare
+from bitgist._learn.monitoring.editing import widened
 from bitgist._learn.monitoring.gauges import gauge_of
 from bitgist._learn.monitoring.states import solve
 from bitgist._learn.sketch import Sketch
-from bitgist._workflow import baselines
 from machines import CHILLER, Motor, alarms, changes, chiller
 
 MOTOR = Motor()
@@ -84,7 +84,7 @@ def test_accepting_a_new_speed_forgets_nothing_and_hides_no_fault():
     old = learnt()[1].centroids
     assert in_alarm(MOTOR.run(60, 0.5)).any()
     seen = old.input.scan(old.input.quantise(MOTOR.run(120, 0.5, seed=1))).observed.features
-    new = Centroids.from_bytes(baselines.widened(old, old.reduce(seen), 1).to_bytes())
+    new = Centroids.from_bytes(widened(old, old.reduce(seen), 1).to_bytes())
     assert new.names == (*old.names, "state 4")
     assert not in_alarm(MOTOR.run(60, 0.5), new).any()
     assert not in_alarm(shift(1), new).any()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bitgist._cli import console
-from bitgist._cli.command import Arguments, Commands, Outcome, add_port, add_replay
+from bitgist._cli.command import Arguments, Commands, Outcome, Parser, add_port, add_replay
 from bitgist._cli.importing import add_reading_options, reading_options
 from bitgist._errors import BitgistError
 
@@ -20,6 +20,7 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("--name", help="for the new state")
     parser.add_argument("--undo", action="store_true", help="take back the last `accept`")
+    _add_owner(parser)
     add_replay(parser)
     add_reading_options(parser)
 
@@ -30,7 +31,14 @@ def register(commands: Commands) -> None:
         "bitgist states\n  bitgist states 1=high 2=low 3=off",
     )
     parser.add_argument("names", metavar="OLD=NEW", nargs="*", help="OLD is a name or a number")
+    _add_owner(parser)
     add_port(parser)
+
+
+def _add_owner(parser: Parser) -> None:
+    parser.add_argument(
+        "--baseline", metavar="NAME", help="of this group, or of this board of a fleet; no cable"
+    )
 
 
 def _alarms(args: Arguments) -> Outcome:
@@ -45,6 +53,8 @@ def _alarms(args: Arguments) -> Outcome:
         return Outcome(data, work.with_port("bitgist sketch"))
     rows = [(when(each), how_long(each), each["state"], each["cause"]) for each in data["alarms"]]
     console.table(("rose", "lasted", "from", "cause"), rows)
+    if data["alarms"][-1]["ending"] == "cleared":
+        return Outcome(data, "look at the machine; the alarm has cleared")
     step = "look at the machine; if it is healthy as it runs now: "
     return Outcome(data, step + work.with_port("bitgist accept"))
 
@@ -57,9 +67,15 @@ def _accept(args: Arguments) -> Outcome:
         raise BitgistError("--undo takes neither --replay nor --name")
     with session.of(args) as work:
         if args.undo:
-            data = undo_accept(work)
+            data = undo_accept(work, args.baseline)
         else:
-            data = accept(work, name=args.name, replay=args.replay, options=reading_options(args))
+            data = accept(
+                work,
+                name=args.name,
+                replay=args.replay,
+                options=reading_options(args),
+                owner=args.baseline,
+            )
     _show(data["baseline"], "learnt from")
     return Outcome(data, work.with_port("bitgist watch"))
 
@@ -71,7 +87,7 @@ def _states(args: Arguments) -> Outcome:
     if not all("=" in text for text in args.names):
         raise BitgistError("name a state as OLD=NEW, such as 1=high")
     with session.of(args) as work:
-        data = states(work, dict(text.split("=", 1) for text in args.names))
+        data = states(work, dict(text.split("=", 1) for text in args.names), args.baseline)
     _show(data["states"], "time")
     return Outcome(data, "bitgist sketch, for the hours since; or bitgist report")
 

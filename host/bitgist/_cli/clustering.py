@@ -1,5 +1,6 @@
 """`merge` and `cluster`: what is learnt from sketches alone."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,10 @@ def register(commands: Commands) -> None:
     add("--seed", type=int, default=0, help="another number gives another search")
     add("--mixture", metavar="FILE", type=Path, help="save the Gaussian mixture as NumPy's .npz")
     add("--keep-odd", action="store_true", help="learn from a fleet's odd machines too")
+    add("--group", metavar="NAME", help="give these boards one baseline (default: each its own)")
+    add(
+        "--afresh", action="store_true", help="after `calibrate`, keep no state of the old baseline"
+    )
     add("--deploy", action="store_true", help="have the board report these states, and arm it")
     add("--names", type=names, help="of the states, in the order that they are shown")
     alarm = parser.add_argument_group("the alarm").add_argument
@@ -89,7 +94,19 @@ def _cluster(args: Arguments) -> Outcome:
     from bitgist._cli import session
     from bitgist._workflow.clustering import cluster
 
-    given = ("k", "method", "seed", "deploy", "names", "pin", "persist", "keep_odd", "mixture")
+    given = (
+        "k",
+        "method",
+        "seed",
+        "deploy",
+        "names",
+        "pin",
+        "persist",
+        "keep_odd",
+        "mixture",
+        "group",
+        "afresh",
+    )
     options = {name: getattr(args, name) for name in given}
     with session.of(args) as work:
         data = cluster(work, args.paths, alarm=not args.no_alarm, **options)
@@ -101,6 +118,8 @@ def _cluster(args: Arguments) -> Outcome:
     if not args.deploy:
         files = "".join(f" {path}" for path in args.paths[:3]) + " ..." * (len(args.paths) > 3)
         chosen = f" -k {data['k']}" * bool(args.k or data["evidence"])
+        chosen += f" --group {shlex.quote(data['group'])}" if data["group"] else ""
+        chosen += " --afresh" * args.afresh
         return Outcome(data, work.with_port(f"bitgist cluster{files}{chosen} --deploy"))
     armed = " Its alarm is armed." * data["alarm"]
     console.say(f"The board now reports the nearest state, and an anomaly score.{armed}")

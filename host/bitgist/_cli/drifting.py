@@ -55,7 +55,7 @@ def _drift(args: Arguments) -> Outcome:
         "old_samples": drift.old_windows,
         "new_samples": drift.new_windows,
     }
-    frozen = None if args.no_baseline else baselines.frozen(workspace)
+    frozen = None if args.no_baseline else baselines.judging(baselines.for_sketch(workspace, new))
     ours = frozen.baseline if frozen and frozen.sketcher == new.hash else None
     if baseline := ours or history.stand_in(old):
         console.note(f"The baseline is {'this folder' if ours else args.old}'s.")
@@ -74,8 +74,13 @@ def _since_last(args: Arguments, workspace: "Workspace", archive: "list[Sketch]"
 
     if args.no_baseline:
         raise BitgistError("without the baseline, name two sketches: `bitgist drift OLD NEW`")
-    centroids, baseline = baselines.required(workspace)
     new = read_stored(args.old, "sketch") if args.old else workspace.latest_sketch()
+    centroids = baselines.judging(baselines.for_sketch(workspace, new))
+    if not centroids or not (baseline := centroids.baseline):
+        raise BitgistError(
+            f"there is no baseline for this sketch in {workspace.where}; "
+            "run `bitgist cluster --deploy` first"
+        )
     if new.hash != centroids.sketcher:
         raise BitgistError(
             f"the sketch was made with encoder {new.hash} and the baseline with "
@@ -83,6 +88,11 @@ def _since_last(args: Arguments, workspace: "Workspace", archive: "list[Sketch]"
         )
     if not new.windows:
         raise BitgistError("the sketch holds no windows; let the board run, and sketch again")
+    if sum(each.name == new.name for each in archive) > 1 and new.taken and not args.old:
+        raise BitgistError(
+            "the board has counted no window since the snapshot before; check that its sensor "
+            "works with `bitgist doctor`, let it run, and sketch again"
+        )
     new = interval(list(filter(new.follows, archive)), new)[1]
     return _against(baseline, new, {"new_samples": new.windows})
 

@@ -20,6 +20,9 @@ class _Terminal(Audience):
     def warn(self, text: str) -> None:
         console.warn(text)
 
+    def agrees(self, question: str) -> bool:
+        return not console.interactive() or console.confirm(question)
+
     def count_down(self, text: str) -> None:
         console.note(text)
         if console.interactive():

@@ -22,7 +22,9 @@ OWN_FILES = {
     **dict.fromkeys(f"{name}.bitgist" for name in ("encoder", "sketcher", "model", "centroids")),
     **dict.fromkeys(f"{name}.json" for name in ("settings", "board", "doctor-report", "training")),
     **dict.fromkeys(f"{name}.json" for name in ("recording", "sketching", "snapshots", "owner")),
-    **dict.fromkeys(["baseline.bitgist", "clusters.json", "alarms.json", ".lock"]),
+    **dict.fromkeys(
+        ["baselines.json", "baseline.bitgist", "clusters.json", "alarms.json", ".lock"]
+    ),
     **dict.fromkeys(f"fleet.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")),
     "report.html": "report",
 }

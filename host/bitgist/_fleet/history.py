@@ -1,9 +1,12 @@
 """A board's stored snapshots as sketches: all that it has seen, its first day and its last."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bitgist._errors import BitgistError
+from bitgist._files.baselines import Baselines
 from bitgist._files.stored import read_stored
 from bitgist._files.workspace import Workspace
 from bitgist._fleet.store import Board, Snapshot, Store
@@ -21,7 +24,7 @@ class Designs:
     """The folder's sketchers and centroids, present and retired: they give sums a meaning."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._folder = workspace.folder
+        self._workspace, self._folder = workspace, workspace.folder
         self._read: set[tuple[Path, int]] = set()
         self._sketchers: dict[str, Sketcher] = {}
         self.centroids: dict[int, Centroids] = {}  # by the checksum that a board reports
@@ -29,9 +32,18 @@ class Designs:
 
     def refresh(self) -> None:
         """Take up what other commands have written meanwhile."""
-        for each in self._new("centroids", "retired/baseline-*", "baselines/*", "baseline"):
-            self.centroids[header(each.to_bytes())[3]] = each
-        self._sketchers |= {each.hash: each for each in self._new("sketcher")}
+        names = "baselines.json", "baseline.bitgist", "centroids.bitgist"
+        with suppress(BitgistError, OSError):  # the commands that need a file say what is wrong
+            if [path for name in names for path in self._unread(name)]:
+                known = Baselines.load(self._workspace).known()
+                self.centroids |= {header(each.to_bytes())[3]: each for each in known}
+        for path in [
+            *self._unread("retired/sketcher-*.bitgist"),
+            *self._unread("sketcher.bitgist"),
+        ]:
+            with suppress(BitgistError, OSError):
+                sketcher = read_stored(path, "sketcher")
+                self._sketchers[sketcher.hash] = sketcher
 
     def sketcher(self, stream: bytes) -> Sketcher | None:
         return self._sketchers.get(stream[:HASH_BYTES].hex())
@@ -41,17 +53,11 @@ class Designs:
         held = self.centroids.get(board.status.get("slots", {}).get("centroids"))
         return held.baseline if held and held.sketcher == sketcher.hash else None
 
-    def _new(self, kind: str, *also: str) -> list[Any]:
-        found = []
-        for pattern in (f"retired/{kind}-*", kind, *also):
-            for path in sorted(self._folder.glob(f"{pattern}.bitgist")):
-                try:
-                    if (version := (path, path.stat().st_mtime_ns)) not in self._read:
-                        self._read.add(version)
-                        found.append(read_stored(path, kind))
-                except (BitgistError, OSError):
-                    pass  # the commands that need the file say what is wrong with it
-        return found
+    def _unread(self, pattern: str) -> Iterator[Path]:
+        for path in sorted(self._folder.glob(pattern)):
+            if (version := (path, path.stat().st_mtime_ns)) not in self._read:
+                self._read.add(version)
+                yield path
 
 
 class Ends(NamedTuple):

@@ -1,9 +1,9 @@
-"""One sketch of a fleet, to learn its states from. A faulty machine in it would pass for normal."""
+"""The sketches of a fleet to learn from. A faulty machine among them would pass for normal."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from bitgist._errors import BitgistError
+from bitgist._files.baselines import board_key
 from bitgist._files.workspace import Workspace
 from bitgist._fleet.history import Designs, History
 from bitgist._fleet.store import FILE_NAME, open_store
@@ -14,10 +14,27 @@ from bitgist._learn.sketch import Sketch
 from bitgist._learn.sums import Sums
 
 
-class Pool(NamedTuple):
-    sketch: Sketch
-    boards: int  # that are in it
-    left_out: list[str]
+class Member(NamedTuple):
+    name: str
+    held: int | None  # the checksum of its centroids
+    in_alarm: bool
+    has_alarmed: bool
+
+
+def members(workspace: Workspace) -> dict[str, Member]:
+    """The boards that have been collected, by their keys."""
+    if not (path := workspace.folder / FILE_NAME).exists():
+        return {}
+    with open_store(path) as store:
+        return {
+            board_key(board.id): Member(
+                board.name,
+                board.status.get("slots", {}).get("centroids"),
+                bool(board.state.get("alarm")),
+                bool(store.alarms(board.id)),
+            )
+            for board in store.boards()
+        }
 
 
 def odd_ones(sketches: Sequence[Sketch], names: Sequence[str]) -> set[int]:
@@ -31,11 +48,13 @@ def odd_ones(sketches: Sequence[Sketch], names: Sequence[str]) -> set[int]:
     return {at for at, it in enumerate(sketches) if any(o.shared(it.provenance) for o in odd)}
 
 
-def collected(workspace: Workspace, keep_odd: bool) -> Pool | None:
-    """Of the boards in the folder's store that use its sketcher, a few at a time; or None."""
+def collected(
+    workspace: Workspace, wanted: Collection[str], keep_odd: bool
+) -> Iterator[tuple[str, Sketch | None]]:
+    """The key and sketch of each wanted board that uses the folder's sketcher; None if odd."""
     path, sketcher = workspace.folder / FILE_NAME, workspace.find("sketcher")
     if not (sketcher and path.exists()):
-        return None
+        return
     with open_store(path) as store:
         designs = Designs(workspace)
 
@@ -51,7 +70,9 @@ def collected(workspace: Workspace, keep_odd: bool) -> Pool | None:
         boards = [
             board
             for board in store.boards()
-            if (used := History(store, designs, board.id).sketcher) and used.hash == sketcher.hash
+            if board_key(board.id) in wanted
+            and (used := History(store, designs, board.id).sketcher)
+            and used.hash == sketcher.hash
         ]
         # A fault of a few days hardly shows in a year's sums, but it fills their far list.
         odd = {
@@ -60,14 +81,6 @@ def collected(workspace: Workspace, keep_odd: bool) -> Pool | None:
             for index, size in enumerate(peers.oddness(len(boards), sums_of))
             if (size or 0) >= 1
         }
-        odd |= {at for at, board in enumerate(boards) if board.state.get("alarm") and not keep_odd}
-        if boards and len(odd) == len(boards):
-            raise BitgistError(
-                "every board of the fleet is in alarm, or odd; see `bitgist fleet status`, "
-                "and add --keep-odd if the machines are healthy"
-            )
-        total, count = None, 0
-        for index in range(len(boards)):
-            if index not in odd and (whole := history(index).whole()):
-                total, count = Sketch.chained([total, whole]) if total else whole, count + 1
-    return Pool(total, count, [boards[index].name for index in sorted(odd)]) if total else None
+        for index, board in enumerate(boards):
+            if (whole := history(index).whole()) and whole.windows:
+                yield board_key(board.id), None if index in odd else whole

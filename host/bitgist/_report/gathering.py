@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bitgist._errors import BitgistError
+from bitgist._files.baselines import Baselines
 from bitgist._files.importers.notes import counted
 from bitgist._files.takes import Take
 from bitgist._files.workspace import Workspace
@@ -153,7 +154,7 @@ def _stale_clusters(workspace: Workspace, clusters: Clusters) -> str | None:
         return "clusters.json describes other centroids than centroids.bitgist."
     if (sketcher := workspace.find("sketcher")) and sketcher.hash != clusters.encoder:
         return "clusters.json comes from a sketch with another encoder than this folder's."
-    if workspace.path("baseline").exists():  # it is meant to stay as it was learnt
+    if any(each.history for each in Baselines.load(workspace).records):  # it stays as learnt
         return None
     if workspace.sketch_paths() and (now := workspace.latest_sketch().windows) != clusters.windows:
         return (

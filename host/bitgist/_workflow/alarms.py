@@ -1,31 +1,42 @@
 """Living with an armed board: its alarms, what it takes as healthy, and its states."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bitgist._errors import BitgistError
 from bitgist._files.importers import ReadOptions
+from bitgist._files.takes import checked_label
 from bitgist._learn.arrays import Array
 from bitgist._learn.centroids import Centroids
+from bitgist._learn.monitoring import editing, log
 from bitgist._learn.monitoring.baseline import Baseline
-from bitgist._learn.monitoring.drift import compare
-from bitgist._learn.monitoring.learning import too_short
+from bitgist._learn.monitoring.drift import compare, departure
+from bitgist._learn.monitoring.learning import span, too_short
 from bitgist._learn.monitoring.states import describe
 from bitgist._learn.sketch import Sketch
-from bitgist._workflow import baselines, history
+from bitgist._workflow import baselines, boards, history
 from bitgist._workflow.session import Session
+from bitgist._workflow.windowing import integers
+from bitgist_shared.alarm_log import ENTRIES
 
 
 def alarms(session: Session) -> dict[str, Any]:
-    _aim(session)
+    baselines.aim(session)
     pulled = history.pull_alarms(session.workspace, session.client)
     status = session.client.status()
     if "centroids" not in status["slots"]:
         session.audience.warn("the board is not armed; run `bitgist cluster --deploy`")
     elif problem := status["problems"].get("centroids"):
         session.audience.warn(f"the board is not armed: its centroids are {problem}")
-    return {"alarms": pulled}
+    if lost := history.lost(pulled):
+        session.audience.warn(
+            f"alarms lost: {lost:,}; the board keeps its last {ENTRIES}, so pull its log more often"
+        )
+    return {"alarms": pulled, "lost": lost}
 
 
 def accept(
@@ -34,76 +45,98 @@ def accept(
     name: str | None = None,
     replay: Path | None = None,
     options: ReadOptions | None = None,
+    owner: str | None = None,
 ) -> dict[str, Any]:
-    """A recording is read on the host, so any board can be given the result."""
-    old, _ = baselines.required(session.workspace)
-    _aim(session)
-    if replay:
-        with session.notes() as notify:
-            seen = baselines.vectors_of(session.read([replay], options), old, notify), 1
-    else:
-        seen = baselines.lately(session.client, old)
-    new = baselines.widened(old, *seen)
-    if name and (count := len(new.names) - len(old.names)):
+    """Add what the board sees now to its baseline, or what a recording holds."""
+    if owner and not replay:
+        raise BitgistError("--baseline takes --replay; a board's alarm is accepted by --port")
+    record, attached = baselines.chosen(
+        session, owner, by_board=not replay or baselines.aim(session)
+    )
+    version, say = record.current, session.audience.say
+    old = version.centroids
+    seen = _recorded(session, old, replay, options) if replay else _lately(session, old)
+    new = editing.widened(old, *seen) if seen else old
+    count = len(new.names) - len(old.names)
+    if name and count:
         given = [name, *(f"{name} {number + 2}" for number in range(count - 1))]
-        new = baselines.named(new, [*old.names, *given])
-    _send(session, new)
+        new = editing.named(new, [*old.names, *map(checked_label, given)])
+    assert new.baseline and old.baseline
+    learnt = _rows(new.baseline, new.baseline.windows())
+    for state, row in list(enumerate(learnt))[len(old.names) :]:
+        time = span(row["samples"], new.baseline.gauge.hop_s)
+        change = departure(old.baseline, new.baseline.state(state).means[0])[1]
+        say(f"To be added as `{row['name']}`: {time} in which {change}.")
+    if count and not session.audience.agrees("Is that healthy?"):
+        raise BitgistError("nothing was accepted")
+    accepts = version.accepts + [max(version.accepts) + 1] * count
+    baselines.change(
+        session, record, replace(version, blob=new.to_bytes(), accepts=accepts), attached
+    )
     if added := new.names[len(old.names) :]:
-        baselines.amend(session.workspace, old, new)
-        session.audience.say(f"Now healthy too: {', '.join(added)}.")
+        say(f"Now healthy too: {', '.join(added)}.")
+    elif seen:
+        say("All of that counts as healthy already, so nothing has changed.")
     else:
-        session.audience.say("All of that counts as healthy already, so nothing has changed.")
-    assert new.baseline
+        say("The alarm is over, so nothing has changed. Accept a state while it raises the alarm.")
     for text in too_short(new.baseline, len(old.names), "accept again when it has run longer"):
         session.audience.warn(text)
-    learnt = _rows(new.baseline, new.baseline.windows())
     return {"states": list(new.names), "added": list(added), "baseline": learnt}
 
 
-def undo_accept(session: Session) -> dict[str, Any]:
-    old, _ = baselines.required(session.workspace)
-    new = baselines.before_accepting(session.workspace, old)
-    _aim(session)
-    _send(session, new)
-    baselines.undo(session.workspace, new)
-    removed = old.names[len(new.names) :]
-    session.audience.say(f"No longer healthy: {', '.join(removed) or 'what was last accepted'}.")
+def undo_accept(session: Session, owner: str | None = None) -> dict[str, Any]:
+    record, attached = baselines.chosen(session, owner, by_board=baselines.aim(session))
+    version, old = record.current, record.current.centroids
+    if not (last := max(version.accepts)):
+        raise BitgistError("nothing has been accepted since `bitgist cluster --deploy`")
+    kept = [state for state, number in enumerate(version.accepts) if number != last]
+    new, accepts = editing.only(old, kept), [version.accepts[state] for state in kept]
+    baselines.change(
+        session, record, replace(version, blob=new.to_bytes(), accepts=accepts), attached
+    )
+    removed = [name for name in old.names if name not in new.names]
+    session.audience.say(f"No longer healthy: {', '.join(removed)}.")
     assert new.baseline
     learnt = _rows(new.baseline, new.baseline.windows())
-    return {"states": list(new.names), "added": [], "removed": list(removed), "baseline": learnt}
+    return {"states": list(new.names), "added": [], "removed": removed, "baseline": learnt}
 
 
-def states(session: Session, names: Mapping[str, str] | None = None) -> dict[str, Any]:
+def states(
+    session: Session, names: Mapping[str, str] | None = None, owner: str | None = None
+) -> dict[str, Any]:
     """Times are over all the snapshots. `names` maps a name or a number to a new name."""
-    workspace = session.workspace
-    if not (centroids := baselines.frozen(workspace) or workspace.load("centroids")).baseline:
-        raise BitgistError("these states have no baseline; run `bitgist cluster` with an alarm")
+    record, attached = baselines.chosen(
+        session, owner, by_board=bool(session.port or (names and baselines.aim(session)))
+    )
+    centroids = record.current.centroids
     if names:
-        centroids = baselines.renamed(centroids, names)
-        _aim(session)
-        _send(session, centroids)
-        baselines.amend(workspace, None, centroids)
+        centroids = editing.renamed(centroids, {a: checked_label(b) for a, b in names.items()})
+        baselines.change(
+            session, record, replace(record.current, blob=centroids.to_bytes()), attached
+        )
     assert centroids.baseline
     windows = centroids.baseline.windows()
-    found = history.snapshots(workspace, session.audience.note)
+    found = history.snapshots(session.workspace, session.audience.note)
+    found = baselines.own_snapshots(session.workspace, record, found)
     if intervals := history.intervals(found, centroids.sketcher):
         sketch = Sketch.chained([interval.sketch for interval in intervals])
         windows = compare(centroids.baseline, sketch).shares * sketch.windows
     return {"states": _rows(centroids.baseline, windows)}
 
 
-def _aim(session: Session) -> None:
-    """A folder that armed the virtual board goes on with it, unless another is named."""
-    if not session.port and baselines.armed_board(session.workspace) == "virtual":
-        session.port = "virtual"
+def _recorded(
+    session: Session, centroids: Centroids, path: Path, options: ReadOptions | None
+) -> tuple[Array, int]:
+    input, takes = centroids.input, session.read([path], options)
+    with session.notes() as notify:
+        scans = [input.scan(integers(take, input, notify)) for take in takes]
+    return np.concatenate([centroids.reduce(scan.observed.features) for scan in scans]), 1
 
 
-def _send(session: Session, centroids: Centroids) -> None:
-    """A folder that has armed no board by cable, such as a fleet's, needs none now."""
-    if session.port or baselines.armed_board(session.workspace):
-        baselines.arm(session, centroids)
-    else:
-        session.audience.note("No board was armed from this folder, so only the folder changes.")
+def _lately(session: Session, centroids: Centroids) -> tuple[Array, int] | None:
+    if not (blob := session.client.read("alarms")):
+        return np.empty((0, centroids.centres.shape[1]), np.int16), 1
+    return boards.parsed("log of alarms", lambda data: log.recent(data, centroids), blob)
 
 
 def _rows(baseline: Baseline, windows: Array) -> list[dict[str, Any]]:

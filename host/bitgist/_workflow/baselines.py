@@ -1,68 +1,107 @@
-"""The folder's frozen baseline: arming a board with it, widening it, and taking that back."""
+"""Finding the baseline that a command is about, and putting a new version of it in force."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from bitgist._board.client import Client
 from bitgist._board.flash import settings
 from bitgist._errors import BitgistError
-from bitgist._files.atomic import writing
-from bitgist._files.stored import read_stored
-from bitgist._files.takes import Take, checked_label
+from bitgist._files.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
 from bitgist._files.workspace import Workspace
-from bitgist._learn.arrays import Array
+from bitgist._fleet import pooling
 from bitgist._learn.centroids import Centroids
-from bitgist._learn.monitoring import learning, log, states
+from bitgist._learn.monitoring import states
 from bitgist._learn.monitoring.baseline import Baseline
-from bitgist._learn.monitoring.gauges import listed
+from bitgist._learn.sketch import Sketch
 from bitgist._workflow import boards
 from bitgist._workflow.deploying import warn_of_idle_slots
 from bitgist._workflow.session import Session
-from bitgist._workflow.windowing import Notify, integers
 
-_FEWEST_VECTORS = 5
 _SENSOR_PINS = ("sda", "scl", "sck", "mosi", "miso", "cs", "ws", "sd")
 
 
-def frozen(workspace: Workspace) -> Centroids | None:
-    """What boards were last armed with; before that, a machine's states from `cluster`."""
-    if (path := workspace.path("baseline")).exists():
-        found: Centroids = read_stored(path, "centroids")
-        current = workspace.find("sketcher")
-        if found.baseline and (not current or current.hash == found.sketcher):
-            return found
-    found = workspace.find("centroids")
-    return found if found and found.baseline and found.baseline.gauge.tight else None
+def aim(session: Session) -> bool:
+    """Whether there is a board to talk to. A folder goes on with the virtual one that it armed."""
+    cables = [each.cable for each in Baselines.load(session.workspace).records if each.cable]
+    if not session.port and cables[-1:] == ["virtual"]:
+        session.port = "virtual"
+    return bool(session.port or cables)
 
 
-def required(workspace: Workspace) -> tuple[Centroids, Baseline]:
-    if not (found := frozen(workspace)) or not found.baseline:
-        raise BitgistError(
-            f"there is no baseline in {workspace.where}; run `bitgist cluster --deploy` first"
-        )
-    return found, found.baseline
+def on_board(session: Session) -> Record | None:
+    """What the session's board is armed with. One that was armed elsewhere brings its own."""
+    status = session.client.status()
+    board, held = board_key(status["id"]), status["slots"].get("centroids")
+    record = Baselines.load(session.workspace).armed_on(board, held and held["crc"])
+    if not record and held and "centroids" not in status["problems"]:
+        centroids = boards.fetch(session.client, None, "centroids", Centroids.from_bytes)
+        record = Record(board, history=[Version.of(centroids)]) if centroids else None
+    return record and replace(record, boards=sorted({*record.boards, board}))
 
 
-def every_known(workspace: Workspace) -> list[Centroids]:
-    """All the centroids that the folder has ever held, to read old alarms by."""
-    patterns = "retired/baseline-*", "baselines/*", "baseline.*", "centroids.*"
-    paths = [path for pattern in patterns for path in workspace.folder.glob(pattern)]
-    return [read_stored(path, "centroids") for path in paths if path.suffix == ".bitgist"]
+def for_sketch(workspace: Workspace, sketch: Sketch | None) -> Record | None:
+    """The baseline of the board that made a sketch; or else the folder's only one."""
+    store = Baselines.load(workspace)
+    for stream in sketch.provenance.streams if sketch else ():
+        if record := store.armed_on(stream[:8].hex()):
+            return record
+    owned = [each for each in store.records if each.boards]
+    if len(owned) > 1:
+        return store.named(EVERY_BOARD)
+    armed = [each for each in store.records if each.history]
+    return next(reversed(owned or armed or store.records), None)
 
 
-def armed_board(workspace: Workspace) -> str | None:
-    """Which the last `cluster --deploy` armed: "virtual", or "attached"."""
-    return (workspace.find_json("clusters") or {}).get("armed")
+def own_snapshots(
+    workspace: Workspace, record: Record, found: dict[Path, Sketch]
+) -> dict[Path, Sketch]:
+    """Without the snapshots of boards that have another baseline."""
+    others = {b for each in Baselines.load(workspace).records for b in each.boards} - {
+        *record.boards
+    }
+    return {
+        at: it for at, it in found.items() if not it.taken or it.taken.board.hex() not in others
+    }
 
 
-def arm(session: Session, centroids: Centroids) -> None:
-    """The board also goes on sketching, or starts to, so that drift can be seen."""
+def judging(record: Record | None) -> Centroids | None:
+    """Its centroids, if they are a baseline: armed, or else a machine's states from `cluster`."""
+    if not record or not (baseline := record.current.centroids.baseline):
+        return None
+    return record.current.centroids if record.history or baseline.gauge.tight else None
+
+
+def chosen(session: Session, owner: str | None, by_board: bool) -> tuple[Record, bool]:
+    """The baseline that is named, or else the board's; and whether that board is to be sent it."""
+    workspace, store = session.workspace, Baselines.load(session.workspace)
+    names = {board: each.name for board, each in pooling.members(workspace).items()}
+    attached = by_board and not owner
+    if attached:
+        aim(session)
+        record = on_board(session) or store.of(session.client.status()["id"])
+    elif owner:
+        board = next((board for board, name in names.items() if name == owner), owner)
+        record = store.named(owner) or store.armed_on(board) or store.named(board)
+    else:
+        sketch = workspace.latest_sketch() if workspace.sketch_paths() else None
+        record = for_sketch(workspace, sketch)
+    if record and record.current.centroids.baseline:
+        return record, attached
+    owners = [names.get(e.owner, e.owner) for e in store.records if e.boards or e.draft]
+    if not record and not attached and owners:
+        raise BitgistError(f"say which baseline with --baseline; there are {', '.join(owners)}")
+    whose = "for this board " * attached
+    raise BitgistError(
+        f"there is no baseline {whose}in {workspace.where}; run `bitgist cluster --deploy` first"
+    )
+
+
+def arm(session: Session, record: Record, version: Version) -> Record:
+    """Send it to the board, which also goes on sketching, so that drift can be seen."""
     client, sketcher = session.client, session.workspace.find("sketcher")
-    if centroids.baseline:
+    if (centroids := version.centroids).baseline:
         client.require_streams("an alarm")
     boards.ensure(client, "centroids", centroids)
     ours = sketcher and sketcher.hash == centroids.sketcher
@@ -70,129 +109,61 @@ def arm(session: Session, centroids: Centroids) -> None:
     if ours and ("sketcher" not in status["slots"] or "sketcher" in status["problems"]):
         boards.start_sketching(client, session.workspace, sketcher, session.audience.note)
     warn_of_idle_slots(session, client)
+    cable = "virtual" if session.port == "virtual" else "attached"
+    return replace(record.in_force(version, [board_key(status["id"])]), cable=cable)
 
 
-def newly_healthy(workspace: Workspace, new: Centroids) -> list[str]:
-    """A board sketches its faults too, and learning again would take them as healthy."""
-    old = frozen(workspace) if workspace.path("baseline").exists() else None
-    if not (new.baseline and old and old.baseline) or old.space != new.space:
-        return []
-    modes, gauge = new.baseline.modes, new.baseline.gauge
-    outside = gauge.distances(modes.means, old.baseline.modes).min(axis=1) > 1
-    if not (names := [f"`{new.names[at]}`" for at in np.unique(new.baseline.owners[outside])]):
-        return []
-    return [
-        f"the baseline that was deployed would raise the alarm in {listed(names)}; if that is a "
-        "fault, learn from an earlier snapshot in sketches/"
-    ]
-
-
-def freeze(workspace: Workspace, centroids: Centroids) -> None:
-    """A new baseline. The last one, and what `accept` could undo of it, are set aside."""
-    with workspace.locked():
-        for path in [*_undoable(workspace), workspace.path("baseline")]:
-            _retire(workspace, path, unless=centroids)
-        workspace.save("baseline", centroids)
-
-
-def amend(workspace: Workspace, old: Centroids | None, new: Centroids) -> None:
-    """With `old`, it can be undone."""
-    with workspace.locked():
-        if old:
-            workspace.add("baselines", old)
-        if old or workspace.path("baseline").exists():
-            workspace.save("baseline", new)
-        workspace.save("centroids", new)
-        if (shown := workspace.find_json("clusters")) and new.baseline:
-            workspace.save_json("clusters", shown | summary(new.baseline, shown))
-
-
-def before_accepting(workspace: Workspace, now: Centroids) -> Centroids:
-    """States keep the names that they have been given since."""
-    if not (paths := _undoable(workspace)):
-        raise BitgistError("nothing has been accepted since `bitgist cluster --deploy`")
-    old: Centroids = read_stored(paths[-1], "centroids")
-    return named(old, now.names[: len(old.names)])
-
-
-def undo(workspace: Workspace, restored: Centroids) -> None:
-    with workspace.locked():
-        _retire(workspace, workspace.path("baseline"))
-        amend(workspace, None, restored)
-        with writing(path := _undoable(workspace)[-1]):
-            path.unlink()
-
-
-def widened(centroids: Centroids, vectors: Array, windows_each: int) -> Centroids:
-    baseline = centroids.baseline
-    assert baseline
-    for dimension, least, most, _ in baseline.checks:
-        vectors = vectors[(least <= vectors[:, dimension]) & (vectors[:, dimension] <= most)]
-    if len(vectors) < _FEWEST_VECTORS:
-        seconds = baseline.gauge.hop_s and baseline.gauge.hop_s * windows_each * _FEWEST_VECTORS
-        raise BitgistError(
-            "there is too little from a working sensor to accept; let the machine run for "
-            f"{f'over {learning.duration(seconds)}' if seconds else 'longer'}, or give --replay"
+def change(session: Session, record: Record, version: Version, attached: bool) -> None:
+    """The board comes first, so that its refusal changes nothing in the folder."""
+    if attached:
+        record = arm(session, record, version)
+    else:
+        record = record.in_force(version) if record.history else replace(record, draft=version)
+    if len(record.boards) > attached or not attached:
+        session.audience.note(
+            "The folder has changed. `bitgist fleet deploy` sends that to boards with no cable."
         )
-    wider = learning.accepted(baseline, vectors, windows_each)
-    return states.centroids_of(wider, centroids.sketcher, centroids)
+    save(session.workspace, record, version)
 
 
-def vectors_of(takes: Sequence[Take], centroids: Centroids, notify: Notify) -> Array:
-    scans = (centroids.input.scan(integers(take, centroids.input, notify)) for take in takes)
-    return np.concatenate([centroids.reduce(scan.observed.features) for scan in scans])
+def save(workspace: Workspace, record: Record, shown: Version) -> None:
+    """centroids.bitgist and clusters.json are copies for other programs, and decide nothing."""
+    centroids = shown.centroids
+    with workspace.locked():
+        Baselines.put(workspace, record)
+        workspace.save("centroids", centroids)
+        if facts := shown.facts:
+            learnt = summary(centroids.baseline, facts) if centroids.baseline else {}
+            workspace.save_json("clusters", facts | learnt | {"armed": record.cable})
 
 
-def lately(client: Client, centroids: Centroids) -> tuple[Array, int]:
-    if not (blob := client.read("alarms")):
-        return np.empty((0, centroids.centres.shape[1]), np.int16), 1
-    return boards.parsed("log of alarms", lambda data: log.recent(data, centroids), blob)
-
-
-def named(centroids: Centroids, names: Sequence[str]) -> Centroids:
-    if len(names) != len(centroids.names) or len(set(names)) != len(names):
-        raise BitgistError(f"there are {len(centroids.names)} states; give each a name of its own")
-    names = tuple(map(checked_label, names))
-    baseline = centroids.baseline and replace(centroids.baseline, names=names)
-    return replace(centroids, names=names, baseline=baseline)
-
-
-def renamed(centroids: Centroids, changes: Mapping[str, str]) -> Centroids:
-    """A state is given by its name, or by its number."""
-    names, numbers = list(centroids.names), [str(at + 1) for at in range(len(centroids.names))]
-    for old, new in changes.items():
-        if old not in (*centroids.names, *numbers):
-            raise BitgistError(f"there is no state {old!r}; there are {', '.join(centroids.names)}")
-        names[(centroids.names if old in centroids.names else numbers).index(old)] = new
-    return named(centroids, names)
-
-
-def inheriting(new: Centroids, old: Centroids | None) -> Centroids:
-    """Learning again keeps the pin, the persistence, and the names of states that remain."""
-    if not (new.baseline and old and old.baseline) or old.space != new.space:
-        return new
-    kept = replace(new.baseline, pin=old.baseline.pin, rise=old.baseline.rise)
-    names = list(new.names)
-    owners, scores = old.baseline.judge(np.rint(states.pooled_states(kept).means))
-    for state in np.argsort(scores):
-        name = old.names[owners[state]]
-        if scores[state] <= 100 and name not in names and not name.startswith("state "):
-            names[state] = name
-    return named(replace(new, baseline=kept), names)
+def sent(workspace: Workspace, records: Mapping[str, Record]) -> None:
+    """Note that a fleet's boards, given by their ids, were sent these records' centroids."""
+    changed: dict[str, Record] = {}
+    for board, record in records.items():
+        record = changed.get(record.owner, record)
+        changed[record.owner] = record.in_force(record.newest, [board_key(board)])
+    if changed:
+        moved = {board_key(board): record.owner for board, record in records.items()}
+        kept = (
+            replace(each, boards=[b for b in each.boards if moved.get(b, owner) == owner])
+            for owner, each in changed.items()
+        )
+        Baselines.put(workspace, *kept)
 
 
 def free_pin(folder: Path, name: str) -> str:
     """An output on one of the sensor's own pins would cut the sensor off."""
     if not re.fullmatch(r"\w{1,10}", name, re.ASCII):
         raise BitgistError(f"{name!r} is no pin; give its number, or a name such as LED")
-    chosen = settings.load(folder / settings.FILE_NAME) or {}
-    used = [chosen.get(key) for key in _SENSOR_PINS] + list(chosen.get("adc_pins", ()))
+    given = settings.load(folder / settings.FILE_NAME) or {}
+    used = [given.get(key) for key in _SENSOR_PINS] + list(given.get("adc_pins", ()))
     if name in map(str, used):
         raise BitgistError(f"the sensor is on pin {name}; choose another for the alarm")
     return "" if name.lower() == "none" else name
 
 
-def summary(baseline: Baseline, shown: Mapping[str, object]) -> dict[str, object]:
+def summary(baseline: Baseline, shown: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of clusters.json that follow from a baseline."""
     windows, gauge, means = baseline.windows(), baseline.gauge, states.pooled_states(baseline).means
     described = states.describe(baseline)
@@ -209,17 +180,3 @@ def summary(baseline: Baseline, shown: Mapping[str, object]) -> dict[str, object
         "hours": gauge.hop_s and (windows * gauge.hop_s / 3600).tolist(),
         "velocity_mm_s": [gauge.velocity(mean) if gauge.tight else None for mean in means],
     }
-
-
-def _undoable(workspace: Workspace) -> list[Path]:
-    return sorted(workspace.folder.glob("baselines/[0-9]*.bitgist"))
-
-
-def _retire(workspace: Workspace, path: Path, unless: Centroids | None = None) -> None:
-    if path.exists():
-        old: Centroids = read_stored(path, "centroids")
-        if not unless or old.to_bytes() != unless.to_bytes():
-            workspace.retire(f"baseline-{old.name}", old)
-        if path != workspace.path("baseline"):
-            with writing(path):
-                path.unlink()

@@ -3,18 +3,20 @@
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bitgist._board.client import Client, proof_of
+from bitgist._board.client import Client, Installable, proof_of
 from bitgist._errors import BitgistError
+from bitgist._files.baselines import Baselines, Record
 from bitgist._files.outputs import Output, of_kind
 from bitgist._files.workspace import Workspace
 from bitgist._fleet import deploying, keys
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.collecting import Collector
 from bitgist._fleet.history import Designs, History
-from bitgist._fleet.messages import file_name
+from bitgist._fleet.messages import Message, file_name
 from bitgist._fleet.ranking import Ranking, is_silent, rank
 from bitgist._fleet.store import FILE_NAME, Board, Store, open_store
 from bitgist._workflow import baselines, boards, snapshots
@@ -109,29 +111,41 @@ def forget(workspace: Workspace, name: str) -> list[Board]:
 
 
 def deploy(
-    workspace: Workspace, broker: Broker, slot: str | None, names: Sequence[str], seconds: float
+    workspace: Workspace,
+    broker: Broker,
+    slot: str | None,
+    names: Sequence[str],
+    seconds: float,
+    disarm: bool = False,
 ) -> tuple[list[str], list[deploying.Delivery]]:
-    """Sends what is in `slot`, or else whichever of the model and the centroids the folder has."""
-    if slot:
-        items = {slot: workspace.load(slot)}
-    else:
-        items = {each: item for each in fleet.UPDATE_SLOTS if (item := workspace.find(each))}
-    if not items:
+    """Sends what is in `slot`, or else the model and centroids: to each board, its own."""
+    known, model = Baselines.load(workspace), slot != "centroids" and workspace.find("model")
+    has = {"model": model, "centroids": slot != "model" and known.records}
+    if not (slots := [each for each in fleet.UPDATE_SLOTS if has[each]]):
+        if slot:
+            workspace.load(slot)  # says what makes it
         raise BitgistError(
             f"there is no model and there are no centroids in {workspace.where}; "
             "run `bitgist train` or `bitgist cluster` first"
         )
-    parcels = [deploying.Parcel(each, it.to_bytes(), proof_of(it)) for each, it in items.items()]
+    records: dict[str, Record] = {}
+
+    @cache
+    def parcel(name: str, item: Installable) -> deploying.Parcel:
+        return deploying.Parcel(name, item.to_bytes(), proof_of(item), disarm)
+
+    def parcels_for(status: Message) -> list[deploying.Parcel]:
+        items, held = {"model": model}, status.fields["slots"].get("centroids")
+        if "centroids" in slots and (record := known.of(status.board, held)):
+            records[status.board], items["centroids"] = record, record.newest.centroids
+        return [parcel(each, item) for each in slots if (item := items.get(each))]
+
     owner = owner_key(workspace)
     with _store_if_any(workspace) as store:
-        deliveries = deploying.deploy(broker, owner, store, lambda _: parcels, names, seconds)
-    taken = any(each.result in (deploying.INSTALLED, deploying.WAITING) for each in deliveries)
-    if taken and (centroids := items.get("centroids")):
-        # As after `cluster --deploy`: the folder keeps whatever a board may be armed with.
-        armed = workspace.path("baseline")
-        if not armed.exists() or armed.read_bytes() != centroids.to_bytes():
-            baselines.freeze(workspace, centroids)
-    return list(items), deliveries
+        deliveries = deploying.deploy(broker, owner, store, parcels_for, names, seconds)
+    taken = {it.id for it in deliveries if it.result in (deploying.INSTALLED, deploying.WAITING)}
+    baselines.sent(workspace, {board: records[board] for board in taken & set(records)})
+    return slots, deliveries
 
 
 def export(workspace: Workspace, folder: Path, notify: Notify) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """What a machine has done since its baseline: its intervals, and its alarms."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bitgist._board.client import Client
 from bitgist._errors import BitgistError
+from bitgist._files.baselines import Baselines
 from bitgist._files.stored import read_stored
 from bitgist._files.workspace import Workspace
 from bitgist._learn.merging import merge
@@ -15,7 +17,7 @@ from bitgist._learn.monitoring.gauges import gauge_of
 from bitgist._learn.monitoring.learning import learn
 from bitgist._learn.monitoring.log import Alarm, read_log
 from bitgist._learn.sketch import Sketch
-from bitgist._workflow import baselines, boards
+from bitgist._workflow import boards
 from bitgist._workflow.windowing import Notify
 
 _FIRST_SNAPSHOTS = 7  # that stand in for a baseline, at most
@@ -87,7 +89,7 @@ def pull_alarms(workspace: Workspace, client: Client) -> list[dict[str, Any]]:
     status, blob, now = client.status(), client.read("alarms"), datetime.now(UTC)
     # A log is saved for reading only if the board has judged something since it started.
     running = bool(status["windows"] or (status["sensor"] or {}).get("error"))
-    known = baselines.every_known(workspace)
+    known = Baselines.load(workspace).known()
     logged: list[Alarm] = []
     if blob:
         logged = boards.parsed("log of alarms", lambda data: read_log(data, known, running), blob)
@@ -104,6 +106,14 @@ def pull_alarms(workspace: Workspace, client: Client) -> list[dict[str, Any]]:
         if logged:
             workspace.save_json("alarms", {"alarms": list(kept.values())})
     return [alarm for alarm in kept.values() if alarm.get("board") == status["id"]]
+
+
+def lost(alarms: Sequence[dict[str, Any]]) -> int:
+    """How many of a board's alarms left its log unread. An id ends in the alarm's number."""
+    numbers = defaultdict(set)
+    for origin, _, number in (alarm["id"].partition("-") for alarm in alarms):
+        numbers[origin].add(int(number) if number.isdecimal() else 1)
+    return sum(max(each) - len(each) for each in numbers.values())
 
 
 def stored_alarms(workspace: Workspace) -> list[dict[str, Any]]:

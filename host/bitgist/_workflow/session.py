@@ -35,6 +35,10 @@ class Audience:
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
 
+    def agrees(self, question: str) -> bool:
+        """A last chance to say no, if there is someone to ask."""
+        return True
+
     def cue(self, text: str) -> None:
         """What the person who holds the board is to do now."""
         self.note(text)

@@ -42,12 +42,14 @@ def trend(workspace: Workspace) -> Trend | None:
     """None without a baseline, unless the folder has snapshots and has found no states yet."""
     found = history.snapshots(workspace, lambda note: None)
     held = [sketch for sketch in found.values() if sketch.windows >= _FEWEST_WINDOWS]
-    shown = workspace.find_json("clusters")
-    if (centroids := baselines.frozen(workspace)) and (baseline := centroids.baseline):
+    record = baselines.for_sketch(workspace, held[-1] if held else None)
+    centroids = baselines.judging(record)
+    if record and centroids and (baseline := centroids.baseline):
+        found = baselines.own_snapshots(workspace, record, found)
         encoder, descriptions = centroids.sketcher, describe(baseline)
-        if not baseline.gauge.tight and shown and shown.get("names") == list(baseline.names):
-            descriptions = list(map(str, shown.get("descriptions", descriptions)))
-    elif held and not shown:
+        if not baseline.gauge.tight:
+            descriptions = baselines.summary(baseline, record.current.facts)["descriptions"]
+    elif held and not workspace.find_json("clusters"):
         encoder = held[-1].hash
         states = solve(history.earliest([each for each in held if each.hash == encoder]), None)
         baseline, descriptions = states.centroids.baseline, states.descriptions

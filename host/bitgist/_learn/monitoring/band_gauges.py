@@ -1,7 +1,7 @@
 """Gauges for levels in bands of frequency, whose natural unit is the decibel."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, SupportsFloat
 
 import numpy as np
 
@@ -124,9 +124,11 @@ class VibrationGauge(BandGauge):
 
     def describe(self, point: Array, others: Modes) -> str:
         levels = self._front.rms(self.input, point)[self.first :]
-        parts = [f"{np.linalg.norm(levels):.2g} {self._front.unit(self.input) or 'units'} RMS"]
+        parts = [
+            f"{_rounded(np.linalg.norm(levels))} {self._front.unit(self.input) or 'units'} RMS"
+        ]
         if (velocity := self.velocity(point)) is not None:
-            parts.append(f"{velocity:.2g} mm/s")
+            parts.append(f"{_rounded(velocity)} mm/s")
         return f"{', '.join(parts)}, strongest at {_span(*self.edges()[levels.argmax()])}"
 
 
@@ -139,6 +141,11 @@ class SoundGauge(BandGauge):
 
     def features(self, points: Array) -> Array:
         return np.asarray(points / self.unit)
+
+
+def _rounded(value: SupportsFloat) -> str:
+    """To two figures, with no exponent."""
+    return np.format_float_positional(float(value), 2, fractional=False, trim="-")
 
 
 def _span(low: float, high: float) -> str:

@@ -65,13 +65,11 @@ def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
     limit = np.quantile(chance, 1 - LEVEL / len(parts))
     shifts = []
     for part in parts:
-        (away,) = gauge.distances(part.means, healthy)
-        mode = int(away.argmin())
-        gaps, state = part.means[0] - healthy.means[mode], int(baseline.owners[mode])
-        telling = np.argsort(-np.abs(gaps) / gauge.spreads(healthy)[mode] * gauge.scored)
-        pairs = [(int(index), float(gaps[index])) for index in telling[:6] if gauge.scored[index]]
-        words = gauge.change(pairs, baseline.names[state])
-        share, severity = float(part.weights[0]), float(away[mode] / limit)
+        state, words = departure(baseline, part.means[0])
+        share, severity = (
+            float(part.weights[0]),
+            float(gauge.distances(part.means, healthy).min() / limit),
+        )
         shifts.append(Shift(state, share, severity, part.means[0], words))
     shifts.sort(key=lambda shift: -shift.severity)
     rarer = np.count_nonzero(chance >= shifts[0].severity * limit)
@@ -79,6 +77,16 @@ def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
     duty = bool(np.abs(shares - usual).sum() / 2 >= _DUTY)
     p_value = min(1.0, len(parts) * max(1, int(rarer)) / _DRAWS)
     return Comparison(shifts, shares, p_value, duty, _summary(baseline, shifts, shares, duty))
+
+
+def departure(baseline: Baseline, point: Array) -> tuple[int, str]:
+    """The state nearest to a point, and how the point differs from it, in words."""
+    gauge, healthy = baseline.gauge, baseline.modes
+    mode = int(gauge.distances(point[None], healthy).argmin())
+    gaps, state = point - healthy.means[mode], int(baseline.owners[mode])
+    telling = np.argsort(-np.abs(gaps) / gauge.spreads(healthy)[mode] * gauge.scored)
+    pairs = [(int(index), float(gaps[index])) for index in telling[:6] if gauge.scored[index]]
+    return state, gauge.change(pairs, baseline.names[state])
 
 
 @cache

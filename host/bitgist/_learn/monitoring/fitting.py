@@ -40,8 +40,8 @@ class _Fit(NamedTuple):
         return float(self.residuals @ self.residuals)
 
 
-def find_modes(sketch: Sketch, expected: Array | None = None) -> tuple[Modes, bool]:
-    """The modes, weighted by their windows, and whether they explain the sketch.
+def find_modes(sketch: Sketch, expected: Array | None = None) -> tuple[Modes, float]:
+    """The modes, weighted by their windows, and their misfit: up to 1, they explain the sketch.
 
     The search starts from `expected` means, or else from the sketcher's landmarks.
     """
@@ -50,7 +50,7 @@ def find_modes(sketch: Sketch, expected: Array | None = None) -> tuple[Modes, bo
     seen = Observation.of(sketch, far_apart=False)
     varying = (sums.variance > 0) & sketcher.rows.any(axis=0)
     if seen.constant or not varying.any():
-        return whole, True
+        return whole, 0.0
     problem = _Problem(seen, varying, independent_windows(sketch))
     explained = len(problem.targets) * max(_EXPLAINED * problem.chance, _UNEXPLAINED)
     expected = sketcher.landmarks if expected is None else expected
@@ -63,7 +63,7 @@ def find_modes(sketch: Sketch, expected: Array | None = None) -> tuple[Modes, bo
             fits.append(problem.grown(problem.refined(problem.packed(whole)), kinds))
     best = min(fits, key=lambda each: each.cost)
     modes = problem.unpacked(best.parameters, whole) if len(best.parameters) > 1 else whole
-    return modes, best.cost <= explained
+    return modes, best.cost / explained
 
 
 def independent_windows(sketch: Sketch) -> float:

@@ -1,6 +1,6 @@
 """From a sketch, or from more windows that the user accepts, to a baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from bitgist._learn.arrays import Array
 from bitgist._learn.clustering.cloud import Cloud
 from bitgist._learn.monitoring.baseline import Baseline
 from bitgist._learn.monitoring.fitting import find_modes
-from bitgist._learn.monitoring.gauges import Gauge, gauge_of, listed
+from bitgist._learn.monitoring.gauges import Check, Gauge, gauge_of, listed
 from bitgist._learn.monitoring.modes import Modes
 from bitgist._learn.sketch import Sketch
 from bitgist_shared.decisions.alarm import MOST_MODES
@@ -24,20 +24,39 @@ _ENOUGH_WINDOWS = 12  # that do not overlap, to know a state's spread
 _ENOUGH_S = 120
 _KNOWN = 0.02  # a mode with fewer of its windows outside adds nothing
 _ACCEPTED_MODES = 6
+_FALSE = 4  # a misfit from which on most healthy windows are outside the modes
 _UNEXPLAINED = (
-    "these states explain the sketch poorly, so expect false alarms; calibrate again while the "
-    "machine goes through all its states, or `bitgist accept` each one that raises the alarm"
+    "these states explain the sketch poorly, so expect false alarms; `bitgist accept` each healthy "
+    "state that raises one"
+)
+UNFIT = (
+    "the sums hold more states than can be located, so an alarm from them would be false most of "
+    "the time; calibrate again while the machine goes through all its states, and let it run"
 )
 
 
 def learn(sketch: Sketch, k: int | None = None) -> tuple[Baseline, list[str]]:
     """The baseline, and reasons to let it run longer. Without `k`, every mode is a state."""
     gauge = gauge_of(sketch.sketcher.input, sketch.sketcher.projection)
-    clumps, explained = find_modes(sketch)
+    clumps, misfit = find_modes(sketch)
     clumps = clumps[lasting(gauge, clumps)]
     groups = _grouped(gauge, clumps, _SAME, k or 1)
     modes = Modes.joined([clumps[group].pooled() for group in groups])
-    warnings = [] if explained else [_UNEXPLAINED]
+    baseline, warnings = arranged(gauge, modes, gauge.checks(sketch.sums), k)
+    if misfit > 1:
+        warnings.insert(0, UNFIT if misfit > _FALSE else _UNEXPLAINED)
+    for mode, group in enumerate(groups):
+        state = baseline.names[baseline.judge(np.rint(modes.means[[mode]]))[0][0]]
+        if moved := gauge.wander(modes[[mode]], clumps[group], state):
+            warnings.append(f"the baseline is still changing: {moved}; let it run longer")
+    return baseline, list(dict.fromkeys(warnings))
+
+
+def arranged(
+    gauge: Gauge, modes: Modes, checks: Sequence[Check], k: int | None
+) -> tuple[Baseline, list[str]]:
+    """These modes as `k` states, and a warning if there are too few modes for that."""
+    warnings = []
     if k and k > len(modes):
         warnings.append(f"the sketch shows only {len(modes)} distinct states; leave out -k")
         modes = _divided(gauge, modes, min(k, MOST_MODES))
@@ -48,11 +67,20 @@ def learn(sketch: Sketch, k: int | None = None) -> tuple[Baseline, list[str]]:
     places = [gauge.rank(modes[owners == state].pooled()) for state in np.unique(owners)]
     ranks = np.argsort(np.argsort(places, kind="stable"))
     names = tuple(f"state {index + 1}" for index in range(len(ranks)))
-    baseline = Baseline(gauge, modes, ranks[owners], names, gauge.checks(sketch.sums))
-    for mode, group in enumerate(groups):
-        if moved := gauge.wander(modes[[mode]], clumps[group], names[baseline.owners[mode]]):
-            warnings.append(f"the baseline is still changing: {moved}; let it run longer")
-    return baseline, list(dict.fromkeys(warnings))
+    return Baseline(gauge, modes, ranks[owners], names, checks), warnings
+
+
+def rejects(baseline: Baseline, sketch: Sketch) -> bool:
+    """Whether a sketch holds a lasting mode in which this baseline raises the alarm."""
+    return bool((baseline.judge(np.rint(learn(sketch)[0].modes.means))[1] > 100).any())
+
+
+def require_room(modes: int) -> None:
+    if modes > MOST_MODES:
+        raise BitgistError(
+            f"a baseline holds at most {MOST_MODES} modes; learn a new one with "
+            "`bitgist calibrate`, `bitgist sketch` and `bitgist cluster --afresh --deploy`"
+        )
 
 
 def too_short(
@@ -100,11 +128,7 @@ def accepted(baseline: Baseline, points: Array, windows_each: int = 1) -> Baseli
         [clumps[new][g].pooled() for g in _grouped(gauge, clumps[new], _SAME_SITTING)]
     )
     modes = modes[lasting(gauge, modes)]
-    if len(baseline.modes) + len(modes) > MOST_MODES:
-        raise BitgistError(
-            f"a baseline holds at most {MOST_MODES} modes; learn a new one with "
-            "`bitgist sketch` and `bitgist cluster --deploy`"
-        )
+    require_room(len(baseline.modes) + len(modes))
     free = (f"state {number}" for number in range(len(baseline.names) + 1, 1000))
     names = [name for name in free if name not in baseline.names][: len(modes)]
     return replace(

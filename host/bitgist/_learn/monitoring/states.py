@@ -30,18 +30,24 @@ def solve(sketch: Sketch, k: int | None, method: str = "mixture", seed: int = 0)
         return replace(found, centroids=replace(found.centroids, baseline=plain))
     check_request(k, method)
     baseline, warnings = learn(sketch, k)
-    modes, windows, states = baseline.modes, baseline.windows(), pooled_states(baseline)
-    factors = (np.sqrt(modes.variances) * gauge.slope())[:, None] * np.eye(gauge.dimensions)
+    windows, states = baseline.windows(), pooled_states(baseline)
     return Clustering(
         gauge.features(states.means),
         windows / windows.sum(),
         describe(baseline),
         [*about_range(sketch), *warnings, *too_short(baseline)],
         [],
-        Mixture(modes.weights / windows.sum(), gauge.features(modes.means), factors),
+        mixture_of(baseline),
         centroids_of(baseline, sketch.hash),
         states,
     )
+
+
+def mixture_of(baseline: Baseline) -> Mixture:
+    """Its modes in the user's units. For tight gauges only."""
+    modes, gauge = baseline.modes, baseline.gauge
+    factors = (np.sqrt(modes.variances) * gauge.slope())[:, None] * np.eye(gauge.dimensions)
+    return Mixture(modes.weights / baseline.windows().sum(), gauge.features(modes.means), factors)
 
 
 def pooled_states(baseline: Baseline) -> Modes:
