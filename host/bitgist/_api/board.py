@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
@@ -126,6 +126,7 @@ class Board:
         again: bool = False,
         replay: _Path | None = None,
         cue: Callable[[str], object] = print,
+        disarm: bool = False,
     ) -> Result:
         """Design the folder's encoders from a short look at every class, or at a machine at work.
 
@@ -143,16 +144,23 @@ class Board:
             A file or folder for the virtual board's sensor to play.
         cue : callable, default=print
             Gets each instruction for the person who holds the board.
+        disarm : bool, default=False
+            Go on even if that stops the board's alarm, which is otherwise refused.
         """
         from bitgist._workflow.studio.calibrate import calibrate
         from bitgist._workflow.studio.plan import Plan
 
         require_positive(Real, seconds=seconds)
         plan = Plan(
-            labels, seconds, replay=optional_path(replay), features=checked_features(features)
+            labels,
+            seconds,
+            replay=optional_path(replay),
+            features=checked_features(features),
+            again=again,
         )
         self._audience.listener = cue
-        return calibrate(self._keeping("calibrate"), plan, again)
+        with self._disarming(disarm):
+            return calibrate(self._keeping("calibrate"), plan)
 
     def record(
         self,
@@ -164,6 +172,7 @@ class Board:
         tally: bool = False,
         replay: _Path | None = None,
         cue: Callable[[str], object] = print,
+        disarm: bool = False,
     ) -> Result:
         """Record takes into the folder, calibrating first if it must.
 
@@ -186,6 +195,8 @@ class Board:
         cue : callable, default=print
             Gets each instruction for the person who holds the board. A take begins when it
             returns, so it may wait for a key.
+        disarm : bool, default=False
+            Go on even if that stops the board's alarm, which is otherwise refused.
         """
         from bitgist._workflow.studio.plan import Plan
         from bitgist._workflow.studio.record import record
@@ -197,7 +208,8 @@ class Board:
             raise BitgistError("record takes a label or more, and one of events, raw and tally")
         plan = Plan(labels, seconds, takes, ways[0] if ways else "codes", optional_path(replay))
         self._audience.listener = cue
-        return record(self._keeping("record"), plan)
+        with self._disarming(disarm):
+            return record(self._keeping("record"), plan)
 
     def train(
         self,
@@ -235,25 +247,30 @@ class Board:
             session.audience.warn(warning)
         return summary
 
-    def deploy(self, model: Model | Centroids | bytes | None = None) -> None:
+    def deploy(
+        self, model: Model | Centroids | bytes | None = None, *, disarm: bool = False
+    ) -> None:
         """Send a model. The board switches only if it computes what the host does.
 
         Parameters
         ----------
         model : a classifier's `model_`, its bytes, `centroids_`, or None, default=None
             None sends the folder's model and starts the board's sketch, as the command does.
+        disarm : bool, default=False
+            Go on even if that stops the board's alarm, which is otherwise refused.
         """
-        if model is None:
-            self._model = None
-            deploying.deploy(self._keeping("deploy without a model"))
-        elif isinstance(model, Centroids):
-            self._client.install("centroids", model)
-        else:
-            model = parsed_model(model) if isinstance(model, bytes) else model
-            if not isinstance(model, Model):
-                raise BitgistError("deploy takes a fitted classifier's model_, or its bytes")
-            self._client.install("model", model)
-            self._model = model
+        with self._disarming(disarm):
+            if model is None:
+                self._model = None
+                deploying.deploy(self._keeping("deploy without a model"))
+            elif isinstance(model, Centroids):
+                self._client.install("centroids", model)
+            else:
+                model = parsed_model(model) if isinstance(model, bytes) else model
+                if not isinstance(model, Model):
+                    raise BitgistError("deploy takes a fitted classifier's model_, or its bytes")
+                self._client.install("model", model)
+                self._model = model
 
     def predict(self, X: ArrayLike) -> Array:
         """Classify each vector or window on the board.
@@ -345,13 +362,15 @@ class Board:
         files, options = list(map(Path, paths)), ReadOptions(part="test")
         return evaluate_files(self._session, self._deployed(), files, options, limit, True)
 
-    def sketch(self, *, replay: _Path | None = None) -> Sketch:
+    def sketch(self, *, replay: _Path | None = None, disarm: bool = False) -> Sketch:
         """Pull the board's running sums, and keep them in the folder as a snapshot.
 
         Parameters
         ----------
         replay : str, Path or None, default=None
             A file or folder for the virtual board's sensor to play first.
+        disarm : bool, default=False
+            Go on even if that stops the board's alarm, which is otherwise refused.
 
         Returns
         -------
@@ -360,9 +379,10 @@ class Board:
         """
         from bitgist._workflow.sketching import Sketching
 
-        sketch = Sketching(self._session, ReadOptions(), Shape(), True).of_board(
-            optional_path(replay)
-        )
+        with self._disarming(disarm):
+            sketch = Sketching(self._session, ReadOptions(), Shape(), True).of_board(
+                optional_path(replay)
+            )
         self._session.workspace.add_sketch(sketch)
         return sketch
 
@@ -436,6 +456,15 @@ class Board:
     @property
     def _client(self) -> Client:
         return self._session.client
+
+    @contextmanager
+    def _disarming(self, disarm: bool) -> Iterator[None]:
+        session = self._session
+        session.disarm = disarm
+        try:
+            yield
+        finally:
+            session.disarm = False
 
     def _keeping(self, what: str) -> Session:
         if not self._keeps:

@@ -75,16 +75,29 @@ class Client:
         held = self.status()["slots"].get(slot)
         return bool(held and held["active"] and held["crc"] == container.header(item.to_bytes())[3])
 
+    def armed(self) -> Centroids | None:
+        """The centroids whose alarm the board runs, if any."""
+        status = self.status()
+        idle = "centroids" in status["problems"] or status.get("alarm") in ("none", "disarmed")
+        blob = None if idle or "centroids" not in status["slots"] else self.read("centroids")
+        centroids = Centroids.from_bytes(blob) if blob else None
+        return centroids if centroids and centroids.baseline else None
+
     def keep_alarm(self, new: Installable | Input) -> None:
         """Refuse what would stop the alarm. The board would too, but only once it was sent."""
-        if self.disarm:
+        if self.disarm or not (armed := self.armed()):
             return
-        status = self.status()
-        if "centroids" in status["problems"] or status.get("alarm") in ("none", "disarmed"):
-            return
-        blob = self.read("centroids") if "centroids" in status["slots"] else None
-        if blob and (armed := Centroids.from_bytes(blob)).baseline:
-            require_keeps_alarm(armed, new)
+        input = new if isinstance(new, Input) else new.input
+        if isinstance(new, Centroids):
+            if not new.baseline:
+                raise DisarmsError("the new states have no alarm")
+        elif not input.runs_beside(armed.input):
+            needed, watched = _windows(input), _windows(armed.input)
+            raise DisarmsError(
+                f"it needs {needed}, and the alarm {watched}"
+                if needed != watched
+                else "it names or scales the channels differently"
+            )
 
     def install(self, slot: str, item: Installable, progress: Progress = lambda _: None) -> None:
         """Send it. The board switches only if it computes what the host does."""
@@ -196,21 +209,6 @@ class Client:
             return found, times
 
         return _again_after_restart(run)
-
-
-def require_keeps_alarm(armed: Centroids, new: Installable | Input) -> None:
-    """Raise unless a board that is armed with these centroids still is once it has `new`."""
-    input = new if isinstance(new, Input) else new.input
-    if isinstance(new, Centroids):
-        if not new.baseline:
-            raise DisarmsError("the new states have no alarm")
-    elif not input.runs_beside(armed.input):
-        needed, watched = _windows(input), _windows(armed.input)
-        raise DisarmsError(
-            f"it needs {needed}, and the alarm {watched}"
-            if needed != watched
-            else "it names or scales the channels differently"
-        )
 
 
 def _windows(input: Input) -> str:

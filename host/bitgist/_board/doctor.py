@@ -44,10 +44,26 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
             yield _clipping(status)
     yield _memory(status)
     yield from broker(status)
+    yield from _alarm(status)
     for slot, problem in status["problems"].items():
         yield Check(
             slot, "failed", problem, "deploy again, or flash the settings that it was made for"
         )
+
+
+def _alarm(status: Status) -> Iterator[Check]:
+    """Nothing for a board that was never armed, and has room for all that it saves."""
+    if (state := status.get("alarm")) == "disarmed":
+        remedy = "`bitgist cluster --deploy` arms it again"
+        yield Check("alarm", "warning", "the board was armed, and is not", remedy)
+    elif state == "raised":
+        yield Check("alarm", "warning", "armed, and raised now", "`bitgist alarms` says why")
+    elif state == "armed":
+        yield Check("alarm", "ok", "armed")
+    if unsaved := status.get("unsaved"):
+        detail = f"full or failing, so a power cut loses what is new in: {', '.join(unsaved)}"
+        remedy = "remove some of your files from the board, or deploy a smaller model"
+        yield Check("flash", "failed", detail, remedy)
 
 
 def broker(status: Status) -> Iterator[Check]:

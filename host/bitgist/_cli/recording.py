@@ -89,11 +89,12 @@ def _add_common(parser: Parser) -> None:
 
 def _calibrate(args: Arguments) -> Outcome:
     from bitgist._cli import session
-    from bitgist._workflow.studio.calibrate import FOR_MACHINES, calibrate
+    from bitgist._workflow.calibrating import FOR_MACHINES
+    from bitgist._workflow.studio.calibrate import calibrate
 
-    plan = _plan(args, features=args.features, reading=reading_options(args))
+    plan = _plan(args, features=args.features, reading=reading_options(args), again=args.again)
     with session.of(args) as work:
-        data = calibrate(work, plan, args.again)
+        data = calibrate(work, plan)
     if data["front_end"] in FOR_MACHINES:
         return Outcome(
             data, "let the healthy machine run through all its states, then: bitgist sketch"

@@ -10,6 +10,7 @@ import numpy as np
 from bitgist._board.client import Client
 from bitgist._board.stream import Meter, Stream
 from bitgist._errors import BitgistError
+from bitgist._files.conform import common_form
 from bitgist._files.takes import Take
 from bitgist._files.workspace import Workspace
 from bitgist._learn.arrays import Array
@@ -17,7 +18,6 @@ from bitgist._learn.clustering import CALIBRATION_VECTORS, design_sketcher
 from bitgist._learn.encoder import Encoder, TapEncoder
 from bitgist._learn.input import Input
 from bitgist._learn.sketcher import Sketcher
-from bitgist._learn.training import design_encoder
 from bitgist._workflow.windowing import (
     Notify,
     Shape,
@@ -30,9 +30,35 @@ from bitgist._workflow.windowing import (
 )
 from bitgist_shared import messages
 
+FOR_MACHINES = ("vibration", "process")
+_SAME_RATE = 0.05  # as far as a board lets a sensor's rate be off
+
+
+def for_machine(input: Input) -> bool:
+    return input.front_end.name in FOR_MACHINES
+
 
 def raw_takes(workspace: Workspace) -> list[Take]:
     return [take for take in workspace.takes.all() if take.samples is not None]
+
+
+def kindred_takes(workspace: Workspace, asked: Shape, rate_hz: float | None = None) -> list[Take]:
+    """The raw takes that may help to design an encoder for a stream of this rate.
+
+    A machine's is designed from the machine alone, whatever else the folder was used for.
+    """
+    takes = [] if asked.features in FOR_MACHINES else raw_takes(workspace)
+    return takes if _have_rate(takes, rate_hz) else []
+
+
+def count_coded(workspace: Workspace) -> int:
+    """How many takes and tallies mean something only to the folder's encoder."""
+    return sum(take.samples is None for take in workspace.takes.all()) + len(workspace.tallies())
+
+
+def _have_rate(takes: Sequence[Take], rate_hz: float | None) -> bool:
+    own = common_form(takes)[2] if takes else None
+    return not (own and rate_hz) or abs(own / rate_hz - 1) <= _SAME_RATE
 
 
 def input_for(
@@ -43,7 +69,12 @@ def input_for(
     rate_hz: float | None = None,
 ) -> Input:
     """The folder's calibrated input, or else one that suits these takes."""
-    if encoder := workspace.find("encoder"):
+    encoder = workspace.find("encoder")
+    # A machine's calibration has no say over takes from elsewhere.
+    foreign = (
+        encoder and for_machine(encoder.input) and not _have_rate(takes, encoder.input.rate_hz)
+    )
+    if encoder and (not foreign or count_coded(workspace)):
         input: Input = encoder.input
         asked.require_fits(input)
         if rate_hz not in (None, input.rate_hz):
@@ -109,31 +140,34 @@ def hear_features(
     return np.frombuffer(b"".join(rows[:keep]), "<i2").reshape(-1, input.n_features)
 
 
-def design(
-    workspace: Workspace, input: Input, features: Array, *, seed: int, method: str, far: bool
-) -> tuple[Encoder, Sketcher]:
-    """Design and store both encoders. What the old ones made is set aside, never deleted."""
-    encoder = design_encoder(input, features, seed=seed, method=method)
-    sketcher = design_sketcher(input, features, seed=seed, far=far)
+def adopt(workspace: Workspace, encoder: Encoder) -> None:
+    """Make this the folder's encoder. What the old one made is set aside, never deleted."""
     for take in workspace.takes.all():
         if take.samples is None and take.encoder != encoder.hash:
             workspace.takes.remove(take)
     workspace.retire_tallies()
-    workspace.replace("sketcher", sketcher)
     workspace.replace("encoder", encoder)  # last: a folder that has it counts as calibrated
-    return encoder, sketcher
 
 
-def sketcher_for(
-    workspace: Workspace, input: Input | None, notify: Notify, asked: Shape | None = None
-) -> Sketcher | None:
+def spares_sketcher(workspace: Workspace, input: Input) -> bool:
+    """Whether the folder's sketcher is a machine's, which teaching other things must not end."""
+    sketcher = workspace.find("sketcher")
+    return bool(sketcher) and for_machine(sketcher.input) and not for_machine(input)
+
+
+def sketcher_for(workspace: Workspace, input: Input, notify: Notify) -> Sketcher | None:
     """The folder's sketcher; designed from its raw takes if it has none for this input."""
-    sketcher: Sketcher | None = workspace.find("sketcher")
-    if sketcher and (input is None or input.runs_beside(sketcher.input)):
-        return sketcher
-    if not (takes := raw_takes(workspace)):
+    old: Sketcher | None = workspace.find("sketcher")
+    if old and input.runs_beside(old.input):
+        return old
+    if spares_sketcher(workspace, input) or not (takes := raw_takes(workspace)):
         return None
-    input = input or input_for(workspace, takes, asked or Shape(), notify)
+    sketcher = sketcher_from(takes, input, notify, far=not old or bool(old.far))
+    workspace.replace("sketcher", sketcher)
+    return sketcher
+
+
+def sketcher_from(takes: Sequence[Take], input: Input, notify: Notify, far: bool) -> Sketcher:
     clips = input.front_end.name in ("sound", "gesture")  # each may be shorter than a window
     if input.front_end.title == "motion":  # its frames are for motifs alone
         input = input.suited("summary", input.window, input.hop)
@@ -142,7 +176,4 @@ def sketcher_for(
         windows = np.concatenate(evenly([input.windows(samples)], CALIBRATION_VECTORS))
     else:
         windows = sample_windows(takes, input, notify)
-    features = features_of([windows], input)
-    sketcher = design_sketcher(input, features, far=not sketcher or bool(sketcher.far))
-    workspace.replace("sketcher", sketcher)
-    return sketcher
+    return design_sketcher(input, features_of([windows], input), far=far)

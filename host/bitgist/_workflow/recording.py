@@ -28,6 +28,12 @@ _BLOCK_ROWS = 64
 ENDLESS = messages.COUNTER_MASK  # windows: until a replayed recording ends
 
 
+def raw_input(shape: Input) -> Input:
+    """What a board sends samples with: plain windows, if this front end never holds a whole hop."""
+    rows = min(shape.hop, _BLOCK_ROWS)
+    return shape if shape.layout.step == shape.hop else shape.suited("summary", rows, rows)
+
+
 @dataclass
 class Recorder:
     client: Client
@@ -41,12 +47,11 @@ class Recorder:
         shape = self.encoder.input
         if not raw:
             stream = Stream(self.client, messages.CODES, self.encoder.groups, shape)
-        elif shape.layout.step == shape.hop:
+        elif (blocks := raw_input(shape)) is shape:
             stream = sample_stream(self.client, shape)
-        else:  # such a front end never holds a whole hop, so the board is lent plain windows
-            rows = min(shape.hop, _BLOCK_ROWS)
-            with windows_shaped(self.client, blocks := shape.suited("summary", rows, rows)):
-                count = min(windows * shape.hop // rows, ENDLESS)
+        else:
+            with windows_shaped(self.client, blocks):
+                count = min(windows * shape.hop // blocks.hop, ENDLESS)
                 return self._heard(sample_stream(self.client, blocks), label, count, raw, progress)
         return self._heard(stream, label, windows, raw, progress)
 

@@ -29,8 +29,9 @@ class Sketching:
 
     def of_files(self, paths: Sequence[Path]) -> Sketch:
         paths = archives.once_each(paths, self.session.audience.note)
-        sketcher = self._sketcher(paths)
-        assert sketcher
+        designed = self._sketcher(paths)
+        assert designed
+        sketcher = self._kept(designed)
         with self.session.notes() as notify:
             sketch = archives.sketch_of(stream_takes(paths, self.reading, notify), sketcher, notify)
         if not sketch.windows:
@@ -43,8 +44,12 @@ class Sketching:
         session, workspace, audience = self.session, self.session.workspace, self.session.audience
         takes = session.replayed(replay, self.reading)
         ours = self._sketcher([replay] if replay and takes else [])
+        installs = takes or "sketcher" not in session.client.status()["slots"]
+        if ours and installs:
+            session.keep_alarm(ours)
+            ours = self._kept(ours)
         with session.playing(session.replay_of(takes, ours.input) if ours else None) as client:
-            if ours and (takes or "sketcher" not in client.status()["slots"]):
+            if ours and installs:
                 boards.start_sketching(client, workspace, ours, audience.note, needed=True)
             if ours and takes:
                 with Stream(client, messages.TICKS, 0, ours.input) as stream:
@@ -61,14 +66,14 @@ class Sketching:
             audience.note(
                 "The board still has a far list; `calibrate --no-far-list` starts it afresh."
             )
-        if ours and ours.hash != sketch.hash:
+        if (own := workspace.find("sketcher")) and own.hash != sketch.hash:
             audience.warn(
                 "the board sketches with another encoder than this folder's; they cannot mix"
             )
         return snapshots.as_wanted(workspace, snapshots.stamped(sketch), self.far)
 
     def _sketcher(self, paths: Sequence[Path]) -> Sketcher | None:
-        """The folder's; or else one designed from its takes, or from these files."""
+        """The folder's; or else one designed from its takes or these files, and not yet kept."""
         workspace, asked = self.session.workspace, self.asked
         if asked.features == "motion":  # its frames are for motifs; the summary is sketched
             asked = asked._replace(features="summary")
@@ -76,18 +81,30 @@ class Sketching:
         def read() -> Iterator[Piece]:
             return stream_takes(paths, self.reading, lambda note: None)  # said when sketching
 
-        with self.session.notes() as notify:
-            sketcher = calibrating.sketcher_for(workspace, None, notify, asked)
-        if sketcher:
-            asked.require_fits(sketcher.input)
-            _require_features(asked.features, sketcher.input)
-        elif paths:
-            designed = archives.design_for(read, asked)
-            with workspace.locked():  # another command may have designed one meanwhile
-                if not (sketcher := workspace.find("sketcher")):
-                    sketcher = designed if self.far else replace(designed, far=0)
-                    path = workspace.save("sketcher", sketcher)
-                    self.session.audience.note(f"Designed an encoder from these files: {path}")
+        sketcher: Sketcher | None = workspace.find("sketcher")
+        if not sketcher:
+            first = next(read(), None) if paths else None
+            takes = calibrating.kindred_takes(
+                workspace, asked, first.take.rate_hz if first else None
+            )
+            if not takes:
+                return archives.design_for(read, asked) if paths else None
+            with self.session.notes() as notify:
+                input = calibrating.input_for(workspace, takes, asked, notify)
+                sketcher = calibrating.sketcher_from(takes, input, notify, far=True)
+        asked.require_fits(sketcher.input)
+        _require_features(asked.features, sketcher.input)
+        return sketcher
+
+    def _kept(self, designed: Sketcher) -> Sketcher:
+        """The folder's sketcher, which this one becomes if there is none."""
+        workspace = self.session.workspace
+        with workspace.locked():  # another command may have designed one meanwhile
+            sketcher: Sketcher | None = workspace.find("sketcher")
+            if not sketcher:
+                sketcher = designed if self.far else replace(designed, far=0)
+                path = workspace.save("sketcher", sketcher)
+                self.session.audience.note(f"Designed an encoder: {path}")
         return sketcher
 
 

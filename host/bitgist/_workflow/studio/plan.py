@@ -28,6 +28,7 @@ class Plan:
     far: bool = True
     method: str = "softmax"
     seed: int = 0
+    again: bool = False  # set aside what the present encoder recorded
 
     def __post_init__(self) -> None:
         self.labels = list(dict.fromkeys(map(checked_label, self.labels)))

@@ -9,7 +9,7 @@ from bitgist._files.takes import Take
 from bitgist._learn.encoder import Encoder
 from bitgist._learn.training import outside_calibration
 from bitgist._workflow import boards, calibrating
-from bitgist._workflow.recording import ENDLESS, Recorder
+from bitgist._workflow.recording import ENDLESS, Recorder, raw_input
 from bitgist._workflow.session import Session
 from bitgist._workflow.studio import calibrate
 from bitgist._workflow.studio.plan import TAKE_S, Plan
@@ -25,7 +25,10 @@ def record(session: Session, plan: Plan) -> dict[str, Any]:
         return record_events(session, plan)
     if encoder := session.workspace.find("encoder"):
         Shape(plan.window, plan.hop).require_fits(encoder.input)
-    if replayed := session.replayed(plan.replay, plan.reading):
+    replayed = session.replayed(plan.replay, plan.reading)
+    if encoder:
+        session.keep_alarm(raw_input(encoder.input) if plan.way == "raw" else encoder)
+    if replayed:
         return {"takes": _from_replay(session, plan, encoder, replayed)}
     return {"takes": _from_sensor(session, plan, encoder)}
 

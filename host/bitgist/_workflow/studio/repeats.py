@@ -32,11 +32,13 @@ def record_events(session: Session, plan: Plan) -> dict[str, Any]:
     if replayed := session.replayed(plan.replay, plan.reading):
         with session.notes() as notify:
             input = in_blocks(fit_input(replayed, Shape(), notify))
+        session.keep_alarm(input)
         for label, own in plan.shown(replayed).items():
             with session.playing(session.replay_of(own, input)) as client:
                 record(client, input, label, own)
     else:
         input = in_blocks(sensor_input(require_sensor(session.client.status()), Shape()))
+        session.keep_alarm(input)
         for label in plan.labels:
             record(session.client, input, label, [])
     return {"takes": entries, "missed": failures["missed"], "cut": failures["cut"]}
