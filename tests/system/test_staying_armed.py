@@ -180,7 +180,7 @@ def test_gestures_do_not_design_a_machines_encoder_nor_it_theirs(bitgist_cli, fi
     cli("import", files / "gestures")
     cli("train", "--features", "summary", "--budget", 4000)
     model = workspace.path("model").read_bytes()
-    assert "board" in cli.refusal("calibrate", "--features", "vibration")
+    assert "sensor" in cli.refusal("calibrate", "--features", "vibration", *VIRTUAL)
     cli(command, "--features", "vibration", "--replay", files / "healthy.csv")
     assert workspace.load("sketcher").input.rate_hz == MOTOR.rate_hz
     cli("train", "--features", "summary", "--budget", 4000)
