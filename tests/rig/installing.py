@@ -10,7 +10,7 @@ ESP32 = "Generic ESP32 module with ESP32", 6 | 3 << 8 | 10 << 10
 PYBOARD = "PYBv1.1 with STM32F405RG", 6 | 3 << 8 | 7 << 10
 
 
-def install(folder, port, kind=None, image=None, yes=False, update=None, **changes):
+def install(folder, port, kind=None, image=None, yes=False, update=None, disarm=False, **changes):
     """Returns what was installed, and the notes and questions that the user saw."""
     said = []
 
@@ -22,6 +22,7 @@ def install(folder, port, kind=None, image=None, yes=False, update=None, **chang
         return nullcontext(update or (lambda *_: None))
 
     installer = Installer(folder, kind, image, changes, said.append, answer, answer, progress)
+    installer.disarm = disarm
     return installer.install(port), "\n".join(said)
 
 

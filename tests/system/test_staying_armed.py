@@ -16,6 +16,7 @@ from bitgist._board.link import DisarmsError
 from bitgist._cli.main import main
 from bitgist._files.workspace import Workspace
 from kernel_cases.alarms import MOTOR
+from rig import installing
 
 FAULTY = MOTOR.scaled(1, 3)
 VIRTUAL = ("--port", "virtual")
@@ -208,3 +209,18 @@ def test_a_full_flash_is_named_by_doctor_and_the_alarm_still_rises(armed, files)
     assert armed.lines("watch", "--replay", files / "fault.csv")[-1]["alarm"]
     (flash / "users-file").unlink()
     assert status("virtual", armed.folder)["unsaved"] == []
+
+
+@pytest.mark.slow
+def test_flash_keeps_the_sensor_and_rate_that_the_alarm_needs(armed, tmp_path):
+    flash, work = tmp_path / "flash", tmp_path / "other"
+    shutil.copytree(armed.folder / "virtual-board/bitgist", flash / "bitgist")
+    with installing.board(flash) as port:
+        installing.install(work, port, sensor="mpu6050", rate_hz=MOTOR.rate_hz)
+        before = installing.contents(flash)
+        for change in {"rate_hz": 100}, {"sensor": "none"}:
+            with pytest.raises(DisarmsError):
+                installing.install(work, port, **change)
+        assert installing.contents(flash) == before
+        installing.install(work, port, rate_hz=100, disarm=True)
+        installing.install(work, port, rate_hz=MOTOR.rate_hz)  # which arms it again

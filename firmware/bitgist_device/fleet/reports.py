@@ -74,7 +74,7 @@ class Reports:
         self._sent: dict[str, Any] = dict.fromkeys(_WATCHED, False)
         self._entities: Iterator[tuple[str, bytes]] | None = None
         self._status_due, self._state, self._sensor_error = True, -1, ""
-        self._refusal = ""
+        self._refusal, self._disarmed, self._unsaved = "", False, 0
         return will
 
     def note_update(self, genuine: bool) -> None:
@@ -158,6 +158,9 @@ class Reports:
         error, refusal = sampler.error if sampler else "", self._client.problem
         lately = 0 <= ticks_diff(ticks_ms(), self._status_sent) < _STATUS_MS
         news = self._dropped != self._dropped_told or error != self._sensor_error
+        disarmed, unsaved = pipeline.alarm() == "disarmed", len(pipeline.store.unsaved)
+        if disarmed != self._disarmed or unsaved != self._unsaved:
+            self._status_due, self._disarmed, self._unsaved = True, disarmed, unsaved
         if not self._status_due and refusal == self._refusal and (lately or not news):
             return False
         self._status_due, self._status_sent = False, ticks_ms()
@@ -165,11 +168,15 @@ class Reports:
         problems = ["its %s: %s" % each for each in pipeline.problems.items()]
         if refusal:
             problems.append(refusal)
+        if unsaved:
+            slots = ", ".join(sorted(pipeline.store.unsaved))
+            problems.append("its flash is full or failing, and does not take: " + slots)
         fields = {
             "board": board.NAME,
             "firmware": VERSION,
             "missed": sampler.missed if sampler else 0,
             "dropped": self._dropped,
+            "disarmed": disarmed,
             "problems": problems + (["its sensor: " + error] if error else []),
             "slots": {slot: file.crc for slot, file in pipeline.store.files.items()},
             "updates": self._notebook.updates,

@@ -115,7 +115,7 @@ class Update:
             except OSError:
                 upload.close()
                 raise
-        upload.commit(self._proof, lambda: None)
+        upload.commit(self._proof, lambda: None, self._disarm)
 
     def _note(self, result: "str | None") -> None:
         self._notebook.updates[self._slot] = [self._serial, result]

@@ -136,6 +136,7 @@ def flash(args: Arguments) -> Outcome:
             progress=console.progress,
             joining=Joining(membership, leaves=args.broker == "none"),
             looks_for_sensor=looks_for_sensor,
+            disarm=args.disarm,
         ).install(args.port)
 
     with closing(open_client(port, args.folder)) as client:

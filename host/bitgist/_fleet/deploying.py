@@ -9,7 +9,8 @@ from bitgist._fleet import keys, messages
 from bitgist._fleet.broker import Broker, Connection
 from bitgist._fleet.messages import Claim, DroppedError, Message
 from bitgist._fleet.store import Store
-from bitgist_shared import fleet
+from bitgist_shared import container, fleet
+from bitgist_shared.messages import DISARMING, KINDS
 
 INSTALLED, REFUSED, WAITING, FOREIGN = "installed", "refused", "waiting", "foreign"
 OUTDATED, SKIPPED = "outdated", "skipped"
@@ -49,7 +50,7 @@ def deploy(
     roll = _Roll(owner, store)
     with Connection(broker, f"{fleet.ROOT}/+/status", roll.receive) as connection:
         boards = _call_the_roll(connection, roll, names, broker)
-        parcels = {status.board: parcels_for(status) for status in boards}
+        parcels = {status.board: _in_order(parcels_for(status)) for status in boards}
         serials = roll.serials
         for status in boards:
             key = keys.key_of(owner, status.fields["key_id"])
@@ -76,6 +77,17 @@ def deploy(
                 for parcel in parcels[each.id]:
                     connection.retain(messages.update_topic(each.name, parcel.slot), b"")
     return found + [_unsent(each) for each in roll.unproven() if not names or each.name in names]
+
+
+def _in_order(parcels: Sequence[Parcel]) -> list[Parcel]:
+    """Returns them with the centroids first, so that a model meets the alarm that it is to join."""
+    shapes = {bytes(container.unpack(each.blob, KINDS[each.slot])[b"INPT"]) for each in parcels}
+    if len(shapes) > 1:
+        raise BitgistError(
+            "the model and the centroids were made for different windows, so a board cannot run "
+            "both; choose with --only centroids or --only model"
+        )
+    return sorted(parcels, key=lambda each: each.slot != "centroids")
 
 
 class _Roll:
@@ -162,6 +174,10 @@ def _delivery(status: Message, parcels: Sequence[Parcel], serial: int) -> Delive
         seen, result = status.fields["updates"].get(parcel.slot, (0, None))
         if seen != serial or result is None:
             return delivery(WAITING, "the broker keeps the update until the board takes it")
-        if result != fleet.INSTALLED:
+        if result == DISARMING:
+            refusals.append(f"the new {parcel.slot} would stop its alarm; add --disarm to allow it")
+        elif result != fleet.INSTALLED:
             refusals.append(f"it keeps the {parcel.slot} that it had: {result}")
-    return delivery(REFUSED, "; ".join(refusals)) if refusals else delivery(INSTALLED)
+    if refusals:
+        return delivery(REFUSED, "; ".join(refusals))
+    return delivery(INSTALLED, "; ".join(status.fields["problems"]))  # such as what is now idle

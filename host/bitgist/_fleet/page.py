@@ -16,6 +16,7 @@ _MOST_ROWS = 2000
 _MOST_ALARMS = 100
 _CONCERNS = {
     "alarm": ("In alarm", "raised by the board itself"),
+    "disarmed": ("Disarmed", "was armed, and is not"),
     "silent": ("Silent", "gone, or not heard for 3 minutes"),
     "drifting": ("Drifting", "its last day is unlike its baseline"),
     "odd": ("Unlike their peers", "whatever their hours in each state"),

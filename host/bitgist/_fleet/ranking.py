@@ -1,4 +1,4 @@
-"""Which boards need attention: those in alarm, then the silent, the drifting and the odd."""
+"""Which boards need attention: those in alarm, then the disarmed, silent, drifting and odd."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +34,10 @@ class Standing:
         return bool(self.board.state.get("alarm"))
 
     @property
+    def disarmed(self) -> bool:
+        return bool(self.board.status.get("disarmed"))
+
+    @property
     def drifting(self) -> bool:
         return (self.drift or 0) >= 1
 
@@ -43,7 +47,7 @@ class Standing:
 
     @property
     def concerns(self) -> list[str]:
-        words = ("alarm", "silent", "drifting", "odd")
+        words = ("alarm", "disarmed", "silent", "drifting", "odd")
         return [word for word in words if getattr(self, word)]
 
     @property
@@ -51,6 +55,7 @@ class Standing:
         lasting = [alarm["cause"] for alarm in self.alarms[-1:] if alarm["end"] is None]
         possible = (
             (self.alarm, lasting[0] if lasting else "it is in alarm"),
+            (self.disarmed, "it was armed, and is not; send it its centroids again"),
             (self.silent, f"nothing has come since {timestamp(self.board.last_seen)}"),
             (self.drifting, self.change),
             (self.odd, "it does something that its peers do not"),
@@ -64,6 +69,7 @@ class Standing:
             "id": board.id,
             "samples": board.samples,
             "alarm": self.alarm,
+            "disarmed": self.disarmed,
             "last_seen": timestamp(board.last_seen),
             "silent": self.silent,
             "drifting": self.drifting,
@@ -152,5 +158,5 @@ def _note_namesakes(by_name: Sequence[Standing]) -> None:
 
 def _worry(each: Standing) -> tuple[Any, ...]:
     size = max(each.drift or 0, each.oddness or 0)
-    flags = each.alarm, each.silent, each.drifting, each.odd, bool(each.notes)
+    flags = each.alarm, each.disarmed, each.silent, each.drifting, each.odd, bool(each.notes)
     return *(not flag for flag in flags), -size, each.board.name

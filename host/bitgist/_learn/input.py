@@ -198,3 +198,8 @@ class Input:
 
 def _one_line(texts: Sequence[str]) -> tuple[str, ...]:
     return tuple(" ".join(text.split()) for text in texts)
+
+
+def same_rate(first: float | None, second: float | None) -> bool:
+    """Whether a board would take one rate for the other. An unknown rate suits any."""
+    return not (first and second) or abs(first / second - 1) <= 0.05

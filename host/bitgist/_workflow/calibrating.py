@@ -16,7 +16,7 @@ from bitgist._files.workspace import Workspace
 from bitgist._learn.arrays import Array
 from bitgist._learn.clustering import CALIBRATION_VECTORS, design_sketcher
 from bitgist._learn.encoder import Encoder, TapEncoder
-from bitgist._learn.input import Input
+from bitgist._learn.input import Input, same_rate
 from bitgist._learn.sketcher import Sketcher
 from bitgist._workflow.windowing import (
     Notify,
@@ -31,7 +31,6 @@ from bitgist._workflow.windowing import (
 from bitgist_shared import messages
 
 FOR_MACHINES = ("vibration", "process")
-_SAME_RATE = 0.05  # as far as a board lets a sensor's rate be off
 
 
 def for_machine(input: Input) -> bool:
@@ -57,8 +56,7 @@ def count_coded(workspace: Workspace) -> int:
 
 
 def _have_rate(takes: Sequence[Take], rate_hz: float | None) -> bool:
-    own = common_form(takes)[2] if takes else None
-    return not (own and rate_hz) or abs(own / rate_hz - 1) <= _SAME_RATE
+    return not takes or same_rate(common_form(takes)[2], rate_hz)
 
 
 def input_for(

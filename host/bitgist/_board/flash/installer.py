@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +16,18 @@ from bitgist._board.flash.repl import NoRepl, Repl
 from bitgist._board.flash.settings import Settings
 from bitgist._board.flash.volume import Volume
 from bitgist._board.installed import Installation
+from bitgist._board.link import DisarmsError
 from bitgist._errors import BitgistError
 from bitgist._files.atomic import write_atomically
 from bitgist._fleet.joining import Joining
+from bitgist._learn.centroids import Centroids
+from bitgist._learn.input import same_rate
 from bitgist._paths import FIRMWARE
+from bitgist_shared import container
 
 _OLDEST_MICROPYTHON = [1, 19]
 _RESTART_SECONDS = 20.0
+_CENTROIDS = ("bitgist/centroids.a", "bitgist/centroids.b")
 _DESCRIBE = (
     "i=sys.implementation;"
     "R=[i.name,i.version[:3],getattr(i,'_machine',sys.platform),getattr(i,'_mpy',0)]"
@@ -48,6 +53,7 @@ class Installer:
     progress: Callable[[str], AbstractContextManager[Callable[..., None]]]
     joining: Joining = Joining()  # noqa: RUF009
     looks_for_sensor: bool = False  # even if the settings name one
+    disarm: bool = False  # whether the user allows an alarm to be stopped
 
     def install(self, port: str | None) -> Installed:
         # Whatever can be refused without a board is refused before one is disturbed.
@@ -146,6 +152,8 @@ class Installer:
         repl.paced = not kind.limits.flow_control
         chosen = self._choose_settings(kind, repl, volume)
         sensors.require_micropython(chosen["sensor"], kind, version)
+        if not self.disarm:
+            _keep_alarm(volume, kind, chosen)
         has_broker = self.joining.is_member(repl, volume)
         firmware = parts.select(
             kind,
@@ -229,6 +237,25 @@ class Installer:
 
 class _NoMicroPython(BitgistError):
     pass
+
+
+def _keep_alarm(volume: Volume, kind: Kind, chosen: Settings) -> None:
+    """Refuse another sensor or rate for a board whose alarm runs on the present ones."""
+    if not volume.scan(files.SETTINGS) or not (paths := list(filter(volume.scan, _CENTROIDS))):
+        return
+    old = kind.defaults | settings.parse(volume.read(files.SETTINGS), "the board's settings")
+    new = kind.defaults | chosen
+    if (old["sensor"], old["rate_hz"]) == (new["sensor"], new["rate_hz"]):
+        return
+    # A file ends in a counter and a check. One that a power cut has left unsealed does not parse.
+    for blob in sorted(map(volume.read, paths), key=lambda blob: blob[-8:-4][::-1], reverse=True):
+        with suppress(container.FormatError):
+            held = Centroids.from_bytes(blob[:-8])
+            if held.baseline and same_rate(held.input.rate_hz, old["rate_hz"]):
+                raise DisarmsError(
+                    f"it was learnt from the {old['sensor']} at {old['rate_hz']:g} Hz"
+                )
+            return
 
 
 def _ports() -> set[str]:
