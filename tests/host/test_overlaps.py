@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import resample_poly
 
 from bitgist._files import overlaps
 from bitgist._files.takes import Take
@@ -33,3 +34,21 @@ def test_copies_join_groups_and_copied_vectors_are_kept_once():
     assert [take.group for take in takes] == [takes[0].id, "ann", takes[0].id, takes[0].id, ""]
     tables = [Take("a", rows, vectors=True) for rows in (one[:150], one[50:], one[20:90])]
     assert [take.rows for take in overlaps.without_leaks(tables, print)] == [150, 50]
+
+
+@pytest.mark.parametrize(
+    ("rate", "resample"),
+    [
+        (100, lambda rows: resample_poly(rows, 2, 1)),
+        (62.5, lambda rows: resample_poly(rows, 5, 4)[40:]),
+        (25, lambda rows: resample_poly(rows, 1, 2)),
+        (25, lambda rows: rows[1::2]),
+    ],
+)
+def test_resampled_copies_join_their_originals_and_like_waves_do_not(rate, resample):
+    wave = np.sin(np.arange(400)[:, None] / [3, 4, 5])
+    one, other, third = wave + np.random.default_rng(0).normal(0, 0.2, (3, 400, 3))
+    takes = [Take("a", rows, rate_hz=50) for rows in (one, other)]
+    takes += [Take("a", resample(rows), rate_hz=rate) for rows in (other, third)]
+    groups = [take.group for take in overlaps.without_leaks(takes, print)]
+    assert groups == ["", takes[1].id, takes[1].id, ""]

@@ -64,3 +64,10 @@ def test_acceleration_without_gravity_is_noticed():
 
     assert "without gravity" in gravity_doubt(takes(0), made_up.SMALL)
     assert gravity_doubt(takes(1), made_up.SMALL) is None
+
+
+def test_an_offset_that_would_swallow_the_differences_is_refused():
+    X = load_iris().data
+    assert len(np.unique(Input.fit(X + 1e9).quantise(X + 1e9)[:, 0])) == len(np.unique(X[:, 0]))
+    with pytest.raises(BitgistError, match=r"column 1 .* subtract"):
+        Input.fit(X + 1.7e12)

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import dask.array
@@ -108,3 +109,25 @@ def test_score_is_that_of_k_means_and_prefers_the_right_number_of_clusters():
     assert scores[0] < 2 * scores[1]
     cut = windows(seconds=6)
     assert 0 > SketchKMeans(3).fit(cut).score(cut) > SketchKMeans(1).fit(cut).score(cut)
+
+
+def test_a_dask_frame_must_have_the_fitted_columns_in_their_order():
+    frame = pandas.DataFrame(X[:600], columns=list("abcd"))
+    right, reordered = (dask.dataframe.from_pandas(f, 2) for f in (frame, frame[list("dcba")]))
+    for fitted in (SketchKMeans(3, sketch_size=64).fit(rows) for rows in (frame, right)):
+        assert np.array_equal(fitted.predict(right).compute(), fitted.predict(frame))
+        with pytest.raises(ValueError, match="same order"):
+            fitted.predict(reordered)
+
+
+@pytest.mark.parametrize("how", ["fit", "partial_fit"])
+def test_without_a_far_list_a_pickle_holds_no_row_and_can_go_on(how):
+    rows = X[:600].astype(float)
+    fitted = getattr(SketchKMeans(3, far_list=False), how)(rows)
+    saved = pickle.dumps(fitted)
+    assert not any(row.tobytes() in saved for row in rows)
+    loaded = pickle.loads(saved)
+    assert np.array_equal(loaded.predict(rows), fitted.predict(rows))
+    assert loaded.partial_fit(X[600:900]).sketch_.windows == 900
+    with pytest.raises(BitgistError, match="fit all the rows together"):
+        loaded.partial_fit(1000 * rows)

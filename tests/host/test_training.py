@@ -134,7 +134,7 @@ def test_choosing_among_recipes_does_not_flatter_the_accuracy():
     rng = np.random.default_rng(0)
     labels, takes = rng.integers(2, size=200), np.arange(200) // 20
     guesses = rng.normal(size=(300, 200, 2))
-    best, impartial = choose([Trial(each, *[None] * 4) for each in guesses], labels, takes)
+    best, impartial = choose([Trial(each, *[None] * 5) for each in guesses], labels, takes)
     right = guesses.argmax(axis=2) == labels
     assert right[best].mean() > 0.57 > right[impartial, np.arange(200)].mean()
 

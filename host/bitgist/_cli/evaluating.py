@@ -5,7 +5,7 @@ from typing import Any
 
 from bitgist._cli import console
 from bitgist._cli.command import Arguments, Commands, Outcome, count
-from bitgist._cli.events import show_events
+from bitgist._cli.events import show_events, show_steady
 from bitgist._cli.importing import add_reading_options, reading_options
 from bitgist._cli.training import show_confusion
 
@@ -50,19 +50,18 @@ def _show(data: dict[str, Any]) -> None:
 
     if data["windows"]:
         rest = "clips." if "events" in data else "windows; {unknown:.1%} would be shown as unknown."
+        if data.get("steady") and data["steady"]["true_changes"]:
+            rest = rest.replace("windows", "windows that lie within one label")
         console.say(
             f"Accuracy: {data['accuracy']:.1%} of {data['windows']:,} {rest.format(**data)}"
         )
         show_confusion(data["classes"], np.array(data["confusion"]))
     if steady := data.get("steady"):
-        console.say(
-            f"The label that the board shows is right {steady['accuracy']:.1%} of the time, and "
-            f"unknown {steady['unknown']:.1%}."
-        )
+        show_steady(steady)
     if "events" in data:
         show_events(data["events"])
     if untaught := data["untaught"]:
-        names = ", ".join(untaught["labels"][:9])
+        names = ", ".join(untaught["labels"])
         if "events" in data:
             console.say(f"Not taught, so any fire was counted as false: {names}.")
         elif untaught["windows"]:
@@ -72,5 +71,5 @@ def _show(data: dict[str, Any]) -> None:
         if not data["windows"]:
             console.note(
                 f"the files are labelled {names}, and the model knows "
-                f"{', '.join(data['classes'][:9])}; if they are one of those, name it with --label"
+                f"{', '.join(data['classes'])}; if they are one of those, name it with --label"
             )

@@ -35,6 +35,7 @@ def _serve(args: Arguments) -> Outcome:
     from bitgist._board.virtual import VirtualPort, flash_like, serve
     from bitgist._cli import session
     from bitgist._workflow.evaluating_events import as_played
+    from bitgist._workflow.playing import timed
     from bitgist._workflow.windowing import Shape, fit_input
 
     if args.speed > _FASTEST or args.tcp_port > 65535:
@@ -48,8 +49,8 @@ def _serve(args: Arguments) -> Outcome:
         if takes := work.replayed(args.replay, reading_options(args)):
             known = find("encoder") or find("model") or find("sketcher")
             input = known.input if known else fit_input(takes, Shape(), console.note)
-            replay, model = work.replay_of(takes, input, args.speed), find("model")
-            if replay and model and model.fires and model.input.runs_beside(input):
+            replay, model = work.replay_of(takes, timed(input, takes), args.speed), find("model")
+            if replay and model and model.input.runs_beside(input):
                 replay = replay._replace(takes=as_played(model, takes, replay.takes))
 
     def announce(url: str) -> None:

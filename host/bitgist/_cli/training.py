@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from bitgist._cli import console
 from bitgist._cli.command import Arguments, Commands, Outcome, add_shape, count, positive, seed
-from bitgist._cli.events import show_events
+from bitgist._cli.events import show_events, show_steady
 
 if TYPE_CHECKING:
     from bitgist._learn.arrays import Array
@@ -92,8 +92,11 @@ def _show(summary: dict[str, Any]) -> None:
         console.say(
             f"Held-out accuracy: {summary['accuracy']:.1%} (95% interval {low:.0%} to {high:.0%})"
             + ", optimistic" * summary["optimistic"]
+            + ", of windows that lie within one label" * bool(summary.get("steady"))
         )
         show_confusion(summary["classes"], np.array(summary["confusion"]))
+    if summary.get("steady"):
+        show_steady(summary["steady"])
     if "events" in summary:
         show_events(summary["events"])
         examples = "clips"

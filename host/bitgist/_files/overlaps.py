@@ -1,7 +1,7 @@
 """Finds recordings that share samples, which must never stand on both sides of a test."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,10 @@ from bitgist._files.takes import Take
 _MOST_STRETCHES = 1 << 21  # of more, an even share is compared
 _LEAST_BITS = 32  # a stretch that says less, as a sensor at rest does, may recur by chance
 _LIKENESS = 0.95  # the correlation of a copy's fine detail with the original's
+_RESAMPLED_LIKENESS = 0.8  # lower, because interpolation blurs that detail
+_SAME_RATE = 1.02
+_OUTLINE = 24  # rows
+_MOST_OUTLINES = 20_000  # of the faster takes, for each slower rate
 _BLOCK = 1 << 18
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -20,7 +24,8 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 def without_leaks(takes: Sequence[Take], notify: Callable[[str], None]) -> list[Take]:
     """The takes, with those that share samples in one group, and copied vectors kept once."""
     samples = [np.empty((0, 1)) if take.samples is None else take.samples for take in takes]
-    firsts = related(samples)
+    links = [*enumerate(related(samples)), *_resampled(takes)]
+    firsts = _families(len(takes), *np.array(links, int).reshape(-1, 2).T)
     if (copies := len(takes) - len(set(firsts))) == 0:
         return list(takes)
     notify(f"{copies:,} of the takes share samples with others, and are never tested against them")
@@ -58,6 +63,67 @@ def related(recordings: Sequence[NDArray[Any]], values: int = 64) -> list[int]:
     return _families(len(recordings), *links.T)
 
 
+def _resampled(takes: Sequence[Take]) -> Iterator[tuple[int, int]]:
+    """Pairs of takes of which one is the other, or part of it, at another rate."""
+    from scipy.spatial import KDTree
+
+    rates = {
+        at: take.rate_hz for at, take in enumerate(takes) if take.rate_hz and take.rows > _OUTLINE
+    }
+    while rates and sum(take.rows for take in takes) < _MOST_STRETCHES:
+        lowest = min(rates.values())
+        slow = {at: rates.pop(at) for at in list(rates) if rates[at] <= _SAME_RATE * lowest}
+        if not rates:
+            return
+        places = [(at, row) for at in slow for row in range(takes[at].rows - _OUTLINE)]
+        tree = KDTree(np.vstack([_outlines(takes[at], 1, 1) for at in slow]))
+        rate = float(np.median(list(slow.values())))
+        # No whole number of rows, so that some outlines meet a copy's between two of its samples.
+        step = 2.3 + sum(takes[at].rows * rate // rates[at] for at in rates) // _MOST_OUTLINES
+        for at in rates:
+            outlines = _outlines(takes[at], rates[at] / rate, step)
+            distances, nearest = tree.query(outlines, eps=2, distance_upper_bound=0.6)
+            votes: dict[int, list[tuple[int, float]]] = {}
+            for index in np.argsort(distances)[: np.isfinite(distances).sum()]:
+                other, row = places[nearest[index]]
+                votes.setdefault(other, []).append((row, index * step * rates[at] / rate))
+            for other in sorted(votes, key=lambda other: -len(votes[other]))[:8]:
+                if _is_resampled(
+                    takes[other], takes[at], rates[at] / slow[other], *votes[other][0]
+                ):
+                    yield other, at
+
+
+def _outlines(take: Take, ratio: float, step: float) -> NDArray[np.float32]:
+    """The rises of short stretches, at a rate so many times lower, scaled to a length of 1."""
+    signal = np.asarray(take.samples).sum(axis=1, dtype=float)
+    starts = np.arange(0, len(signal) / ratio - _OUTLINE, step)
+    times = (starts[:, None] + np.arange(_OUTLINE + 1)) * ratio
+    values = np.interp(times, np.arange(len(signal)), signal)
+    rises = (values[:, 2:] - values[:, :-2])[:, ::2]
+    return np.asarray(rises / (np.linalg.norm(rises, axis=1, keepdims=True) + 1e-300), np.float32)
+
+
+def _is_resampled(slow: Take, fast: Take, ratio: float, row: int, fast_row: float) -> bool:
+    """Whether the two agree in their fine detail around these rows, filtered or not."""
+    from scipy.interpolate import CubicSpline
+    from scipy.signal import firwin, oaconvolve
+
+    rows = np.arange(max(0, row - 96), min(slow.rows, row + 96))
+    times = fast_row + (rows - row) * ratio
+    inside = (times >= 0) & (times <= fast.rows - 1)
+    rows, times, reach = rows[inside], times[inside], 10 * int(np.ceil(ratio))
+    around = np.arange(int(times[0]) - reach, int(times[-1]) + reach)
+    raw = np.asarray(fast.samples)[around.clip(0, fast.rows - 1)].astype(float)
+    smooth = oaconvolve(raw - raw.mean(axis=0), firwin(reach + 1, 1 / ratio)[:, None], "same", 0)
+    original, shifts = np.asarray(slow.samples)[rows], ratio * np.linspace(-0.5, 0.5, 9)
+    return any(
+        _is_copy(original, copy, _RESAMPLED_LIKENESS)
+        for version in (raw, smooth)
+        for copy in CubicSpline(around, version)(times + shifts[:, None])
+    )
+
+
 def _matches(recordings: Sequence[NDArray[Any]], values: int, share: int) -> NDArray[np.int64]:
     """Rows of two recordings that share a stretch, and how much later it comes in the first."""
     prints, places = [np.empty(0, np.uint64)], [np.empty((0, 2), np.int32)]
@@ -76,14 +142,14 @@ def _matches(recordings: Sequence[NDArray[Any]], values: int, share: int) -> NDA
     return apart
 
 
-def _is_copy(one: NDArray[Any], other: NDArray[Any]) -> bool:
+def _is_copy(one: NDArray[Any], other: NDArray[Any], likeness: float = _LIKENESS) -> bool:
     """Whether the two agree even in their fine detail, which is mostly a sensor's noise."""
     rows = min(len(one), len(other), 512)
     if one.shape[1] != other.shape[1] or rows * one.shape[1] < 128 or rows < 32:
         return False
     a, b = (np.diff(own[:rows].astype(float), 4, axis=0) for own in (one, other))
     sizes = np.linalg.norm(a, axis=0) * np.linalg.norm(b, axis=0)
-    return bool(sizes.any() and np.all((a * b).sum(axis=0) >= _LIKENESS * sizes))
+    return bool(sizes.any() and np.all((a * b).sum(axis=0) >= likeness * sizes))
 
 
 def _families(count: int, ones: Any, others: Any) -> list[int]:

@@ -33,6 +33,7 @@ _INTEGERS = {
 }
 _TYPES = (*_INTEGERS, "<f4", "<f8")
 _TEXTS = ("label", "encoder", "source", "group")
+_LOST_ROWS = 1  # the importer skips a single row between two cuts
 _HASHED = 1 << 16  # values at a time
 _FILE_NAME = re.compile(r"(\d{1,18})-([0-9a-f]{16})\.bitgist")
 
@@ -90,6 +91,7 @@ class Take:
     source: str = ""
     group: str = ""  # takes of one group, such as a person, are held out together
     events: bool = False  # it holds repeats of something that happens once, with pauses between
+    first_row: int = 0  # counted in the unbroken recording that a label column cut up
 
     def __post_init__(self) -> None:
         channels = len(self.names) if self.samples is None else self.samples.shape[1]
@@ -105,6 +107,11 @@ class Take:
         """From a microphone or a sound file, unless its channels were given other names."""
         named = bool(self.names) and all(map(_SOUND_CHANNEL.fullmatch, self.names))
         return named and (self.rate_hz or 0) >= SOUND_HZ
+
+    def follows(self, other: "Take") -> bool:
+        """Whether it carries on where the other ends, in one recording."""
+        lost = self.first_row - other.first_row - other.rows
+        return self.source == other.source and self.first_row > 0 and 0 <= lost <= _LOST_ROWS
 
     @cached_property
     def id(self) -> str:
@@ -126,7 +133,7 @@ class Take:
             rate_hz=self.rate_hz and float(self.rate_hz),
             vectors=bool(self.vectors),
         )
-        return about
+        return about | ({"first_row": self.first_row} if self.first_row else {})
 
     def chunks(self) -> Iterable[bytes]:
         return [self.to_bytes()]
@@ -166,6 +173,7 @@ class Take:
             samples=samples,
             codes=codes,
             events=b"EVNT" in sections,
+            first_row=about.get("first_row", 0),
             **{field: about[field] for field in fields},
         )
 
@@ -181,6 +189,7 @@ def _description(text: bytes) -> dict[str, Any]:
             and isinstance(about["names"], list)
             and isinstance(about["units"], list)
             and isinstance(about["vectors"], bool)
+            and isinstance(about.get("first_row", 0), int)
             and (rate is None or (isinstance(rate, float) and 0 < rate < math.inf))
         )
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -41,7 +41,8 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         Seeds the sketch's frequencies and the decoder's search.
     far_list : bool, default=True
         Whether the sketch keeps the 64 most distant rows as they are, so that rare outliers
-        can have clusters of their own. With False, it holds no actual row.
+        can have clusters of their own. With False, neither the sketch, nor the estimator after
+        `fit`, nor a pickle of it holds an actual row.
     quantised : bool, default=True
         False decodes the published complex sketch, which no board can compute, in place of bits.
 
@@ -97,12 +98,12 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """
         self._forget()
         if partitions.is_partitioned(X):
-            self._stream = partitions.summarise(X, self._recipe())
-            self.n_features_in_ = X.shape[1]
+            validate_data(self, partitions.outline(X), skip_check_array=True)
+            self._stream = partitions.summarise(X, self._recipe()).private()
             self._solution()
         else:
             X = self._validated(X, reset=True)
-            self._stream = Stream.of(self._recipe(), X)
+            self._stream = Stream.of(self._recipe(), X).private()
             self.labels_ = _states(X, self.centroids_)
         return self
 
@@ -110,6 +111,7 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """Add rows in constant memory. The sketch is decoded when a result is next asked for.
 
         The estimator, but not its sketch, keeps a sample of up to 2,048 rows to calibrate on.
+        With `far_list=False`, `fit` and pickling drop that sample, which fixes the calibration.
 
         Parameters
         ----------
@@ -147,6 +149,7 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """
         centroids = self.centroids_
         if partitions.is_partitioned(X):
+            validate_data(self, partitions.outline(X), reset=False, skip_check_array=True)
             rows = partitions.as_array(X)
             inner = list(range(1, rows.ndim))
             return rows.map_blocks(_states, centroids, drop_axis=inner, meta=np.empty(0, np.int32))
@@ -220,6 +223,10 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def sketch_(self) -> Sketch:
         check_is_fitted(self)
         return self._stream.summary.sketch
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | ({"_stream": self._stream.private()} if "_stream" in state else {})
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_stream")

@@ -12,6 +12,7 @@ _PEAK = 8192  # where the largest value kept lands: four times that still fits
 _SMALLEST, _LARGEST = 1e-30, 1e30  # of a peak, so that its scale is a float32
 _GLITCH_SHARE = 0.02  # of the rows, at most
 _GLITCH_GAP = 32  # a glitch is this many times farther out than the next value
+_ROUNDING = 16  # spans by which a stored offset may be off: that leaves a span about 256 steps
 _FEWEST_ROWS = 10  # to tell a glitch from a signal
 
 
@@ -38,12 +39,12 @@ def scaling(
             f"the data's largest value is {largest:.3g}, and a board can scale only what lies "
             f"between {_SMALLEST:g} and {_LARGEST:g}; multiply it by a power of ten"
         )
-    span = high - low
+    span, middle = high - low, (low + high) / 2
     # An offset saves the precision of a channel that sits far from zero. A sensor has none.
     distant = np.maximum(-low, high) > 8 * span
     if units:
         distant &= ~np.isin(units, SENSOR_UNITS)
-    offset = np.float32(np.where(distant, (low + high) / 2, 0)).astype(float)
+    offset = np.float32(np.where(distant, middle, 0)).astype(float)
     peak = np.maximum(offset - low, high - offset)
     if faint := np.count_nonzero((span > 0) & (peak < _SMALLEST)):
         notify(f"{faint} channels vary by less than {_SMALLEST:g}, which a board cannot resolve")
@@ -51,7 +52,12 @@ def scaling(
     moving = span[span > 0]
     alike = not moving.size or np.quantile(moving, 0.1) * 8 >= moving.max()
     if uniform or (alike and not windowed):
-        peak[:] = peak.max()
+        peak[:], span[:] = peak.max(), span.max()
+    if (blurred := distant & (span > 0) & (np.abs(offset - middle) > _ROUNDING * span)).any():
+        raise BitgistError(
+            f"column {blurred.argmax() + 1} stays so near {middle[blurred][0]:.15g} that a board's "
+            "32-bit floats would lose the data's differences; subtract that from it first"
+        )
     for unit in set(units) - {""}:
         same = np.equal(units, unit)
         peak[same] = peak[same].max()

@@ -10,6 +10,7 @@ from bitgist._files.takes import Take
 from bitgist._workflow import boards, calibrating
 from bitgist._workflow.doubts import gravity_doubt
 from bitgist._workflow.evaluating_events import as_played
+from bitgist._workflow.playing import timed
 from bitgist._workflow.readings import Deployed, Reading, heard
 from bitgist._workflow.session import Session
 
@@ -63,8 +64,8 @@ def watching(session: Session, replayed: Sequence[Take] = ()) -> Iterator[Watchi
     workspace, replay = session.workspace, None
     if replayed:
         deployed = Deployed.on(session.client, workspace)
-        replay = session.replay_of(replayed, deployed.input)
-        if replay and deployed.model and deployed.model.fires:
+        replay = session.replay_of(replayed, timed(deployed.input, replayed))
+        if replay and deployed.model:
             replay = replay._replace(takes=as_played(deployed.model, replayed, replay.takes))
     with session.playing(replay) as client:
         deployed = Deployed.on(client, workspace)

@@ -11,9 +11,11 @@ from bitgist._board.client import Client
 from bitgist._errors import BitgistError
 from bitgist._files.importers import ReadOptions
 from bitgist._files.takes import Take
+from bitgist._learn.input import Input
 from bitgist._learn.model import Model
 from bitgist._workflow.evaluating_events import evaluate_events
 from bitgist._workflow.judging import judge
+from bitgist._workflow.playing import Shown, play, steady, timed, unbroken_runs
 from bitgist._workflow.session import Session
 from bitgist._workflow.windowing import Notify, cut, evenly, integers
 from bitgist_shared.verdicts import NONE
@@ -60,36 +62,45 @@ def evaluate(
     """What `evaluate --json` prints. `limit` counts windows, or clips with an events model."""
     if not takes:
         raise BitgistError("the files hold no takes; `bitgist import --dry-run` shows why")
+    input = timed(model.input, takes)
+    if input.rate_hz != model.input.rate_hz:
+        notify(
+            f"the training files gave no rate, so the model suits these only if theirs was "
+            f"{input.rate_hz:g} Hz too; `import --rate` says what it was"
+        )
     if model.fires:
-        return evaluate_events(model, takes, board, limit, notify, progress)
+        return evaluate_events(model, input, takes, board, limit, notify, progress)
     taught = [take for take in takes if take.label in model.classes]
-    untaught = _untaught(model, [take for take in takes if take.label not in model.classes], notify)
+    shown = _shown(model, input, takes, notify)
+    untaught = _untaught([each for each in shown if each.truth not in model.classes])
     if untaught and not taught:
         share = untaught["unknown"]
         raise BitgistError(
-            f"the files are labelled {', '.join(untaught['labels'][:5])}, and the model knows "
-            f"{', '.join(model.classes[:9])}; name the right one with --label"
+            f"the files are labelled {', '.join(untaught['labels'])}, and the model knows "
+            f"{', '.join(model.classes)}; name the right one with --label"
             + ("" if share is None else f" (these are shown as unknown {share:.0%} of the time)")
         )
+    known = [each for each in shown if each.truth in model.classes]
     return {
-        **_windows(model, taught, board, limit, notify, progress),
+        **_windows(model, input, taught, board, limit, notify, progress),
         "classes": model.classes,
-        "steady": _steady(model, taught, notify),
+        "steady": None if input.vectors else steady(model.classes, input, known),
         "untaught": untaught,
     }
 
 
 def _windows(
     model: Model,
+    input: Input,
     takes: list[Take],
     board: Client | None,
     limit: int | None,
     notify: Notify,
     progress: Callable[[float], None],
 ) -> dict[str, Any]:
-    """Each window by itself."""
+    """Each window that lies within one label, by itself."""
     confusion = np.zeros((len(model.classes),) * 2, int)
-    windows = evenly(cut(takes, model.input, notify), limit)
+    windows = evenly(cut(takes, input, notify), limit)
     truth = np.repeat([model.classes.index(take.label) for take in takes], list(map(len, windows)))
     every = [window for own in windows for window in own]
     verdicts = host = np.concatenate(
@@ -113,35 +124,24 @@ def _windows(
     }
 
 
-def _steady(model: Model, takes: list[Take], notify: Notify) -> dict[str, Any] | None:
-    """The label that a board shows. Vectors follow no order, so they have none."""
-    if model.input.vectors:
-        return None
-    shown = [_shown(model, take, notify) for take in takes]
-    truth = np.repeat([model.classes.index(take.label) for take in takes], list(map(len, shown)))
-    changes = sum(np.count_nonzero(np.diff(labels)) for labels in shown)
-    a_minute = model.input.rate_hz and 60 * model.input.rate_hz / model.input.hop
-    return {
-        "accuracy": float(np.mean(np.concatenate(shown) == truth)),
-        "unknown": float(np.mean(np.concatenate(shown) == NONE)),
-        "changes_per_minute": a_minute and float(changes * a_minute / len(truth)),
-    }
-
-
-def _untaught(model: Model, takes: list[Take], notify: Notify) -> dict[str, Any] | None:
+def _untaught(takes: list[Shown]) -> dict[str, Any] | None:
     if not takes:
         return None
-    shown = [label for take in takes for label in _shown(model, take, notify)]
+    labels = np.concatenate([take.labels for take in takes])
     return {
-        "labels": sorted({take.label for take in takes}),
-        "windows": len(shown),
-        "unknown": shown.count(NONE) / len(shown) if shown else None,
+        "labels": sorted({take.truth for take in takes}),
+        "windows": len(labels),
+        "unknown": float(np.mean(labels == NONE)) if len(labels) else None,
     }
 
 
-def _shown(model: Model, take: Take, notify: Notify) -> list[int]:
-    samples = integers(take, model.input, notify)
-    if model.input.vectors:
-        verdicts = model.judge(samples)
-        return list(np.where(verdicts.unknown, NONE, verdicts.labels))
-    return [verdict.label for verdict in model.follow(samples)]
+def _shown(model: Model, input: Input, takes: Sequence[Take], notify: Notify) -> list[Shown]:
+    if not input.vectors:
+        runs = ([takes[index] for index in run] for run in unbroken_runs(takes))
+        return [each for run in runs for each in play(model, input, run, notify)]
+    shown = []
+    for take in (take for take in takes if take.label not in model.classes):
+        verdicts = model.judge(integers(take, input, notify))  # vectors have no order to vote in
+        labels = np.where(verdicts.unknown, NONE, verdicts.labels)
+        shown.append(Shown(take.label, labels, np.arange(len(labels)), None, False))
+    return shown

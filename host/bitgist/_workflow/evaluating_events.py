@@ -14,14 +14,17 @@ from bitgist._learn.events.recipe import Clip, Recipe, rate_of, recipe_for
 from bitgist._learn.events.rule import background_of
 from bitgist._learn.events.scoring import NOTHING, Expected, Score, fires_of, score
 from bitgist._learn.events.streams import Stream, clips_of, unbroken, with_rests
+from bitgist._learn.input import Input
 from bitgist._learn.model import Model
 from bitgist._learn.training.learner import part_of
+from bitgist._workflow.playing import timed, unbroken_runs
 from bitgist._workflow.windowing import Notify, integers
 from bitgist_shared.verdicts import NONE
 
 
 def evaluate_events(
     model: Model,
+    input: Input,
     takes: Sequence[Take],
     board: Client | None,
     limit: int | None,
@@ -31,11 +34,11 @@ def evaluate_events(
     recipe, rng = recipe_for(model.input.front_end.name), np.random.default_rng(0)
     if limit and limit < len(takes):
         takes = [takes[int((place + 0.5) * len(takes) / limit)] for place in range(limit)]
-    parts, clips = _parts(model, recipe, takes, notify)
+    parts, clips = _parts(model, input, recipe, takes, notify)
     total, mismatches, times = Score(), 0, []
     has_states = bool(board and "centroids" in board.status()["slots"])
     shuffled = (parts[index] for index in rng.permutation(len(parts)))
-    streams = list(with_rests(recipe, model.input, shuffled, rng))
+    streams = list(with_rests(recipe, input, shuffled, rng))
     for index, stream in enumerate(streams):
         verdicts = host = model.follow(stream.samples)
         if board:
@@ -46,7 +49,7 @@ def evaluate_events(
             mismatches += sum(ours != theirs for ours, theirs in zip_longest(host, verdicts))
             times += spent
         fires = fires_of(verdicts)
-        total += score(stream.expected, fires, len(stream.samples), rate_of(model.input))
+        total += score(stream.expected, fires, len(stream.samples), rate_of(input))
 
     confusion = np.zeros((len(model.classes),) * 2, int)
     if clips:
@@ -77,14 +80,17 @@ def _without_states(verdicts: list[Verdict], host: list[Verdict]) -> list[Verdic
 
 
 def as_played(model: Model, takes: Sequence[Take], samples: Sequence[Array]) -> list[Array]:
-    """For a replay. An event fires only once rest has followed it, so each file ends in some.
+    """Unbroken recordings for a replay. An event fires only once rest has followed it, so each
+    file ends in some.
 
     Clips that are too short to fire alone get rest before them too. Longer ones keep their times.
     """
-    input, rng = model.input, np.random.default_rng(0)
-    recipe = recipe_for(input.front_end.name)
-    runs = _unbroken_runs(model, takes)
+    runs = _unbroken_runs(model, takes) if model.fires else unbroken_runs(takes)
     recordings = [np.concatenate([samples[index] for index in run]) for run in runs]
+    if not model.fires:
+        return recordings
+    input, rng = timed(model.input, takes), np.random.default_rng(0)
+    recipe = recipe_for(input.front_end.name)
     if min(map(len, recordings)) <= 2 * input.window:
         parts = (Stream(recording, []) for recording in recordings)
         return [stream.samples for stream in with_rests(recipe, input, parts, rng)]
@@ -98,7 +104,7 @@ def as_played(model: Model, takes: Sequence[Take], samples: Sequence[Array]) -> 
 
 
 def _parts(
-    model: Model, recipe: Recipe, takes: Sequence[Take], notify: Notify
+    model: Model, input: Input, recipe: Recipe, takes: Sequence[Take], notify: Notify
 ) -> tuple[list[Stream], list[Clip]]:
     """The unbroken recordings, and the clips of the classes that were taught."""
     recordings: list[Stream] = []
@@ -106,10 +112,10 @@ def _parts(
     for run in _unbroken_runs(model, takes):
         pieces = []
         for take in (takes[index] for index in run):
-            samples = integers(take, model.input, notify)
+            samples = integers(take, input, notify)
             known, silent = take.label in model.classes, _is_silent(model, take)
             label = model.classes.index(take.label) if known else NOTHING
-            clips = clips_of(recipe, model.input, samples, label, silent)
+            clips = clips_of(recipe, input, samples, label, silent)
             # Where the cutter sees no repeat, the label still says that there is one.
             clips = clips or [Clip(samples, label, 0, len(samples))]
             taught += clips * known
@@ -127,9 +133,8 @@ def _unbroken_runs(model: Model, takes: Sequence[Take]) -> list[list[int]]:
     """
     runs = [[0]]
     for index, (before, take) in enumerate(pairwise(takes), 1):
-        same_file = take.source and (before.source, before.group) == (take.source, take.group)
         quiet = _is_silent(model, before) or _is_silent(model, take)
-        if not (same_file and before.label != take.label and quiet):
+        if not (take.follows(before) and quiet):
             runs.append([])
         runs[-1].append(index)
     return runs

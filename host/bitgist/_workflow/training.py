@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bitgist._board import installed, sensors
 from bitgist._board.flash import settings
 from bitgist._errors import BitgistError
@@ -18,6 +20,7 @@ from bitgist._workflow.doubts import gravity_doubt
 from bitgist._workflow.events import train_events, wants_events
 from bitgist._workflow.examples import Gathered, gather
 from bitgist._workflow.hearing import all_sound, sounds_like_events
+from bitgist._workflow.playing import play, steady, unbroken_runs
 from bitgist._workflow.readings import unknown_label
 from bitgist._workflow.sittings import one_sitting_warning
 from bitgist._workflow.windowing import Notify, Shape
@@ -136,6 +139,7 @@ def _steady_labels(
         "model_bytes": len(model.to_bytes()),
         "classes": model.classes,
         "features": model.input.front_end.title,
+        "steady": _held_out_label(trained, gathered, notify),
         "interval": trained.interval,
         "optimistic": trained.optimistic,
         "unknown": trained.refused,
@@ -151,6 +155,23 @@ def _steady_labels(
     }
     labels = {take.id: take.label for take in gathered.takes}
     return model, summary, {"takes": _by_take(trained, gathered), "labels": labels}
+
+
+def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
+    """The label shown in recordings where it changes, each take by a model that has not met it."""
+    takes, input, shown = gathered.takes, trained.model.input, []
+    runs = [run for run in unbroken_runs(takes) if len(run) > 1] if takes else []
+    windowed = set(gathered.origins.tolist())
+    for model, rows in trained.folds:
+        held = set(gathered.origins[rows].tolist())
+        unmet = held - set(np.delete(gathered.origins, rows).tolist())
+        for run in (run for run in runs if unmet.intersection(run)):
+            owner = min(windowed.intersection(run))
+            played = play(model, input, [takes[index] for index in run], notify)
+            for index, each in zip(run, played, strict=True):
+                owner = index if index in windowed else owner  # short takes go with a neighbour
+                shown += [each] * (owner in unmet)
+    return steady(trained.model.classes, input, shown)
 
 
 def _by_take(trained: Training, gathered: Gathered) -> list[Summary]:

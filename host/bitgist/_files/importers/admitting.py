@@ -15,6 +15,7 @@ from bitgist._files.takes import Take, TakeStore
 from bitgist_shared import limits
 
 _DESCRIPTION = ("label", "names", "units", "rate_hz", "vectors", "group", "events")
+_WORDS = {"rate_hz": "rate", "vectors": "kind", "first_row": "place in the file"}
 _MOST_APART = 3.0  # g and m/s^2 are 9.8 apart
 
 
@@ -71,13 +72,12 @@ def _corrections(old: Take, new: Take, options: ReadOptions, notify: Notify) -> 
             ("rate_hz", options.rate or options.vectors or (new.rate_hz and not old.rate_hz)),
             ("vectors", options.vectors or options.rate),
             ("events", new.events),
+            ("first_row", new.source == old.source and not old.first_row),
         )
         if given and getattr(new, field) != getattr(old, field)
     }
     if changes:
-        what = " and ".join(
-            field.replace("_hz", "").replace("vectors", "kind") for field in changes
-        )
+        what = " and ".join(_WORDS.get(field, field) for field in changes)
         notify(f"{new.source}: already stored; corrected its {what}")
     if new.label != old.label and not options.label:
         notify(

@@ -17,7 +17,7 @@ from bitgist._files.importers.table import Floats, Mask, Recording, Samples
 from bitgist._files.takes import Take
 
 _Counts = defaultdict[str, Any]
-_Pieces = Iterator[tuple[int, Samples, float | None]]  # with the take's number and its rate
+_Pieces = Iterator[tuple[int, Samples, float | None, int]]  # number, rows, rate, first row
 
 FILLED_ROWS = 5  # a longer run of empty cells ends the take
 _RATES_HZ = 1e-6, 1e7  # outside these, a rate is a mistake
@@ -43,7 +43,7 @@ def cut(
         label = (source.label == source.stem and recording.label) or source.label
         counts: _Counts = defaultdict(int)
         first, pieces = taken + 1, _vectors if recording.vectors else _stretches
-        for number, piece, measured in pieces(recording.blocks, counts):
+        for number, piece, measured, first_row in pieces(recording.blocks, counts):
             rate = _rate(measured or recording.rate_hz, options.rate, notify)
             take = Take(
                 label if piece.labels is None else str(piece.labels[0]),
@@ -54,6 +54,7 @@ def cut(
                 vectors=recording.vectors,
                 source=source.name,
                 group=("" if piece.groups is None else str(piece.groups[0])) or source.group,
+                first_row=first_row,
             )
             taken = max(taken, first + number)
             yield first + number, take
@@ -81,7 +82,7 @@ def _vectors(blocks: Iterable[Samples], counts: _Counts) -> _Pieces:
         keys, members = [key for key in block[2:] if key is not None], defaultdict(list)
         for row in np.flatnonzero(whole):
             members[takes.setdefault(tuple(key[row] for key in keys), len(takes))].append(row)
-        yield from ((take, block.pick(rows), None) for take, rows in members.items())
+        yield from ((take, block.pick(rows), None, 0) for take, rows in members.items())
 
 
 def _in_context(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, int, int]]:
@@ -97,22 +98,25 @@ def _in_context(blocks: Iterable[Samples]) -> Iterator[tuple[Samples, int, int]]
 
 
 def _stretches(blocks: Iterable[Samples], counts: _Counts) -> _Pieces:
-    take, rate = 0, None
+    take, rate, began, played = 0, None, 0, 0
     for block, first, last in _in_context(blocks):
         steps = None if block.times is None else block.times[1:] - block.times[:-1]
         if irregular := steps is not None and not clock.is_even(steps):
             block, kept = _with_times(block)
             counts["stray row"] += np.sum(~kept[first:last])
             first, last = int(kept[:first].sum()), int(kept[:last].sum())
-        own, starts = slice(first, last), np.arange(len(block.values)) == 0
-        for key in (key for key in block[2:] if key is not None):
-            starts[1:] |= key[1:] != key[:-1]
+        own, breaks = slice(first, last), np.arange(len(block.values)) == 0
+        for key in (key for key in (block.groups, block.parts) if key is not None):
+            breaks[1:] |= key[1:] != key[:-1]
+        starts = breaks.copy()  # a new label starts a take, and does not break the recording
+        if block.labels is not None:
+            starts[1:] |= block.labels[1:] != block.labels[:-1]
         if irregular and block.times is not None:
             steps = np.diff(block.times)
-            gaps, hiccups = (np.r_[False, one] & ~starts for one in clock.find_gaps(block.times))
-            counts["gap"] += gaps[own].sum()
-            counts["hiccup"] += hiccups[own].sum()
-            starts |= gaps
+            gaps, hiccups = (np.r_[False, one] for one in clock.find_gaps(block.times))
+            counts["gap"] += (gaps & ~starts)[own].sum()
+            counts["hiccup"] += (hiccups & ~starts)[own].sum()
+            starts, breaks = starts | gaps, breaks | gaps
         # A few ticks of a clock say less than the whole file does.
         usual = steps is not None and starts[1:].any() and clock.measure_rate(steps[~starts[1:]])
         values, lost = _filled(block.values, starts, own, counts)
@@ -122,13 +126,15 @@ def _stretches(blocks: Iterable[Samples], counts: _Counts) -> _Pieces:
                 continue
             if start >= first:
                 take += 1
+                played = began = 0 if breaks[start] or lost[start - 1] else played
                 if steps is not None:
                     within = steps[start : stop - 1]
                     long = np.count_nonzero(within) > 16
                     rate = (not long and usual) or clock.measure_rate(within)
                     counts["uneven take"] += irregular and long and _is_uneven(within)
             rows = slice(max(start, first), min(stop, last))
-            yield take, block._replace(values=values).pick(rows), rate
+            played += rows.stop - rows.start
+            yield take, block._replace(values=values).pick(rows), rate, began
         if counts["gap"] > 20 and counts["gap"] * 8 > counts["rows"] + last - first:
             raise BitgistError(
                 "has a clock that jumps every few rows; if several devices take turns, give "

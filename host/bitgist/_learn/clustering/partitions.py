@@ -23,6 +23,13 @@ def as_array(X: Any) -> Any:
     return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
 
+def outline(X: Any) -> Any:
+    """No rows, with X's columns, for scikit-learn's check of their names and number."""
+    import pandas as pd
+
+    return pd.DataFrame(columns=X.columns) if hasattr(X, "columns") else np.empty((0, X.shape[1]))
+
+
 def summarise(X: Any, recipe: Recipe) -> Stream:
     """In two passes, so that the encoder is calibrated on rows from every partition."""
     from dask.delayed import delayed

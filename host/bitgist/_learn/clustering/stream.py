@@ -1,6 +1,7 @@
 """Sketching rows in the user's units, when nobody has calibrated an encoder for them."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -148,10 +149,22 @@ class Stream:
     def summary(self) -> Summary:
         return self._summary or self._stand_in(self.recipe.design(self._survey), self._survey)
 
+    def private(self) -> Self:
+        """Without a far list, a copy that holds no row, and so cannot calibrate again."""
+        if self.recipe.far:
+            return self
+        stream, survey = copy(self), self._survey
+        blank = Survey(survey.rows, survey.sample[:0].copy(), survey.range[:0].copy())
+        stream._summary = self.summary
+        stream._survey = stream._calibrated = stream._checked = blank
+        return stream
+
     def add(self, X: Array) -> None:
         before = self._survey
         if X.shape[1:] != before.sample.shape[1:]:
             raise BitgistError(f"these rows have shape {X.shape[1:]}, unlike the earlier ones")
+        if not len(before.sample):
+            return self._add_as_calibrated(X)
         self._survey = before.plus(Survey.of(X, self._random), self._random)
         if self._survey.rows <= SAMPLE_ROWS:
             return
@@ -159,8 +172,20 @@ class Stream:
             self._calibrated = self._survey
             self._summary = self._stand_in(self.recipe.design(self._survey), before)
             self.sampled_rows = before.rows if before.rows > SAMPLE_ROWS else 0
-        added = Summary.of(self._summary.sketch.sketcher, X, self.recipe.quantised)
-        self._summary = Summary.chained([self._summary, added])
+        self._count(X)
+
+    def _add_as_calibrated(self, X: Array) -> None:
+        extremes = self.summary.sketch.sketcher.input.quantise(Survey.of(X, self._random).range)
+        if (np.abs(extremes.astype(int)) >= 32767).any():
+            raise BitgistError(
+                "these rows lie far beyond those that were fitted, and with far_list=False no "
+                "sample was kept to calibrate again; fit all the rows together"
+            )
+        self._count(X)
+
+    def _count(self, X: Array) -> None:
+        added = Summary.of(self.summary.sketch.sketcher, X, self.recipe.quantised)
+        self._summary = Summary.chained([self.summary, added])
 
     def _stand_in(self, sketcher: Sketcher, survey: Survey) -> Summary:
         times, rest = divmod(survey.rows, len(survey.sample))

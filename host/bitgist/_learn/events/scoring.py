@@ -61,6 +61,11 @@ class Score:
         }
 
 
+def from_the_end(delay_s: float) -> str:
+    """A delay in words. A long gesture can fire before its labelled stretch is over."""
+    return f"{abs(delay_s):.2f} s {'before' if delay_s < 0 else 'after'} the end"
+
+
 def fires_of(verdicts: Iterable[Verdict]) -> list[Fire]:
     return [Fire(verdict.clock, verdict.event) for verdict in verdicts if verdict.event != NONE]
 

@@ -20,6 +20,7 @@ from bitgist_shared import container
 from bitgist_shared.models import MOST_FLOOR
 
 _GUARD_SHARE = 4  # a guard that would take over a quarter of the budget is left out
+_SHARED_RULES = ("rule", "novelty_limit", "guard", "outside_limit")  # by the models of the folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Training:
     sizes: list[tuple[int, float]]  # bytes and accuracy, with parts of the model and with all
     warnings: list[str]
     advice: list[str]  # what to record next
+    folds: list[tuple[Model, Array]]  # models made the same way, and the rows that each has not met
 
 
 def reserved_bytes(examples: Examples, method: str, budget: int | None) -> int:
@@ -57,7 +59,7 @@ def validate_and_fit(
 ) -> Training:
     folds = make_folds(examples, rng)
     validating = len(folds.splits) / (len(folds.splits) + 0.5)
-    trials = _try_recipes(examples, learner, folds, part_of(progress, 0, validating))
+    trials, models = _try_recipes(examples, learner, folds, part_of(progress, 0, validating))
     held = np.concatenate([np.zeros(0, int), *(rows for _, rows in folds.splits)])
     labels, held_units = examples.labels[held], units(examples)[held]
     factors = [validation.sharpness(t.log_odds, labels) if len(held) else 1.0 for t in trials]
@@ -76,13 +78,16 @@ def validate_and_fit(
         replace(model, novelty_limit=limit, rule=_rule(examples.input)),
         trials[best].novelty > limit,
     )
+    own = models[recipe]
     if _has_floors(examples, method):
         share = rules.prominence_share(trials[best].prominence, bool(folds.cut))
-        model = replace(model, floors=np.minimum(share * habits.prominence, MOST_FLOOR).astype(int))
+        model = _with_floors(model, share * habits.prominence)
+        own = list(map(_with_floors, own, share * trials[best].own_prominence))
         refused |= trials[best].prominence < share
     if _guard_bytes(examples, budget):
         model, outside = _with_guard(model, examples, folds)
         refused |= outside
+    shared = {name: getattr(model, name) for name in _SHARED_RULES}
 
     predicted = np.array([t.log_odds.argmax(axis=1) for t in trials])[
         impartial, np.arange(len(held))
@@ -103,7 +108,14 @@ def validate_and_fit(
         sizes=shrinking.sizes(model, partial == labels[:, None], right),
         warnings=advice.warnings(examples, folds),
         advice=advice.what_to_record(examples, confusion),
+        folds=[
+            (replace(m, **shared), rows) for m, (_, rows) in zip(own, folds.splits, strict=True)
+        ],
     )
+
+
+def _with_floors(model: Model, floors: Array) -> Model:
+    return replace(model, floors=np.minimum(floors, MOST_FLOOR).astype(int))
 
 
 def _guard_bytes(examples: Examples, budget: int | None) -> int:
@@ -125,18 +137,21 @@ def _rule(input: Input) -> Rule:
 
 def _try_recipes(
     examples: Examples, learner: Learner, folds: Folds, progress: Progress
-) -> list[Trial]:
-    """For each recipe, its verdicts on the held-out windows of every fold in turn."""
+) -> tuple[list[Trial], dict[str, list[Model]]]:
+    """For each recipe, its verdicts on the held-out windows of each fold, and its models."""
+    models: dict[str, list[Model]] = {recipe: [] for recipe in learner.recipes}
     if not folds.splits:
-        return [Trial.empty(len(examples.classes))] * len(learner.recipes)
+        return [Trial.empty(len(examples.classes))] * len(learner.recipes), models
     trials: dict[str, list[Trial]] = {recipe: [] for recipe in learner.recipes}
     done, total = 0.0, sum(learner.recipes.values()) * len(folds.splits)
     for training, held in folds.splits:
         for recipe, work in learner.recipes.items():
             share = part_of(progress, done / total, (done + work) / total)
-            trials[recipe].append(Trial.of(learner.fit(recipe, training, share), training, held))
+            candidate = learner.fit(recipe, training, share)
+            trials[recipe].append(Trial.of(candidate, training, held))
+            models[recipe].append(candidate.model)
             done += work
-    return [Trial.joined(parts) for parts in trials.values()]
+    return [Trial.joined(parts) for parts in trials.values()], models
 
 
 def _with_guard(model: Model, examples: Examples, folds: Folds) -> tuple[Model, Array]:

@@ -25,6 +25,7 @@ class Trial:
         Array  # (windows, len(shrinking.PARTS)), or no columns if the model cannot be cut
     )
     own_leads: Array  # see `Habits`
+    own_prominence: Array  # (folds, classes)
 
     @classmethod
     def of(cls, candidate: Candidate, training: Array, rows: Array) -> "Trial":
@@ -35,12 +36,13 @@ class Trial:
             verdicts.prominence / habits.prominence[verdicts.labels],
             partial_labels(candidate, _sample(training), rows),
             habits.leads,
+            habits.prominence[None],
         )
 
     @classmethod
     def empty(cls, classes: int) -> "Trial":
         none = np.zeros(0)
-        return cls(np.zeros((0, classes)), none, none, np.zeros((0, 0), int), none)
+        return cls(np.zeros((0, classes)), none, none, np.zeros((0, 0), int), none, none)
 
     @classmethod
     def joined(cls, trials: "list[Trial]") -> "Trial":

@@ -7,6 +7,7 @@ import numpy as np
 
 from bitgist._files.workspace import Workspace
 from bitgist._learn.arrays import Array
+from bitgist._learn.events.scoring import from_the_end
 from bitgist._report import saved
 from bitgist._report.markup import headline, section, tag
 from bitgist._report.parts import Part
@@ -80,7 +81,7 @@ def stream_figure(trace: Trace) -> Element:
 def _part(training: dict[str, Any]) -> Part | None:
     if not training.get("stream") or not (events := training["events"])["expected"]:
         return None
-    delay = "" if events["delay_s"] is None else f", {events['delay_s']:.2f} s after the end"
+    delay = "" if events["delay_s"] is None else f", {from_the_end(events['delay_s'])}"
     faults = (f"{int(events[kind])} {kind}" for kind in ("wrong", "missed", "repeated"))
     headlines = [
         headline(
