@@ -2,11 +2,13 @@
 
 import gc
 import json
+import os
 import sys
 import time
 
 with open(sys.argv[1], "rb") as file:
     plan = json.load(file)
+os.remove(sys.argv[1])  # it may hold a password, and a host that is killed cleans nothing up
 sys.path[:0] = plan["path"]
 
 import clock  # noqa: E402

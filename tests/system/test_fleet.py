@@ -20,6 +20,7 @@ from bitgist._fleet import keys, messages
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
 from bitgist._fleet.membership import Membership
 from bitgist._fleet.store import FILE_NAME, open_store
+from bitgist._workflow.fleet import equip
 from bitgist_shared import container
 from rig import micropython
 from rig.broker import PASSWORD, Bystander, Mosquitto, certificate, until
@@ -133,6 +134,13 @@ def test_what_a_brokers_queue_had_no_room_for_is_fetched_again(cli, tmp_path):
         with collecting(cli, broker.url):
             until(lambda: complete() == len(boards))
     assert "being dropped" in (tmp_path / "broker" / "log").read_text()
+
+
+def test_a_board_that_joins_again_is_given_the_folders_new_encoder(cli, broker):
+    with powered(cli, broker.url) as board:
+        Workspace(cli.folder).save("sketcher", new := made_up.sketcher(seed=1))
+        equip(board, Workspace(cli.folder), print)
+        assert held(board, "sketcher") == crc(new)
 
 
 def test_the_commands_run_two_boards_from_one_folder(cli, broker, tmp_path):
@@ -275,6 +283,7 @@ def test_passwords_and_certificates_are_checked(cli, tmp_path, monkeypatch, virt
         flags = "--broker", broker.url, "--ca", broker.ca, "--json"
         with powered(cli, broker.url, ca=broker.ca) as board:
             until(lambda: board.status()["sums"]["sketch"])
+            assert not Path(board.process.args[-1]).exists()  # the plan, which held the password
             sent = cli.run("fleet", "deploy", *flags)
             assert json.loads(sent.out)["boards"][0]["result"] == "installed"
         stored = cli.run("fleet", "collect", *flags, "--seconds", 1)

@@ -120,9 +120,13 @@ class _Roll:
         return None
 
     def unproven(self) -> list[Claim]:
-        signed = {each for status in self.boards.values() for each in (status.name, status.board)}
+        signed: set[str] = set()
+        for status in self.boards.values():
+            signed |= {status.name, status.board, status.fields["key_id"]}
         return sorted(
-            each for each in self._claims.values() if not signed & {each.name, each.board}
+            each
+            for each in self._claims.values()
+            if not signed & {each.name, each.board, each.key_id}
         )
 
     def _age(self, status: Message) -> tuple[bool, bytes]:

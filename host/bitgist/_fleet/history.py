@@ -27,6 +27,7 @@ class Designs:
         self._workspace, self._folder = workspace, workspace.folder
         self._read: set[tuple[Path, int]] = set()
         self._sketchers: dict[str, Sketcher] = {}
+        self.present = ""  # the hash of the sketcher that is not retired
         self.centroids: dict[int, Centroids] = {}  # by the checksum that a board reports
         self.refresh()
 
@@ -44,6 +45,8 @@ class Designs:
             with suppress(BitgistError, OSError):
                 sketcher = read_stored(path, "sketcher")
                 self._sketchers[sketcher.hash] = sketcher
+                if path.parent == self._folder:
+                    self.present = sketcher.hash
 
     def sketcher(self, stream: bytes) -> Sketcher | None:
         return self._sketchers.get(stream[:HASH_BYTES].hex())

@@ -31,7 +31,12 @@ class Standing:
 
     @property
     def alarm(self) -> bool:
-        return bool(self.board.state.get("alarm"))
+        """Its log tells, if a namesake's state has taken the place of its own at the broker."""
+        return bool(self.board.state.get("alarm", self._lasting))
+
+    @property
+    def _lasting(self) -> list[str]:
+        return [alarm["cause"] for alarm in self.alarms[-1:] if alarm["end"] is None]
 
     @property
     def disarmed(self) -> bool:
@@ -52,9 +57,8 @@ class Standing:
 
     @property
     def reasons(self) -> list[str]:
-        lasting = [alarm["cause"] for alarm in self.alarms[-1:] if alarm["end"] is None]
         possible = (
-            (self.alarm, lasting[0] if lasting else "it is in alarm"),
+            (self.alarm, self._lasting[0] if self._lasting else "it is in alarm"),
             (self.disarmed, "it was armed, and is not; send it its centroids again"),
             (self.silent, f"nothing has come since {timestamp(self.board.last_seen)}"),
             (self.drifting, self.change),
@@ -110,6 +114,8 @@ def rank(store: Store, designs: Designs, thorough: bool = False) -> Ranking:
         history = History(store, designs, board.id)
         if history.sketcher:
             alike.setdefault(history.sketcher.hash, []).append(standing)
+            if history.sketcher.hash != designs.present:
+                notes.append("its encoder is retired, so `cluster` leaves it out; flash it again")
         elif history.counted:
             notes.append("it was calibrated in another folder, so its sketch cannot be judged here")
     _note_namesakes(standings)
