@@ -8,11 +8,13 @@ from test_fleet import broker, cli, collected, collecting, samples  # noqa: F401
 
 from bitgist._board.connection import client_on
 from bitgist._board.virtual import Replay, VirtualPort
+from bitgist._files.takes import Take
 from bitgist._files.workspace import Workspace
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.membership import Membership
 from bitgist._learn.clustering import design_sketcher
 from bitgist._learn.input import Input
+from bitgist._workflow.calibrating import windows_shaped
 from rig.broker import Bystander, until
 
 RATE_HZ = 100
@@ -82,3 +84,38 @@ def test_alarms_that_rose_while_the_broker_was_away_equal_a_pull_by_cable(cli, b
     ]
     page = (cli.folder / cli("report")["path"]).read_text("utf-8")
     assert found["alarms"][0]["cause"].partition("`")[0] in page
+
+
+def test_an_update_stops_an_alarm_only_if_allowed_and_status_then_says_so(cli, broker):  # noqa: F811
+    workspace, deploy = Workspace(cli.folder), ("fleet", "deploy", "--broker", broker.url)
+    workspace.save("sketcher", sketcher())
+    form = {"rate_hz": RATE_HZ, "names": ("ax", "ay", "az"), "units": ("g",) * 3}
+    for label, rattle in {"calm": 0, "rough": 0.3}.items():
+        for seed in range(3):
+            workspace.takes.add(Take(label, machine(10, rattle, seed), **form))
+    cli("train", "--features", "summary", "--budget", 4000)
+
+    def standing():
+        (found,) = cli("fleet", "status")["boards"]
+        return found
+
+    with collecting(cli, broker.url), running(cli, broker.url, machine(200)) as board:
+        until(lambda: samples(cli) > 150)
+        cli("cluster", "-k", 1)
+        assert "--only" in cli.refusal(*deploy)
+        assert not {"model", "centroids"} & set(board.status()["slots"])
+        cli(*deploy, "--only", "centroids")
+        ran = cli.run(*deploy, "--only", "model")
+        assert ran.status == 1 and "--disarm" in ran.out
+        assert board.status()["alarm"] == "armed" and not standing()["disarmed"]
+
+        (sent,) = cli(*deploy, "--only", "model", "--disarm")["boards"]
+        assert sent["result"] == "installed" and "its centroids" in sent["reason"]
+        until(lambda: standing()["disarmed"])
+        assert "disarmed" in cli.run("fleet", "status").out
+        cli(*deploy, "--only", "centroids")
+        until(lambda: not standing()["disarmed"])
+
+        board.disarm = True  # by cable, with neither the model nor the centroids changed
+        with windows_shaped(board, workspace.load("model").input):
+            until(lambda: standing()["disarmed"])

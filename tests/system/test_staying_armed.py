@@ -96,6 +96,7 @@ def test_what_would_stop_the_alarm_is_refused_with_nothing_changed(armed, files,
     assert armed.lines("watch", "--replay", files / "fault.csv")[-1]["alarm"]
 
 
+@pytest.mark.filterwarnings("ignore:the board's .* is idle")
 def test_a_raised_alarm_outlasts_all_but_disarm_which_lowers_its_pin(armed, files, tmp_path):
     sketcher = (armed.folder / "sketcher.bitgist").read_bytes()
     with armed.served("--replay", files / "fault.csv", "--speed", 20) as port:
@@ -145,6 +146,7 @@ def test_the_board_itself_refuses_a_host_that_does_not_look(armed, files, monkey
             client.install("centroids", plain)
             assert pin(armed) == "0"
     assert status("virtual", armed.folder)["alarm"] == "disarmed"
+    assert "not armed" in armed.run("alarms", *VIRTUAL).err
 
 
 def test_what_can_run_beside_the_alarm_just_works(bitgist_cli, files):
@@ -207,11 +209,11 @@ def test_a_full_flash_is_named_by_doctor_and_the_alarm_still_rises(armed, files)
     (check,) = [check for check in doctor(armed) if check["name"] == "flash"]
     assert check["result"] == "failed" and "alarms, sketch" in check["detail"]
     assert armed.lines("watch", "--replay", files / "fault.csv")[-1]["alarm"]
+    assert "flash is full" in armed.run("alarms", *VIRTUAL).err
     (flash / "users-file").unlink()
     assert status("virtual", armed.folder)["unsaved"] == []
 
 
-@pytest.mark.slow
 def test_flash_keeps_the_sensor_and_rate_that_the_alarm_needs(armed, tmp_path):
     flash, work = tmp_path / "flash", tmp_path / "other"
     shutil.copytree(armed.folder / "virtual-board/bitgist", flash / "bitgist")

@@ -393,6 +393,7 @@ class Board:
         deploy: bool = False,
         names: Sequence[str] | None = None,
         pin: str | int | None = None,
+        disarm: bool = False,
     ) -> Result:
         """Find the states in the folder's latest snapshot, on the host.
 
@@ -406,12 +407,15 @@ class Board:
             A name for each state, the commonest first.
         pin : str, int or None, default=None
             The pin that goes high during an alarm: a number, or a name such as "LED".
+        disarm : bool, default=False
+            Go on even if that stops the board's alarm, which is otherwise refused.
         """
         from bitgist._workflow.clustering import cluster
 
         require_positive(Integral, k=k)
         session, pin = self._keeping("cluster"), None if pin is None else str(pin)
-        found = cluster(session, k=k, deploy=deploy, names=names, pin=pin)
+        with self._disarming(disarm):
+            found = cluster(session, k=k, deploy=deploy, names=names, pin=pin)
         for warning in found["warnings"]:
             session.audience.warn(warning)
         return found

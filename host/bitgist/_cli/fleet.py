@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bitgist._cli import console
-from bitgist._cli.command import Arguments, Commands, Outcome, Parser, positive
+from bitgist._cli.command import Arguments, Commands, Outcome, Parser, add_disarm, positive
 from bitgist._errors import BitgistError
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ def register(commands: Commands) -> None:
     add("--name", action="append", default=[], help="only this board; repeat it for more")
     add("--only", choices=("model", "centroids"), help="default: whichever the folder has")
     add("--seconds", type=positive, default=30, metavar="N", help="to wait for them (default: 30)")
+    add_disarm(parser)
 
     summary = "write each board's sketch as a file"
     parser = actions.add("export", _export, summary, "bitgist fleet export pumps/")
@@ -194,7 +195,8 @@ def _deploy(args: Arguments) -> Outcome:
     from bitgist._fleet.deploying import FOREIGN, OUTDATED, REFUSED
     from bitgist._workflow.fleet import deploy
 
-    sent, found = deploy(Workspace(args.folder), _broker(args), args.only, args.name, args.seconds)
+    workspace, broker = Workspace(args.folder), _broker(args)
+    sent, found = deploy(workspace, broker, args.only, args.name, args.seconds, args.disarm)
     console.table(("board", " and ".join(sent), ""), [(d.name, d.result, d.reason) for d in found])
     counts = Counter(each.result for each in found)
     console.say(", ".join(f"{count:,} {result}" for result, count in counts.items()) + ".")

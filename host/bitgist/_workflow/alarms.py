@@ -28,10 +28,15 @@ def alarms(session: Session) -> dict[str, Any]:
     baselines.aim(session)
     pulled = history.pull_alarms(session.workspace, session.client)
     status = session.client.status()
-    if "centroids" not in status["slots"]:
-        session.audience.warn("the board is not armed; run `bitgist cluster --deploy`")
-    elif problem := status["problems"].get("centroids"):
+    if problem := status["problems"].get("centroids"):
         session.audience.warn(f"the board is not armed: its centroids are {problem}")
+    elif not session.client.armed():
+        session.audience.warn("the board is not armed; run `bitgist cluster --deploy`")
+    if status.get("unsaved"):
+        session.audience.warn(
+            "the board's flash is full or failing, so alarms and windows may have been lost; "
+            "run `bitgist doctor`"
+        )
     if lost := history.lost(pulled):
         session.audience.warn(
             f"alarms lost: {lost:,}; the board keeps its last {ENTRIES}, so pull its log more often"
