@@ -110,6 +110,7 @@ class Baselines:
                     each,
                     boards=sorted(set(each.boards) - armed),
                     joining=sorted(set(each.joining) - joining),
+                    cable=None if each.boards and armed.issuperset(each.boards) else each.cable,
                 )
                 for each in cls.load(workspace).records
                 if all(each.owner != new.owner for new in changed)
