@@ -271,7 +271,7 @@ def test_states_are_learned_without_the_odd_machines(cli):
     assert caught("-k", 6) == (["pump 3", "pump 5", "pump 7"], 1)
     left_out, share = caught(cli.folder / "pumps", "-k", 6)
     assert ([name.rpartition("/")[2][:8] for name in left_out], share) == (
-        ["pump%203", "pump%205"],
+        ["pump%203", "pump%205", "pump%207"],
         1,
     )
     left_out, share = caught("-k", 6, "--keep-odd")

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from test_fleet import broker  # noqa: F401
+from test_fleet import broker, collected, collecting, samples  # noqa: F401
 
 import bitgist
 import machines
@@ -16,6 +16,7 @@ from bitgist._files.workspace import Workspace
 from bitgist._learn.monitoring.log import read_log
 from kernel_cases.alarms import MOTOR
 from rig import ROOT
+from rig.broker import until
 
 FAULTY = MOTOR.scaled(1, 3)
 VIRTUAL = ("--port", "virtual")
@@ -171,8 +172,11 @@ def test_a_fleet_is_sent_each_boards_own_baseline(bitgist_cli, files, broker):  
     def deploy(*flags):
         return [each["result"] for each in cli("fleet", "deploy", *url, *flags)["boards"]]
 
-    with member("off"), member("on"):
-        cli("fleet", "collect", *url, "--seconds", 4)
+    def states():
+        return [collected(cli)[name].state["state"] for name in ("off", "on")]
+
+    with collecting(cli, broker.url), member("off"), member("on"):
+        until(lambda: min(samples(cli, "off"), samples(cli, "on")) > 100)
         paths = {b["name"]: b["path"] for b in cli("fleet", "export", cli.folder / "out")["boards"]}
         cli("cluster", paths["off"], "--names", "stopped")
         assert deploy() == ["installed", "skipped"]
@@ -180,16 +184,16 @@ def test_a_fleet_is_sent_each_boards_own_baseline(bitgist_cli, files, broker):  
         assert deploy() == ["installed", "installed"]
         cli("states", "1=idle", "--baseline", "off")
         assert deploy() == ["installed", "installed"]
-        cli("fleet", "collect", *url, "--seconds", 2)
-    found = {b["name"]: (b["state"], b["alarm"]) for b in cli("fleet", "status")["boards"]}
-    assert found == {"off": ("idle", False), "on": ("running", False)}
+        until(lambda: states() == ["idle", "running"])
+    assert not any(board["alarms"] for board in cli("fleet", "status")["boards"])
 
 
 def test_a_fleet_does_not_learn_a_fault_that_has_cleared(armed, files, broker):  # noqa: F811
     url = ("--broker", broker.url)
     assert watched(armed, files / "fault.csv")[-1]
-    with armed.served(*url, "--name", "fan", "--replay", files / "on.csv", "--speed", 20):
-        armed("fleet", "collect", *url, "--seconds", 3)
+    healthy = ("--name", "fan", "--replay", files / "on.csv", "--speed", 20)
+    with collecting(armed, broker.url), armed.served(*url, *healthy):
+        until(lambda: samples(armed, "fan") > 350)
         found = armed("cluster")
         assert (found["left_out"], found["names"]) == (["fan"], ["off", "on"])
         assert armed("fleet", "deploy", *url)["boards"][0]["result"] == "installed"

@@ -21,7 +21,7 @@ from bitgist._learn.tally import Tally
 OWN_FILES = {
     **dict.fromkeys(f"{name}.bitgist" for name in ("encoder", "sketcher", "model", "centroids")),
     **dict.fromkeys(f"{name}.json" for name in ("settings", "board", "doctor-report", "training")),
-    **dict.fromkeys(f"{name}.json" for name in ("recording", "sketching", "snapshots", "owner")),
+    **dict.fromkeys(f"{name}.json" for name in ("recording", "sketching", "owner")),
     **dict.fromkeys(
         ["baselines.json", "baseline.bitgist", "clusters.json", "alarms.json", ".lock"]
     ),
@@ -124,12 +124,16 @@ class Workspace:
         return sketch
 
     def add_sketch(self, sketch: Sketch) -> Path:
-        """Keep a snapshot: the history is what `drift` measures a change against."""
+        """Keep a snapshot: the history is what `drift` measures a change against.
+
+        A board's is kept a second time, which shows that the board has stopped counting.
+        """
+        copies = 2 if sketch.taken else 1
         with self.locked():
-            if paths := self.sketch_paths():
+            if len(last := self.sketch_paths()[-copies:]) == copies:
                 with suppress(BitgistError):  # a damaged snapshot must not stop new ones
-                    if read_stored(paths[-1], "sketch").name == sketch.name:
-                        return paths[-1]
+                    if all(read_stored(path, "sketch").name == sketch.name for path in last):
+                        return last[-1]
             return self.add("sketches", sketch)
 
     def tallies(self) -> dict[Path, Tally]:

@@ -91,7 +91,7 @@ def cluster(
     if not alarm:
         centroids = replace(centroids, baseline=None)
         warnings = [text for text in warnings if text != learning.UNFIT]
-    left_out = sorted([*sources.odd, *sources.alarmed, *sources.absent]) if found else []
+    left_out = sorted([*sources.odd, *sources.alarmed, *sources.absent])
     data |= {"warnings": warnings, "left_out": left_out, "fleet": sources.fleet}
     data["group"] = (
         owner if record.is_group and (group or sources.boards[1:] or sources.fleet) else None
