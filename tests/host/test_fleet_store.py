@@ -275,7 +275,7 @@ def test_states_are_learned_without_the_odd_machines(cli):
         1,
     )
     left_out, share = caught("-k", 6, "--keep-odd")
-    assert not left_out and share < 0.2
+    assert left_out == ["pump 7"] and share < 0.2  # it is in alarm
 
 
 def test_a_fleet_that_is_all_in_alarm_teaches_nothing(cli):
