@@ -192,7 +192,9 @@ def test_a_store_that_was_lied_to_before_hears_its_board_once_that_signs(cli, mo
 def test_a_lost_key_is_an_error_until_a_new_one_is_asked_for(cli, tmp_path):
     folder = Workspace(cli.folder)
     enrol(folder, new_key=False)
-    first = keys.owner_key()
+    first, noted = keys.owner_key(), (cli.folder / "owner.json").stat().st_ino
+    enrol(folder, new_key=False)
+    assert (cli.folder / "owner.json").stat().st_ino == noted  # so a full disk stops no board
     keys.key_path().unlink()
     for workspace in (folder, Workspace(tmp_path / "another")):
         with pytest.raises(BitgistError, match="no key"):

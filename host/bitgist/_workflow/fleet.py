@@ -42,7 +42,9 @@ def enrol(workspace: Workspace, new_key: bool) -> None:
     if new_key:
         keys.make_key()
     key = keys.owner_key(create=True) if new_key or not _has_fleet(workspace) else None
-    workspace.save_json("owner", {"key": keys.fingerprint(key or owner_key(workspace))})
+    fingerprint = keys.fingerprint(key or owner_key(workspace))
+    if (workspace.find_json("owner") or {}).get("key") != fingerprint:  # the disk may be full
+        workspace.save_json("owner", {"key": fingerprint})
 
 
 def _has_fleet(workspace: Workspace) -> bool:
