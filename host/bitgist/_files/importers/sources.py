@@ -167,7 +167,13 @@ def _members(path: Path, parts: tuple[str, ...]) -> Iterator[Source]:
 
 def _member(path: Path, name: str) -> IO[bytes]:
     try:
-        return _archive(path, path.stat().st_mtime_ns).open(name)
+        archive = _archive(path, path.stat().st_mtime_ns)
+        # From Python 3.12, a seek in an uncompressed member turns its checksum off.
+        if archive.getinfo(name).compress_type == zipfile.ZIP_STORED:
+            with archive.open(name) as whole:
+                while whole.read(1 << 20):
+                    pass
+        return archive.open(name)
     except RuntimeError:
         raise BitgistError("is encrypted or oddly compressed; unpack it first") from None
 
