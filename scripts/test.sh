@@ -34,7 +34,11 @@ run_tests=(pytest --numprocesses auto --dist worksteal)
 
 [ -n "${BITGIST_PICO_UF2:-}" ] || optional tests/rig/build-pico-image.sh
 optional tests/rig/build-qemu-images.sh
+optional tests/rig/build-old-micropython.sh
 python tests/rig/compile_emulator.py || echo "warning: the emulated Pico will be slow" >&2
 
 scripts/lint.sh
 "${run_tests[@]}" "$@"
+
+# Side by side, each in one process, which saves collecting the tests on every core.
+[ -z "${CI:-}" ] || printf '%s\n' newest lowest | xargs -n 1 -P 2 scripts/test-versions.sh

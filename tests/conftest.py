@@ -86,7 +86,8 @@ def bitgist_cli(tmp_path, capsys):
 @pytest.fixture(params=["micropython", "cpython"])
 def virtual_tier(request, monkeypatch):
     """Runs the virtual board under each interpreter, and gives the tier to expect."""
-    found = micropython.find() if request.param == "micropython" else None
+    finders = {"micropython": micropython.find, "old micropython": micropython.find_old}
+    found = finders[request.param]() if request.param in finders else None
     monkeypatch.setattr(shutil, "which", lambda name: found)
     return "viper" if found else "portable"
 

@@ -264,6 +264,9 @@ def test_deploy_waits_for_an_absent_board_and_reports_refusals(cli, broker, monk
         assert held(board) == crc(model)
 
 
+@pytest.mark.parametrize(
+    "virtual_tier", ["micropython", "old micropython", "cpython"], indirect=True
+)
 def test_passwords_and_certificates_are_checked(cli, tmp_path, monkeypatch, virtual_tier):
     with Mosquitto(tmp_path / "broker", secure=True) as broker:
         stranger = certificate(tmp_path, "stranger")
