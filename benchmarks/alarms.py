@@ -17,12 +17,12 @@ from alarm_peers import PEERS, lasting
 from markdown_table import print_table
 
 import machines
-from bitgist._learn.centroids import Centroids
-from bitgist._learn.clustering import board_bytes
-from bitgist._learn.monitoring.drift import compare
-from bitgist._learn.monitoring.editing import widened
-from bitgist._learn.monitoring.states import solve
-from bitgist._learn.sketch import Sketch
+from bitgist._cluster.baseline import Centroids
+from bitgist._cluster.decode import solve
+from bitgist._cluster.design import board_bytes
+from bitgist._cluster.drift import compare
+from bitgist._cluster.editing import widened
+from bitgist._core.sketch import Sketch
 from machines import Motor
 
 FAN_HZ, LEARNT_S = 200, 350

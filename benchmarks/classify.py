@@ -20,9 +20,11 @@ from markdown_table import print_table
 from peers import Forest, Perceptron
 
 from bitgist import BitgistError, TupleClassifier
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.training import Examples, design_encoder, train
+from bitgist._classify.codes import design_encoder
+from bitgist._classify.examples import Examples
+from bitgist._classify.steady import train
+from bitgist._core.input import Input
+from bitgist._core.model import Model
 
 SETS = ("pendigits", "optdigits", "letter", "satimage", "shuttle", "mnist", "fashion", "watch")
 WINDOW_SEEDS = 3  # a few people make a noisier test

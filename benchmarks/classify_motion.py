@@ -22,9 +22,9 @@ from native import compiled
 from speed import ask
 
 from bitgist import TupleClassifier
-from bitgist._learn.cost import window_cycles
-from bitgist._learn.front_ends.motion import Motion
-from bitgist._learn.model import Model, Verdicts
+from bitgist._core.cost import window_cycles
+from bitgist._core.front_ends.motion import Motion
+from bitgist._core.model import Model, Verdicts
 from bitgist_shared.verdicts import NONE
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bitgist import TupleClassifier
-from bitgist._learn.input import Input
+from bitgist._core.input import Input
 
 SEEDS = 3
 

@@ -23,20 +23,19 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin_min
 
 from bitgist import SketchKMeans
-from bitgist._learn.clustering import (
+from bitgist._cluster.decode import decode
+from bitgist._cluster.design import (
     CALIBRATION_VECTORS,
     board_bytes,
-    decode,
     design_sketcher,
-    sse_ratio,
+    feature_weights,
 )
-from bitgist._learn.clustering.design import feature_weights
-from bitgist._learn.clustering.drift import LEAST_HISTORY, detect
-from bitgist._learn.input import Input
-from bitgist._learn.merging import merge
-from bitgist._learn.provenance import Provenance
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.sums import Sums
+from bitgist._cluster.drift import LEAST_HISTORY, detect
+from bitgist._cluster.kmeans import sse_ratio
+from bitgist._core.input import Input
+from bitgist._core.merging import merge
+from bitgist._core.provenance import Provenance
+from bitgist._core.sketch import Sketch, Sums
 
 CLUSTERS = {"pendigits": 10, "letter": 10, "satimage": 6, "shuttle": 5}
 FACTORS = (2, 4, 10)  # sums, over n K

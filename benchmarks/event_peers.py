@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from wand_streams import RATE_HZ
 
-from bitgist._learn.events.recipe import Lesson
-from bitgist._learn.events.recipes.gesture import Gestures
-from bitgist._learn.events.scoring import Fire
-from bitgist._learn.gestures.examples import make_examples
-from bitgist._learn.model import Model
+from bitgist._classify.events import Fire
+from bitgist._classify.examples import EventDataset
+from bitgist._classify.gesture import Gestures, make_examples
+from bitgist._core.model import Model
 
 BAND = 6  # frames by which a warping path may leave the diagonal
 ACCEPTED = 0.95  # of the training gestures lie this near to another of their class
@@ -37,14 +36,14 @@ def warped_distances(frames: np.ndarray, templates: np.ndarray) -> np.ndarray:
     return above[-1]
 
 
-def templates(lesson: Lesson, budget: int) -> Callable[[np.ndarray], list[Fire]]:
+def templates(dataset: EventDataset, budget: int) -> Callable[[np.ndarray], list[Fire]]:
     """The nearest int8 template by DTW, on bitgist's trigger and segments, if it is near enough."""
-    input, shapes, labels = lesson.input, [], []
+    input, shapes, labels = dataset.input, [], []
 
     def shapes_of(frames: np.ndarray) -> np.ndarray:
         return np.clip(np.rint(frames[..., : input.channels] / 16), -128, 127).astype(np.float32)
 
-    for clip in lesson.clips:
+    for clip in dataset.clips:
         scan = input.scan(np.pad(clip.samples, ((RATE_HZ, RATE_HZ), (0, 0)), "edge"))
         if len(scan.ends):
             shapes.append(shapes_of(scan.observed.frames)[scan.lengths.argmax()])
@@ -53,7 +52,7 @@ def templates(lesson: Lesson, budget: int) -> Callable[[np.ndarray], list[Fire]]
     kept, labels = np.array(shapes)[chosen], np.array(labels)[chosen]
     among = warped_distances(kept, kept)
     among[(labels[:, None] != labels) | np.eye(len(kept), dtype=bool)] = np.inf
-    nearest, fires = among.min(axis=1), ~np.array(lesson.background)[labels]
+    nearest, fires = among.min(axis=1), ~np.array(dataset.background)[labels]
     # A handful of examples shows less spread than use will.
     limit = np.quantile(nearest[fires], ACCEPTED) * (1 + 4 / fires.sum())
 
@@ -85,9 +84,9 @@ class Logits:
 class Networks(Gestures):
     """An int8 convolutional network. The trigger, the examples and the decision are bitgist's."""
 
-    def fit(self, lesson: Lesson, budget: int, seed: int, progress: Callable) -> Model:
+    def fit(self, dataset: EventDataset, budget: int, seed: int, progress: Callable) -> Model:
         from cnn.training import fit, unvaried
 
-        frames, labels = make_examples(lesson, np.random.default_rng(seed))
-        logits = Logits(fit(frames, labels, budget, seed, STEPS, unvaried), len(lesson.classes))
-        return Model.of_motifs(lesson.input, logits, lesson.classes, 1 / UNIT)
+        frames, labels = make_examples(dataset, np.random.default_rng(seed))
+        logits = Logits(fit(frames, labels, budget, seed, STEPS, unvaried), len(dataset.classes))
+        return Model.of_motifs(dataset.input, logits, dataset.classes, 1 / UNIT)

@@ -16,15 +16,13 @@ from event_peers import Networks, templates
 from markdown_table import print_table
 from wand_streams import GESTURES, RATE_HZ
 
-from bitgist._files.importers import ReadOptions, read_takes
-from bitgist._files.workspace import Workspace
-from bitgist._learn.decisions import Rule
-from bitgist._learn.events.scoring import Fire, Score, fires_of, score
-from bitgist._learn.events.streams import Stream
-from bitgist._learn.events.training import teach
-from bitgist._learn.gestures.cutting import find_repeats
-from bitgist._learn.model import Model
-from bitgist._workflow.events import train_events
+from bitgist._classify.events import Fire, LabelledSignal, Score, fires_of, fit_events, score
+from bitgist._classify.gesture import find_repeats
+from bitgist._commands.datasets import train_events
+from bitgist._core.model import Model, Rule
+from bitgist._folder.workspace import Workspace
+from bitgist._importers.collecting import read_takes
+from bitgist._importers.table import ReadOptions
 
 BUDGET = 32768
 GRAVITY = 9.80665  # the streams are in m/s^2, and `import` converts that to g
@@ -57,16 +55,18 @@ class Contest:
             )
             takes, options = workspace.takes.all(), USUAL | {"seed": self.seed}
             trained = train_events(workspace, takes, **options, progress=_ignore, notify=_ignore)
-        model, lesson = trained.model, trained.lesson
+        model, dataset = trained.model, trained.dataset
         assert set(model.input.units) == {"g"}
         took, size = time.process_time() - began, len(model.to_bytes())
         print(f"{len(paths)} clips: {size:,} bytes after {took:.0f} s of processor time")
-        found = {"bitgist": _following(model), "DTW": templates(lesson, BUDGET)}
+        found = {"bitgist": _following(model), "DTW": templates(dataset, BUDGET)}
         if self.network and self.rule:
-            network = Networks().fit(lesson, BUDGET, self.seed, _ignore)
+            network = Networks().fit(dataset, BUDGET, self.seed, _ignore)
             found["network"] = _following(replace(network, rule=self.rule))
         elif self.network:  # its threshold is chosen by validation, once, since it trains slowly
-            network = teach(Networks(), lesson, trained.origins, BUDGET, self.seed, _ignore).model
+            network = fit_events(
+                Networks(), dataset, trained.origins, BUDGET, self.seed, _ignore
+            ).model
             found["network"], self.rule = _following(network), network.rule
 
         def in_units(follow: Follower) -> Follower:
@@ -78,18 +78,20 @@ class Contest:
         return {name: in_units(follow) for name, follow in found.items()}
 
 
-def scored(follow: Follower, played: list[Stream]) -> Score:
+def scored(follow: Follower, played: list[LabelledSignal]) -> Score:
     scores = (score(s.expected, follow(s.samples), len(s.samples), RATE_HZ) for s in played)
     return sum(scores, Score())
 
 
-def measures(follow: Follower, gestures: list, silent: dict[str, list[Stream]]) -> dict[str, Score]:
+def measures(
+    follow: Follower, gestures: list, silent: dict[str, list[LabelledSignal]]
+) -> dict[str, Score]:
     played = {name: [streams.joined(gestures, 1, **how)] for name, how in CONDITIONS.items()}
     samples, expected = played["3 to 4 s apart"][0]
     # Most clips end with a moment of rest, so the delay is also taken from where the motion ends.
     repeats = (find_repeats(samples[start:end], RATE_HZ) for _, start, end in expected)
     moving = [e._replace(end=e.start + r[-1][1]) for e, r in zip(expected, repeats, strict=True)]
-    played["motion"] = [Stream(samples, moving)]
+    played["motion"] = [LabelledSignal(samples, moving)]
     return {name: scored(follow, own) for name, own in (played | silent).items()}
 
 
@@ -134,7 +136,7 @@ def main() -> None:
     worn = streams.wrist(sorted(args.data.glob("watch/test/*/*.csv")))
     others = streams.clips(files("test", "none"))
     silent = {
-        "worn": [Stream(np.vstack(worn), [])],
+        "worn": [LabelledSignal(np.vstack(worn), [])],
         "handled": [streams.handled(worn, 1)],
         "other": [streams.joined(others, 1)],
     }

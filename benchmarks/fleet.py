@@ -23,22 +23,19 @@ import numpy as np
 import psutil
 from markdown_table import print_table
 
-from bitgist._files.baselines import EVERY_BOARD, Baselines, Record, Version
-from bitgist._files.workspace import Workspace
+from bitgist._cluster import peers
+from bitgist._cluster.decode import solve
+from bitgist._cluster.design import design_for_machine, design_sketcher
+from bitgist._cluster.gauges import gauge_of
+from bitgist._commands.fleet import status
+from bitgist._core.arrays import Array
+from bitgist._core.input import Input
+from bitgist._core.sketch import Sketch, Sums
 from bitgist._fleet import keys
 from bitgist._fleet.collecting import Collector
-from bitgist._fleet.history import Designs
-from bitgist._fleet.store import FILE_NAME, open_store
-from bitgist._learn import peers
-from bitgist._learn.arrays import Array
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.input import Input
-from bitgist._learn.monitoring.design import design_for_machine
-from bitgist._learn.monitoring.gauges import gauge_of
-from bitgist._learn.monitoring.states import solve
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.sums import Sums
-from bitgist._workflow.fleet import status
+from bitgist._fleet.store import FILE_NAME, Designs, open_store
+from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version
+from bitgist._folder.workspace import Workspace
 from bitgist_shared import container
 
 ROOT = Path(__file__).parents[1]

@@ -7,7 +7,7 @@ import json
 
 from markdown_table import print_table
 
-from bitgist._learn.sketcher import Sketcher
+from bitgist._core.sketcher import Sketcher
 from rig import firmware
 from rig.pico import CYCLES_PER_US, pico
 

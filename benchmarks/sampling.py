@@ -12,13 +12,12 @@ from pathlib import Path
 import numpy as np
 from markdown_table import print_table
 
-from bitgist._board.flash import settings
+from bitgist._board import sensors
 from bitgist._board.flash.files import SETTINGS
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.encoder import TapEncoder
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.tables import NibbleTables
+from bitgist._cluster.design import design_sketcher
+from bitgist._core.encoder import NibbleTables, TapEncoder
+from bitgist._core.input import Input
+from bitgist._core.model import Model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from rig import firmware
@@ -37,7 +36,7 @@ def board_with(shape: Input, chip: str | None = None, **chosen: object) -> Itera
     encoder = TapEncoder(shape, np.zeros(4 * TUPLES, np.int16), 4, taps)
     tables = NibbleTables(random.integers(-8, 8, (TUPLES, 16, 3), dtype=np.int8))
     files = firmware.modules(str(chosen["sensor"])) | {
-        SETTINGS: settings.dump({"rate_hz": RATE_HZ, **chosen}),
+        SETTINGS: sensors.dump({"rate_hz": RATE_HZ, **chosen}),
         SCRIPT.name: SCRIPT.read_bytes(),
         "model": Model(encoder, tables, ("a", "b", "c"), confidences=bytes(32)).to_bytes(),
         "sketcher": design_sketcher(shape, features).to_bytes(),

@@ -25,13 +25,11 @@ from listening.cycles import a_second
 from markdown_table import print_table
 from scipy.signal import butter, lfilter
 
-from bitgist._files.workspace import Workspace
-from bitgist._learn.events.recipes.sound import RECIPE
-from bitgist._learn.events.rule import Timing, background_of
-from bitgist._learn.events.scoring import NOTHING, Fire, Score, fires_of, score
-from bitgist._learn.events.streams import Stream
-from bitgist._learn.model import Model
-from bitgist._workflow.calibrating import sketcher_for
+from bitgist._classify.events import NOTHING, Fire, LabelledSignal, Score, fires_of, score
+from bitgist._classify.sound import LEARNER
+from bitgist._commands.encoders import sketcher_for
+from bitgist._core.model import Model, Timing, background_of
+from bitgist._folder.workspace import Workspace
 
 PARTS = ("speech", "streams", "cycles", "pico_w", "digits", "few")
 PEER_THRESHOLDS = (1, 2, 3)  # log-odds: it has no validation to choose one by
@@ -72,7 +70,7 @@ def taught(sources: list[Path], folder: Path, *flags: str) -> tuple[Model, dict[
 
 
 def right(model: Model, samples: list[np.ndarray], labels: np.ndarray) -> float:
-    called = RECIPE.best_classes(model, [clip[:, None] for clip in samples])
+    called = LEARNER.best_classes(model, [clip[:, None] for clip in samples])
     return float(np.mean(np.array(model.classes)[called] == labels))
 
 
@@ -117,7 +115,7 @@ def stream_table(model: Model, network: Network, test: Clips) -> None:
     alone = list(streams.noise_alone(noises, rng))
 
     def row(title: str, listen: Callable[[np.ndarray], list[Fire]]) -> list[str]:
-        def total(played: Iterable[Stream]) -> Score:
+        def total(played: Iterable[LabelledSignal]) -> Score:
             each = (score(s.expected, listen(s.samples), len(s.samples), test.rate) for s in played)
             return sum(each, Score())
 
@@ -133,7 +131,7 @@ def stream_table(model: Model, network: Network, test: Clips) -> None:
 
     rows = [row("bitgist", lambda samples: fires_of(model.follow(samples)))]
     for threshold in PEER_THRESHOLDS:
-        timing: Timing = RECIPE.rules(model.input)[0]._replace(threshold=threshold)
+        timing: Timing = LEARNER.rules(model.input)[0]._replace(threshold=threshold)
         listen = partial(peer.fires, network, rate=test.rate, background=background, timing=timing)
         rows.append(row(f"CNN, margin {threshold}", listen))
     head = ["once and right", "wrong", "missed", "twice", "delay", "false a minute", "untaught"]

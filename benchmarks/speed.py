@@ -24,10 +24,10 @@ from native import compiled, floors
 from peers import Forest, Perceptron
 
 from bitgist import TupleClassifier
-from bitgist._learn.clustering import CALIBRATION_VECTORS, board_bytes, design_sketcher
-from bitgist._learn.cost import window_cycles
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
+from bitgist._cluster.design import CALIBRATION_VECTORS, board_bytes, design_sketcher
+from bitgist._core.cost import window_cycles
+from bitgist._core.input import Input
+from bitgist._core.model import Model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from kernel_cases import DRIVER

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.signal import resample_poly
 from scipy.spatial.transform import Rotation
 
-from bitgist._learn.events.scoring import NOTHING, Expected
-from bitgist._learn.events.streams import Stream
+from bitgist._classify.events import NOTHING, Expected, LabelledSignal
 
 RATE_HZ = 25
 GESTURES = ("ring", "slope", "wing")
@@ -30,7 +29,7 @@ def joined(
     pause_s: tuple[float, float] = (3, 4),
     noise: float = SENSOR_NOISE,
     degrees: float = 0,
-) -> Stream:
+) -> LabelledSignal:
     """Shuffled clips, each turned about an axis of its own, joined by slow blends of postures."""
     rng = np.random.default_rng(seed)
     parts, expected, rows, posture = [], [], 0, None
@@ -45,7 +44,9 @@ def joined(
         rows += len(done) + len(clip)
         expected.append(Expected(label, rows - len(clip), rows))
         posture = clip[-3:].mean(axis=0)
-    return Stream(np.vstack([*parts, rng.normal(posture, noise, (2 * RATE_HZ, 3))]), expected)
+    return LabelledSignal(
+        np.vstack([*parts, rng.normal(posture, noise, (2 * RATE_HZ, 3))]), expected
+    )
 
 
 def wrist(paths: list[Path]) -> list[np.ndarray]:
@@ -54,7 +55,7 @@ def wrist(paths: list[Path]) -> list[np.ndarray]:
     return [rows[:, [1, 0, 2]] * [1, -1, 1] / 4096 * 9.81 for rows in halved]
 
 
-def handled(recordings: list[np.ndarray], seed: int) -> Stream:
+def handled(recordings: list[np.ndarray], seed: int) -> LabelledSignal:
     """Bursts of real arm motion with rests between, in the posture in which the wand is held."""
     rng, bursts = np.random.default_rng(seed), []
     for rows in recordings:

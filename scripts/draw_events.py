@@ -7,29 +7,27 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 
+from bitgist._classify.events import NOTHING, Expected, LabelledSignal, fires_of, trace_of, unbroken
 from bitgist._cli.main import main
-from bitgist._files import made_up_gestures
-from bitgist._files.workspace import Workspace
-from bitgist._learn.events.scoring import NOTHING, Expected, fires_of
-from bitgist._learn.events.streams import Stream, unbroken
-from bitgist._learn.events.trace import trace_of
-from bitgist._report.markup import tag
-from bitgist._report.parts.events import STYLE, Trace, stream_figure
+from bitgist._commands import demo
+from bitgist._folder.workspace import Workspace
+from bitgist._report.charts import tag
+from bitgist._report.events import STYLE, Trace, stream_figure
 
 COLOURS = {"soft": "#596272", "well": "#eef0f4", "right": "#0067a5", "wrong": "#b84a00"}
 HUES = ("#0072b2", "#e69f00", "#009e73")
 
 with tempfile.TemporaryDirectory() as folder:
-    made_up_gestures.unpack(Path(folder))
+    demo.write_gestures(Path(folder))
     main(["-C", folder, "import", f"{folder}/train"])
     main(["-C", folder, "train", "--events"])
     model = Workspace(Path(folder)).load("model")
 
 parts = []
-for name, rows in made_up_gestures.perform(made_up_gestures.STREAM, made_up_gestures.STREAM_SEED):
+for name, rows in demo.perform(demo.STREAM, demo.STREAM_SEED):
     label = model.classes.index(name) if name in model.classes else NOTHING
     shown = [Expected(label, 0, len(rows))] * (name != "idle")
-    parts.append(Stream(model.input.quantise(np.asarray(rows)), shown))
+    parts.append(LabelledSignal(model.input.quantise(np.asarray(rows)), shown))
 stream = unbroken(parts)
 figure = stream_figure(Trace.of(trace_of(model, stream, fires_of(model.follow(stream.samples)))))
 

@@ -7,11 +7,10 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 
-from bitgist._files.importers import Piece
-from bitgist._files.takes import Take
-from bitgist._learn.monitoring.states import solve
-from bitgist._workflow import archives
-from bitgist._workflow.windowing import Shape
+from bitgist._cluster.decode import solve
+from bitgist._commands import encoders, sketch
+from bitgist._folder.takes import Piece, Take
+from bitgist._folder.windows import Shape
 from bitgist_shared.decisions.alarm import KINDS
 
 AXES = ("ax", "ay", "az")
@@ -102,8 +101,8 @@ def sketched(recordings, rate_hz, names=AXES, sketcher=None):
     given, asked = pieces(recordings, rate_hz, names), Shape()
     if names == AXES:
         asked = Shape(features="vibration")
-    sketcher = sketcher or archives.design_for(lambda: given, asked)
-    return archives.sketch_of(given, sketcher, print)
+    sketcher = sketcher or encoders.design_for(lambda: given, asked)
+    return sketch.sketch_of(given, sketcher, print)
 
 
 def armed(recordings, rate_hz, names=AXES):

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.encoder import TapEncoder
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.provenance import Provenance
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.sums import Sums
-from bitgist._learn.tables import NibbleTables
+from bitgist._cluster.design import design_sketcher
+from bitgist._core.encoder import NibbleTables, TapEncoder
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.provenance import Provenance
+from bitgist._core.sketch import Sketch, Sums
 
 RATE_HZ = 100
 GESTURES = {"idle": (0.0, 1), "wave": (0.6, 2), "shake": (1.5, 9)}  # g, Hz

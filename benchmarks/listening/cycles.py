@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitgist._learn.model import Model
+from bitgist._core.model import Model
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from rig import firmware

@@ -5,10 +5,9 @@ from cnn.log_mel import log_mel
 from cnn.network import Network
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._learn.decisions import Verdict, decide
-from bitgist._learn.events.rule import Timing, event_rule
-from bitgist._learn.events.scoring import Fire, fires_of
-from bitgist._learn.front_ends import Observed, Scan
+from bitgist._classify.events import Fire, fires_of
+from bitgist._core.front_ends import Observed, Scan
+from bitgist._core.model import Timing, Verdict, decide, event_rule
 
 FRAMES, HOP = 49, 10  # of 20 ms
 _UNIT = 1 / 1024  # log-odds, in the integers that the decision takes

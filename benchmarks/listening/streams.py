@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.signal import fftconvolve
 
-from bitgist._learn.events.scoring import Expected
-from bitgist._learn.events.streams import Stream, unbroken
+from bitgist._classify.events import Expected, LabelledSignal, unbroken
 
 RATE = 16000
 PAUSE_S = (0.5, 1.5)  # between clips, which hold half a second of quiet themselves
@@ -17,29 +16,29 @@ _CLIPS_A_STREAM = 40
 
 def words_in_noise(
     clips: list[np.ndarray], labels: np.ndarray, noises: list[np.ndarray], rng: np.random.Generator
-) -> Iterator[Stream]:
+) -> Iterator[LabelledSignal]:
     """In random order, over an unbroken bed of the noises."""
     beds = [noise / noise.std() for noise in noises if noise.std() > 3]
     for rows in np.array_split(rng.permutation(len(clips)), -(-len(clips) // _CLIPS_A_STREAM)):
-        parts = [Stream(np.zeros((RATE, 1)), [])]
+        parts = [LabelledSignal(np.zeros((RATE, 1)), [])]
         for row in rows:
             clip = clips[row].astype(float)
             loudest = np.sqrt(np.convolve(_power(clip), np.ones(30) / 30).max())
             word = clip / loudest * 10 ** (rng.uniform(*SNR_DB) / 20)
             heard = np.flatnonzero(_power(clip) > loudest**2 / 100) * (RATE // 100)
             samples = np.pad(word, (0, round(rng.uniform(*PAUSE_S) * RATE)))[:, None]
-            parts.append(Stream(samples, [Expected(int(labels[row]), heard[0], heard[-1])]))
+            parts.append(LabelledSignal(samples, [Expected(int(labels[row]), heard[0], heard[-1])]))
         samples, expected = unbroken(parts)
         bed = np.concatenate([beds[i] for i in rng.integers(len(beds), size=len(samples) // 8000)])
         mixed = (samples[:, 0] + bed[: len(samples)]) * rng.choice(NOISE_RMS)
-        yield Stream(_counts(mixed), expected)
+        yield LabelledSignal(_counts(mixed), expected)
 
 
-def noise_alone(noises: list[np.ndarray], rng: np.random.Generator) -> Iterator[Stream]:
+def noise_alone(noises: list[np.ndarray], rng: np.random.Generator) -> Iterator[LabelledSignal]:
     """Recorded noises at five gains, and twelve made-up minutes of hiss, hum, gusts and taps."""
     for gain in 0.1, 0.3, 1, 3, 10:
         order = rng.permutation(len(noises))
-        yield Stream(_counts(gain * np.concatenate([noises[i] for i in order])), [])
+        yield LabelledSignal(_counts(gain * np.concatenate([noises[i] for i in order])), [])
     size = 60 * RATE
     hertz, seconds = np.fft.rfftfreq(size, 1 / RATE), np.arange(size) / RATE
     for minute in range(12):
@@ -56,7 +55,7 @@ def noise_alone(noises: list[np.ndarray], rng: np.random.Generator) -> Iterator[
                 ring = np.sin(2 * np.pi * rng.uniform(200, 4000) * seconds[: RATE // 4])
                 fading = np.exp(-seconds[: RATE // 4] / rng.uniform(0.005, 0.05))
                 noise[at : at + RATE // 4] += 30 * (ring + rng.normal(size=len(ring))) * fading
-        yield Stream(_counts(noise * 10 ** rng.uniform(1, 3)), [])
+        yield LabelledSignal(_counts(noise * 10 ** rng.uniform(1, 3)), [])
 
 
 def in_a_room(clip: np.ndarray, rate: int) -> np.ndarray:

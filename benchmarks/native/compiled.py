@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from peers import Forest, Perceptron
 
-from bitgist._learn.input import Input
+from bitgist._core.input import Input
 from native.building import build_module, c_array, c_defines
 
 with np.errstate():  # emlearn makes NumPy raise on every underflow

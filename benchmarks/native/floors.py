@@ -4,10 +4,10 @@ A load or a store is 2 cycles, a word of a burst 1, and any other instruction or
 Loop control, calls and spills count as nothing.
 """
 
-from bitgist._learn.encoder import TapEncoder
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.sketcher import Sketcher
+from bitgist._core.encoder import TapEncoder
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.sketcher import Sketcher
 from bitgist_shared.encoders import index_bytes
 from bitgist_shared.front_ends.summary import octave_count
 from bitgist_shared.models import plane_widths

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 from bitgist._errors import BitgistError
 
 if TYPE_CHECKING:
-    from bitgist._api.board import Board, connect
-    from bitgist._learn.classifier import TupleClassifier
-    from bitgist._learn.kmeans import SketchKMeans
+    from bitgist._api import Board, connect
+    from bitgist._classify.estimator import TupleClassifier
+    from bitgist._cluster.estimator import SketchKMeans
 
 __all__ = ["BitgistError", "Board", "SketchKMeans", "TupleClassifier", "connect"]
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {
-    "Board": "_api.board",
-    "SketchKMeans": "_learn.kmeans",
-    "TupleClassifier": "_learn.classifier",
-    "connect": "_api.board",
+    "Board": "_api",
+    "SketchKMeans": "_cluster.estimator",
+    "TupleClassifier": "_classify.estimator",
+    "connect": "_api",
 }
 
 

@@ -7,7 +7,7 @@ import pytest
 from test_power_cuts import _FLASH
 
 import bench_board
-from bitgist._learn.monitoring.log import read_log
+from bitgist._cluster.alarm_log import read_log
 from bitgist_shared.alarm_log import ENTRIES
 from kernel_cases.alarms import MOTOR, motor_story, small_motor
 

@@ -5,7 +5,7 @@ import pytest
 
 import bench_board
 import made_up
-from bitgist._learn.input import Input
+from bitgist._core.input import Input
 
 # A clock that moves only when the board sleeps, and a sensor that allocates nothing.
 _START = """

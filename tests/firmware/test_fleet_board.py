@@ -15,11 +15,11 @@ import bench_board
 import made_up
 from bitgist._board import doctor
 from bitgist._board.client import proof_of
+from bitgist._cluster.alarm_log import read_log
+from bitgist._cluster.decode import solve
+from bitgist._core.model import Timing, event_rule
+from bitgist._core.sketch import Sketch
 from bitgist._fleet import deploying, keys, messages
-from bitgist._learn.events.rule import Timing, event_rule
-from bitgist._learn.monitoring.log import read_log
-from bitgist._learn.monitoring.states import solve
-from bitgist._learn.sketch import Sketch
 from bitgist_shared import container
 from rig import ROOT, micropython
 

@@ -7,8 +7,8 @@ import pytest
 from test_fleet_board import KEY, ROWS, armed, of_kind, passed_on, run
 
 import made_up
+from bitgist._core.sketch import Sketch
 from bitgist._fleet import messages
-from bitgist._learn.sketch import Sketch
 from bitgist_shared import container, fleet
 
 REMINDER = "bitgist/pump/update/run"

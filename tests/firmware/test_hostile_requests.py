@@ -7,10 +7,9 @@ import pytest
 
 import bench_board
 import made_up
-from bitgist._learn.centroids import Centroids
-from bitgist._learn.encoder import DenseEncoder
-from bitgist._learn.model import Model
-from bitgist._learn.tables import LayeredTables
+from bitgist._cluster.baseline import Centroids
+from bitgist._core.encoder import DenseEncoder, LayeredTables
+from bitgist._core.model import Model
 
 _START = """
 import random, struct

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bitgist._learn.input import Input
+from bitgist._core.input import Input
 from bitgist_device.routing import routes
 from bitgist_shared.container import Sections
 from bitgist_shared.inputs import InputView

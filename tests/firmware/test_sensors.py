@@ -6,8 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from bitgist._board.flash.settings import RANGES_DPS, RANGES_G
-from bitgist._board.sensors import CHIPS, POLLED
+from bitgist._board.sensors import CHIPS, POLLED, RANGES_DPS, RANGES_G
 from rig import ROOT, chips, micropython
 
 POSE = [0.25, -1.0, 1.5, 30.0, -200.0, 110.0]

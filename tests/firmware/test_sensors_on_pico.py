@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bitgist._board.discovery import open_port
-from bitgist._board.flash import sensing
+from bitgist._board.flash import installer
 from bitgist._board.flash.repl import Repl
 from bitgist._board.sensors import CHIPS, POLLED
 from rig import chips, firmware
@@ -70,7 +70,7 @@ def test_flash_finds_the_chip_on_the_bus(board, chip):
     def run(code):
         return ast.literal_eval(board.run(f"{code}\nprint(R)"))
 
-    assert sensing.choose(run, {"sda": 4, "scl": 5}, notes.append) == chip
+    assert installer.choose(run, {"sda": 4, "scl": 5}, notes.append) == chip
     assert ("No known sensor" if chip == "none" else f"Found the {chip}") in notes[0]
 
 
@@ -81,8 +81,8 @@ def test_flash_finds_a_chip_through_the_repl_of_a_blank_board():
         blank.run("pass")
         with open_port(blank.port) as port:
             run, notes = Repl(port).run, []
-            assert sensing.choose(run, {"sda": 4, "scl": 5}, notes.append) == "lsm6dso32"
-            assert sensing.choose(run, {"sda": 5, "scl": 4}, notes.append) == "none"
+            assert installer.choose(run, {"sda": 4, "scl": 5}, notes.append) == "lsm6dso32"
+            assert installer.choose(run, {"sda": 5, "scl": 4}, notes.append) == "none"
 
 
 def test_an_unplugged_chip_is_reported_and_found_again_at_its_other_address(board):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bitgist._files.importers import ReadOptions, read_takes
+from bitgist._importers.collecting import read_takes
+from bitgist._importers.table import ReadOptions
 
 ROWS = 120
 _STEP = np.arange(ROWS)

@@ -8,7 +8,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from bitgist._board import catalog, sensors
-from bitgist._board.flash import build, settings
+from bitgist._board.flash import build
 from bitgist._board.flash.build import Target
 from bitgist._errors import BitgistError
 from bitgist._paths import BOARDS, FIRMWARE
@@ -64,7 +64,7 @@ print(json.dumps([board.NAME, board.DEFAULTS, board.unique_id().decode(), machin
 """
     path = [tmp_path, kind.module.parent, kind.module.parents[1]]
     name, defaults, unique_id, calls = json.loads(micropython.run(script, path=path))
-    assert (name, defaults, unique_id) == (kind.name, settings.checked(kind.defaults), "id")
+    assert (name, defaults, unique_id) == (kind.name, sensors.checked(kind.defaults), "id")
     assert calls == [[int(name == "pyboard"), 0], defaults["adc_pins"][0]]
 
 
@@ -89,10 +89,10 @@ for hz in (10_000, 45_000, 100_000, 399_999, 1_000_000):
     ],
 )
 def test_the_radios_pins_are_refused_only_where_there_is_a_radio(board, changes, message):
-    kind = catalog.kind(board)
-    settings.check_together(kind.defaults | changes, catalog.kind(board.removesuffix("_w")))
+    kind = catalog.kind_named(board)
+    sensors.check_together(kind.defaults | changes, catalog.kind_named(board.removesuffix("_w")))
     with pytest.raises(BitgistError, match=message):
-        settings.check_together(kind.defaults | changes, kind)
+        sensors.check_together(kind.defaults | changes, kind)
 
 
 def test_no_compiler_that_makes_bad_risc_v_code_is_allowed():
@@ -103,7 +103,7 @@ def test_no_compiler_that_makes_bad_risc_v_code_is_allowed():
 
 @pytest.mark.slow
 def test_native_code_follows_the_boards_version_or_goes_as_source_or_stays_behind():
-    pico = catalog.kind("pico")
+    pico = catalog.kind_named("pico")
     current = build.build(pico, Target(6, 3, "armv6m"))
     native = modules(name for name, data in current.items() if data[2])
     assert native - modules(current, KERNELS) == {"lib/bitgist_device/sensors/rp2_levels"}
@@ -156,9 +156,9 @@ def test_the_host_knows_every_driver():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_settings_are_read_as_editors_save_them(encoding):
     text = '{\r\n"sensor": "MPU-9250", "rate_hz": 12.5, "adc_pins": [26, "X1"]}\r\n'
-    found = settings.parse(text.encode(encoding), "file")
+    found = sensors.parse(text.encode(encoding), "file")
     assert found == {"sensor": "mpu6050", "rate_hz": 12.5, "adc_pins": [26, "X1"]}
-    assert settings.parse(settings.dump(found), "file") == found
+    assert sensors.parse(sensors.dump(found), "file") == found
 
 
 @pytest.mark.parametrize(
@@ -182,4 +182,4 @@ def test_settings_are_read_as_editors_save_them(encoding):
 )
 def test_a_bad_setting_is_named_with_what_it_may_be(text, message):
     with pytest.raises(BitgistError, match=message):
-        settings.parse(text.encode(), "file")
+        sensors.parse(text.encode(), "file")

@@ -5,9 +5,8 @@ import pytest
 from recordings import XYZ
 
 from bitgist._errors import BitgistError
-from bitgist._files.conform import common_form, conform, conform_pieces
-from bitgist._files.importers import Piece
-from bitgist._files.takes import Take
+from bitgist._folder.conform import common_form, conform, conform_pieces
+from bitgist._folder.takes import Piece, Take
 
 AXES = ("ax", "ay", "az")
 IMU = (*AXES, "gx", "gy", "gz")

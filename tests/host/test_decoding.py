@@ -8,16 +8,15 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from bitgist import BitgistError, SketchKMeans
-from bitgist._learn.clustering import decode, design_sketcher
-from bitgist._learn.clustering.clompr import Pursuit
-from bitgist._learn.clustering.cloud import Cloud
-from bitgist._learn.clustering.objective import Objective
-from bitgist._learn.clustering.observation import Observation, complex_sums
-from bitgist._learn.clustering.suggest import suggest
-from bitgist._learn.clustering.waves import smoothed
-from bitgist._learn.input import Input
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.sketcher import Sketcher
+from bitgist._cluster.clompr import Pursuit
+from bitgist._cluster.decode import decode
+from bitgist._cluster.design import design_sketcher
+from bitgist._cluster.kmeans import Cloud, suggest
+from bitgist._cluster.mixture import Objective
+from bitgist._cluster.observation import Observation, complex_sums, smoothed
+from bitgist._core.input import Input
+from bitgist._core.sketch import Sketch
+from bitgist._core.sketcher import Sketcher
 from made_up import blobs, sketch_of
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from bitgist import BitgistError
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.clustering.drift import detect
-from bitgist._learn.input import Input
+from bitgist._cluster.design import design_sketcher
+from bitgist._cluster.drift import detect
+from bitgist._core.input import Input
 from made_up import snapshot
 
 STATES = np.random.default_rng(1).normal(0, 300, (5, 3))

@@ -7,11 +7,11 @@ import pytest
 
 import made_up
 from bitgist import BitgistError
-from bitgist._cli.events import show_events
-from bitgist._files.takes import Take
-from bitgist._files.workspace import Workspace
-from bitgist._learn.model import Model
-from bitgist._workflow.evaluating import evaluate
+from bitgist._cli.models import show_events
+from bitgist._commands.evaluate import evaluate
+from bitgist._core.model import Model
+from bitgist._folder.takes import Take
+from bitgist._folder.workspace import Workspace
 
 LABELS = list(made_up.GESTURES)
 ROWS = 150  # of each label in turn

@@ -5,10 +5,9 @@ import struct
 import numpy as np
 import pytest
 
-from bitgist._learn.decisions import Rule, Verdict, decide
-from bitgist._learn.events.rule import Timing, event_rule
-from bitgist._learn.events.scoring import NOTHING, Expected, Fire, fires_of, score
-from bitgist._learn.front_ends import Scan
+from bitgist._classify.events import NOTHING, Expected, Fire, fires_of, score
+from bitgist._core.front_ends import Scan
+from bitgist._core.model import Rule, Timing, Verdict, decide, event_rule
 from bitgist_shared.container import FormatError
 from bitgist_shared.decisions import event
 

@@ -190,7 +190,7 @@ def test_a_full_flash_is_named(flash, work):
     ("machine", "options", "message"),
     [
         ("Teensy 4.0 with MIMXRT1062", {}, "not a supported board.*--board"),
-        (ESP32[0], {"kind": catalog.kind("pico")}, "not a Raspberry Pi Pico"),
+        (ESP32[0], {"kind": catalog.kind_named("pico")}, "not a Raspberry Pi Pico"),
         (ESP32[0], {"sensor": "adxl345", "rate_hz": 3200}, "--rate from 6 to 800"),
         (ESP32[0], {"sensor": "adxl345", "sda": 22}, "both pin 22"),
     ],

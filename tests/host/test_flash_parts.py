@@ -10,14 +10,14 @@ from binascii import crc32
 import pytest
 
 import bitgist
-from bitgist._board import catalog, installed
-from bitgist._board.flash import build, constants, parts
+from bitgist._board import catalog
+from bitgist._board.flash import build, parts
 from bitgist._board.flash.files import Space
-from bitgist._files.workspace import Workspace
+from bitgist._folder.workspace import Workspace
 from rig import ROOT, firmware
 from rig.installing import board, contents, install
 
-PICO = catalog.kind("pico")
+PICO = catalog.kind_named("pico")
 
 
 def test_a_pico_gets_every_module_but_other_drivers_and_what_only_other_boards_use():
@@ -40,12 +40,12 @@ def test_nothing_that_stays_imports_a_part_that_has_gone(count):
 
 @pytest.mark.slow
 def test_a_small_flash_gives_up_parts_in_their_order_and_never_its_only_fast_tier():
-    pyboard, esp32 = catalog.kind("pyboard"), catalog.kind("esp32")
+    pyboard, esp32 = catalog.kind_named("pyboard"), catalog.kind_named("esp32")
     target = build.Target(6, 3, pyboard.architecture)
     assert not parts.select(pyboard, target, Space(32768, 1 << 30, 0), "none").without  # an SD card
     small = parts.select(pyboard, target, Space(512, pyboard.limits.flash_bytes, 0), "mpu6050")
     assert small.without == list(parts.OPTIONAL)[: len(small.without)]
-    assert small.free_bytes >= installed.MODELS_IN_FLASH * pyboard.budget
+    assert small.free_bytes >= catalog.MODELS_IN_FLASH * pyboard.budget
     tight = parts.select(esp32, build.Target(6, 3, "xtensawin"), Space(4096, 150_000, 0), "none")
     assert tight.without == list(parts.OPTIONAL)[1:]
 
@@ -58,7 +58,7 @@ def test_constants_are_inlined_unless_something_may_change_or_look_them_up():
         "p.c": "from p import a\na.SET = a.HALF + a.N",
         "p.native": "from p.a import KEPT",
     }
-    lean = constants.inlined(sources, untouched={"p.native"})
+    lean = build.inlined(sources, untouched={"p.native"})
     lines = {
         name: [x for x in text.split("\n") if x not in ("", "pass")] for name, text in lean.items()
     }

@@ -81,7 +81,7 @@ def esptool(tmp_path, monkeypatch):
 
 def test_the_official_image_is_downloaded_once(server):
     for _ in range(2):
-        assert runtime.obtain(catalog.kind("pico"), None).read_bytes() == uf2()
+        assert runtime.obtain(catalog.kind_named("pico"), None).read_bytes() == uf2()
     assert server.paths == ["/RPI_PICO-20250415-v1.25.0.uf2"]
 
 
@@ -96,7 +96,7 @@ def test_the_official_image_is_downloaded_once(server):
 def test_a_bad_download_is_explained_and_not_kept(server, tmp_path, fault, message):
     vars(server).update(fault)
     with pytest.raises(BitgistError, match=message):
-        runtime.obtain(catalog.kind("pico"), None)
+        runtime.obtain(catalog.kind_named("pico"), None)
     assert not contents(tmp_path)
 
 
@@ -128,14 +128,14 @@ def test_a_wrong_image_never_reaches_the_drive(drive, tmp_path, image):
 
 def test_a_wrong_drive_is_refused(drive, tmp_path):
     with pytest.raises(BitgistError, match="not a Raspberry Pi Pico 2"):
-        install(tmp_path, str(drive), catalog.kind("pico2"))
+        install(tmp_path, str(drive), catalog.kind_named("pico2"))
     with pytest.raises(BitgistError, match="not the drive of"):
         install(tmp_path, str(tmp_path))
 
 
 @pytest.mark.slow
 def test_a_silent_esp32_is_erased_only_with_consent(esptool, server, tmp_path, monkeypatch):
-    server.body, esp32 = ESP_IMAGE, catalog.kind("esp32")
+    server.body, esp32 = ESP_IMAGE, catalog.kind_named("esp32")
     with micropython.silent_port() as (silent, _), board(tmp_path / "flash", ESP32) as answering:
         opened = discovery.open_port
         monkeypatch.setattr(
@@ -161,7 +161,7 @@ def test_a_silent_esp32_is_erased_only_with_consent(esptool, server, tmp_path, m
 def test_an_image_for_another_offset_is_refused(tmp_path):
     (tmp_path / "esp32.bin").write_bytes(ESP_IMAGE)
     with pytest.raises(BitgistError, match="image for the ESP32-S3"):
-        runtime.obtain(catalog.kind("esp32_s3"), tmp_path / "esp32.bin")
+        runtime.obtain(catalog.kind_named("esp32_s3"), tmp_path / "esp32.bin")
 
 
 @pytest.mark.parametrize(
@@ -170,4 +170,4 @@ def test_an_image_for_another_offset_is_refused(tmp_path):
 )
 def test_a_board_that_cannot_be_reached_gets_instructions(tmp_path, name, steps):
     with pytest.raises(BitgistError, match=steps):
-        install(tmp_path, None, catalog.kind(name))
+        install(tmp_path, None, catalog.kind_named(name))

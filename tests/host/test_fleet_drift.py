@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from test_fleet_store import by_name, collect
 
-from bitgist._files.baselines import Baselines, Record, Version
-from bitgist._files.workspace import Workspace
+from bitgist._cluster.decode import solve
+from bitgist._cluster.design import design_sketcher
+from bitgist._cluster.gauges import gauge_of
+from bitgist._core.input import Input
+from bitgist._core.sketch import Sketch, Sums
 from bitgist._fleet import ranking
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.input import Input
-from bitgist._learn.monitoring.gauges import gauge_of
-from bitgist._learn.monitoring.states import solve
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.sums import Sums
+from bitgist._folder.baselines import Baselines, Record, Version
+from bitgist._folder.workspace import Workspace
 from bitgist_shared import container
 from rig.simulated_board import SimulatedBoard
 

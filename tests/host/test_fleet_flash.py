@@ -6,13 +6,12 @@ from contextlib import nullcontext
 
 import pytest
 
-from bitgist._board import installed
-from bitgist._board.flash.installer import Installer
+from bitgist._board import catalog
+from bitgist._board.flash.installer import Installer, Joining
 from bitgist._errors import BitgistError
 from bitgist._fleet import keys
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
-from bitgist._fleet.joining import Joining
-from bitgist._fleet.membership import WIFI_VARIABLE, Membership
+from bitgist._fleet.keys import WIFI_VARIABLE, Membership
 from rig import installing
 from rig.broker import certificate
 
@@ -117,4 +116,4 @@ def test_the_folder_knows_that_a_board_has_tls_for_as_long_as_it_does(tmp_path, 
     with installing.board(flash, PICO_W, {"network.py": b"WLAN = 1"}) as port:
         for step, tls in ((secure, True), (Joining(), True), (Joining(leaves=True), False)):
             install(work, port, step)
-            assert installed.load(work).tls == tls
+            assert catalog.load_installation(work).tls == tls

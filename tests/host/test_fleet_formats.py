@@ -8,7 +8,7 @@ import pytest
 import bench_board
 from bitgist._fleet import keys
 from bitgist._fleet.broker import Broker
-from bitgist._fleet.membership import Membership
+from bitgist._fleet.keys import Membership
 from rig import ROOT
 
 KEPT = ROOT / "tests/fixtures/version-2/fleet"

@@ -14,14 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import made_up
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
+from bitgist._cluster.design import design_sketcher
+from bitgist._core.input import Input
+from bitgist._core.sketch import Sums
 from bitgist._fleet import collecting, keys, messages, ranking
-from bitgist._fleet.history import Designs
-from bitgist._fleet.store import FILE_NAME, MOST_SNAPSHOTS, open_store
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.input import Input
-from bitgist._learn.sums import Sums
+from bitgist._fleet.store import FILE_NAME, MOST_SNAPSHOTS, Designs, open_store
+from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import fleet
 from rig import ROOT
 from rig.simulated_board import SimulatedBoard

@@ -10,13 +10,13 @@ import pytest
 from test_fleet_store import SKETCHER, by_name, cli, collect, collector, sums, windows  # noqa: F401
 
 import made_up
+from bitgist._cluster.design import design_sketcher
+from bitgist._commands.fleet import enrol
 from bitgist._errors import BitgistError
-from bitgist._files.workspace import Workspace
 from bitgist._fleet import deploying, keys, messages
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
 from bitgist._fleet.store import FILE_NAME
-from bitgist._learn.clustering import design_sketcher
-from bitgist._workflow.fleet import enrol
+from bitgist._folder.workspace import Workspace
 from bitgist_shared import fleet
 from rig import ROOT
 from rig.broker import Bystander, Mosquitto

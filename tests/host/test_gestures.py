@@ -7,20 +7,17 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from bitgist._files.made_up_gestures import GESTURES, perform
-from bitgist._files.takes import Take
-from bitgist._learn.events.recipe import Lesson, recipe_for
-from bitgist._learn.events.rule import event_rule
-from bitgist._learn.events.scoring import fires_of
-from bitgist._learn.events.streams import clips_of
-from bitgist._learn.gestures.cutting import find_repeats
-from bitgist._learn.gestures.design import triples
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._workflow.sittings import one_sitting_warning
+from bitgist._classify.events import clips_of, fires_of
+from bitgist._classify.examples import EventDataset, event_learner
+from bitgist._classify.gesture import find_repeats, triples
+from bitgist._commands.demo import GESTURES, perform
+from bitgist._core.input import Input
+from bitgist._core.model import Model, event_rule
+from bitgist._folder.overlaps import one_sitting_warning
+from bitgist._folder.takes import Take
 from rig import ROOT
 
-RECIPE = recipe_for("gesture")
+LEARNER = event_learner("gesture")
 
 
 def joined(stretches):
@@ -44,12 +41,12 @@ def taught(rate_hz):
     takes += [joined(shaking(0, rate_hz))] * (rate_hz > 25)
     plain = Input.fit(np.concatenate(takes), window=32, rate_hz=rate_hz, units=("g",) * 3)
     takes = [plain.quantise(take) for take in takes]
-    input = RECIPE.input(plain, [[take] for take in takes])
-    clips = [c for label, t in enumerate(takes) for c in clips_of(RECIPE, input, t, label, False)]
+    input = LEARNER.input(plain, [[take] for take in takes])
+    clips = [c for label, t in enumerate(takes) for c in clips_of(LEARNER, input, t, label, False)]
     classes = (*(*GESTURES, "shake")[: len(takes)], "none")
     background = tuple(name == "none" for name in classes)
-    model = RECIPE.fit(Lesson(input, classes, background, len(takes), clips), 16000, 0, int)
-    rule = event_rule(RECIPE.rules(input)[0], background, model.temperature, rate_hz)
+    model = LEARNER.fit(EventDataset(input, classes, background, len(takes), clips), 16000, 0, int)
+    rule = event_rule(LEARNER.rules(input)[0], background, model.temperature, rate_hz)
     return replace(model, rule=rule)
 
 

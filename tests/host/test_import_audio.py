@@ -11,8 +11,8 @@ from recordings import read, read_text, write
 
 from bitgist._cli.main import main
 from bitgist._errors import BitgistError
-from bitgist._files.conform import common_form, conform
-from bitgist._files.takes import TakeStore
+from bitgist._folder.conform import common_form, conform
+from bitgist._folder.takes import TakeStore
 
 
 def tone(rate, hertz=440):

@@ -12,9 +12,9 @@ from recordings import ROWS, XYZ, lines, write
 
 import made_up
 from bitgist._cli.main import main
-from bitgist._files.importers import text
-from bitgist._files.stored import read_stored
-from bitgist._files.takes import Take, TakeStore
+from bitgist._folder.takes import Take, TakeStore
+from bitgist._folder.workspace import read_stored
+from bitgist._importers import text
 
 ROW = "{ms},{x},{y},{z}"
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from recordings import ROWS, XYZ, lines, read, read_text, write
 
-from bitgist._files.importers import ReadOptions, arrays, stream_takes, text
+from bitgist._importers import arrays, text
+from bitgist._importers.collecting import stream_takes
+from bitgist._importers.table import ReadOptions
 
 ROW = "{x},{y},{z}"
 TIMED = lines("{ms}," + ROW).splitlines(keepends=True)

@@ -10,7 +10,8 @@ from recordings import ROWS, XYZ, lines, read, read_text, write
 from scipy.io import wavfile
 
 from bitgist._errors import BitgistError
-from bitgist._files.importers import ReadOptions, read_takes
+from bitgist._importers.collecting import read_takes
+from bitgist._importers.table import ReadOptions
 
 PLAIN = lines("{x},{y},{z}", "x,y,z")
 SECONDS = np.arange(ROWS) / 50

@@ -9,6 +9,10 @@ import pytest
 from bitgist._cli.main import build_parser
 from rig import ROOT
 
+ORDER = [
+    *("_errors", "_paths", "_words", "_core", "_classify", "_cluster", "_folder", "_importers"),
+    *("_board", "_fleet", "_commands", "_report", "_api", "_cli"),
+]
 COMMANDS = next(action.choices for action in build_parser()._actions if action.choices)
 
 
@@ -46,11 +50,23 @@ def test_the_import_rules_hold():
     assert not importers("firmware", "bitgist", "typing", "numpy")
     assert all("/sensors/" in path for path, _ in importers("firmware", "machine", "rp2"))
     assert not importers("host", "machine", "bitgist_device", "bitgist_board", "pickle")
-    outside = ["bitgist._board", "bitgist._files", "bitgist._cli", "bitgist._workflow"]
-    assert not importers("host/bitgist/_learn", "serial", "pathlib", "os", "rich", *outside)
-    for folder in ("_board", "_files", "_workflow", "_report"):
-        assert not importers(f"host/bitgist/{folder}", "bitgist._cli", "rich")
+    assert not importers("host/bitgist/_core", "serial", "pathlib", "os")
+    assert all("/_cli/" in path for path, _ in importers("host", "rich"))
     assert importers("boards", "machine")
+
+
+def test_each_package_imports_only_those_before_it():
+    host = ROOT / "host/bitgist"
+    assert {path.stem for path in host.glob("_[a-z]*")} - {"_data"} == set(ORDER)
+    upward = [
+        (path.name, node.module)
+        for at, name in enumerate(ORDER)
+        for path in [*host.glob(f"{name}/**/*.py"), *host.glob(f"{name}.py")]
+        for node in ast.walk(ast.parse(path.read_bytes()))  # those for type checking too
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("bitgist.")
+        if node.module.split(".")[1] not in ORDER[: at + 1]
+    ]
+    assert not upward
 
 
 @pytest.mark.slow

@@ -5,9 +5,9 @@ import pytest
 import serial
 from recordings import ROWS, XYZ, lines
 
-from bitgist._board import listener
 from bitgist._errors import BitgistError
-from bitgist._files.importers import ReadOptions
+from bitgist._importers import listener
+from bitgist._importers.table import ReadOptions
 
 
 class Device:

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 
 import made_up
 from bitgist import BitgistError
-from bitgist._learn.merging import merge
-from bitgist._learn.provenance import Provenance
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.sums import Sums
-from bitgist._learn.tally import Tally
+from bitgist._core.merging import merge
+from bitgist._core.provenance import Provenance
+from bitgist._core.sketch import Sketch, Sums
+from bitgist._core.tally import Tally
 from made_up import blobs, sketch_of, snapshot
 
 X = blobs(3, 4, rows=600)

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import machines
-from bitgist._learn.centroids import Centroids
-from bitgist._learn.input import Input
-from bitgist._learn.monitoring.drift import compare
-from bitgist._learn.monitoring.editing import widened
-from bitgist._learn.monitoring.gauges import gauge_of
-from bitgist._learn.monitoring.states import solve
-from bitgist._learn.sketch import Sketch
+from bitgist._cluster.baseline import Centroids
+from bitgist._cluster.decode import solve
+from bitgist._cluster.drift import compare
+from bitgist._cluster.editing import widened
+from bitgist._cluster.gauges import gauge_of
+from bitgist._core.input import Input
+from bitgist._core.sketch import Sketch
 from machines import CHILLER, Motor, alarms, changes, chiller
 
 MOTOR = Motor()

@@ -8,19 +8,21 @@ import numpy as np
 import pytest
 
 from bitgist import BitgistError, TupleClassifier
-from bitgist._learn.front_ends.motion import Motion
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.motifs import NO_LITERAL
-from bitgist._learn.training import Examples, design_encoder, train
-from bitgist._learn.training.motifs import MotifRecipe, fit_motifs
-from bitgist._learn.training.motifs.variations import spatial_channels
+from bitgist._classify.codes import design_encoder
+from bitgist._classify.examples import Examples
+from bitgist._classify.motifs import MotifConfig, fit_motifs
+from bitgist._classify.motion import spatial_channels
+from bitgist._classify.steady import train
+from bitgist._core.front_ends.motion import Motion
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.motifs import NO_LITERAL
 from bitgist_shared import container
 from bitgist_shared.container import FormatError
 from bitgist_shared.motifs import HEAD
 from kernel_cases.motifs import random_motifs
 
-QUICK = MotifRecipe(grown=40, random=60, projections=16, rows=200, candidates=32)
+QUICK = MotifConfig(grown=40, random=60, projections=16, rows=200, candidates=32)
 
 
 def orders(count, rng, length=64):
@@ -72,7 +74,7 @@ def test_values_are_roots_of_matches_counted_one_by_one():
 def test_motifs_fill_their_budget_and_no_more(budget, classes):
     rng = np.random.default_rng(0)
     X, y = orders(60, rng)
-    motifs, _ = fit_motifs(X, y, classes, budget=budget, rng=rng, recipe=QUICK)
+    motifs, _ = fit_motifs(X, y, classes, budget=budget, rng=rng, config=QUICK)
     assert 0.7 * budget < motifs.n_bytes <= budget
 
 
@@ -86,7 +88,7 @@ def test_weights_decide_between_labels_that_contradict_each_other():
             2,
             budget=None,
             rng=rng,
-            recipe=QUICK,
+            config=QUICK,
             weights=np.repeat(weights, len(y)),
         )
         assert np.mean(motifs.scores(X).argmax(axis=1) == expected) > 0.9

@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from bitgist._errors import BitgistError
-from bitgist._files.outputs import Output, of_kind
-from bitgist._files.workspace import Workspace
+from bitgist._folder.workspace import Output, Workspace, of_kind
 
 
 def documented_names():

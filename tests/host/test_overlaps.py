@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
-from bitgist._files import overlaps
-from bitgist._files.takes import Take
+from bitgist._folder import overlaps
+from bitgist._folder.takes import Take
 
 
 @pytest.mark.parametrize("most", [1 << 21, 500])

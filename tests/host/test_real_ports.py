@@ -8,7 +8,7 @@ import time
 import pytest
 import serial
 
-from bitgist._board import catalog, discovery, installed
+from bitgist._board import catalog, discovery
 from bitgist._board.flash import repl, runtime
 from bitgist._errors import BitgistError
 from rig.installing import PYBOARD, board, install
@@ -18,7 +18,9 @@ NATIVE_USB = ("esp32_s3", "esp32_c3")
 
 def test_the_s3s_image_is_one_that_finds_the_size_of_its_flash():
     """Until 1.26 the plain image's partition table went up to 8 MB."""
-    release = re.search(r"-v(\d+)\.(\d+)\.\d+\.bin$", catalog.kind("esp32_s3").micropython.image)
+    release = re.search(
+        r"-v(\d+)\.(\d+)\.\d+\.bin$", catalog.kind_named("esp32_s3").micropython.image
+    )
     assert tuple(map(int, release.groups())) >= (1, 26)
 
 
@@ -41,7 +43,7 @@ def test_a_chip_that_was_started_with_boot_held_leaves_its_bootloader(name, tmp_
     image.write_bytes(b"\xe9")
     with monkeypatch.context() as mocked:
         mocked.setattr(subprocess, "run", chip.esptool)
-        runtime.run_esptool(catalog.kind(name), image, str(tmp_path / "absent"))
+        runtime.run_esptool(catalog.kind_named(name), image, str(tmp_path / "absent"))
     assert not chip.in_bootloader
     real = subprocess.run(chip.command, capture_output=True, text=True)
     assert chip.command[0] == sys.executable and "Could not open" in real.stdout + real.stderr
@@ -103,12 +105,12 @@ def test_a_pyboard_is_flashed_without_overflow_and_keeps_the_room_that_is_promis
         with SmallBuffer(port, timeout=0.05) as line:
             blank = repl.Repl(line).run("R=512*os.statvfs('/flash')[4]")
         promised = install(tmp_path, port, sensor="mpu6050")[0].installation
-        assert installed.load(tmp_path) == promised
+        assert catalog.load_installation(tmp_path) == promised
         assert install(tmp_path, port)[0].written == 0
         with SmallBuffer(port, timeout=0.05) as line:
             free = repl.Repl(line).run("R=512*os.statvfs('/flash')[4]")
     assert SmallBuffer.lost == 0
-    assert blank == catalog.kind("pyboard").limits.flash_bytes
+    assert blank == catalog.kind_named("pyboard").limits.flash_bytes
     assert promised.flash_bytes <= free <= promised.flash_bytes + 2048
     assert promised.budget("summary") == 8192
 

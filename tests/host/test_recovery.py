@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from bitgist._learn.input import Input
-from bitgist._learn.training import Examples, design_encoder, train
-from bitgist._learn.training.recovery import recovered_features
+from bitgist._classify.codes import design_encoder, recovered_features
+from bitgist._classify.examples import Examples
+from bitgist._classify.steady import train
+from bitgist._core.input import Input
 
 
 def waves(count, channels, rng):

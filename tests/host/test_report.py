@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import made_up
+from bitgist._classify.codes import tally_encoder
 from bitgist._cli.main import main
-from bitgist._files.takes import Take
-from bitgist._files.workspace import Workspace
-from bitgist._learn.sketch import Sketch
-from bitgist._learn.tally import Tally
-from bitgist._learn.training import tally_encoder
-from bitgist._report import codemap, markup
+from bitgist._core.sketch import Sketch
+from bitgist._core.tally import Tally
+from bitgist._folder.takes import Take
+from bitgist._folder.workspace import Workspace
+from bitgist._report import charts, findings
 
 AWKWARD = (
     "<script>alert(1)</script>",
@@ -195,7 +195,7 @@ def test_any_number_of_classes(bitgist_cli, classes):
     add_vectors(bitgist_cli.folder, [f"class {n:03}" for n in range(classes)], 12)
     bitgist_cli("train", "--method", "counts")
     page = report(bitgist_cli)
-    assert len(page.dots) == classes and sum(map(len, page.dots)) <= codemap.MOST_DOTS
+    assert len(page.dots) == classes and sum(map(len, page.dots)) <= findings.MOST_DOTS
     assert "confusion" in page.sections and "stale" not in page.sections
     assert len(page.source) < 400_000
 
@@ -224,7 +224,7 @@ def test_the_map_of_many_recorded_codes_is_bounded_and_keeps_classes_apart(bitgi
 
 def test_codes_that_are_all_alike_give_no_map():
     takes = [np.zeros((5, 8), np.uint8)]
-    assert codemap.lay_flat(made_up.encoder(), {"a": takes, "b": takes}, False) is None
+    assert findings.lay_flat(made_up.encoder(), {"a": takes, "b": takes}, False) is None
 
 
 def test_only_a_model(bitgist_cli):
@@ -302,5 +302,5 @@ def test_only_a_report_is_written_over(trained, tmp_path):
 
 def test_nearly_none_and_nearly_all_are_not_rounded_away():
     shares = (0, 0.004, 0.5, 0.996, 1)
-    assert list(map(markup.percent, shares)) == ["0%", "<1%", "50%", ">99%", "100%"]
-    assert [markup.percent(share, 1) for share in (1e-5, 0.9999)] == ["<0.1%", ">99.9%"]
+    assert list(map(charts.percent, shares)) == ["0%", "<1%", "50%", ">99%", "100%"]
+    assert [charts.percent(share, 1) for share in (1e-5, 0.9999)] == ["<0.1%", ">99.9%"]

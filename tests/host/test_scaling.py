@@ -6,9 +6,9 @@ from sklearn.datasets import load_digits, load_iris
 
 import made_up
 from bitgist import BitgistError, TupleClassifier
-from bitgist._files.takes import Take
-from bitgist._learn.input import Input
-from bitgist._workflow.doubts import gravity_doubt
+from bitgist._commands.deploy import gravity_doubt
+from bitgist._core.input import Input
+from bitgist._folder.takes import Take
 
 
 @pytest.mark.parametrize("glitch", [999999, 2147483647, -1e300])

@@ -2,15 +2,15 @@
 
 import pytest
 
-from bitgist._board import catalog, sensor_checks, sensors
-from bitgist._board.flash import sensing, settings
+from bitgist._board import catalog, doctor, sensors
+from bitgist._board.flash import installer
 from bitgist._errors import BitgistError
 from rig.installing import PICO, board, contents, install
 
 
 def check(kind, **chosen):
-    kind, chosen = catalog.kind(kind), sensors.changed({}, settings.checked(chosen))
-    settings.check_together(kind.defaults | chosen, kind)
+    kind, chosen = catalog.kind_named(kind), sensors.changed({}, sensors.checked(chosen))
+    sensors.check_together(kind.defaults | chosen, kind)
     return chosen
 
 
@@ -57,10 +57,10 @@ def test_a_rate_is_not_carried_between_motion_and_sound():
 def test_a_bmi270_gets_the_file_from_boschs_source(tmp_path):
     source = tmp_path / "bmi270.c"
     with pytest.raises(BitgistError, match=r"save bmi270\.c from"):
-        sensing.bmi270_files(tmp_path)
+        installer.bmi270_files(tmp_path)
     source.write_text("<html>config_file</html>")
     with pytest.raises(BitgistError, match="not the page that shows it"):
-        sensing.bmi270_files(tmp_path)
+        installer.bmi270_files(tmp_path)
     source.write_text("const uint8_t bmi270_config_file[] = {\r\n 0x01, 0xfe,\r\n 0x00, 0x7F\r\n};")
     with board(tmp_path / "flash") as port:
         install(tmp_path, port, sensor="bmi270")
@@ -70,7 +70,7 @@ def test_a_bmi270_gets_the_file_from_boschs_source(tmp_path):
 def hearing(**changes):
     microphone = {"name": "inmp441", "gain": 16, "level": 232.0, "clipped": 0, "channel": "left"}
     first, last = {"samples": 0, "sensor": microphone}, {"samples": 16000}
-    verdicts = sensor_checks.hearing(first, last | {"sensor": microphone | changes})
+    verdicts = doctor.hearing(first, last | {"sensor": microphone | changes})
     return {name: (result, f"{detail}; {remedy}") for name, result, detail, remedy in verdicts}
 
 
@@ -86,7 +86,7 @@ def test_doctor_names_clipping_the_wrong_channel_and_the_wires_of_a_dead_microph
     result, words = hearing(channel="right")["channel"]
     assert result == "warning" and "L/R (SEL) to GND" in words
     dead = {"name": "inmp441", "units": ["counts"], "error": "the microphone is dead"}
-    remedy = sensor_checks.remedy(dead, catalog.kind("pico").defaults)
+    remedy = doctor.remedy(dead, catalog.kind_named("pico").defaults)
     assert "SCK to GPIO 18, WS to GPIO 19 and SD to GPIO 16" in remedy
 
 
@@ -102,4 +102,4 @@ def test_a_sensor_that_needs_dma_is_refused_on_a_pico_whose_micropython_lacks_it
 
 def test_doctor_names_the_module_that_cannot_speak_spi():
     mute = {"name": "adxl345_spi", "units": ["g"], "error": "the id reads 0x0"}
-    assert "ties SDO to GND" in sensor_checks.remedy(mute, catalog.kind("pico").defaults)
+    assert "ties SDO to GND" in doctor.remedy(mute, catalog.kind_named("pico").defaults)

@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from bitgist import BitgistError, SketchKMeans
-from bitgist._learn.sums import Sums
+from bitgist._core.sketch import Sums
 from made_up import blobs, gesture, windows
 
 X = blobs(3, 4, rows=9000, shares=[0.5, 0.3, 0.2])

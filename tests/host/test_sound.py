@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from bitgist import BitgistError
-from bitgist._files.takes import Take
-from bitgist._learn.front_ends.sound import STEPS, Sound, smoothed
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.sound.backgrounds import strangers
-from bitgist._learn.sound.measuring import choose_measurements
-from bitgist._learn.sound.repeats import around, centred, find_repeats
-from bitgist._learn.sound.resynthesis import resynthesised
-from bitgist._learn.training.motifs import MotifRecipe
-from bitgist._workflow.hearing import sounds_like_events
+from bitgist._board.resynthesis import resynthesised
+from bitgist._classify.motifs import MotifConfig
+from bitgist._classify.sound import choose_measurements
+from bitgist._classify.sound_augment import synthetic_negatives
+from bitgist._classify.sound_repeats import around, centred, find_repeats
+from bitgist._commands.datasets import sounds_like_events
+from bitgist._core.front_ends.sound import STEPS, Sound, smoothed
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._folder.takes import Take
 from bitgist_shared import container
 from bitgist_shared.inputs import InputView
 from made_up_sound import WORDS, clap, counts, machine, spoken, word
@@ -121,9 +121,9 @@ def test_a_noise_goes_on_beyond_its_clip_and_a_trimmed_sound_does_not(rng):
 def test_the_chosen_measurements_read_the_bands_that_tell_classes_apart(rng):
     frames, labels = rng.normal(600, 40, (400, 16, 24)).astype(np.int16), np.arange(400) % 2
     frames[labels == 1, 8, 20] += 150
-    recipe = MotifRecipe(grown=200, projections=64, span=4, near=1, candidates=32)
+    config = MotifConfig(grown=200, projections=64, span=4, near=1, candidates=32)
     targets = np.eye(2, dtype=np.float32)[:, labels]
-    bits = choose_measurements(frames, targets, recipe, rng, lambda done: None)
+    bits = choose_measurements(frames, targets, config, rng, lambda done: None)
     assert (bits.taps[:8, :, 1] == 20).any(axis=1).sum() >= 3  # one in ten would by chance
 
 
@@ -141,7 +141,7 @@ def test_a_made_up_negative_is_never_a_taught_sound_played_backwards(rng):
     times = np.arange(56)[:, None] - 27.5
     whistle = np.maximum(20 - np.abs(np.arange(24) - 12) * 3 - np.maximum(abs(times) - 8, 0) * 4, 0)
     sounds = (whistle + rng.normal(0, 0.3, (10, 56, 24))).astype(np.float32)
-    made = strangers(sounds, np.zeros(10, int), 500, rng)
+    made = synthetic_negatives(sounds, np.zeros(10, int), 500, rng)
     assert len(made) > 150
     assert np.abs(made - whistle).max(axis=(1, 2)).min() > 3
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bitgist._learn.spectrum import band_powers, band_table
+from bitgist._core.spectrum import band_powers, band_table
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL, WHOLE, check_bands, quarter_wave, sine
 
 SIZES = [32, 64, 128, 256, 512, 1024, 2048]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bitgist._errors import BitgistError
-from bitgist._files.takes import Take, TakeStore, checked_label
+from bitgist._folder.takes import Take, TakeStore, checked_label
 from bitgist_shared import container
 from bitgist_shared.container import FormatError
 

@@ -7,19 +7,13 @@ import pytest
 
 import made_up
 from bitgist import BitgistError
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.tally import Tally
-from bitgist._learn.training import (
-    METHODS,
-    Examples,
-    design_encoder,
-    outside_calibration,
-    tally_encoder,
-    train,
-)
-from bitgist._learn.training.folds import make_folds
-from bitgist._learn.training.validation import Trial, choose, interval
+from bitgist._classify.codes import design_encoder, outside_calibration, tally_encoder
+from bitgist._classify.examples import Examples
+from bitgist._classify.steady import METHODS, train
+from bitgist._classify.validation import Trial, choose, interval, make_folds
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.tally import Tally
 
 INPUT = made_up.SMALL
 MOVING = ("wave", "shake")
@@ -207,7 +201,7 @@ def test_growing_finds_a_sum_that_random_bits_miss():
     X = np.random.default_rng(0).integers(-999, 999, (9000, 100), np.int16)
     y = (X[:, 3] - X[:, 50] + X[:, 71] > 300).astype(int)
     training = train(vectors(X[:7000], y[:7000]), budget=1000)
-    assert "greedy" in training.recipe
+    assert "greedy" in training.variant
     assert np.mean(training.model.judge(X[7000:]).labels == y[7000:]) > 0.97
 
 

@@ -8,11 +8,13 @@ import pytest
 from sklearn.datasets import make_blobs
 
 from bitgist import BitgistError, TupleClassifier
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.tally import Tally
-from bitgist._learn.training import Examples, design_encoder, tally_encoder, train
-from bitgist._learn.training.paper import count_patterns, layered_tables, membership
+from bitgist._classify.codes import design_encoder, tally_encoder
+from bitgist._classify.examples import Examples
+from bitgist._classify.paper import count_patterns, layered_tables, membership
+from bitgist._classify.steady import train
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.tally import Tally
 
 
 def paper(**options):

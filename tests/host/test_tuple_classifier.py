@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import made_up
 from bitgist import BitgistError, TupleClassifier
-from bitgist._learn.model import Model
+from bitgist._core.model import Model
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from itertools import accumulate, combinations, pairwise
 import numpy as np
 import pytest
 
-from bitgist._learn.front_ends.summary import feature_names, window_features
+from bitgist._core.front_ends.summary import feature_names, window_features
 from bitgist_shared.front_ends.summary import feature_count
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from hypothesis import strategies as st
 
 import machines
-from bitgist._learn.input import Input
-from bitgist._learn.monitoring.states import solve
-from bitgist._workflow import archives
-from bitgist._workflow.windowing import Shape
+from bitgist._cluster.decode import solve
+from bitgist._commands import encoders, sketch
+from bitgist._core.input import Input
+from bitgist._folder.windows import Shape
 from bitgist_shared import container
 from kernel_cases import Case
 from kernel_cases.spectrum import KINDS, signal
@@ -44,8 +44,8 @@ def streams(draw, rates=(1, 25, 62.5, 200, 800, 3200, 8000), hops=(1, 2, 5, 9)):
 def small_motor():
     """Its sketcher and centroids."""
     healthy = machines.pieces([MOTOR.run(150, speed) for speed in (0, 1)], MOTOR.rate_hz)
-    sketcher = archives.design_for(lambda: healthy, Shape(features="vibration"))
-    return sketcher, solve(archives.sketch_of(healthy, sketcher, print), None).centroids
+    sketcher = encoders.design_for(lambda: healthy, Shape(features="vibration"))
+    return sketcher, solve(sketch.sketch_of(healthy, sketcher, print), None).centroids
 
 
 def motor_story(seed=1):

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bitgist._learn.arrays import saturate
-from bitgist._learn.events.rule import Timing, event_rule
-from bitgist._learn.front_ends.gesture import Gesture
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
+from bitgist._core.arrays import saturate
+from bitgist._core.front_ends.gesture import Gesture
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Timing, event_rule
 from kernel_cases import Case
 from kernel_cases.motifs import random_motifs
 from kernel_cases.strategies import generators, one_of

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from bitgist._learn.front_ends.motion import Motion
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.motifs import NO_LITERAL, Measurements, Motifs
-from bitgist._learn.tables import NibbleTables
+from bitgist._core.encoder import NibbleTables
+from bitgist._core.front_ends.motion import Motion
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.motifs import NO_LITERAL, Measurements, Motifs
 from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, MOST_BIAS, MOST_GAIN, TAPS
 from kernel_cases import Case
 from kernel_cases.strategies import encoder_for, generators, near, numbers, one_of, vectors

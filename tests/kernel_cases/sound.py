@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from bitgist._learn.input import Input
+from bitgist._core.input import Input
 from bitgist_shared import container
 from kernel_cases import Case
 from kernel_cases.spectrum import KINDS, signal

@@ -6,7 +6,7 @@ from operator import add
 import numpy as np
 from hypothesis import strategies as st
 
-from bitgist._learn.spectrum import band_powers, band_table
+from bitgist._core.spectrum import band_powers, band_table
 from bitgist_shared import container
 from bitgist_shared.spectrum import WHOLE
 from kernel_cases import Case

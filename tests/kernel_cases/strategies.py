@@ -6,14 +6,19 @@ from dataclasses import replace
 import numpy as np
 from hypothesis import strategies as st
 
-from bitgist._learn.arrays import saturate
-from bitgist._learn.centroids import Centroids
-from bitgist._learn.encoder import DenseEncoder, TapEncoder
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.sketcher import Projection, Sketcher
-from bitgist._learn.sums import Sums
-from bitgist._learn.tables import LayeredTables, NibbleTables, tuple_patterns
+from bitgist._cluster.baseline import Centroids
+from bitgist._core.arrays import saturate
+from bitgist._core.encoder import (
+    DenseEncoder,
+    LayeredTables,
+    NibbleTables,
+    TapEncoder,
+    tuple_patterns,
+)
+from bitgist._core.input import Input
+from bitgist._core.model import Model
+from bitgist._core.sketch import Sums
+from bitgist._core.sketcher import Projection, Sketcher
 from bitgist_shared import container, limits
 from bitgist_shared.sums import FULL, SketchSumsView, sketch_fields
 from kernel_cases import Case

@@ -60,7 +60,9 @@ class Machine(NamedTuple):
 def firmware(processor: str, main: bool = False) -> dict[str, bytes]:
     """All of the firmware. With `main` it starts at boot, and is as lean as `flash` makes it."""
     files = build.build(
-        catalog.kind("pico"), build.Target(6, 3, PROCESSORS[processor].architecture), lean=main
+        catalog.kind_named("pico"),
+        build.Target(6, 3, PROCESSORS[processor].architecture),
+        lean=main,
     )
     return as_its_board(files, main)
 

@@ -6,10 +6,10 @@ import struct
 
 import numpy as np
 
+from bitgist._core.sketch import Sums
+from bitgist._core.sketcher import Sketcher
 from bitgist._fleet import keys
 from bitgist._fleet.messages import sign
-from bitgist._learn.sketcher import Sketcher
-from bitgist._learn.sums import Sums
 from bitgist_shared import alarm_log, container, fleet
 
 

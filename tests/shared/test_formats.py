@@ -9,9 +9,8 @@ import pytest
 
 import bitgist
 from bitgist._board.virtual import VirtualPort
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
-from bitgist._workflow.boards import pull_sketch
+from bitgist._commands.slots import pull_sketch
+from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import container, frame
 from rig import ROOT
 

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import made_up
-from bitgist._learn.decisions import USUAL_VOTE, Rule, Verdict, decide
-from bitgist._learn.front_ends import Scan
-from bitgist._learn.model import Model
+from bitgist._core.front_ends import Scan
+from bitgist._core.model import USUAL_VOTE, Model, Rule, Verdict, decide
 from bitgist_shared import container
 from bitgist_shared.verdicts import NONE
 

@@ -13,9 +13,8 @@ import pytest
 import soundfile
 
 import machines
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
-from bitgist._learn.monitoring.log import read_log
+from bitgist._cluster.alarm_log import read_log
+from bitgist._folder.workspace import Workspace, read_stored
 from kernel_cases.alarms import MOTOR
 from rig import ROOT
 

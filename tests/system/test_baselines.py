@@ -11,9 +11,9 @@ from test_fleet import broker, collected, collecting, samples  # noqa: F401
 import bitgist
 import machines
 from bitgist._cli.main import main
-from bitgist._files.baselines import Baselines
-from bitgist._files.workspace import Workspace
-from bitgist._learn.monitoring.log import read_log
+from bitgist._cluster.alarm_log import read_log
+from bitgist._folder.baselines import Baselines
+from bitgist._folder.workspace import Workspace
 from kernel_cases.alarms import MOTOR
 from rig import ROOT
 from rig.broker import until

@@ -9,7 +9,7 @@ import pytest
 import bitgist
 from bitgist._board.flash.build import Target
 from bitgist._cli import console
-from bitgist._files import bundled
+from bitgist._commands import demo
 from rig import firmware
 from rig.pico import pico
 
@@ -21,7 +21,7 @@ RATE_HZ = 50
 @pytest.fixture
 def motions(tmp_path):
     """Three exercises from the smartwatch recordings, in g and degrees a second."""
-    bundled.unpack(tmp_path / "watch")
+    demo.write_watch(tmp_path / "watch")
     found = {}
     for label in ("pendulum", "abduction", "row"):
         path = tmp_path / "watch/train" / label / "person1-left.csv"

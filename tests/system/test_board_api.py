@@ -5,8 +5,8 @@ import pytest
 
 import bitgist
 import made_up
-from bitgist._files import made_up_gestures
-from bitgist._files.stored import read_stored
+from bitgist._commands import demo
+from bitgist._folder.workspace import read_stored
 from kernel_cases.alarms import MOTOR
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -29,7 +29,7 @@ def test_activities_from_recording_to_watching(bitgist_cli, tmp_path):
 
 
 def test_events_are_cued_recorded_and_followed(tmp_path):
-    made_up_gestures.unpack(tmp_path)
+    demo.write_gestures(tmp_path)
     labels, cues = sorted(path.name for path in (tmp_path / "train").iterdir()), []
     with bitgist.connect("virtual", folder=tmp_path / "work") as board:
         takes = board.record(*labels, events=True, replay=tmp_path / "train", cue=cues.append)
@@ -41,7 +41,7 @@ def test_events_are_cued_recorded_and_followed(tmp_path):
         assert board.follow(samples) == watched
         assert board.latency_us > 0
     assert [each["event"] for each in watched] == [
-        name for name in made_up_gestures.STREAM if name != "scribble"
+        name for name in demo.STREAM if name != "scribble"
     ]
 
 

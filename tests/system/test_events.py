@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 import bench_board
+from bitgist._classify.events import fires_of
 from bitgist._cli.main import main
+from bitgist._commands import demo
+from bitgist._commands import record as repeats
+from bitgist._commands.demo import GESTURES, STREAM, perform, write
+from bitgist._commands.record import RepeatRecorder, in_blocks
+from bitgist._core.input import Input
 from bitgist._errors import BitgistError
-from bitgist._files import made_up_gestures
-from bitgist._files.made_up_gestures import GESTURES, STREAM, perform, write
-from bitgist._files.workspace import Workspace
-from bitgist._learn.events.scoring import fires_of
-from bitgist._learn.input import Input
-from bitgist._workflow import repeats
+from bitgist._folder.workspace import Workspace
 from rig import ROOT, firmware
 from rig.pico import pico
 
@@ -28,7 +29,7 @@ TAUGHT = [name for name in STREAM if name in GESTURES]
 def data(tmp_path_factory):
     """Recordings, and beside them a folder that has been trained on them."""
     folder = tmp_path_factory.mktemp("gestures")
-    made_up_gestures.unpack(folder)
+    demo.write_gestures(folder)
     write(folder / "train/fidget/0.csv", perform(["scribble"] * 8, 50), False)
     write(folder / "train/tick/short.csv", [("tick", perform(["tick"], 51)[1][1][:5])], False)
     for command in (
@@ -173,7 +174,7 @@ def test_recording_a_replay_keeps_each_repeat_and_says_what_was_missed_or_cut(
 @pytest.fixture
 def cued(tmp_path, monkeypatch):
     """Records two repeats from a hand that answers each cue with the next of some motions."""
-    input = repeats.in_blocks(Input(3, 8, 8, 50, ("ax", "ay", "az"), ("g",) * 3, (4096,)))
+    input = in_blocks(Input(3, 8, 8, 50, ("ax", "ay", "az"), ("g",) * 3, (4096,)))
     said, queued, rng = [], [], np.random.default_rng(0)
 
     def blocks(recorder):
@@ -188,11 +189,11 @@ def cued(tmp_path, monkeypatch):
                 queued.extend(next(motions, []))
 
         motions, store = iter(answers), Workspace(tmp_path).takes
-        recorder = repeats.RepeatRecorder(None, store, input, tell, pytest.fail)
+        recorder = RepeatRecorder(None, store, input, tell, pytest.fail)
         return recorder.record("up", 2, None), recorder.failures, said
 
-    monkeypatch.setattr(repeats.RepeatRecorder, "_blocks", blocks)
-    monkeypatch.setattr(repeats, "windows_shaped", lambda *_: nullcontext())
+    monkeypatch.setattr(RepeatRecorder, "_blocks", blocks)
+    monkeypatch.setattr(repeats, "with_window_shape", lambda *_: nullcontext())
     return record
 
 

@@ -13,12 +13,11 @@ import pytest
 
 import bitgist
 import made_up
-from bitgist._board import connection
+from bitgist._board import client, virtual
 from bitgist._board.link import Link, Port
 from bitgist._board.virtual import VirtualPort
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
-from bitgist._workflow.boards import pull_sketch
+from bitgist._commands.slots import pull_sketch
+from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import frame, messages
 
 LABELS = sorted(made_up.GESTURES)
@@ -88,7 +87,7 @@ def press_ctrl_c(port):
 def test_every_command_is_right_through_noise(bitgist_cli, tmp_path, monkeypatch):
     data, results = made_up.write_recordings(tmp_path / "data", takes=2, seconds=6), []
     for port in (VirtualPort, Noisy):
-        monkeypatch.setattr(connection, "VirtualPort", port)
+        monkeypatch.setattr(client, "VirtualPort", port)
         bitgist_cli.folder = tmp_path / port.__name__
         bitgist_cli("record", *LABELS, "--replay", data)
         bitgist_cli("record", "wave", "--raw", "--replay", data / "wave")
@@ -120,7 +119,7 @@ def test_a_deploy_goes_on_from_where_it_was_cut(bitgist_cli, monkeypatch, action
     workspace.save("model", old)
     bitgist_cli("deploy", *VIRTUAL)
     workspace.save("model", new)
-    monkeypatch.setattr(connection, "VirtualPort", port := failing(messages.WRITE, 80, action))
+    monkeypatch.setattr(client, "VirtualPort", port := failing(messages.WRITE, 80, action))
     ran = bitgist_cli.run("deploy", *VIRTUAL)
     if action is not reset:  # a reset needs no second run
         assert ran.status != 0
@@ -138,8 +137,8 @@ def live_sensor(bitgist_cli, tmp_path, monkeypatch, port):
     """A calibrated folder, and a virtual board whose sensor runs on its own clock."""
     bitgist_cli("calibrate", "--replay", made_up.write_recordings(tmp_path / "data", takes=1))
     input = Workspace(bitgist_cli.folder).load("encoder").input
-    replay = connection.Replay(input, [input.quantise(made_up.gesture("wave", 900))], speed=20)
-    monkeypatch.setattr(connection, "VirtualPort", lambda folder, _: port(folder, replay))
+    replay = virtual.Replay(input, [input.quantise(made_up.gesture("wave", 900))], speed=20)
+    monkeypatch.setattr(client, "VirtualPort", lambda folder, _: port(folder, replay))
 
 
 @pytest.mark.parametrize("action", [unplug, press_ctrl_c])

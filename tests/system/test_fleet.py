@@ -11,16 +11,14 @@ from pathlib import Path
 import pytest
 
 import made_up
-from bitgist._board.client import proof_of
-from bitgist._board.connection import client_on
+from bitgist._board.client import client_on, proof_of
 from bitgist._board.virtual import Replay, VirtualPort
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
+from bitgist._commands.fleet import equip
 from bitgist._fleet import keys, messages
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
-from bitgist._fleet.membership import Membership
+from bitgist._fleet.keys import Membership
 from bitgist._fleet.store import FILE_NAME, open_store
-from bitgist._workflow.fleet import equip
+from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import container
 from rig import micropython
 from rig.broker import PASSWORD, Bystander, Mosquitto, certificate, until

@@ -6,15 +6,15 @@ from functools import cache
 import numpy as np
 from test_fleet import broker, cli, collected, collecting, samples  # noqa: F401
 
-from bitgist._board.connection import client_on
+from bitgist._board.client import client_on
 from bitgist._board.virtual import Replay, VirtualPort
-from bitgist._files.takes import Take
-from bitgist._files.workspace import Workspace
+from bitgist._cluster.design import design_sketcher
+from bitgist._commands.encoders import with_window_shape
+from bitgist._core.input import Input
 from bitgist._fleet.broker import Broker
-from bitgist._fleet.membership import Membership
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.input import Input
-from bitgist._workflow.calibrating import windows_shaped
+from bitgist._fleet.keys import Membership
+from bitgist._folder.takes import Take
+from bitgist._folder.workspace import Workspace
 from rig.broker import Bystander, until
 
 RATE_HZ = 100
@@ -117,5 +117,5 @@ def test_an_update_stops_an_alarm_only_if_allowed_and_status_then_says_so(cli, b
         until(lambda: not standing()["disarmed"])
 
         board.disarm = True  # by cable, with neither the model nor the centroids changed
-        with windows_shaped(board, workspace.load("model").input):
+        with with_window_shape(board, workspace.load("model").input):
             until(lambda: standing()["disarmed"])

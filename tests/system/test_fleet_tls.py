@@ -7,12 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from bitgist._board.connection import client_on
+from bitgist._board.client import client_on
 from bitgist._board.virtual import VirtualPort
 from bitgist._errors import BitgistError
 from bitgist._fleet import keys
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
-from bitgist._fleet.membership import Membership
+from bitgist._fleet.keys import Membership
 from rig import micropython
 from rig.broker import PASSWORD, Bystander, Mosquitto, certificate, until
 

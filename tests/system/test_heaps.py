@@ -7,11 +7,11 @@ import pytest
 import bench_board
 import bitgist
 import made_up
-from bitgist._board import catalog, heap
+from bitgist._board import catalog
+from bitgist._board.catalog import Installation
 from bitgist._board.flash import build, parts
 from bitgist._board.flash.files import Space
-from bitgist._board.installed import Installation
-from bitgist._files.stored import read_stored
+from bitgist._folder.workspace import read_stored
 from rig import ROOT, qemu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
@@ -28,13 +28,13 @@ def stored(name):
 def test_each_front_end_is_deployed_and_replaced_in_the_heap_that_it_is_said_to_need(
     board, processor, name
 ):
-    kind, item = catalog.kind(board), stored(name)
+    kind, item = catalog.kind_named(board), stored(name)
     target = build.Target(6, 3, qemu.PROCESSORS[processor].architecture)
     firmware = parts.select(kind, target, Space(4096, kind.limits.flash_bytes, 0), "mpu6050")
     files = qemu.as_its_board(firmware.files, main=True)
     files["lib/bitgist_board.py"] += b"import bitgist_device.sensors.mpu6050"
-    spare = heap.room(kind, item.input.front_end.title, broker=False) - len(item.to_bytes())
-    spare += (name == "sound") * heap.MICROPHONE_BYTES  # QEMU has none
+    spare = catalog.room(kind, item.input.front_end.title, broker=False) - len(item.to_bytes())
+    spare += (name == "sound") * catalog.MICROPHONE_BYTES  # QEMU has none
     with (
         qemu.machine(processor, files, kind.limits.heap_bytes - spare) as chip,
         bitgist.connect(chip.port) as connected,

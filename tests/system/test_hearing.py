@@ -10,11 +10,11 @@ import pytest
 
 import bitgist
 import made_up_sound
+from bitgist._classify.events import fires_of
 from bitgist._cli.main import main
-from bitgist._files.workspace import Workspace
-from bitgist._learn.events.scoring import fires_of
-from bitgist._learn.model import Model
-from bitgist._report.parts import sound as sound_part
+from bitgist._core.model import Model
+from bitgist._folder.workspace import Workspace
+from bitgist._report import events
 from bitgist_shared import verdicts
 from kernel_cases import DRIVER
 from made_up_sound import UNTAUGHT, WORDS, clap, counts, machine, spoken, word, write
@@ -60,7 +60,7 @@ def test_noise_and_an_untaught_word_fire_nothing(model):
 
 
 def test_the_report_shows_three_spectrograms_of_each_class(folder):
-    [section] = sound_part.build(Workspace(folder)).sections
+    [section] = events.build_sounds(Workspace(folder)).sections
     assert len(section.findall(".//svg")) == 12
     assert sum(path.get("d").startswith("M") for path in section.iter("path")) == 12 * 7
 

@@ -9,9 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import made_up
-from bitgist._files import workspace as workspace_module
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
+from bitgist._folder import atomic, workspace
+from bitgist._folder.workspace import Workspace, read_stored
 
 VIRTUAL = ("--port", "virtual")
 
@@ -51,9 +50,9 @@ def test_a_sketch_that_a_copy_displaces_is_kept(bitgist_cli, data, tmp_path):
 
 
 def test_snapshots_taken_at_once_are_all_kept(tmp_path, monkeypatch):
-    write = workspace_module.write_atomically
+    write = atomic.write_atomically
     monkeypatch.setattr(
-        workspace_module, "write_atomically", lambda *what: (time.sleep(0.05), write(*what))
+        workspace, "write_atomically", lambda *what: (time.sleep(0.05), write(*what))
     )
     sketches = [made_up.sketch_of(made_up.blobs(2, 3, rows), 16) for rows in range(50, 54)]
     with ThreadPoolExecutor(4) as pool:

@@ -5,9 +5,9 @@ import pytest
 import bitgist
 import made_up
 from bitgist._board.discovery import open_port
-from bitgist._files.workspace import Workspace
-from bitgist._learn.sums import Sums
-from bitgist._workflow.boards import pull_sketch
+from bitgist._commands.slots import pull_sketch
+from bitgist._core.sketch import Sums
+from bitgist._folder.workspace import Workspace
 from rig import firmware
 from rig.pico import pico
 

@@ -7,14 +7,14 @@ import pytest
 import bitgist
 import made_up
 from bitgist._board import catalog
-from bitgist._board.flash import pack, parts
+from bitgist._board.flash import build, parts
 from bitgist._board.flash.build import Target
 from bitgist._board.flash.files import Space
-from bitgist._files.workspace import Workspace
-from bitgist._learn.clustering import design_sketcher
-from bitgist._learn.sums import Sums
-from bitgist._workflow.boards import pull_sketch
-from bitgist._workflow.judging import judge
+from bitgist._cluster.design import design_sketcher
+from bitgist._commands.evaluate import judge
+from bitgist._commands.slots import pull_sketch
+from bitgist._core.sketch import Sums
+from bitgist._folder.workspace import Workspace
 from kernel_cases import DRIVER, batch, check_printed, drawn
 from kernel_cases.strategies import STRATEGIES
 from rig import qemu
@@ -60,11 +60,11 @@ def test_it_takes_a_model_and_gives_the_hosts_labels_and_sketch(processor, tmp_p
 
 @pytest.mark.parametrize(("name", "processor"), [("pyboard", "cortex-m4"), ("esp32_c3", "rv32")])
 def test_the_smallest_heaps_take_and_replace_a_model_of_their_budget(name, processor):
-    kind, target = catalog.kind(name), Target(6, 3, qemu.PROCESSORS[processor].architecture)
+    kind, target = catalog.kind_named(name), Target(6, 3, qemu.PROCESSORS[processor].architecture)
     blank = Space(kind.limits.block_bytes, kind.limits.flash_bytes, stored=0)
     files = qemu.as_its_board(parts.select(kind, target, blank, "mpu6050").files, main=True)
     files["lib/bitgist_board.py"] += b"import bitgist_device.sensors.mpu6050"
-    assert (pack.FILE in files) == (name == "pyboard")
+    assert (build.FILE in files) == (name == "pyboard")
     shape = replace(made_up.SMALL, window=128, hop=64)
     model = made_up.model(shape, tuples=kind.budget // 54)
     assert 0.9 * kind.budget < len(model.to_bytes()) <= kind.budget

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from bitgist._files.workspace import Workspace
-from bitgist._learn.front_ends.sound import STEPS, Sound, smoothed
+from bitgist._core.front_ends.sound import STEPS, Sound, smoothed
+from bitgist._folder.workspace import Workspace
 from made_up_sound import WORDS, counts, spoken, word, write
 
 VIRTUAL = ("--port", "virtual")

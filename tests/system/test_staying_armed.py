@@ -10,11 +10,10 @@ import pytest
 
 import bitgist
 import machines
-from bitgist._board.client import Client
-from bitgist._board.connection import open_client
+from bitgist._board.client import Client, open_client
 from bitgist._board.link import DisarmsError
 from bitgist._cli.main import main
-from bitgist._files.workspace import Workspace
+from bitgist._folder.workspace import Workspace
 from kernel_cases.alarms import MOTOR
 from rig import installing
 

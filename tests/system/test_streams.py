@@ -9,10 +9,10 @@ import pytest
 import bitgist
 import made_up
 from bitgist._board.client import Client
-from bitgist._files.workspace import Workspace
-from bitgist._learn.decisions import Rule
-from bitgist._learn.monitoring.states import solve
-from bitgist._learn.sketch import Sketch
+from bitgist._cluster.decode import solve
+from bitgist._core.model import Rule
+from bitgist._core.sketch import Sketch
+from bitgist._folder.workspace import Workspace
 
 SIGNAL = np.concatenate([made_up.gesture(label, 1.5) for label in made_up.GESTURES])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import bitgist
-from bitgist._board import thorough, virtual
+from bitgist._board import doctor, virtual
 from bitgist._paths import FIRMWARE
 from rig import ROOT, qemu
 
@@ -17,8 +17,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 
 @pytest.fixture(autouse=True)
 def brief(monkeypatch):
-    monkeypatch.setattr(thorough, "_CLOCK_SECONDS", 0.2)
-    monkeypatch.setattr(thorough, "_ECHOES", 5)
+    monkeypatch.setattr(doctor, "_CLOCK_SECONDS", 0.2)
+    monkeypatch.setattr(doctor, "_ECHOES", 5)
 
 
 def results(report):
@@ -31,7 +31,7 @@ def test_every_kernel_of_every_pack_is_right_on_each_processor(bitgist_cli, proc
         report = bitgist_cli("doctor", "--thorough", "--port", chip.port)
     tier = qemu.PROCESSORS[processor].tier
     details = {check["name"]: check["detail"] for check in report["checks"]}
-    assert all(f"{tier} kernels compute" in details[pack] for pack in thorough.packs())
+    assert all(f"{tier} kernels compute" in details[pack] for pack in doctor.packs())
     assert results(report)["flash"] == "ok" and {"link", "timing"} < set(details)
     written = json.loads(Path(report["report"]).read_text())
     assert written["checks"] == report["checks"] and written["status"]["tier"] == tier
@@ -45,7 +45,7 @@ def test_a_board_that_runs_a_pack_passes_twice_and_goes_on(bitgist_cli, fixture)
     with bitgist_cli.served() as url:
         for _ in range(2):
             found = results(bitgist_cli("doctor", "--thorough", "--port", url))
-            assert {found[pack] for pack in thorough.packs()} == {"ok"}
+            assert {found[pack] for pack in doctor.packs()} == {"ok"}
         with bitgist.connect(url) as board:
             board.deploy(blob)
 
@@ -67,11 +67,11 @@ def test_a_kernel_that_miscomputes_is_named(bitgist_cli, monkeypatch):
     monkeypatch.setattr(virtual, "_install", spoil_the_first)
     ran = bitgist_cli.run("doctor", "--thorough", "--port", "virtual")
     assert ran.status == 1 and "differs from this computer in score\n" in ran.out
-    assert (bitgist_cli.folder / thorough.REPORT).exists()
+    assert (bitgist_cli.folder / doctor.REPORT).exists()
 
 
 def test_the_trials_leave_no_kernel_out():
-    for pack in thorough.packs():
+    for pack in doctor.packs():
         package = "bitgist_device.kernels" + ("" if pack == "core" else f".{pack}")
         if not (FIRMWARE / package.replace(".", "/") / "thumb_code.py").exists():
             continue

@@ -8,7 +8,7 @@ import pytest
 
 import bench_board
 import made_up
-from bitgist._files import made_up_gestures
+from bitgist._commands import demo
 from rig import ROOT
 
 
@@ -28,7 +28,7 @@ def follow(lines, bitgist_cli, added):
 
 
 def test_the_gesture_tutorial_ends_with_a_line_for_each_gesture(bitgist_cli, tmp_path, monkeypatch):
-    made_up_gestures.unpack(tmp_path)
+    demo.write_gestures(tmp_path)
     added = {
         "flash": ("--port", "virtual"),
         "record": ("--replay", "train"),
@@ -38,7 +38,7 @@ def test_the_gesture_tutorial_ends_with_a_line_for_each_gesture(bitgist_cli, tmp
     monkeypatch.chdir(tmp_path)
     lines = "".join(blocks("docs/first-gestures.md", "sh")[:-1]).splitlines()
     fired = re.findall(r"^(\w+)\t", follow(lines, bitgist_cli, added), re.MULTILINE)
-    assert fired == [name for name in made_up_gestures.STREAM if name != "scribble"]
+    assert fired == [name for name in demo.STREAM if name != "scribble"]
 
 
 @pytest.mark.parametrize(("page", "first"), [("first-gestures", -1), ("monitoring", 0)])

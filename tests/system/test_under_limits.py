@@ -7,8 +7,8 @@ import pytest
 
 import bitgist
 import made_up
-from bitgist._board import catalog, installed
-from bitgist._files import bundled
+from bitgist._board import catalog
+from bitgist._commands import demo
 from rig import ROOT
 
 VIRTUAL = ("--port", "virtual")
@@ -19,7 +19,7 @@ LABELS = ("abduction", "pendulum", "row")
 def recordings(tmp_path_factory):
     """Six channels of three exercises, as an MPU6050 would give them."""
     folder = tmp_path_factory.mktemp("watch")
-    bundled.unpack(folder / "all")
+    demo.write_watch(folder / "all")
     for label in LABELS:
         (folder / "few" / label).mkdir(parents=True)
         for path in sorted((folder / "all/train" / label).iterdir())[:3]:
@@ -32,7 +32,7 @@ def test_the_workflow_passes_or_is_refused_beforehand(bitgist_cli, recordings, n
     bitgist_cli("flash", "--board", name, "--sensor", "mpu6050", *VIRTUAL)
     bitgist_cli("record", *LABELS, "--replay", recordings)
     trained = bitgist_cli("train")
-    assert trained["board"] == name and trained["model_bytes"] <= catalog.kind(name).budget
+    assert trained["board"] == name and trained["model_bytes"] <= catalog.kind_named(name).budget
     lines = bitgist_cli.lines("deploy", "--watch", "--count", 8, "--replay", recordings / "row")
     assert [line["best"] for line in lines].count("row") >= 7
 
@@ -51,9 +51,7 @@ def test_the_workflow_passes_or_is_refused_beforehand(bitgist_cli, recordings, n
 def test_a_model_beyond_the_board_is_warned_of_then_refused_and_the_old_one_stays(bitgist_cli):
     bitgist_cli("flash", "--board", "pyboard", *VIRTUAL)
     small, large = made_up.model(), made_up.model(tuples=700)
-    (warning,) = installed.target(bitgist_cli.folder, None).misfits(
-        len(large.to_bytes()), "summary"
-    )
+    (warning,) = catalog.target(bitgist_cli.folder, None).misfits(len(large.to_bytes()), "summary")
     assert "--budget 8k" in warning
     with bitgist.connect("virtual", folder=bitgist_cli.folder) as board:
         board.deploy(small)
@@ -64,7 +62,7 @@ def test_a_model_beyond_the_board_is_warned_of_then_refused_and_the_old_one_stay
     bitgist_cli("flash", "--board", "virtual", *VIRTUAL)
     with bitgist.connect("virtual", folder=bitgist_cli.folder) as board:
         board.deploy(large)
-    assert installed.load(bitgist_cli.folder) is None
+    assert catalog.load_installation(bitgist_cli.folder) is None
 
 
 def test_raw_samples_beyond_an_esp32s_baud_rate_are_refused_beforehand(bitgist_cli, tmp_path):
@@ -77,18 +75,18 @@ def test_raw_samples_beyond_an_esp32s_baud_rate_are_refused_beforehand(bitgist_c
 
 
 def test_board_json_opens_and_a_bad_one_is_named(tmp_path):
-    found = installed.load(ROOT / "tests/fixtures/version-2")
+    found = catalog.load_installation(ROOT / "tests/fixtures/version-2")
     assert found == ("pyboard", 24576, ["viper", "vibration"], False)
     assert found.budget("summary") == 8192
     assert "vibration front end" in found.misfits(1000, "vibration")[0]
     for content, message in (({"format_version": 2}, "upgrade bitgist"), ([], "is damaged")):
         (tmp_path / "board.json").write_text(json.dumps(content))
         with pytest.raises(bitgist.BitgistError, match=message):
-            installed.load(tmp_path)
+            catalog.load_installation(tmp_path)
 
 
 def test_a_model_whose_front_end_had_no_room_is_refused_with_the_reason(bitgist_cli):
-    installation = installed.Installation("pyboard", 24576, ["motion"])
+    installation = catalog.Installation("pyboard", 24576, ["motion"])
     installation.save(bitgist_cli.folder / "virtual-board")
     encoder = made_up.encoder()
     moving = replace(encoder, input=encoder.input.suited("motion", 32, 16))
@@ -110,7 +108,7 @@ def test_train_chooses_what_the_board_can_run(bitgist_cli, tmp_path):
 @pytest.mark.parametrize("broker", [False, True])
 @pytest.mark.parametrize("name", catalog.kinds())
 def test_a_default_model_fits_and_leaves_room_for_the_sketch_that_recording_began(name, broker):
-    board = installed.Installation(name, catalog.kind(name).limits.flash_bytes, [], broker)
+    board = catalog.Installation(name, catalog.kind_named(name).limits.flash_bytes, [], broker)
     sketching = board.holds_a_sketch_beside(board.budget("summary"), "summary", 16384)
     assert sketching == (name != "pyboard" and (name, broker) != ("esp32_c3", True))
     for front_end in filter(board.runs, ("summary", "motion", "sound")):
@@ -125,5 +123,5 @@ def test_a_default_model_fits_and_leaves_room_for_the_sketch_that_recording_bega
 )
 def test_wifi_and_tls_count_against_watching_vibration(tmp_path, name, plain, secure):
     for tls, fits in ((False, plain), (True, secure)):
-        installed.Installation(name, 1 << 20, [], True, tls).save(tmp_path)
-        assert installed.load(tmp_path).runs("vibration") == fits
+        catalog.Installation(name, 1 << 20, [], True, tls).save(tmp_path)
+        assert catalog.load_installation(tmp_path).runs("vibration") == fits

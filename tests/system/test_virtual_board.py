@@ -10,13 +10,13 @@ import pytest
 import bitgist
 import made_up
 from bitgist._board import virtual
-from bitgist._board.connection import client_on, open_client
-from bitgist._board.stream import Stream
+from bitgist._board.client import client_on, open_client
+from bitgist._board.stream import RecordStream
 from bitgist._board.virtual import Replay, VirtualPort
-from bitgist._files.workspace import Workspace
-from bitgist._learn.input import Input
-from bitgist._learn.sums import Sums
-from bitgist._workflow.boards import pull_sketch
+from bitgist._commands.slots import pull_sketch
+from bitgist._core.input import Input
+from bitgist._core.sketch import Sums
+from bitgist._folder.workspace import Workspace
 from bitgist_shared import messages
 from rig import micropython
 
@@ -82,7 +82,7 @@ def test_windows_that_a_slow_host_loses_are_counted():
     with closing(open_client("virtual", None, replay)) as client:
         client.install("encoder", made_up.encoder())
         length = 2 * made_up.SMALL.n_features
-        with Stream(client, messages.FEATURES, length, made_up.SMALL) as stream:
+        with RecordStream(client, messages.FEATURES, length, made_up.SMALL) as stream:
             first = client.status()["windows"]
             while client.status()["windows"] < first + 100:  # more than the outbox holds
                 time.sleep(0.01)
@@ -126,7 +126,7 @@ def test_a_million_windows_end_with_flat_memory_and_exact_counts(tmp_path):
         client = client_on(port, "soak")
         client.install("sketcher", sketcher)
         heard, free = 0, []
-        with Stream(client, messages.TICKS, 0, input) as stream:
+        with RecordStream(client, messages.TICKS, 0, input) as stream:
             for records in stream:
                 if heard // 100_000 != (heard := heard + len(records)) // 100_000:
                     free.append(client.status()["free_bytes"])

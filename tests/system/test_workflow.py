@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import made_up
-from bitgist._files.stored import read_stored
-from bitgist._files.workspace import Workspace
+from bitgist._folder.workspace import Workspace, read_stored
 
 LABELS = sorted(made_up.GESTURES)
 VIRTUAL = ("--port", "virtual")

@@ -1,15 +1,55 @@
-"""The supported boards: every folder in boards/ that has a board.toml."""
+"""The supported boards, what fits in their heaps, and which one a folder is for.
+
+The firmware needs most while a host replaces a model, since the link, the loader and the front end
+are then all in RAM, with gaps between them. tests/system/test_heaps.py holds these figures on QEMU.
+"""
 
 import ast
+import json
 import re
 import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Protocol
 
 from bitgist._errors import BitgistError
+from bitgist._folder.atomic import write_atomically
 from bitgist._paths import BOARDS
+
+SKETCH_BYTES = 23_000  # the usual sketcher, with its sums and its own buffers
+
+# By the front end's title, on the thumb tier and on viper, whose code is larger.
+_FIRMWARE_BYTES = {
+    "summary": (89_000, 108_000),
+    "motion": (123_000, 146_000),
+    "sound": (146_000, 172_000),
+    "vibration": (130_000, 155_000),
+}
+FRONT_ENDS = tuple(_FIRMWARE_BYTES)
+_THUMB_CODE_BYTES = 10_000
+_BROKER_BYTES = 25_000
+_TLS_BYTES = 30_000  # an estimate: mbedTLS's buffers of 16 and 4 KB, its state and the certificates
+MICROPHONE_BYTES = 24_000  # its ring, and the more code that it takes than a motion sensor
+
+INSTALLATION_FILE = "board.json"
+FORMAT_VERSION = 1
+MODELS_IN_FLASH = 3  # a model, its replacement, and the encoder that recorded its takes
+_SMALLEST_USEFUL = 4096  # model
+_SMALLEST_BUDGET = 1024
+
+
+class FleetMember(Protocol):
+    """What flashing a board, or starting a virtual one, needs to know of its fleet."""
+
+    @property
+    def secure(self) -> bool: ...
+
+    def board_file(self, usual_name: str) -> bytes: ...
+
+    def virtual_settings(self, flash: Path) -> dict[str, Any]: ...
+
+    def virtual_flash(self, usual: Path) -> Path: ...
 
 
 @dataclass(frozen=True)
@@ -80,7 +120,7 @@ def kinds() -> dict[str, Kind]:
     return found
 
 
-def kind(name: str) -> Kind:
+def kind_named(name: str) -> Kind:
     if name not in kinds():
         raise BitgistError(f"there is no board {name!r}; choose from {', '.join(kinds())}")
     return kinds()[name]
@@ -90,3 +130,105 @@ def identify(machine: str) -> Kind | None:
     """The board that MicroPython calls `machine`. The longest match wins: a Pico W is no Pico."""
     matches = [(len(m[0]), k) for k in kinds().values() if (m := re.search(k.machine, machine))]
     return max(matches, key=lambda match: match[0])[1] if matches else None
+
+
+def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> int:
+    """Below zero if the firmware cannot run this front end at all."""
+    thumb, viper = _FIRMWARE_BYTES.get(front_end, _FIRMWARE_BYTES["summary"])
+    if kind.limits.code_apart:
+        firmware = thumb - _THUMB_CODE_BYTES
+    else:
+        firmware = thumb if kind.tier == "thumb" else viper
+    if broker:
+        firmware += _BROKER_BYTES + kind.limits.radio_bytes + tls * _TLS_BYTES
+    firmware += (front_end == "sound") * MICROPHONE_BYTES
+    return kind.limits.heap_bytes - firmware
+
+
+class Installation(NamedTuple):
+    board: str
+    flash_bytes: int  # for models and sums
+    without: list[str]  # the firmware's parts that had no room in flash
+    broker: bool = False
+    tls: bool = False
+
+    @property
+    def kind(self) -> Kind:
+        return kind_named(self.board)
+
+    def runs(self, front_end: str) -> bool:
+        return front_end not in self.without and self._for_model(front_end) >= _SMALLEST_USEFUL
+
+    @property
+    def lacks(self) -> list[str]:
+        """The front ends for which its flash or its heap has no room."""
+        return [name for name in FRONT_ENDS if not self.runs(name)]
+
+    def budget(self, front_end: str) -> int:
+        """The default model's size. It leaves room for its replacement, and a sketch if it can."""
+        room = self._for_model(front_end if self.runs(front_end) else "summary")
+        in_flash = self.flash_bytes // 2 - self.kind.limits.block_bytes
+        return max(_SMALLEST_BUDGET, min(self.kind.budget, room, in_flash) // 1024 * 1024)
+
+    def holds_a_sketch_beside(self, model_bytes: int, front_end: str, sketch_bytes: int) -> bool:
+        in_flash = 2 * sketch_bytes + MODELS_IN_FLASH * model_bytes
+        in_ram = model_bytes + SKETCH_BYTES
+        return in_ram <= self._room(front_end) and in_flash <= self.flash_bytes
+
+    def misfits(self, model_bytes: int, front_end: str) -> list[str]:
+        """Why `deploy` would be refused, if it would."""
+        title = self.kind.title
+        if not self.runs(front_end):
+            other = ", or steady labels with --features summary" * self.runs("summary")
+            return [
+                f"the {title} has no room for the {front_end} front end, so expect deploy to "
+                f"refuse this model; use a larger board{other}"
+            ]
+        if model_bytes > (room := min(self._room(front_end), self.flash_bytes)):
+            return [
+                f"the model takes {model_bytes:,} bytes and the {title} has room for about "
+                f"{room:,}; train with --budget {self.budget(front_end) // 1024}k"
+            ]
+        return []
+
+    def _for_model(self, front_end: str) -> int:
+        sketched = "summary" if front_end == "motion" else front_end  # from before it is trained
+        has_sketch = self._room(sketched) - SKETCH_BYTES >= _SMALLEST_USEFUL
+        return self._room(front_end) - has_sketch * SKETCH_BYTES
+
+    def _room(self, front_end: str) -> int:
+        return room(self.kind, front_end, self.broker, self.tls)
+
+    def save(self, folder: Path) -> None:
+        text = json.dumps({"format_version": FORMAT_VERSION, **self._asdict()}, indent=2)
+        write_atomically(folder / INSTALLATION_FILE, text.encode() + b"\n")
+
+
+def target(folder: Path, board: str | None) -> Installation:
+    """The board that is named; or else the folder's, or else a Pico."""
+    known = load_installation(folder)
+    if known and board in (None, known.board):
+        return known
+    kind = kind_named(board or "pico")
+    return Installation(kind.name, kind.limits.flash_bytes, [])
+
+
+def load_installation(folder: Path) -> Installation | None:
+    path = folder / INSTALLATION_FILE
+    if not path.exists():
+        return None
+    try:
+        found = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        found = None
+    match found:
+        case {"format_version": int(version)} if version > FORMAT_VERSION:
+            raise BitgistError(
+                f"{path} has format version {version} and this bitgist reads {FORMAT_VERSION}; "
+                "upgrade bitgist"
+            )
+        case {"board": str(board), "flash_bytes": int(room), "without": list(without)}:
+            if board in kinds():
+                network = bool(found.get("broker")), bool(found.get("tls"))
+                return Installation(board, room, list(map(str, without)), *network)
+    raise BitgistError(f"{path} is damaged; remove it, or run `bitgist flash` to write it again")

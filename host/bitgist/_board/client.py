@@ -1,21 +1,23 @@
-"""The board's commands as methods. Each survives a restart of the board in its middle."""
+"""The board's commands as methods, and opening a board by its port."""
 
 import json
 import struct
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from bitgist._board.link import DisarmsError, ForgottenError, Link, RefusedError
+from bitgist._board.discovery import find_port
+from bitgist._board.link import DisarmsError, ForgottenError, Link, Port, RefusedError, SerialPort
+from bitgist._board.virtual import Replay, VirtualPort
+from bitgist._cluster.baseline import Centroids
+from bitgist._core.arrays import Array
+from bitgist._core.encoder import Encoder
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Verdict
+from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
-from bitgist._learn.arrays import Array
-from bitgist._learn.centroids import Centroids
-from bitgist._learn.decisions import Verdict
-from bitgist._learn.encoder import Encoder
-from bitgist._learn.input import Input
-from bitgist._learn.model import Model
-from bitgist._learn.sketcher import Sketcher
 from bitgist_shared import container, frame, limits, messages, probes, verdicts
 
 Installable = Model | Encoder | Sketcher | Centroids
@@ -254,3 +256,22 @@ def proof_of(item: Installable) -> int:
             results = item.encode(observed.features)
         proof = probes.fold(proof, results.ravel().tolist())
     return proof
+
+
+def open_client(port: str | None, folder: Path | None, replay: Replay | None = None) -> Client:
+    """The virtual board keeps its flash in `folder`. Without a port, the attached board."""
+    if port == "virtual":
+        return client_on(VirtualPort(folder, replay), "the virtual port")
+    name = str(port or find_port())
+    return client_on(SerialPort(name), name)
+
+
+def client_on(port: Port, name: str) -> Client:
+    """A client whose board has answered. If it does not, the port is closed again."""
+    client = Client(Link(port, name))
+    try:
+        client.status()
+    except BaseException:
+        client.close()
+        raise
+    return client

@@ -1,14 +1,36 @@
-"""Examines a board, and gives the remedy for whatever is wrong with it."""
+"""The checks of `doctor`, each with its remedy, and the acceptance test of `--thorough`."""
 
+import json
+import logging
+import math
+import platform
+import secrets
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from importlib.metadata import version
+from logging.handlers import BufferingHandler
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from bitgist._board import catalog, sensor_checks
-from bitgist._board.flash.settings import RANGES_DPS, RANGES_G, Settings
+from bitgist._board import catalog, sensors
+from bitgist._board.client import Client, malformed
+from bitgist._board.link import Link, RefusedError
+from bitgist._board.sensors import RANGES_DPS, RANGES_G, Settings
+from bitgist._board.virtual import VirtualPort
+from bitgist._folder.atomic import write_atomically
+from bitgist._folder.workspace import JSON_VERSION
+from bitgist._paths import FIRMWARE
+from bitgist_shared import frame, messages
 from bitgist_shared.fleet import NO_UPDATES
 from bitgist_shared.messages import COUNTER_MASK
+
+Found = dict[str, Any]
+Verdict = tuple[str, Literal["ok", "warning", "failed"], str, str]  # as `doctor.Check`
+
+_FULL_SCALE_RMS = 32768 / math.sqrt(2)
+_FULL_SCALE_SPL = 120  # of all three I2S microphones, which give -26 dBFS at 94 dB
+_CLIPPED_TOLERANCE = 0.001
 
 Status = dict[str, Any]
 
@@ -17,8 +39,79 @@ _PATIENCE_SECONDS = 20
 _RATE_TOLERANCE = 0.05  # a chip's own oscillator may be this far off
 _RATE_SLACK_SECONDS = 0.08  # of samples that are still not counted
 _MISSED_TOLERANCE = 0.02  # answering this very check costs an ADC a few samples
-_CLIPPED_TOLERANCE = 0.001
 _WORKING_BYTES = 8192
+
+REPORT = "doctor-report.json"  # in the working folder
+
+_LOG_LINES = 1000
+_ECHOES = 50
+_MOST_DAMAGED = 2
+_CLOCK_SECONDS = 2
+_CLOCK_TOLERANCE = 0.05
+_LATEST_WAKE_US = 3000
+_PYBOARD_FLASH_BYTES = 112 * 1024
+
+
+def described(found: Found) -> str:
+    steps = f", in steps of {1000 * found['step_g']:.0f} mg" if "step_g" in found else ""
+    return f"{found['name']} ({', '.join(found['names'])}) at {found['rate_hz']:g} Hz{steps}"
+
+
+def remedy(found: Found, wiring: dict[str, Any]) -> str:
+    """For a sensor that reports an error. `wiring` is the board's settings, with its defaults."""
+    name, error = str(wiring.get("sensor", found["name"])), found["error"]
+    if "with Device()" in error:
+        return "in your main.py, write `with Device() as device:`"
+    if "gravity reads" in error:
+        return f"flash with --sensor {'lsm6dsox' if name == 'lsm6dso32' else 'lsm6dso32'}"
+    if "is defective" in error:
+        return "replace it; chips that give this id are rejects"
+    if "configuration file" in error:
+        return "put Bosch's bmi270.c in the working folder, and flash again"
+    if name == "analog_mic" and "adc_pins" in wiring:
+        out = _pin(wiring["adc_pins"][0])
+        return f"connect VCC to 3V3, GND to GND and OUT to {out}, or flash with other --adc-pins"
+    if name == "adc":
+        return "flash again with --adc-pins that have an ADC"
+    wires = sensors.wires(name) or (sensors.wires("mpu6050") if "g" in found["units"] else ())
+    if not wires or wires[0] not in wiring:
+        return "mend the sensor's module or what it reads, and flash again"
+    *links, last = (f"{wire.upper()} to {_pin(wiring[wire])}" for wire in wires)
+    flags = ", ".join(f"--{wire}" for wire in wires)
+    others = f" ({', '.join(sensors.CHIPS)})" if "sda" in wires else ""
+    if "miso" in wires:
+        others = "; a module that ties SDO to GND works only on I2C"
+    return (
+        f"connect VCC to 3V3, GND to GND, {', '.join(links)} and {last}, or flash again with "
+        f"the right {flags} or --sensor{others}"
+    )
+
+
+def hearing(first: dict[str, Any], last: dict[str, Any]) -> list[Verdict]:
+    """A microphone's level and channel, and its clipping between two statuses of its board."""
+    before, after = first["sensor"], last["sensor"]
+    samples = (last["samples"] - first["samples"]) & COUNTER_MASK
+    gain = after["gain"]
+    dbfs = 20 * math.log10(max(before["level"], after["level"], 0.1) / _FULL_SCALE_RMS)
+    level = f"{dbfs:.0f} dBFS at a gain of {gain}"
+    if after["name"] in sensors.I2S_MICROPHONES:
+        level += f", or about {_FULL_SCALE_SPL + dbfs - 20 * math.log10(gain):.0f} dB SPL"
+    verdicts: list[Verdict] = [("level", "ok", level, "")]
+    if after.get("channel") == "right":
+        detail = "the microphone sends on the right channel, so the board listens there"
+        verdicts.append(("channel", "warning", detail, "connect L/R (SEL) to GND for the left one"))
+    clipped = (after["clipped"] - before["clipped"]) & COUNTER_MASK
+    detail = f"{clipped} of {samples} samples clipped"
+    if clipped <= _CLIPPED_TOLERANCE * samples:
+        return [*verdicts, ("clipping", "ok", detail, "")]
+    advice = "move the microphone away from the sound"
+    if gain > 1:
+        advice += f", or run `bitgist flash --gain {max(gain // 4, 1)}`"
+    return [*verdicts, ("clipping", "warning", detail, advice)]
+
+
+def _pin(pin: int | str) -> str:
+    return f"GPIO {pin}" if isinstance(pin, int) else pin
 
 
 class Check(NamedTuple):
@@ -39,7 +132,7 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
         status = _a_while_later(before, ask)
         yield _rate(before, status)
         if "gain" in status["sensor"]:
-            yield from map(Check._make, sensor_checks.hearing(before, status))
+            yield from map(Check._make, hearing(before, status))
         else:
             yield _clipping(status)
     yield _memory(status)
@@ -103,10 +196,10 @@ def sensor(status: Status, settings: Settings) -> Check:
     if not found:
         return Check("sensor", "ok", "none: the host or your main.py supplies the samples")
     if not found["error"]:
-        return Check("sensor", "ok", sensor_checks.described(found))
+        return Check("sensor", "ok", described(found))
     kind = catalog.kinds().get(status["board"])
     wiring = {**(kind.defaults if kind else {}), **settings}
-    return Check("sensor", "failed", found["error"], sensor_checks.remedy(found, wiring))
+    return Check("sensor", "failed", found["error"], remedy(found, wiring))
 
 
 def _firmware(status: Status) -> Check:
@@ -188,3 +281,138 @@ def _memory(status: Status) -> Check:
         f"{free} bytes free, {needed} wanted",
         "train with a smaller --budget, or import less in boot.py and main.py",
     )
+
+
+def packs() -> list[str]:
+    trials = (FIRMWARE / "bitgist_device/kernels").glob("*/trial.py")
+    return ["core", *sorted(path.parent.name for path in trials)]
+
+
+def examine_thoroughly(client: Client) -> Iterator[Check]:
+    status = client.status()
+    if status["firmware"] != version("bitgist"):
+        remedy = "run `bitgist flash`; the model and the sums stay"
+        yield Check("thorough", "failed", "it needs this bitgist's own firmware", remedy)
+        return
+    with closing(VirtualPort()) as port:
+        reference = Client(Link(port, "the virtual board"))
+        for pack in packs():
+            yield _guarded(pack, _kernels, client, reference, pack, status["tier"])
+    yield _guarded("link", _link, client)
+    yield _guarded("flash", _flash, client, status)
+    yield _guarded("timing", _timing, client)
+
+
+@contextmanager
+def logged() -> Iterator[list[str]]:
+    """Gives a list that ends up with the link's troubles: repeats, damage and restarts."""
+    logger, lines = logging.getLogger("bitgist"), list[str]()
+    handler, level = BufferingHandler(_LOG_LINES), logger.level
+    handler.setLevel(logging.INFO)
+    logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
+    logger.addHandler(handler)
+    try:
+        yield lines
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        lines += [record.getMessage() for record in handler.buffer]
+
+
+def write_report(folder: Path, checks: list[Check], status: Status, log: list[str]) -> Path:
+    """What a bug report needs. It holds no sample, model or password."""
+    report = {
+        "kind": "doctor-report",
+        "format_version": JSON_VERSION,
+        "bitgist": version("bitgist"),
+        "python": platform.python_version(),
+        "system": platform.platform(),
+        "checks": [check._asdict() for check in checks],
+        "status": {key: value for key, value in status.items() if key != "broker"},
+        "log": log,
+    }
+    write_atomically(folder / REPORT, json.dumps(report, indent=2).encode() + b"\n")
+    return folder / REPORT
+
+
+def _guarded(name: str, check: Callable[..., Check], *arguments: object) -> Check:
+    try:
+        return check(*arguments)
+    except RefusedError as error:
+        if "leaves out" in str(error):
+            return Check(name, "ok", "not on this board, whose flash is small")
+        return Check(name, "failed", str(error), "reset the board, and try again")
+    except (ValueError, TypeError, KeyError):
+        raise malformed("test result") from None
+
+
+def _ask(client: Client, *words: str) -> Any:
+    return json.loads(client.link.request(messages.EXAMINE, " ".join(words).encode()))
+
+
+def _kernels(client: Client, reference: Client, pack: str, tier: str) -> Check:
+    found, expected = (
+        _ask(client, "kernels", pack, tier),
+        _ask(reference, "kernels", pack, "portable"),
+    )
+    wrong = {ours[0] for theirs, ours in zip(found, expected, strict=True) if theirs != ours}
+    if wrong:
+        detail = f"{tier} differs from this computer in {', '.join(sorted(wrong))}"
+        return Check(pack, "failed", detail, f"please report this, with {REPORT}")
+    count = len({kernel for kernel, _ in expected})
+    return Check(pack, "ok", f"{count} {tier} kernels compute what this computer does")
+
+
+def _link(client: Client) -> Check:
+    """The longest requests, one after another, while the sensor is being sampled."""
+    before, damaged, start = client.status(), client.link.damaged, time.monotonic()
+    texts = [secrets.token_hex((frame.REQUEST_BYTES - len("echo ")) // 2) for _ in range(_ECHOES)]
+    wrong = sum(_ask(client, "echo", text) != text for text in texts)
+    seconds, damaged = time.monotonic() - start, client.link.damaged - damaged
+    after = client.status()
+    samples, missed = ((after[key] - before[key]) & COUNTER_MASK for key in ("samples", "missed"))
+    detail = (
+        f"{sum(map(len, texts)) / seconds:,.0f} bytes a second each way; {damaged + wrong} of "
+        f"{_ECHOES} exchanges damaged; {missed} samples missed meanwhile"
+    )
+    if wrong or damaged > _MOST_DAMAGED:
+        remedy = "try another cable or USB port, and print less in your main.py"
+        return Check("link", "failed" if wrong else "warning", detail, remedy)
+    if missed > _MISSED_TOLERANCE * (samples + missed):
+        return Check("link", "warning", detail, "flash with a lower --rate before you record")
+    return Check("link", "ok", detail)
+
+
+def _flash(client: Client, status: Status) -> Check:
+    found = _ask(client, "flash")
+    detail = (
+        f"{found['free']:,} bytes free; {found['written']:,} written in {found['us'] // 1000} ms"
+    )
+    if found["wrong"]:
+        return Check("flash", "failed", f"{detail}, and read back wrong", "replace the board")
+    if not found["written"]:
+        return Check("flash", "failed", detail, "remove some of your files from the board")
+    if status["board"] == "pyboard" and found["free"] < _PYBOARD_FLASH_BYTES:
+        detail += "; a power cut while the red LED is on can erase every file"
+        return Check("flash", "warning", detail, "insert a microSD card, and flash again")
+    return Check("flash", "ok", detail)
+
+
+def _timing(client: Client) -> Check:
+    late_us = min(_ask(client, "sleep") for _ in range(3))
+    first, began = _clocks(client)
+    time.sleep(_CLOCK_SECONDS)
+    last, ended = _clocks(client)
+    pace = ((last - first) & COUNTER_MASK) / 1000 / (ended - began)
+    detail = (
+        f"its clock runs at {pace:.1%} of this computer's; sleeps end {late_us} us late at most"
+    )
+    if abs(pace - 1) > _CLOCK_TOLERANCE:
+        return Check("timing", "warning", detail, "every rate is off by as much; check the image")
+    if late_us > _LATEST_WAKE_US:
+        return Check("timing", "warning", detail, "use a sensor with a FIFO, or a lower --rate")
+    return Check("timing", "ok", detail)
+
+
+def _clocks(client: Client) -> tuple[int, float]:
+    return client.status()["uptime_ms"], time.monotonic()

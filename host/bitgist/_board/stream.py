@@ -1,17 +1,23 @@
-"""Listening to a board's windows as they come, and accounting for any that are lost."""
+"""Listening to a board's windows and samples as they come."""
 
 import math
 import struct
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from bitgist._board.client import Client, unpack
 from bitgist._board.link import ForgottenError, LostError, RefusedError
+from bitgist._board.resynthesis import FrameResynthesiser
+from bitgist._core.arrays import Array
+from bitgist._core.front_ends.sound import Sound
+from bitgist._core.input import Input
 from bitgist._errors import BitgistError
-from bitgist._learn.input import Input
 from bitgist_shared import messages
 from bitgist_shared.container import padded
 
@@ -21,13 +27,15 @@ _LONGEST_REST_S = 0.05
 _QUIET_S = 3  # with no window for this long, ask the board whether its sensor is well
 _SENSOR_PATIENCE_S = 10
 
+_FRAMES_A_RECORD = 2
+
 
 class Record(NamedTuple):
     content: bytes
     follows: bool  # it is the window after the one before, with no sample lost between
 
 
-class Stream:
+class RecordStream:
     """Iterating gives each poll's records, so a caller also gets a turn when there are none."""
 
     def __init__(self, client: Client, stream: int, length: int, shape: Input) -> None:
@@ -140,7 +148,7 @@ class Stream:
         return records
 
 
-Meter = Callable[[float, Stream], None]  # shows the fraction done, and the stream's level
+Meter = Callable[[float, RecordStream], None]  # shows the fraction done, and the stream's level
 
 
 def require_sensor(status: dict[str, Any]) -> dict[str, Any]:
@@ -173,3 +181,61 @@ def _require_speed(status: dict[str, Any], bytes_a_sample: float) -> None:
 
 def _sensor_fault(error: str) -> BitgistError:
     return BitgistError(f"the sensor does not work: {error}; `bitgist doctor` tells more")
+
+
+def sample_stream(client: Client, input: Input) -> RecordStream:
+    """Each record holds a hop of int16 samples. The board must be making this input's windows."""
+    if isinstance(input.front_end, Sound) and _is_too_slow(client, input):
+        return _WhisperStream(client, input, input.front_end)
+    return RecordStream(client, messages.SAMPLES, 2 * input.hop * input.channels, input)
+
+
+def for_sound(client: Client, blocks: Input) -> Input:
+    """Windows in which this board can send sound: these, or the shortest that make frames."""
+    if not _is_too_slow(client, blocks):
+        return blocks
+    input = blocks.suited("sound", None, None)
+    front = input.front_end
+    assert isinstance(front, Sound)
+    window, hop = front.length(2 * _FRAMES_A_RECORD), _FRAMES_A_RECORD * front.stride
+    return replace(input, window=window, hop=hop)
+
+
+def _is_too_slow(client: Client, input: Input) -> bool:
+    return (input.rate_hz or 0) > fastest_hz(client.status(), 2)
+
+
+class _WhisperStream(RecordStream):
+    def __init__(self, client: Client, input: Input, front: Sound) -> None:
+        self._front, self._hop, self._bands = front, input.hop, input.layout.bands
+        values = input.hop // front.stride * self._bands
+        super().__init__(client, messages.FRAMES, 2 * values, input)
+        self._follows = False
+
+    def __iter__(self) -> Iterator[list[Record]]:
+        rng = np.random.default_rng(0)
+        whisper = FrameResynthesiser(self._front, rng)
+        for records in super().__iter__():
+            made = []
+            for record in records:
+                if not record.follows:
+                    made += self._records(whisper.finish())
+                    whisper, self._follows = FrameResynthesiser(self._front, rng), False
+                frames = np.frombuffer(record.content, "<i2").reshape(-1, self._bands)
+                made += self._records(whisper.add(frames))
+            yield made
+        yield self._records(whisper.finish())
+
+    def troubles(self) -> list[str]:
+        return [
+            "this board's link is too slow for raw sound, so the takes were rebuilt from its "
+            "frames; they train as usual, and sound like a whisper",
+            *super().troubles(),
+        ]
+
+    def _records(self, samples: Array) -> list[Record]:
+        records = []
+        for hop in samples.astype("<i2").reshape(-1, self._hop):
+            records.append(Record(hop.tobytes(), self._follows))
+            self._follows = True
+        return records

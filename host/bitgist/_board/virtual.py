@@ -11,24 +11,18 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from bitgist import _paths
-from bitgist._board import heap as heaps
-from bitgist._board import installed, sensors
-from bitgist._board.catalog import Kind
+from bitgist._board import catalog, sensors
+from bitgist._board.catalog import FleetMember, Installation, Kind
 from bitgist._board.flash import build, files, parts
-from bitgist._board.installed import Installation
-from bitgist._board.link import Port
-from bitgist._board.serial_port import TAKEN
+from bitgist._board.link import TAKEN, Port
+from bitgist._core.arrays import Array
+from bitgist._core.input import Input
 from bitgist._errors import BitgistError
-from bitgist._learn.arrays import Array
-from bitgist._learn.input import Input
-
-if TYPE_CHECKING:
-    from bitgist._fleet.membership import Membership
 
 HEAP_BYTES = 8 << 20
 _NOMINAL_HZ = 100  # for recordings whose rate is unknown
@@ -50,8 +44,10 @@ def flash_like(
 ) -> Installation | None:
     """From now on the folder's virtual board has this board's limits; with None, it has none."""
     if kind is None:
-        for place in (folder, folder / _FLASH) if installed.load(folder / _FLASH) else ():
-            (place / installed.FILE_NAME).unlink(missing_ok=True)
+        for place in (
+            (folder, folder / _FLASH) if catalog.load_installation(folder / _FLASH) else ()
+        ):
+            (place / catalog.INSTALLATION_FILE).unlink(missing_ok=True)
         return None
     blank = files.Space(kind.limits.block_bytes, kind.limits.flash_bytes, stored=0)
     target = build.Target(6, 3, kind.architecture)
@@ -70,7 +66,7 @@ class VirtualPort(Port):
         folder: Path | None = None,
         replay: Replay | None = None,
         heap: int = HEAP_BYTES,
-        membership: "Membership | None" = None,
+        membership: FleetMember | None = None,
     ) -> None:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bitgist-")))
@@ -85,7 +81,7 @@ class VirtualPort(Port):
                 ) from None
             self._log = scratch / "log"
             with socket.create_server(("127.0.0.1", 0)) as server, self._log.open("w") as log:
-                like = installed.load(usual)
+                like = catalog.load_installation(usual)
                 fleet = membership.virtual_settings(flash) if membership else {}
                 plan = _write_plan(scratch, server.getsockname()[1], replay, heap, like, fleet)
                 self.process = subprocess.Popen(
@@ -196,7 +192,8 @@ def _write_plan(
     if like:
         plan["limits"] = {**asdict(like.kind.limits), "flash_bytes": like.flash_bytes}
         plan["limits"]["rooms"] = {
-            name: heaps.room(like.kind, name, like.broker, like.tls) for name in heaps.FRONT_ENDS
+            name: catalog.room(like.kind, name, like.broker, like.tls)
+            for name in catalog.FRONT_ENDS
         }
     plan["path"] = [str(folder.resolve()) for folder in folders]
     if replay:

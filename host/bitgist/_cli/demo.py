@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bitgist._cli import console
-from bitgist._cli.command import Arguments, Commands, Outcome
+from bitgist._cli.flags import Arguments, Commands, Outcome
 from bitgist._errors import BitgistError
 
 
@@ -43,16 +43,16 @@ def _demo(args: Arguments) -> Outcome:
 
 
 def _tour() -> dict[str, Any]:
-    from bitgist._files import bundled
+    from bitgist._commands import demo
 
-    bundled.unpack(Path("watch"))
+    demo.write_watch(Path("watch"))
     console.say(
         "Ten people did seven shoulder exercises wearing a smartwatch (data: Burns and others,\n"
         "arXiv:1802.01489). A virtual board runs the real firmware, and its sensor replays them."
     )
     _step(
         "Record seven of the people. After a short calibration, the board sends only bits.",
-        f"record {' '.join(bundled.EXERCISES)} --replay watch/train",
+        f"record {' '.join(demo.EXERCISES)} --replay watch/train",
     )
     _step("Train lookup tables from those bits.", "train")
     deployed = _step("Send the tables to the board.", "deploy --port virtual")
@@ -66,7 +66,7 @@ def _tour() -> dict[str, Any]:
     _step("All along it has added bits into running sums. Pull them.", "sketch --port virtual")
     _step(
         "Solve for the states that it has seen, from the sums alone, with no labels.",
-        f"cluster -k {len(bundled.EXERCISES)}",
+        f"cluster -k {len(demo.EXERCISES)}",
     )
     return {
         "accuracy": scored["accuracy"],
@@ -79,9 +79,9 @@ def _tour() -> dict[str, Any]:
 
 
 def _gestures() -> dict[str, Any]:
-    from bitgist._files import made_up_gestures
+    from bitgist._commands import demo
 
-    made_up_gestures.unpack(Path("gestures"))
+    demo.write_gestures(Path("gestures"))
     console.say(
         "\nNow for things that happen once. These recordings are made up: a simulated hand draws\n"
         "shapes in the air. They have a working folder of their own, `gestures`."
@@ -89,12 +89,12 @@ def _gestures() -> dict[str, Any]:
     with chdir("gestures"):
         _step(
             "Record nine repeats of each shape. Nothing is recorded of what should not fire.",
-            f"record --events {' '.join(made_up_gestures.GESTURES)} --replay train",
+            f"record --events {' '.join(demo.GESTURES)} --replay train",
         )
         _step("Train. It makes up motions that are no gesture.", "train")
         _step("Send the model to the board.", "deploy --port virtual")
         _step(
-            f"Play it a stream: {', '.join(made_up_gestures.STREAM)}.",
+            f"Play it a stream: {', '.join(demo.STREAM)}.",
             "watch --replay stream.csv",
         )
         return _step("Score that against its labels.", "evaluate labelled.csv --port virtual")
@@ -112,10 +112,11 @@ def _step(why: str, command: str) -> dict[str, Any]:
 
 def _sse_ratio() -> float:
     """The check that only a demo can make, since it has the windows that the board has seen."""
-    from bitgist._files.importers import ReadOptions, read_takes
-    from bitgist._files.workspace import Workspace
-    from bitgist._learn.clustering import sse_ratio
-    from bitgist._workflow.windowing import cut, features_of
+    from bitgist._cluster.kmeans import sse_ratio
+    from bitgist._folder.windows import cut, features_of
+    from bitgist._folder.workspace import Workspace
+    from bitgist._importers.collecting import read_takes
+    from bitgist._importers.table import ReadOptions
 
     workspace = Workspace(Path())
     sketcher, centroids = workspace.load("sketcher"), workspace.load("centroids")

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bitgist._cli import console
-from bitgist._cli.command import Arguments, Commands, Outcome, Parser, add_disarm, positive
+from bitgist._cli.flags import Arguments, Commands, Outcome, Parser, add_disarm, positive
 from bitgist._errors import BitgistError
 
 if TYPE_CHECKING:
     from bitgist._board.client import Client
     from bitgist._board.link import Port
     from bitgist._fleet.broker import Broker
-    from bitgist._fleet.membership import Membership
+    from bitgist._fleet.keys import Membership
+
 
 _URL = "mqtts://USER@HOST:PORT or mqtt://HOST:PORT; the password is in BITGIST_BROKER_PASSWORD"
 _STALE_S = 600
@@ -75,9 +76,9 @@ def membership(args: Arguments, for_flash: bool) -> "Membership | None":
                 "--name, --ca, --new-key and --wifi are for a fleet; add --broker URL"
             )
         return None
-    from bitgist._files.workspace import Workspace
-    from bitgist._fleet.membership import Membership, with_wifi
-    from bitgist._workflow.fleet import enrol
+    from bitgist._commands.fleet import enrol
+    from bitgist._fleet.keys import Membership, with_wifi
+    from bitgist._folder.workspace import Workspace
 
     if not for_flash:
         member = Membership(_broker(args), args.name)
@@ -94,18 +95,18 @@ def membership(args: Arguments, for_flash: bool) -> "Membership | None":
 
 def equip(args: Arguments, port: "Port") -> None:
     """Have a virtual board that joins a fleet sketch as the folder's other boards do."""
-    from bitgist._board.connection import client_on
-    from bitgist._files.workspace import Workspace
-    from bitgist._workflow import fleet
+    from bitgist._board.client import client_on
+    from bitgist._commands import fleet
+    from bitgist._folder.workspace import Workspace
 
     fleet.equip(client_on(port, "the virtual port"), Workspace(args.folder), console.note)
 
 
 def welcome(args: Arguments, client: "Client") -> dict[str, Any]:
     """The status of a board that `flash` has added to a fleet, once it has had time to connect."""
-    from bitgist._files.workspace import Workspace
+    from bitgist._commands import fleet
     from bitgist._fleet.keys import key_path
-    from bitgist._workflow import fleet
+    from bitgist._folder.workspace import Workspace
 
     console.note(f"Hearing it and updating it need {key_path()}. Keep a copy of that.")
     fleet.equip(client, Workspace(args.folder), console.note)
@@ -138,8 +139,8 @@ def _no_action(_: Arguments) -> Outcome:
 
 
 def _collect(args: Arguments) -> Outcome:
-    from bitgist._files.workspace import Workspace
-    from bitgist._workflow.fleet import collect
+    from bitgist._commands.fleet import collect
+    from bitgist._folder.workspace import Workspace
 
     broker = _broker(args)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -153,10 +154,10 @@ def _collect(args: Arguments) -> Outcome:
 
 
 def _status(args: Arguments) -> Outcome:
-    from bitgist._files.workspace import Workspace
+    from bitgist._commands.fleet import status
     from bitgist._fleet.messages import NEEDS_FLASH
     from bitgist._fleet.ranking import timestamp
-    from bitgist._workflow.fleet import status
+    from bitgist._folder.workspace import Workspace
 
     ranking = status(Workspace(args.folder), args.thorough)
     boards = [each.to_json() for each in ranking.standings]
@@ -191,9 +192,9 @@ def _status(args: Arguments) -> Outcome:
 
 
 def _deploy(args: Arguments) -> Outcome:
-    from bitgist._files.workspace import Workspace
+    from bitgist._commands.fleet import deploy
     from bitgist._fleet.deploying import FOREIGN, OUTDATED, REFUSED
-    from bitgist._workflow.fleet import deploy
+    from bitgist._folder.workspace import Workspace
 
     workspace, broker = Workspace(args.folder), _broker(args)
     sent, found = deploy(workspace, broker, args.only, args.name, args.seconds, args.disarm)
@@ -209,8 +210,8 @@ def _deploy(args: Arguments) -> Outcome:
 
 
 def _export(args: Arguments) -> Outcome:
-    from bitgist._files.workspace import Workspace
-    from bitgist._workflow.fleet import export
+    from bitgist._commands.fleet import export
+    from bitgist._folder.workspace import Workspace
 
     written = export(Workspace(args.folder), args.output, lambda text: console.note(f"{text}."))
     console.say(f"Sketches written to {args.output}: {len(written):,}.")
@@ -219,8 +220,8 @@ def _export(args: Arguments) -> Outcome:
 
 
 def _forget(args: Arguments) -> Outcome:
-    from bitgist._files.workspace import Workspace
-    from bitgist._workflow.fleet import forget
+    from bitgist._commands.fleet import forget
+    from bitgist._folder.workspace import Workspace
 
     gone = forget(Workspace(args.folder), args.name)
     windows = sum(board.samples for board in gone)

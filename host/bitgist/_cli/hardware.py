@@ -1,11 +1,22 @@
-"""`boards`, `flash` and `doctor`."""
+"""The flags and output of `boards`, `flash`, `doctor` and `virtual`."""
 
-from contextlib import closing
+import json
+import signal
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bitgist._cli import console, fleet
-from bitgist._cli.command import Arguments, Commands, Outcome, add_port, count, positive
+from bitgist._cli.flags import (
+    Arguments,
+    Commands,
+    Outcome,
+    add_port,
+    add_reading_options,
+    count,
+    positive,
+    reading_options,
+)
 from bitgist._errors import BitgistError
 
 if TYPE_CHECKING:
@@ -16,8 +27,10 @@ if TYPE_CHECKING:
 _WIRES = ("sck", "ws", "sd", "mosi", "miso", "cs")  # of I2S and SPI
 _SETTINGS = ("sensor", "rate_hz", "range_g", "range_dps", "gain", "sda", "scl", "adc_pins", *_WIRES)
 
+_FASTEST = 100
 
-def register(commands: Commands) -> None:
+
+def add_hardware(commands: Commands) -> None:
     commands.add("boards", boards, "list the attached and the supported boards", "bitgist boards")
 
     parser = commands.add(
@@ -105,18 +118,17 @@ def boards(args: Arguments) -> Outcome:
 def flash(args: Arguments) -> Outcome:
     from bitgist._board import catalog, sensors
     from bitgist._board import doctor as checks
-    from bitgist._board.connection import open_client
-    from bitgist._board.flash import settings
-    from bitgist._board.flash.installer import Installer
+    from bitgist._board.client import open_client
+    from bitgist._board.doctor import broker, kernels
+    from bitgist._board.flash.installer import Installer, Joining
     from bitgist._board.virtual import flash_like
-    from bitgist._fleet.joining import Joining
 
     given = {key: value for key in _SETTINGS if (value := getattr(args, key)) is not None}
     if looks_for_sensor := args.sensor == "auto":
         del given["sensor"]
-    changes = settings.checked(given)
-    kind = catalog.kind(args.board) if args.board not in (None, "virtual") else None
-    wiring: settings.Settings
+    changes = sensors.checked(given)
+    kind = catalog.kind_named(args.board) if args.board not in (None, "virtual") else None
+    wiring: sensors.Settings
     membership = fleet.membership(args, for_flash=True)
     if "virtual" in (args.port, args.board):
         console.note("The virtual board always runs this firmware; --replay FILE is its sensor.")
@@ -148,7 +160,7 @@ def flash(args: Arguments) -> Outcome:
             f"{installation.flash_bytes:,} bytes of flash are left for models and sums."
         )
     sensor = checks.sensor(status, wiring)
-    for check in (checks.kernels(status), sensor, *checks.broker(status)):
+    for check in (kernels(status), sensor, *broker(status)):
         _show(check)
     if sensor.result != "ok":
         step = "bitgist doctor, once the sensor is mended"
@@ -161,18 +173,18 @@ def flash(args: Arguments) -> Outcome:
 
 
 def doctor(args: Arguments) -> Outcome:
-    from bitgist._board import thorough
+    from bitgist._board.doctor import logged, write_report
 
     found: dict[str, Any] = {}
     checks = []
-    with thorough.logged() as log:
+    with logged() as log:
         for check in _examine(args, found):
             _show(check)
             checks.append(check)
     failed = [check for check in checks if check.result == "failed"]
     data = {"ok": not failed, "tier": found.get("tier"), "checks": [c._asdict() for c in checks]}
     if args.thorough:
-        data["report"] = str(thorough.write_report(args.folder, checks, found, log))
+        data["report"] = str(write_report(args.folder, checks, found, log))
         console.say(f"For a bug report, attach {data['report']}.")
     if failed:
         return Outcome(data, f"mend the {failed[0].name}, then bitgist doctor", ok=False)
@@ -183,12 +195,11 @@ def doctor(args: Arguments) -> Outcome:
 
 def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
     """Yield each check as it is made, and keep the board's latest status in `status`."""
-    from bitgist._board import discovery, thorough
-    from bitgist._board.connection import open_client
-    from bitgist._board.doctor import Check, examine
-    from bitgist._board.flash import settings
+    from bitgist._board import discovery, sensors
+    from bitgist._board.client import open_client
+    from bitgist._board.doctor import Check, examine, examine_thoroughly
 
-    wiring = settings.load(args.folder / settings.FILE_NAME) or {}
+    wiring = sensors.load_settings(args.folder / sensors.SETTINGS_FILE) or {}
     stage = "port"
     try:
         port = args.port or discovery.find_port()
@@ -205,7 +216,7 @@ def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
 
             yield from examine(ask, wiring)
             if args.thorough:
-                yield from thorough.examine(client)
+                yield from examine_thoroughly(client)
     except BitgistError as error:
         cause, _, remedy = str(error).partition("; ")
         yield Check(stage, "failed", cause, remedy or "run `bitgist flash`")
@@ -221,3 +232,58 @@ def _pin(text: str) -> int | str:
     """A Pico's pins are often written GP4, and an ESP32's GPIO4."""
     number = text.upper().removeprefix("GPIO").removeprefix("GP")
     return int(number) if number.isdecimal() else text
+
+
+def add_serving(commands: Commands) -> None:
+    parser = commands.add(
+        "virtual",
+        _serve,
+        "serve a virtual board on a loopback port, until stopped",
+        "bitgist virtual --replay walk.csv   # then: bitgist watch --port socket://127.0.0.1:PORT",
+    )
+    add = parser.add_argument
+    add("--replay", type=Path, metavar="PATH", help="a file or folder that its sensor loops")
+    add("--speed", type=positive, default=1, help="times real time (default: 1)")
+    add("--board", metavar="NAME", help="give it this board's limits, as `flash --board` does")
+    add("--tcp-port", type=count, default=0, metavar="N", help="default: any that is free")
+    fleet.add_membership(parser, wifi=False)
+    add_reading_options(parser)
+    parser.set_defaults(port="virtual")
+
+
+def _serve(args: Arguments) -> Outcome:
+    from bitgist._board import catalog
+    from bitgist._board.virtual import VirtualPort, flash_like, serve
+    from bitgist._cli import session
+    from bitgist._commands.evaluate import as_played
+    from bitgist._commands.playing import timed
+    from bitgist._folder.windows import Shape, fit_input
+
+    if args.speed > _FASTEST or args.tcp_port > 65535:
+        raise BitgistError(f"--speed goes up to {_FASTEST}, and --tcp-port to 65535")
+    membership = fleet.membership(args, for_flash=False)
+    if args.board:
+        kind = None if args.board == "virtual" else catalog.kind_named(args.board)
+        flash_like(kind, args.folder, bool(membership))
+    with session.of(args) as work:
+        find, replay = work.workspace.find, None
+        if takes := work.replayed(args.replay, reading_options(args)):
+            known = find("encoder") or find("model") or find("sketcher")
+            input = known.input if known else fit_input(takes, Shape(), console.note)
+            replay, model = work.replay_of(takes, timed(input, takes), args.speed), find("model")
+            if replay and model and model.input.runs_beside(input):
+                replay = replay._replace(takes=as_played(model, takes, replay.takes))
+
+    def announce(url: str) -> None:
+        print(json.dumps({"port": url}) if args.json else url, flush=True)
+        console.note(f"Serving until Ctrl-C. In another terminal: bitgist doctor --port {url}")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        closing(VirtualPort(args.folder, replay, membership=membership)) as board,
+    ):
+        if membership:
+            fleet.equip(args, board)
+        serve(board, args.tcp_port, announce)
+    return Outcome(None, "bitgist sketch --port virtual, for what it has seen")

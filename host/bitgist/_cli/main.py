@@ -5,29 +5,28 @@ import json
 import os
 import re
 import sys
-from importlib import import_module
 from pathlib import Path
 
-from bitgist._cli import console
-from bitgist._cli.command import Arguments, Commands, Parser
+from bitgist._cli import console, demo, files, fleet, hardware, machines, models, takes
+from bitgist._cli.flags import Arguments, Commands, Parser
 from bitgist._errors import BitgistError
 
 # In the order of the workflow, which is the order of --help.
 _GROUPS = (
-    "demo",
-    "hardware",
-    "recording",
-    "importing",
-    "takes",
-    "training",
-    "evaluating",
-    "deploying",
-    "sketching",
-    "clustering",
-    "fleet",
-    "reporting",
-    "inspecting",
-    "serving",
+    demo.register,
+    hardware.add_hardware,
+    takes.add_recording,
+    takes.add_importing,
+    takes.add_takes,
+    models.add_training,
+    models.add_evaluating,
+    models.add_deploying,
+    machines.add_sketching,
+    machines.add_clustering,
+    fleet.register,
+    files.add_reporting,
+    files.add_inspecting,
+    hardware.add_serving,
 )
 
 _WORKFLOW = """examples:
@@ -46,8 +45,8 @@ def build_parser() -> Parser:
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = Commands(parser)
-    for group in _GROUPS:
-        import_module(f"bitgist._cli.{group}").register(commands)
+    for add in _GROUPS:
+        add(commands)
     return parser
 
 

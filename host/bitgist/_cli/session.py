@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 
 from bitgist._cli import console
-from bitgist._cli.command import Arguments
-from bitgist._files.importers.notes import Notes
-from bitgist._workflow.session import Audience, Session
+from bitgist._cli.flags import Arguments
+from bitgist._commands.session import Reporter, Session
+from bitgist._words import Notes
 
 
-class _Terminal(Audience):
+class _Terminal(Reporter):
     def say(self, text: str) -> None:
         console.say(text)
 

@@ -1,5 +1,6 @@
 """Where a broker is, how to log in to it, and the host's connection to it."""
 
+import hashlib
 import os
 import ssl
 import time
@@ -9,13 +10,14 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from bitgist._errors import BitgistError
+from bitgist_shared import limits
 
 PASSWORD_VARIABLE = "BITGIST_BROKER_PASSWORD"
 AskSecret = Callable[[str], str | None]  # gives None when there is nobody to ask
@@ -182,3 +184,23 @@ class Connection:
 
     def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
         self._receive(message.topic, bytes(message.payload))
+
+
+def check_name(name: str) -> None:
+    if not is_name(name):
+        raise BitgistError(
+            f"{name!r:.60} is no name for a board; give 1 to {limits.LABEL_BYTES} bytes of "
+            "printable text"
+        )
+
+
+def file_name(name: str, board: str = "") -> str:
+    """Safe on any file system, even one that ignores case or keeps CON for a device."""
+    digest = hashlib.sha256((name + board).encode()).hexdigest()[:8]
+    return f"{quote(name, safe='').replace('.', '%2E')[:100]}-{digest}"
+
+
+def is_name(name: str) -> bool:
+    return name.isprintable() and 0 < len(name.strip().encode()) <= len(name.encode()) <= (
+        limits.LABEL_BYTES
+    )

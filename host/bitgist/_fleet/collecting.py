@@ -4,14 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from bitgist._cluster.alarm_log import read_log
+from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
 from bitgist._fleet import messages
 from bitgist._fleet.broker import Broker, Connection, UnreachableError
-from bitgist._fleet.history import Designs
 from bitgist._fleet.messages import DroppedError, Message
-from bitgist._fleet.store import Store
-from bitgist._learn.monitoring.log import read_log
-from bitgist._learn.sketch import Sketch
+from bitgist._fleet.store import Designs, Store
 from bitgist_shared import container, fleet, sums
 
 _COMMIT_S = 0.25  # what a killed collector had not committed, the broker still holds

@@ -6,11 +6,11 @@ import json
 import re
 import struct
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
-from bitgist._errors import BitgistError
 from bitgist._fleet import keys
-from bitgist_shared import container, fleet, limits
+from bitgist._fleet.broker import is_name
+from bitgist_shared import container, fleet
 
 MOST_BYTES = 1 << 19  # the largest sketch has 256 KB of counters and 128 KB of far samples
 _MOST_HEAD_BYTES = 8192
@@ -71,20 +71,6 @@ class Message(NamedTuple):
         return self.sequence[: fleet.RUN_BYTES]
 
 
-def check_name(name: str) -> None:
-    if not _is_name(name):
-        raise BitgistError(
-            f"{name!r:.60} is no name for a board; give 1 to {limits.LABEL_BYTES} bytes of "
-            "printable text"
-        )
-
-
-def file_name(name: str, board: str = "") -> str:
-    """Safe on any file system, even one that ignores case or keeps CON for a device."""
-    digest = hashlib.sha256((name + board).encode()).hexdigest()[:8]
-    return f"{quote(name, safe='').replace('.', '%2E')[:100]}-{digest}"
-
-
 def is_update(topic: str) -> bool:
     wanted = fleet.REMINDER, *(f"update/{slot}" for slot in fleet.UPDATE_SLOTS)
     return topic.split("/", 2)[-1] in wanted
@@ -96,7 +82,7 @@ def parse(topic: str, payload: bytes, owner: bytes) -> Message:
         raise DroppedError(OVERSIZED)
     level, _, kind = topic.removeprefix(f"{fleet.ROOT}/").partition("/")
     name = unquote(level)
-    if kind not in _FIELDS or not _is_name(name) or fleet.prefix(name) + kind != topic:
+    if kind not in _FIELDS or not is_name(name) or fleet.prefix(name) + kind != topic:
         raise DroppedError(FOREIGN)
     line, _, rest = payload.partition(b"\n")
     if b'"sequence":' not in line:
@@ -164,12 +150,6 @@ def _verify(key: bytes, topic: str, line: bytes, rest: bytes) -> None:
         expected += file + sign(key, topic, line + b"\n" + file)
     if not hmac.compare_digest(expected, line + rest):
         raise DroppedError(UNSIGNED)
-
-
-def _is_name(name: str) -> bool:
-    return name.isprintable() and 0 < len(name.strip().encode()) <= len(name.encode()) <= (
-        limits.LABEL_BYTES
-    )
 
 
 def _is_status(fields: dict[str, Any]) -> bool:

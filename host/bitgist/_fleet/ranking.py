@@ -1,22 +1,129 @@
-"""Which boards need attention: those in alarm, then the disarmed, silent, drifting and odd."""
+"""Which boards need attention, and which may be pooled to learn from.
 
-from collections.abc import Sequence
+Decoding a sketch, as `bitgist drift` does, takes about half a second. So all boards are first
+screened with a few matrix products, and those that this leaves in doubt are decoded.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
 
-from bitgist._fleet import drifting
-from bitgist._fleet.history import Designs, Ends, History
+import numpy as np
+
+from bitgist._cluster import peers
+from bitgist._cluster.baseline import Baseline, learn
+from bitgist._cluster.drift import Shift, compare
+from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.observation import Modes
+from bitgist._core.arrays import saturate
+from bitgist._core.merging import check_alike
+from bitgist._core.provenance import distinct
+from bitgist._core.sketch import Sketch, Sums
+from bitgist._core.sketcher import Sketcher
 from bitgist._fleet.messages import NEEDS_FLASH
-from bitgist._fleet.store import Board, Store
-from bitgist._learn import peers
-from bitgist._learn.sums import Sums
+from bitgist._fleet.store import FILE_NAME, Board, Designs, Ends, History, Store, open_store
+from bitgist._folder.baselines import board_key
+from bitgist._folder.workspace import Workspace
 from bitgist_shared import fleet
+
+_DRAWS = 1000  # from each healthy mode, to stand for its sketch
+_BASELINE_WINDOWS = 500  # that a first day needs to be decoded into a baseline
+_EXPLAINED = 0.07  # a distance below which the screen is trusted
+_PRESENT = 0.005  # of a first day, from which on a mode counts as part of it
+_MOST_DESCRIBED = 5  # of the boards that the screen alone shows to have drifted
+_UNNAMED = "it does something that is not in its baseline"
+
+_EndsOf = Callable[[int], Ends | None]
 
 SILENT_S = 3 * fleet.HEARTBEAT_S
 _MOST_DECODED = 50
+
+
+class Drift(NamedTuple):
+    size: float  # from 1 on, it has drifted
+    words: str
+
+
+def judge(
+    sketcher: Sketcher, armed: Sequence[Baseline | None], ends_of: _EndsOf, most_decoded: int
+) -> tuple[dict[int, Drift], int]:
+    """For boards of one sketcher, by number; and how many more were worth decoding."""
+    changes = _screened(sketcher, armed, ends_of)
+    found = {at: Drift(size, _UNNAMED) for at, (_, size) in changes.items() if size is not None}
+    tight = gauge_of(sketcher.input, sketcher.projection).tight
+
+    def decodable(index: int) -> bool:
+        ends = ends_of(index)
+        first = ends.first.windows if ends and ends.first else 0
+        return bool(armed[index]) or (tight and first >= _BASELINE_WINDOWS)
+
+    plain, doubtful = [], []
+    for index, (distance, size) in sorted(changes.items(), key=lambda each: -each[1].distance):
+        if (size or 0) >= 1:
+            plain.append(index)
+        elif size is None or distance > _EXPLAINED:
+            doubtful.append(index)
+    doubtful = list(filter(decodable, doubtful))
+    chosen = doubtful + list(filter(decodable, plain[:_MOST_DESCRIBED]))
+    for index in chosen[:most_decoded]:
+        ends = ends_of(index)
+        assert ends
+        if baseline := armed[index]:
+            worst = compare(baseline, ends.last).shifts[0]
+        else:
+            worst = _since(ends.first or ends.last, ends.last)
+        if worst.severity >= 1 or index not in plain:
+            words = f"for {worst.share:.0%} of the time, {worst.words}"
+            found[index] = Drift(worst.severity, words)
+    return found, max(0, len(doubtful) - most_decoded)
+
+
+def _screened(
+    sketcher: Sketcher, armed: Sequence[Baseline | None], ends_of: _EndsOf
+) -> dict[int, peers.Change]:
+    def first(index: int) -> Sums | None:
+        return ends.first.sums if (ends := ends_of(index)) and ends.first else None
+
+    def last_if(baseline: Baseline | None) -> Callable[[int], Sums | None]:
+        return lambda at: (
+            ends.last.sums if armed[at] is baseline and (ends := ends_of(at)) else None
+        )
+
+    changes: dict[int, peers.Change] = {}
+    for baseline in dict.fromkeys(armed):
+        if baseline:
+            states = _sketched(sketcher, baseline.modes)
+            changes |= peers.departure(len(armed), states, last_if(baseline))
+        else:
+            changes |= peers.drift(len(armed), first, last_if(None))
+    return changes
+
+
+def _since(first: Sketch, last: Sketch) -> Shift:
+    """The worst shift. Decoding can overlook a brief state, so each is sought in `first` too."""
+    from scipy.optimize import nnls
+
+    baseline = learn(first)[0]
+    shifts, old = compare(baseline, last).shifts, baseline.modes
+    if not (far := [shift for shift in shifts if shift.severity >= 1]):
+        return shifts[0]
+    means = np.array([shift.mean for shift in far])
+    new = Modes(np.ones(len(far)), means, np.tile(np.median(old.variances, axis=0), (len(far), 1)))
+    waves = [each.waves.ravel() for each in _sketched(first.sketcher, Modes.joined([new, old]))]
+    shares = nnls(np.transpose(waves), first.sums.waves.ravel())[0]
+    unseen = (shift for shift, share in zip(far, shares, strict=False) if share < _PRESENT)
+    return next(chain(unseen, shifts[len(far) :]), far[0]._replace(severity=0))
+
+
+def _sketched(sketcher: Sketcher, modes: Modes) -> list[Sums]:
+    noise = np.random.default_rng(0).normal(size=(_DRAWS, sketcher.dimensions))
+    return [
+        Sums.of_reduced(sketcher, saturate(np.rint(mean + noise * np.sqrt(variance))))
+        for mean, variance in zip(modes.means, modes.variances, strict=True)
+    ]
 
 
 @dataclass
@@ -148,7 +255,7 @@ def _judge(group: Sequence[Standing], store: Store, designs: Designs, most_decod
     sketcher = History(store, designs, group[0].board.id).sketcher
     assert sketcher
     armed = [designs.baseline(each.board, sketcher) for each in group]
-    drifts, undecoded = drifting.judge(sketcher, armed, ends, most_decoded)
+    drifts, undecoded = judge(sketcher, armed, ends, most_decoded)
     for index, oddness in enumerate(peers.oddness(len(group), last_day)):
         group[index].oddness = oddness
         if index in drifts:
@@ -166,3 +273,75 @@ def _worry(each: Standing) -> tuple[Any, ...]:
     size = max(each.drift or 0, each.oddness or 0)
     flags = each.alarm, each.disarmed, each.silent, each.drifting, each.odd, bool(each.notes)
     return *(not flag for flag in flags), -size, each.board.name
+
+
+class Member(NamedTuple):
+    name: str
+    held: int | None  # the checksum of its centroids
+    in_alarm: bool
+    has_alarmed: bool
+
+
+def members(workspace: Workspace) -> dict[str, Member]:
+    """The boards that have been collected, by their keys."""
+    if not (path := workspace.folder / FILE_NAME).exists():
+        return {}
+    with open_store(path) as store:
+        return {
+            board_key(board.id): Member(
+                board.name,
+                board.status.get("slots", {}).get("centroids"),
+                bool(board.state.get("alarm")),
+                bool(store.alarms(board.id)),
+            )
+            for board in store.boards()
+        }
+
+
+def odd_ones(sketches: Sequence[Sketch], names: Sequence[str]) -> set[int]:
+    """Which of these to leave out: the odd machines' sketches, their earlier snapshots included."""
+    if len(sketches) < peers.FEWEST:
+        return set()
+    check_alike(sketches, names)
+    latest = [sketches[index] for index in distinct([s.provenance for s in sketches], names)[0]]
+    found = peers.oddness(len(latest), lambda index: latest[index].sums)
+    odd = [each.provenance for each, size in zip(latest, found, strict=True) if (size or 0) >= 1]
+    return {at for at, it in enumerate(sketches) if any(o.shared(it.provenance) for o in odd)}
+
+
+def collected(
+    workspace: Workspace, wanted: Collection[str], keep_odd: bool
+) -> Iterator[tuple[str, Sketch | None]]:
+    """The key and sketch of each wanted board that uses the folder's sketcher; None if odd."""
+    path, sketcher = workspace.folder / FILE_NAME, workspace.find("sketcher")
+    if not (sketcher and path.exists()):
+        return
+    with open_store(path) as store:
+        designs = Designs(workspace)
+
+        def history(index: int) -> History:
+            return History(store, designs, boards[index].id)
+
+        def in_all(index: int) -> Sums | None:
+            return whole.sums if (whole := history(index).whole()) else None
+
+        def lately(index: int) -> Sums | None:
+            return ends.last.sums if (ends := history(index).ends()) else None
+
+        boards = [
+            board
+            for board in store.boards()
+            if board_key(board.id) in wanted
+            and (used := History(store, designs, board.id).sketcher)
+            and used.hash == sketcher.hash
+        ]
+        # A fault of a few days hardly shows in a year's sums, but it fills their far list.
+        odd = {
+            index
+            for sums_of in (() if keep_odd else (in_all, lately))
+            for index, size in enumerate(peers.oddness(len(boards), sums_of))
+            if (size or 0) >= 1
+        }
+        for index, board in enumerate(boards):
+            if (whole := history(index).whole()) and whole.windows:
+                yield board_key(board.id), None if index in odd else whole

@@ -6,13 +6,20 @@ from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
-from bitgist._files.importers.notes import counted
-from bitgist._learn.input import Input
-from bitgist._report import figures
-from bitgist._report.codemap import CodeMap
-from bitgist._report.gathering import Findings
-from bitgist._report.markup import Child, headline, kilobytes, own_words, percent, section, tag
+from bitgist._core.input import Input
+from bitgist._report import charts
+from bitgist._report.charts import (
+    Child,
+    headline,
+    kilobytes,
+    own_words,
+    percent,
+    section,
+    tag,
+)
+from bitgist._report.findings import CodeMap, Findings
 from bitgist._report.saved import Clusters, TakeScore, Training
+from bitgist._words import counted
 
 SIGNATURE = b"<!doctype html><!-- bitgist report"
 _VERSION = 1
@@ -33,7 +40,7 @@ def render(found: Findings) -> bytes:
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", f"{found.title}: bitgist report"),
-        tag("style", style, figures.picking_rules(len(found.classes)), *(p.style for p in parts)),
+        tag("style", style, charts.picking_rules(len(found.classes)), *(p.style for p in parts)),
     )
     header = tag(
         "header",
@@ -75,7 +82,7 @@ def _headlines(found: Findings) -> Iterator[Element]:
                 "Held-out accuracy",
                 percent(training.accuracy, 1),
                 f"95% interval: {percent(low)} to {percent(high)}",
-                figures.interval_bar(training.accuracy, low, high),
+                charts.interval_bar(training.accuracy, low, high),
                 tag("p.flag", "optimistic") if training.optimistic else None,
             )
             note = f"of {counted(training.confusion.sum(), 'held-out window')}"
@@ -122,7 +129,7 @@ def _sections(found: Findings) -> Iterator[Element]:
 
 def _confusion(training: Training) -> Element:
     classes, confusion = training.classes, training.confusion
-    tabled = len(classes) <= figures.WIDEST_TABLE
+    tabled = len(classes) <= charts.WIDEST_TABLE
     mistakes = confusion - np.diag(np.diag(confusion))
     commonest = np.argsort(-mistakes, axis=None, kind="stable")[: _MISTAKES * (1 if tabled else 2)]
     rows = [
@@ -137,7 +144,7 @@ def _confusion(training: Training) -> Element:
     overview = None
     if tabled and len(classes) > _PHONE_COLUMNS:
         hint = tag("p.note", "The counts follow. Scroll sideways for any that do not fit.")
-        overview = tag("div.phone", figures.confusion_image(confusion), hint)
+        overview = tag("div.phone", charts.confusion_image(confusion), hint)
     note = "Windows called right are blue; mistakes are orange."
     note += " Of a class's only take, the end was held out." * training.optimistic
     card = section(
@@ -145,9 +152,7 @@ def _confusion(training: Training) -> Element:
         "Confusion on held-out takes",
         tag("p.note", note),
         overview,
-        figures.confusion_table(classes, confusion)
-        if tabled
-        else figures.confusion_image(confusion),
+        charts.confusion_table(classes, confusion) if tabled else charts.confusion_image(confusion),
         *((tag("h3", "Commonest mistakes"), tag("ul.rows", *rows)) if rows else ()),
     )
     if tabled and len(classes) > _CARD_COLUMNS:
@@ -161,7 +166,7 @@ def _codes(codes: CodeMap, classes: Sequence[str]) -> Element:
 
     dots = {i: codes.dots[label] for i, label in enumerate(classes) if label in codes.dots}
     buttons = [
-        button(f"pick{i}", figures.marker(i), tag("b", str(i + 1)), own_words(classes[i]))
+        button(f"pick{i}", charts.marker(i), tag("b", str(i + 1)), own_words(classes[i]))
         for i in dots
     ]
     bits = (
@@ -174,7 +179,7 @@ def _codes(codes: CodeMap, classes: Sequence[str]) -> Element:
         "codes",
         "Map of the codes",
         tag("p.note", "A mark is a window. Choose a class below to pick it out."),
-        figures.scatter(dots, codes.explained),
+        charts.scatter(dots, codes.explained),
         tag("div.legend", button("all", "all", checked=""), *buttons),
         tag(
             "p.note",
@@ -220,7 +225,7 @@ def _take(score: TakeScore, found: Findings) -> Element:
         "li",
         tag("span", tag("strong", own_words(score.label)), " ", tag("i", score.id[:_SHORT_ID])),
         tag("span.amount", f"{percent(score.accuracy)} right"),
-        figures.bar(score.accuracy),
+        charts.bar(score.accuracy),
         tag("p.note", own_words(score.source), *group),
         remedy,
     )
@@ -235,7 +240,7 @@ def _sizes(training: Training) -> Element:
             "Held-out accuracy with only the first eighth, quarter and half of the tables, and "
             "with all. The band is the 95% interval.",
         ),
-        figures.size_curve(training.sizes, training.interval),
+        charts.size_curve(training.sizes, training.interval),
         tag(
             "p.note",
             "These are one model cut short, not models trained for each size. If the line is "
@@ -260,7 +265,7 @@ def _holdings(found: Findings) -> Element:
                 "li",
                 tag("span", tag("b", str(index + 1)), own_words(label)),
                 tag("span.amount", ", ".join(t for t, n in amounts.items() if n) or "no takes"),
-                figures.bar(totals[index] / max(totals), "plain") if any(totals) else None,
+                charts.bar(totals[index] / max(totals), "plain") if any(totals) else None,
             )
         )
     note = "What the folder holds of each."
@@ -276,7 +281,7 @@ def _clusters(clusters: Clusters) -> Element:
             "li",
             tag("strong", own_words(state.name)),
             tag("span.amount", percent(state.share, 1)),
-            figures.bar(state.share / largest),
+            charts.bar(state.share / largest),
             tag("p.note", state.description),
         )
         for state in clusters.states

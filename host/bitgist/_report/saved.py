@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from bitgist._core.arrays import Array
 from bitgist._errors import BitgistError
-from bitgist._files.workspace import Workspace
-from bitgist._learn.arrays import Array
+from bitgist._folder.workspace import Workspace
 
 _Saved = TypeVar("_Saved")
 

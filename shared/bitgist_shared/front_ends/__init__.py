@@ -1,6 +1,6 @@
 """The front ends, which turn samples into features or frames, and the FRNT section that names one.
 
-Each has a module here with a `Layout`, a module of the same name in the host's `_learn/front_ends`,
+Each has a module here with a `Layout`, a module of the same name in the host's `_core/front_ends`,
 and a folder in the firmware's `front_ends`.
 """
 

@@ -1,29 +1,66 @@
-"""From a board in any state to installed firmware."""
+"""From a board in any state to installed firmware, with its sensor and its fleet.
 
+It holds secrets, so unlike the firmware's other files it is never read back or backed up.
+"""
+
+import math
+import re
+import struct
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import serial
 
 from bitgist._board import catalog, discovery, sensors
-from bitgist._board.catalog import Kind
-from bitgist._board.flash import build, files, pack, parts, runtime, sensing, settings
+from bitgist._board.catalog import FleetMember, Installation, Kind
+from bitgist._board.flash import build, files, parts, runtime
+from bitgist._board.flash.files import Volume
 from bitgist._board.flash.repl import NoRepl, Repl
-from bitgist._board.flash.settings import Settings
-from bitgist._board.flash.volume import Volume
-from bitgist._board.installed import Installation
 from bitgist._board.link import DisarmsError
+from bitgist._board.sensors import Settings
+from bitgist._cluster.baseline import Centroids
+from bitgist._core.input import same_rate
 from bitgist._errors import BitgistError
-from bitgist._files.atomic import write_atomically
-from bitgist._fleet.joining import Joining
-from bitgist._learn.centroids import Centroids
-from bitgist._learn.input import same_rate
+from bitgist._folder.atomic import write_atomically
 from bitgist._paths import FIRMWARE
 from bitgist_shared import container
+
+# Each chip's addresses, id register and ids. The order matters where two share an address, since
+# one chip's id register is another's ordinary data.
+_IDS = {
+    "mpu6050": ((0x68, 0x69), 0x75, (0x68, 0x69, *range(0x70, 0x76), 0x78, 0x98)),
+    "bmi270": ((0x68, 0x69), 0x00, (0x24,)),
+    "lsm6dsox": ((0x6A, 0x6B), 0x0F, (0x6C,)),
+    "lsm6ds3trc": ((0x6A, 0x6B), 0x0F, (0x6A,)),
+    "qmi8658": ((0x6B, 0x6A), 0x00, (0x05,)),
+    "lis3dh": ((0x18, 0x19), 0x0F, (0x33,)),
+    "adxl345": ((0x53, 0x1D), 0x00, (0xE5,)),
+}
+_READ_IDS = """R=[]
+try:
+ from machine import I2C,Pin
+ B=I2C({bus},freq=100000)
+ for a,r in {places}:
+  try:R.append([a,r,B.readfrom_mem(a,r,1)[0]])
+  except OSError:pass
+except Exception:pass"""
+# In this range an LSM6DSOX gives 16,384 counts a g, and an LSM6DSO32 half of that.
+_READ_GRAVITY = """import time
+B.writeto_mem({address},0x10,b'\\x40');time.sleep_ms(100);R=list(B.readfrom_mem({address},0x28,6))"""
+_HALF_WAY = 16384 / math.sqrt(2)
+
+_BOSCH = "https://github.com/boschsensortec/BMI270_SensorAPI"
+_CONFIGURATION = re.compile(rb"config_file\[\]\s*=\s*\{([^}]*)\}")
+_MOST_CONFIGURATION_BYTES = 8192
+
+_FILE = "bitgist/fleet.json"
+_HAS = "try:R=hasattr(__import__({!r}),{!r})\nexcept ImportError:R=False"
+_ASK = f"try:F=__import__('json').load(open({_FILE!r},'rb'));R=%s\nexcept Exception:R=None"
+_NAME = _ASK % "F['name']"
 
 _OLDEST_MICROPYTHON = [1, 19]
 _RESTART_SECONDS = 20.0
@@ -32,6 +69,90 @@ _DESCRIBE = (
     "i=sys.implementation;"
     "R=[i.name,i.version[:3],getattr(i,'_machine',sys.platform),getattr(i,'_mpy',0)]"
 )
+
+
+def choose(run: Callable[[str], Any], wiring: dict[str, Any], note: Callable[[str], None]) -> str:
+    """The driver of a chip that answers, or "none". `run` gives what a statement leaves in `R`."""
+    found = _find_chips(run, wiring)
+    where = f"on SDA {wiring['sda']} and SCL {wiring['scl']}"
+    if not found:
+        note(f"No known sensor answers {where}, so it will have none; --sensor names any other.")
+        return "none"
+    others = f"; --sensor chooses the {' or '.join(found[1:])} instead" if found[1:] else ""
+    note(f"Found the {found[0]} {where}{others}.")
+    return found[0]
+
+
+def _find_chips(run: Callable[[str], Any], wiring: dict[str, Any]) -> list[str]:
+    sda, scl = wiring["sda"], wiring["scl"]
+    if isinstance(sda, str):  # a Pyboard's buses have their own pins
+        bus = str(wiring.get("i2c", 2 if sda == "Y10" else 1))
+    else:
+        bus = f"{wiring.get('i2c', sda >> 1 & 1)},sda=Pin({sda!r}),scl=Pin({scl!r})"
+    places = {(at, register) for addresses, register, _ in _IDS.values() for at in addresses}
+    answers = run(_READ_IDS.format(bus=bus, places=sorted(places)))
+    found: dict[int, str] = {}
+    for name, (addresses, register, ids) in _IDS.items():
+        for address, asked, answer in answers:
+            if address in addresses and asked == register and answer in ids:
+                found.setdefault(address, name)
+    for address in [address for address in found if found[address] == "lsm6dsox"]:
+        axes = struct.unpack("<3h", bytes(run(_READ_GRAVITY.format(address=address))))
+        if math.hypot(*axes) < _HALF_WAY:
+            found[address] = "lsm6dso32"
+    return list(found.values())
+
+
+def bmi270_files(folder: Path) -> dict[str, bytes]:
+    """The chip's own program, from a copy of Bosch's driver in the working folder."""
+    path = next(iter(sorted(folder.glob("bmi270*.c"))), None)
+    if not path:
+        raise BitgistError(
+            "a bmi270 needs Bosch's configuration file, which bitgist does not ship; "
+            f"save bmi270.c from {_BOSCH} in {folder}, and flash again"
+        )
+    array = _CONFIGURATION.search(path.read_bytes())
+    numbers = re.findall(rb"0[xX]([0-9a-fA-F]{2})\b", array[1]) if array else []
+    if not 0 < len(numbers) <= _MOST_CONFIGURATION_BYTES or len(numbers) % 2:
+        raise BitgistError(
+            f"{path} holds no configuration for a bmi270; save the raw bmi270.c from {_BOSCH}, "
+            "not the page that shows it"
+        )
+    return {"bitgist/bmi270.bin": bytes(int(number, 16) for number in numbers)}
+
+
+class Joining(NamedTuple):
+    """With neither field, a board stays in its fleet, or out of any."""
+
+    membership: FleetMember | None = None
+    leaves: bool = False
+
+    def is_member(self, repl: Repl, volume: Volume) -> bool:
+        """Whether the board will be in a fleet. Refuses one that cannot be."""
+        if not self.membership:
+            return not self.leaves and bool(volume.scan(_FILE))
+        if not repl.run(_HAS.format("network", "WLAN")):
+            raise BitgistError(
+                "this board's MicroPython has no Wi-Fi, so nothing was changed; "
+                "--broker needs a Pico W, a Pico 2 W or an ESP32, with the MicroPython made for it"
+            )
+        if self.membership.secure and not repl.run(_HAS.format("tls", "SSLContext")):
+            raise BitgistError("mqtts:// needs MicroPython 1.23 or later on the board; upgrade it")
+        return True
+
+    @staticmethod
+    def uses_tls(repl: Repl) -> bool:
+        """Whether the board, as it now stands, reaches a broker by TLS."""
+        return bool(repl.run(_ASK % "bool(F['authority'])"))
+
+    def before_firmware(self, volume: Volume) -> None:
+        """A board that has the file must have the fleet's modules, wherever flashing stops."""
+        if self.leaves:
+            volume.remove(_FILE)
+
+    def after_firmware(self, repl: Repl, volume: Volume) -> None:
+        if member := self.membership:
+            volume.write(_FILE, member.board_file(repl.run(_NAME)))
 
 
 class Installed(NamedTuple):
@@ -57,7 +178,7 @@ class Installer:
 
     def install(self, port: str | None) -> Installed:
         # Whatever can be refused without a board is refused before one is disturbed.
-        self._stored = settings.load(self.folder / settings.FILE_NAME)
+        self._stored = sensors.load_settings(self.folder / sensors.SETTINGS_FILE)
         self._sensor_module({**(self._stored or {}), **self.changes})
         if self.image and not self.image.is_file():
             raise BitgistError(f"{self.image} is not a file; check the path after --image")
@@ -161,19 +282,19 @@ class Installer:
             files.space(volume),
             chosen["sensor"],
             fleet=has_broker,
-            may_pack=version >= pack.OLDEST_MICROPYTHON,
+            may_pack=version >= build.OLDEST_MICROPYTHON,
         )
         wanted = {
             **firmware.files,
             **self._sensor_module(chosen),
-            files.SETTINGS: settings.dump(chosen),
+            files.SETTINGS: sensors.dump(chosen),
             files.MAIN: (FIRMWARE / "main.py").read_bytes(),
         }
         changes = files.plan(volume, wanted)
         self._protect(volume, changes.users)
         if changes.keeps_main:
             self.note("Your main.py uses bitgist, so it stays.")
-        write_atomically(self.folder / settings.FILE_NAME, settings.dump(chosen))
+        write_atomically(self.folder / sensors.SETTINGS_FILE, sensors.dump(chosen))
         self.joining.before_firmware(volume)
         with self.progress("Copying") as update:
             files.apply(volume, changes, update)
@@ -198,20 +319,20 @@ class Installer:
     def _choose_settings(self, kind: Kind, repl: Repl, volume: Volume) -> Settings:
         base = self._stored
         if base is None and volume.scan(files.SETTINGS):  # an upgrade from another folder
-            base = settings.parse(volume.read(files.SETTINGS), f"the board's {files.SETTINGS}")
+            base = sensors.parse(volume.read(files.SETTINGS), f"the board's {files.SETTINGS}")
         base, changes = base or {}, self.changes
         if self.looks_for_sensor or "sensor" not in base | changes:
             wiring = kind.defaults | base | changes
-            changes = changes | {"sensor": sensing.choose(repl.run, wiring, self.note)}
+            changes = changes | {"sensor": choose(repl.run, wiring, self.note)}
         chosen = sensors.changed(base, changes)
-        settings.check_together({**kind.defaults, **chosen}, kind)
+        sensors.check_together({**kind.defaults, **chosen}, kind)
         return chosen
 
     def _sensor_module(self, chosen: Settings) -> dict[str, bytes]:
         """The user's own sensor, if the working folder has it; or what a chip needs."""
         name = chosen.get("sensor", "")
         if name == "bmi270":
-            return sensing.bmi270_files(self.folder)
+            return bmi270_files(self.folder)
         if not name.endswith(".py"):
             return {}
         path = self.folder / name
@@ -243,7 +364,7 @@ def _keep_alarm(volume: Volume, kind: Kind, chosen: Settings) -> None:
     """Refuse another sensor or rate for a board whose alarm runs on the present ones."""
     if not volume.scan(files.SETTINGS) or not (paths := list(filter(volume.scan, _CENTROIDS))):
         return
-    old = kind.defaults | settings.parse(volume.read(files.SETTINGS), "the board's settings")
+    old = kind.defaults | sensors.parse(volume.read(files.SETTINGS), "the board's settings")
     new = kind.defaults | chosen
     if (old["sensor"], old["rate_hz"]) == (new["sensor"], new["rate_hz"]):
         return

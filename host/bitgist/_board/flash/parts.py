@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from bitgist._board.catalog import Kind
-from bitgist._board.flash import build, pack
+from bitgist._board.catalog import MODELS_IN_FLASH, Kind
+from bitgist._board.flash import build
 from bitgist._board.flash.files import Space
-from bitgist._board.installed import MODELS_IN_FLASH
 from bitgist._errors import BitgistError
 
 # What a board can do without, in the order in which a small one gives it up. A pattern matches the
@@ -56,7 +55,7 @@ def select(
     for count in range(len(optional) + 1):
         without = optional[:count]
         files = {name: data for name, data in usable.items() if not is_left_out(name, without)}
-        files = pack.packed(files, target) if is_packed else files
+        files = build.packed(files, target) if is_packed else files
         if (free := _left(space, files)) >= wanted:
             break
     if free < space.stored:

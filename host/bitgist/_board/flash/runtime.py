@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bitgist._board.catalog import Kind
 from bitgist._errors import BitgistError
-from bitgist._files.atomic import write_atomically
+from bitgist._folder.atomic import write_atomically
 
 _LARGEST_IMAGE = 32 << 20
 _UF2_BLOCK = 512

@@ -1,1 +1,0 @@
-"""The board as a program sees it."""

@@ -1,0 +1,184 @@
+"""What training is given, and what it asks of a learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bitgist._core.arrays import Array
+from bitgist._core.encoder import Encoder, NibbleTables
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Timing, Verdicts
+from bitgist._errors import BitgistError
+
+Progress = Callable[[float], None]
+
+_ASSUMED_HZ = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Labelled windows, as `features` or as `codes` of `encoder`, and perhaps tallies."""
+
+    input: Input
+    classes: tuple[str, ...]
+    labels: Array  # each window's index into classes
+    takes: Array  # each window's take, counted from 0. A take has one label and is in time order
+    groups: Array | None = None  # indexed by take: takes of one group are held out together
+    features: Array | None = None  # int16 (windows, features)
+    encoder: Encoder | None = None  # the recording encoder; codes and tallies need it
+    codes: Array | None = None
+    tallies: Array | None = None  # (classes, tuples, patterns) of tally_encoder(encoder)
+    samples: Callable[[Array], Array] | None = None  # these rows' int16 windows, which motifs need
+
+    @property
+    def windows(self) -> Array:
+        """How many of each class there are, apart from the tallies."""
+        return np.bincount(self.labels, minlength=len(self.classes))
+
+    @property
+    def tallied(self) -> Array:
+        """How many windows of each class the tallies counted."""
+        if self.tallies is None:
+            return np.zeros(len(self.classes), np.int64)
+        return np.asarray(self.tallies[:, 0].sum(axis=1))
+
+    def bits(self, rows: Array) -> Array:
+        """The recorded bits of these windows: uint8 (rows, bits)."""
+        assert self.encoder is not None and self.codes is not None
+        return self.encoder.unpack(self.codes[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model without its rules for unknown and confidence."""
+
+    model: Model
+    patterns: Callable[[Array], Array]  # what its tables read for these rows of the examples
+    values: Callable[[Array], Array] | None = None  # of its motifs, for these rows
+
+    def judge(self, rows: Array) -> Verdicts:
+        motifs = self.model.motifs
+        scores = motifs.weigh(self.values(rows)) if motifs and self.values else None
+        return self.model.judge_patterns(self.patterns(rows), scores)
+
+
+class Learner(Protocol):
+    variants: dict[str, float]  # the ways it can fit, each with its rough share of the work
+
+    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
+        """Learn from these rows of the examples, and from no other."""
+
+
+def class_weights(labels: Array) -> Array:
+    """A class with under a third of the largest's windows counts for more, though not equally."""
+    counts = np.bincount(labels)[labels]
+    return np.asarray(np.sqrt(np.maximum(1, counts.max() / (3 * counts))))
+
+
+def remembering(compute: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """For a function of rows that several variants ask the same of."""
+    cached = cache(lambda rows: compute(np.frombuffer(rows, np.intp)))
+    return lambda rows: cached(rows.astype(np.intp).tobytes())
+
+
+def bare_model_bytes(input: Input, classes: tuple[str, ...]) -> int:
+    """The size of a model before it has tables or motifs."""
+    return len(Model.of_motifs(input, None, classes).to_bytes())
+
+
+def nibble_model_bytes(bits: Encoder, width: int, tuples: int, classes: tuple[str, ...]) -> int:
+    """The size of a model whose tuples are made of bits like these."""
+    encoder = bits.select(np.zeros(tuples * width, int), width)
+    tables = NibbleTables(np.zeros((tuples, 1 << width, len(classes)), np.int8))
+    return len(Model(encoder, tables, classes).to_bytes())
+
+
+def most_that_fit(size: Callable[[int], int], budget: int | None, most: int) -> int:
+    """The largest count, from 1 to `most`, whose size is within the budget."""
+    if budget is None:
+        return most
+    check_budget(size(1), budget, "the smallest model of these classes")
+    fitting, beyond = 1, most + 1
+    while beyond - fitting > 1:
+        count = min(2 * fitting, (fitting + beyond) // 2)  # never builds one far over the budget
+        fitting, beyond = (count, beyond) if size(count) <= budget else (fitting, count)
+    return fitting
+
+
+def check_budget(needed: int, budget: int | None, what: str) -> None:
+    if budget is not None and needed > budget:
+        raise BitgistError(
+            f"{what} needs {needed:,} bytes, and the budget is {budget:,}; raise the budget"
+        )
+
+
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    return lambda fraction: progress(start + (end - start) * fraction)
+
+
+def softmax(scores: Array) -> Array:
+    by_class = np.ascontiguousarray(scores.T)  # NumPy is slow to reduce short rows
+    powers = np.exp(by_class - by_class.max(axis=0))
+    return np.ascontiguousarray((powers / powers.sum(axis=0)).T)
+
+
+class Clip(NamedTuple):
+    """One repeat with the rest that was around it, or a piece of a background take."""
+
+    samples: Array  # int16 (time, channels)
+    label: int
+    start: int  # the repeat is samples[start:end]
+    end: int
+
+
+class EventDataset(NamedTuple):
+    input: Input
+    classes: tuple[str, ...]
+    background: tuple[bool, ...]  # for each class, whether it never fires
+    nothing: int  # the background class for made-up negatives; it may have no clips
+    clips: list[Clip]
+
+
+class EventLearner(Protocol):
+    """Samples are int16 (time, channels), as `Input.quantise` gives them."""
+
+    rest_s: tuple[float, float]  # the least and most rest between the clips of a stream
+
+    def refit(self, clips: int) -> bool:
+        """Whether to measure on folds and then train on all; else the measured model is kept."""
+
+    def input(self, plain: Input, takes: list[list[Array]]) -> Input:
+        """An input with this front end, for each event's takes. It may change rate and scale."""
+
+    def repeats(self, input: Input, samples: Array) -> list[tuple[int, int]]:
+        """The start and end of each repeat in a take. `input` need not have this front end."""
+
+    def pause(
+        self, input: Input, before: Array, after: Array, rows: int, rng: np.random.Generator
+    ) -> Array:
+        """Rest that joins two clips."""
+
+    def fit(
+        self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
+    ) -> Model:
+        """A model whose temperature turns scores into log-odds. Its rule is set afterwards."""
+
+    def rules(self, input: Input) -> list[Timing]:
+        """Validation chooses among these. The first wins a tie."""
+
+    def best_classes(self, model: Model, clips: list[Array]) -> Array:
+        """The class with the highest score, for each clip as a whole."""
+
+
+def event_learner(front_end: str) -> EventLearner:
+    found: EventLearner = import_module(f"bitgist._classify.{front_end}").LEARNER
+    return found
+
+
+def rate_of(input: Input) -> float:
+    """Samples a second. Files with no clock are taken to be at a motion sensor's usual rate."""
+    return input.rate_hz or _ASSUMED_HZ

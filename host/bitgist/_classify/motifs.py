@@ -1,0 +1,347 @@
+"""Learning motifs and their linear head from labelled windows of frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bitgist._classify.examples import (
+    Candidate,
+    Examples,
+    Progress,
+    bare_model_bytes,
+    check_budget,
+    part_of,
+    remembering,
+    softmax,
+)
+from bitgist._core.arrays import Array, chunks, saturate
+from bitgist._core.model import Model
+from bitgist._core.motifs import LAG_MASK, NO_LITERAL, Measurements, Motifs
+from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, TAPS
+
+_SAME_BAND = 0.7  # how often the second pair of taps reads the band of the first
+_NARROWEST = 4  # frames
+_SAMPLE = 200  # windows whose quantiles are the thresholds
+
+_ROUND = 50  # motifs grown on one sample of the windows
+_PRIOR = 20  # added to a motif's variance, so that one which rarely matches gains little
+_STEP = 2
+
+_BATCH = 128
+_LEAST_STEPS = 300
+_RATE = 2e-3
+_SPREAD_FLOOR = 2.4  # keeps a motif that hardly varies from being magnified
+_ROUNDED_SHARE = 0.3  # the last steps see the rounded weights, and so make up for the rounding
+_UNCLIPPED = 0.998
+
+NO_CLASS = -1  # the label of a window on which no class should stand out
+_FIXED_BYTES = 32  # the section's tag, length and head, and the most padding
+_PROJECTION_BYTES = 2 * (TAPS + LEVELS)
+_PROJECTION_SHIFT = LAG_BITS + (2 * LEVELS - 1).bit_length()  # a literal's projection
+
+MOTIFS = "motifs"
+
+
+@dataclass(frozen=True)
+class MotifConfig:
+    """The counts are upper limits: all three shrink in proportion to fit a budget."""
+
+    grown: int = 700  # motifs chosen by boosting
+    random: int = 700  # motifs drawn blindly, which keep the head from leaning on a few
+    projections: int = 128  # each is compared with four thresholds
+    tap_shares: tuple[float, float, float] = (0.15, 0.45, 0.4)  # of those with 1, 2 and 4 taps
+    literals: int = 4  # of a grown motif, at most
+    span: int = 8  # frames that a projection may read
+    lags: int = 16  # how far a literal may lie from its motif's first, in frames
+    near: int | None = None  # a projection's bands lie this near; None if bands have no order
+    candidates: int = 96  # tried for each literal
+    rows: int = 2000  # windows that they are tried on
+    epochs: int = 15
+    dropout: float = 0.3
+    decay: float = 3e-3
+    # Takes frames, one-hot targets, the config, rng and progress. With None they are drawn blindly.
+    choose: Callable[..., Measurements] | None = None
+
+
+def draw_measurements(frames: Array, config: MotifConfig, rng: np.random.Generator) -> Measurements:
+    _, length, bands = frames.shape
+    count, span = config.projections, min(config.span, (length + 1) // 2)
+    first = rng.permutation(np.arange(count) + rng.integers(bands))[:, None] % bands
+    if config.near is None:
+        other = rng.integers(bands, size=(count, 1))
+        second = np.where(rng.random((count, 1)) < _SAME_BAND, first, other)
+        band = np.hstack([first, first, second, second])
+    else:
+        near = rng.integers(-config.near, config.near + 1, (count, TAPS))
+        band = np.clip(first + near, 0, bands - 1)
+    # Projections come in all widths, so that some see quick changes and some slow ones.
+    width = np.rint(np.geomspace(min(span, _NARROWEST), span, count)).astype(int)[:, None]
+    frame = rng.integers(width, size=(count, TAPS))
+    if span > 1:  # a pair that reads one value twice would measure nothing
+        apart = (frame[:, 0::2] + rng.integers(1, width, (count, 2))) % width
+        frame[:, 1::2] = np.where(band[:, 0::2] == band[:, 1::2], apart, frame[:, 1::2])
+    used = rng.choice([1, 2, 4], (count, 1), p=config.tap_shares)
+    taps = np.where((np.arange(TAPS) < used)[..., None], np.stack([frame, band], 2), (0, bands))
+
+    blank = Measurements(length, bands, span, taps.astype(np.uint8), np.zeros((count, LEVELS)))
+    sample = frames[rng.permutation(len(frames))[:_SAMPLE]]
+    ranked = np.sort(blank.project(sample).reshape(count, -1), axis=1)
+    quantiles = 0.05 + 0.9 * (np.arange(LEVELS) + rng.random((count, LEVELS))) / LEVELS
+    thresholds = np.take_along_axis(ranked, (quantiles * ranked.shape[1]).astype(int), axis=1)
+    return replace(blank, thresholds=saturate(thresholds))
+
+
+def draw_motifs(bits: Measurements, config: MotifConfig, rng: np.random.Generator) -> Array:
+    shape = config.random, LITERALS
+    used = np.arange(LITERALS) < rng.integers(1, min(3, config.literals) + 1, (config.random, 1))
+    lags = rng.integers(reach(bits, config) + 1, size=shape)
+    lags -= np.where(used, lags, LAG_MASK).min(axis=1, keepdims=True)
+    planes = rng.integers(2 * bits.thresholds.size, size=shape)
+    return np.where(used, planes << LAG_BITS | lags, NO_LITERAL).astype(np.int32)
+
+
+def reach(bits: Measurements, config: MotifConfig) -> int:
+    """The longest lag to try. A longer one would leave a motif few places to match."""
+    return min(config.lags, LAG_MASK, 2 * bits.positions // 3)
+
+
+def grow_motifs(
+    bits: Measurements,
+    planes: Array,
+    targets: Array,
+    weights: Array,
+    config: MotifConfig,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Array:
+    """Literals (motifs, LITERALS). `targets` is one-hot (classes, windows)."""
+    literals = np.full((config.grown, LITERALS), NO_LITERAL, np.int32)
+    scores, full = np.zeros_like(targets), planes.dtype.type((1 << bits.positions) - 1)
+    for index in range(config.grown):
+        if index % _ROUND == 0:
+            progress(index / config.grown)
+            rows = rng.permutation(planes.shape[1])[: config.rows]
+            sample = bits.with_inverses(planes.take(rows, axis=1))
+        odds = np.exp(scores - scores.max(axis=0))
+        residuals = (targets - odds / odds.sum(axis=0)) * weights
+        motif = _grow(sample, residuals[:, rows], reach(bits, config), config, rng)
+        literals[index, : len(motif)] = [plane << LAG_BITS | lag for plane, lag in motif]
+
+        matches = full
+        for plane, lag in motif:
+            matches = matches & (planes[plane >> 1] ^ full * bool(plane & 1)) >> lag
+        values = np.sqrt(np.bitwise_count(matches), dtype=np.float32)
+        values -= values.mean()
+        scores += np.outer(_STEP * (residuals @ values) / (values @ values + _PRIOR), values)
+    return literals
+
+
+def _grow(
+    planes: Array, residuals: Array, longest: int, config: MotifConfig, rng: np.random.Generator
+) -> list[tuple[int, int]]:
+    """The planes and lags of one motif."""
+    count = residuals.shape[1]
+    # The last column sums each candidate's values, in the same product.
+    against = np.ones((count, len(residuals) + 1), np.float32)
+    against[:, :-1] = (residuals - residuals.mean(axis=1, keepdims=True)).T
+    motif: list[tuple[int, int]] = []
+    best, matches = -1.0, planes[0]
+    for _ in range(config.literals):
+        tried = rng.integers(len(planes), size=config.candidates)
+        words, lags = planes[tried], np.zeros(len(tried), int)
+        if motif:
+            first, last = motif[0][1], max(lag for _, lag in motif)
+            low, high = max(first - longest, last - LAG_MASK), min(first + longest, LAG_MASK)
+            lags = np.sort(rng.integers(low, high + 1, len(tried)))
+            early, shifts = np.searchsorted(lags, 0), np.abs(lags).astype(planes.dtype)[:, None]
+            words[:early] <<= shifts[:early]
+            words[early:] >>= shifts[early:]
+            words &= matches
+        values = np.sqrt(np.bitwise_count(words).astype(np.float32))
+        sums = values @ against
+        spreads = np.vecdot(values, values) - sums[:, -1] ** 2 / count
+        gains = np.square(sums[:, :-1]).sum(axis=1) / (spreads + _PRIOR)
+        pick = gains.argmax()
+        if gains[pick] > best:
+            earlier = max(0, -int(lags[pick]))  # lags are counted from the earliest literal
+            best, matches = gains[pick], words[pick] >> earlier
+            motif.append((int(tried[pick]), int(lags[pick])))
+            motif = [(plane, lag + earlier) for plane, lag in motif]
+    return motif
+
+
+def fit_head(
+    values: Array,
+    targets: Array,
+    weights: Array,
+    config: MotifConfig,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Array, Array, float]:
+    """int8 weights (motifs, classes), int32 biases, and the log-odds of one unit of score."""
+    sample = values[:: 1 + len(values) // 4000].astype(np.float32)
+    mean, spread = sample.mean(axis=0), sample.std(axis=0)[:, None] + np.float32(_SPREAD_FLOOR)
+    steps = max(_LEAST_STEPS, config.epochs * len(values) // (2 * _BATCH))
+    # Random numbers would cost more than all the rest, so each step cuts its mask from one stock.
+    size = _BATCH * len(mean)
+    stock = (rng.random(2 * size) >= config.dropout) / np.float32(1 - config.dropout)
+
+    solution = np.zeros((len(mean) + 1, len(targets)), np.float32)
+    slopes, bias = solution[:-1], solution[-1]
+    gradient, momentum, power = (np.zeros_like(solution) for _ in range(3))
+    unit, rounding_from = 0.0, int(steps * (1 - _ROUNDED_SHARE))
+    for step in range(steps):
+        if step % 100 == 0:
+            progress(step / steps)
+        used = slopes / spread
+        if step == rounding_from:
+            unit = max(float(np.quantile(np.abs(used), _UNCLIPPED)) / 7, 1e-6)
+        if unit:
+            used = _rounded(used, unit) * np.float32(unit)
+        rows, cut = rng.integers(len(values), size=_BATCH), rng.integers(size)
+        batch = values[rows].astype(np.float32)
+        batch -= mean
+        batch *= stock[cut : cut + size].reshape(batch.shape)
+        errors = (softmax(batch @ used + bias) - targets.T[rows]) * (weights[rows, None] / _BATCH)
+        gradient[:-1] = batch.T @ errors / spread + config.decay * slopes
+        gradient[-1] = errors.sum(axis=0)
+        momentum += 0.1 * (gradient - momentum)
+        power += 0.01 * (gradient * gradient - power)
+        solution -= _RATE * (1 - step / steps) * momentum / (np.sqrt(power) + 1e-6)
+
+    rounded = _rounded(slopes / spread, unit)
+    biases = np.rint(bias / unit - mean @ rounded)
+    return rounded.astype(np.int8), biases.astype(np.int32), unit
+
+
+def _rounded(slopes: Array, unit: float) -> Array:
+    return np.asarray(np.clip(np.rint(slopes / np.float32(unit)), -8, 7))
+
+
+class FittedMotifs(NamedTuple):
+    motifs: Motifs
+    temperature: float  # probabilities are softmax(scores * temperature), on the training windows
+
+
+def fit_motifs(
+    frames: Array,
+    labels: Array,
+    classes: int,
+    *,
+    budget: int | None,
+    rng: np.random.Generator,
+    config: MotifConfig | None = None,
+    weights: Array | None = None,
+    progress: Progress = lambda fraction: None,
+) -> FittedMotifs:
+    """Learn from int16 frames (windows, frames, bands). `motifs.n_bytes` is within the budget."""
+    fixed, row_bytes = _FIXED_BYTES + 4 * classes, _row_bytes(classes)
+    config = config or MotifConfig()
+    if budget is not None:
+        smallest = smallest_bytes(classes, config)
+        check_budget(smallest, budget, "the smallest set of motifs for these classes")
+        config = _shrunk(config, budget - fixed, row_bytes)
+    targets = (labels == np.arange(classes)[:, None]).astype(np.float32)
+    targets[:, labels == NO_CLASS] = 1 / classes
+    weights = np.ones(len(labels)) if weights is None else weights / np.mean(weights)
+    weights = weights.astype(np.float32)
+
+    if config.choose:
+        bits = config.choose(frames, targets, config, rng, part_of(progress, 0, 0.3))
+        progress = part_of(progress, 0.3, 1)
+    else:
+        bits = draw_measurements(frames, config, rng)
+    planes = bits.planes(frames)
+    grown = grow_motifs(bits, planes, targets, weights, config, rng, part_of(progress, 0, 0.7))
+    literals = np.vstack([grown, draw_motifs(bits, config, rng)])
+    literals = literals[np.sort(np.unique(literals, axis=0, return_index=True)[1])]
+    lengths = (literals != NO_LITERAL).sum(axis=1)
+    if budget is not None:
+        room = budget - fixed - _PROJECTION_BYTES * config.projections
+        lengths = lengths[np.cumsum(2 * lengths + row_bytes) <= room]
+    literals = literals[np.argsort(lengths, kind="stable")]
+
+    values = bits.values(planes, literals)
+    head, biases, unit = fit_head(values, targets, weights, config, rng, part_of(progress, 0.7, 1))
+    return FittedMotifs(Motifs(*_without_unused(bits, literals), head, biases), unit)
+
+
+def smallest_bytes(classes: int, config: MotifConfig) -> int:
+    two_motifs = 2 * (_row_bytes(classes) + 2 * config.literals)
+    return _FIXED_BYTES + 4 * classes + _PROJECTION_BYTES + two_motifs
+
+
+def _row_bytes(classes: int) -> int:
+    return 2 * -(-classes // 4)
+
+
+def _shrunk(config: MotifConfig, room: int, row_bytes: int) -> MotifConfig:
+    """Counts that about fill the room. Grown motifs often stop a literal short."""
+    wanted = (
+        config.projections * _PROJECTION_BYTES
+        + config.grown * (row_bytes + 2 * max(1, config.literals - 1))
+        + config.random * (row_bytes + 4)
+    )
+    share = min(1, room / wanted)
+    return replace(
+        config,
+        projections=max(1, int(config.projections * share)),
+        grown=int(np.ceil(config.grown * share)),
+        random=int(np.ceil(config.random * share)),
+    )
+
+
+def _without_unused(bits: Measurements, literals: Array) -> tuple[Measurements, Array]:
+    used = literals != NO_LITERAL
+    kept, renumbered = np.unique(literals[used] >> _PROJECTION_SHIFT, return_inverse=True)
+    literals = literals.copy()
+    literals[used] = renumbered << _PROJECTION_SHIFT | literals[used] % (1 << _PROJECTION_SHIFT)
+    return replace(bits, taps=bits.taps[kept], thresholds=bits.thresholds[kept]), literals
+
+
+class MotifLearner(ABC):
+    """Each front end with frames has a subclass, which knows how its examples vary."""
+
+    def __init__(
+        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
+    ) -> None:
+        assert examples.samples
+        self._examples, self._samples, self._rng = examples, examples.samples, rng
+        self.variants = {MOTIFS: 1.0}
+        self._config = self._choose_config()
+        fixed = reserved + bare_model_bytes(examples.input, examples.classes)
+        smallest = fixed + smallest_bytes(len(examples.classes), self._config)
+        check_budget(smallest, budget, "the smallest model of these classes")
+        self._room = budget and budget - fixed
+        rows = np.arange(len(examples.labels))
+        parts = chunks(len(rows), examples.input.window * examples.input.channels)
+        self.frames = np.concatenate([self._frames(self._samples(rows[part])) for part in parts])
+
+    @abstractmethod
+    def _choose_config(self) -> MotifConfig: ...
+
+    @abstractmethod
+    def _augmented(self, rows: Array) -> tuple[Array, Array]:
+        """The frames and labels to learn from, made of these rows and no other."""
+
+    def _frames(self, windows: Array) -> Array:
+        return np.asarray(self._examples.input.observe(windows).frames)
+
+    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
+        classes = self._examples.classes
+        motifs, temperature = fit_motifs(
+            *self._augmented(rows),
+            len(classes),
+            budget=self._room,
+            rng=self._rng,
+            config=self._config,
+            progress=progress,
+        )
+        return Candidate(
+            Model.of_motifs(self._examples.input, motifs, classes, temperature),
+            lambda rows: np.empty((len(rows), 0), np.uint8),
+            remembering(lambda rows: motifs.values(self.frames[rows])),
+        )

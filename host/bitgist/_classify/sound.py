@@ -1,0 +1,341 @@
+"""The learners of sound, for events and for steady labels."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bitgist._classify.examples import Clip, EventDataset, Progress, bare_model_bytes, part_of
+from bitgist._classify.motifs import (
+    MotifConfig,
+    MotifLearner,
+    draw_measurements,
+    fit_motifs,
+    grow_motifs,
+)
+from bitgist._classify.sound_augment import bursts, noises, steady, synthetic_negatives, vary
+from bitgist._classify.sound_repeats import around, centred, find_repeats, middle
+from bitgist._classify.unknown import with_confidence
+from bitgist._core.arrays import Array, saturate
+from bitgist._core.front_ends.sound import FULL_RATE, STEPS, USUAL_FRAMES, Sound, smoothed
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Timing
+from bitgist._core.motifs import NO_LITERAL, Measurements
+from bitgist_shared.front_ends.sound import MOST_FRAMES
+from bitgist_shared.motifs import LAG_BITS, LEVELS
+
+_ROUNDS, _MANY_WINDOWS = 2, 20_000  # many get one more
+_NEWCOMERS = 1.5  # in each round, for each projection that is kept
+_TRIAL_SHARE = 0.2  # of the motifs, grown in each round to see which projections they use
+_WINDOWS, _THRESHOLD_WINDOWS = 6000, 300
+_LOUD = 4 * STEPS  # under a window's peak
+
+NEAR = 5  # frames: some window of a stream always lies this near a sound's middle
+_MOST_WINDOWS = 64_000
+_MOST_MOTIFS = 2100
+_AT_ONCE = 1024
+_NOISES = 300
+
+_MARGIN = 8  # frames on each side of a window, for it to move and stretch in
+_MOST_SOUNDS = 24_000  # in all classes
+_SCORED_AT_ONCE = 256
+_CLIPPED_SHARE = 0.2  # of a clip's windows have silence beyond its ends, and not its own quiet
+
+# Made-up windows, as shares of the recorded ones.
+_NOISE_SHARE, _BURST_SHARE, _STRANGER_SHARE, _CUT_SHARE = 0.05, 0.05, 0.05, 0.04
+# Log-odds added to the class of noise, since a board hears far more noise than words. A class that
+# also holds near misses is close behind every true word, so it gets none.
+_NOISE_START = 3
+_LEAST_MADE_UP = 6000  # the shares are of this many at least: few clips need as much contrast
+
+_MEASURED_TAKES = 40  # of a class, to choose the window
+_QUIETEST_S = 0.03
+_CLIPS_AT_ONCE = 512
+
+
+def choose_measurements(
+    frames: Array, targets: Array, config: MotifConfig, rng: np.random.Generator, progress: Progress
+) -> Measurements:
+    """Round by round, random projections compete with those that trial motifs have used most."""
+    count, rounds = config.projections, _ROUNDS + (len(frames) > _MANY_WINDOWS)
+    trial = replace(config, grown=1 + int(_TRIAL_SHARE * config.grown))
+    bits = _drawn(frames, config, rng)
+    for turn in range(rounds):
+        new = _drawn(frames, replace(config, projections=int(_NEWCOMERS * count)), rng)
+        taps, thresholds = [bits.taps, new.taps], [bits.thresholds, new.thresholds]
+        bits = replace(bits, taps=np.vstack(taps), thresholds=np.vstack(thresholds))
+        rows = rng.permutation(len(frames))[:_WINDOWS]
+        literals = grow_motifs(
+            bits,
+            bits.planes(frames[rows]),
+            targets[:, rows],
+            np.ones(len(rows), np.float32),
+            trial,
+            rng,
+            part_of(progress, turn / rounds, (turn + 1) / rounds),
+        )
+        used = (literals[literals != NO_LITERAL] >> LAG_BITS) // (2 * LEVELS)
+        kept = np.argsort(-np.bincount(used, minlength=len(bits.taps)), kind="stable")[:count]
+        bits = replace(bits, taps=bits.taps[kept], thresholds=bits.thresholds[kept])
+    return bits
+
+
+def _drawn(frames: Array, config: MotifConfig, rng: np.random.Generator) -> Measurements:
+    """Thresholds are quantiles of the loud frames. Those of all frames would split the noise."""
+    sample = frames[rng.permutation(len(frames))[:_THRESHOLD_WINDOWS]]
+    bits = draw_measurements(sample[:1], config, rng)
+    peaks = sample.max(axis=2)[:, bits.span // 2 :][:, : bits.positions]
+    ranked = np.sort(bits.project(sample)[:, peaks >= peaks.max(axis=1, keepdims=True) - _LOUD])
+    quantiles = 0.04 + 0.92 * (np.arange(LEVELS) + rng.random((len(ranked), LEVELS))) / LEVELS
+    thresholds = np.take_along_axis(ranked, (quantiles * ranked.shape[1]).astype(int), axis=1)
+    return replace(bits, thresholds=saturate(thresholds))
+
+
+class Source(NamedTuple):
+    """Sounds of one class, and how many windows to make of them."""
+
+    sounds: Array  # octaves
+    label: int
+    windows: int
+    offsets: tuple[float, float] = (0, 1.3 * NEAR)  # the least and most frames off centre
+
+
+def window_count(clips: int) -> int:
+    """A hundred copies of each of a few clips, and fifteen of each of thousands."""
+    return int(np.clip(380 * clips**0.62, 2500, _MOST_WINDOWS))
+
+
+def config_for(clips: int) -> MotifConfig:
+    """With few clips, grown motifs soon explain them all, and random ones carry over better."""
+    grown = int(np.clip(200 + 2 * clips, 300, _MOST_MOTIFS))
+    many = clips > 500
+    return MotifConfig(
+        grown=grown,
+        random=min(_MOST_MOTIFS - grown, 600 + 22 * clips),
+        projections=256,
+        tap_shares=(0.06, 0.47, 0.47),
+        literals=4,
+        span=9,  # leaves a usual window 32 positions, which are one word on a board
+        lags=8 if many else 6,
+        near=3,
+        candidates=128 if many else 48,
+        rows=2000 if many else 800,
+        dropout=0.4 if many else 0.55,
+        decay=2e-3,
+        choose=choose_measurements,
+    )
+
+
+def make_windows(
+    sources: Iterable[Source], frames: int, heard_noises: Array | None, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """int16 frames, and their labels. Recorded noises, if any, are half of those mixed in."""
+    mixed = noises(_NOISES, frames, rng)
+    if heard_noises is not None and len(heard_noises):
+        first = (heard_noises.shape[1] - frames) // 2
+        heard = heard_noises[rng.integers(len(heard_noises), size=_NOISES), first : first + frames]
+        mixed = np.concatenate([mixed, heard])
+    windows, labels = [], []
+    for sounds, label, count, (least, most) in sources:
+        rows = np.resize(rng.permutation(len(sounds)), count if len(sounds) else 0)
+        for start in range(0, len(rows), _AT_ONCE):
+            some = sounds[rows[start : start + _AT_ONCE]]
+            offsets = rng.uniform(least, most, len(some)) * rng.choice([-1, 1], len(some))
+            octaves = vary(some, offsets, frames, mixed, rng)
+            windows.append(np.rint(np.maximum(octaves, 0) * STEPS).astype(np.int16))
+            labels.append(np.full(len(some), label))
+    return np.concatenate(windows), np.concatenate(labels)
+
+
+def augment(frames: Array, labels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Variations of labelled windows of int16 frames, as many for each class."""
+    present = np.unique(labels)
+    each = window_count(len(frames)) // len(present)
+    sources = (
+        Source(frames[labels == label] / np.float32(STEPS), label, each) for label in present
+    )
+    return make_windows(sources, frames.shape[1], None, rng)
+
+
+def fit_sounds(
+    dataset: EventDataset, budget: int, rng: np.random.Generator, progress: Callable[[float], None]
+) -> Model:
+    input, classes = dataset.input, dataset.classes
+    frames = input.layout.frames
+    sounds, clipped = {}, {}
+    for label in sorted({clip.label for clip in dataset.clips}):
+        progress(0.1 * label / len(classes))
+        own = [clip for clip in dataset.clips if clip.label == label]
+        places = [
+            place for clip in own for place in _places(input, clip, dataset.background[label])
+        ]
+        chosen = rng.permutation(len(places))[: _MOST_SOUNDS // len(classes)]
+        sounds[label], inside = _octaves(input, [places[index] for index in chosen])
+        clipped[label] = sounds[label] * inside[..., None]
+
+    clips = sum(len(own) for label, own in sounds.items() if not dataset.background[label])
+    brief, lasting = _backgrounds(dataset, sounds)
+    heard = [
+        own if label == lasting != brief else own[steady(own)]  # talk would drown the words
+        for label, own in sounds.items()
+        if dataset.background[label]
+    ]
+    sources = _sources(dataset, sounds, clipped, window_count(clips), rng)
+    windows, labels = make_windows(sources, frames, np.concatenate(heard) if heard else None, rng)
+
+    motifs, temperature = fit_motifs(
+        windows,
+        labels,
+        len(classes),
+        budget=budget - bare_model_bytes(input, classes),
+        rng=rng,
+        config=config_for(clips),
+        progress=part_of(progress, 0.2, 1),
+    )
+    if brief != lasting:
+        start = round(_NOISE_START / temperature) * (np.arange(len(classes)) == lasting)
+        motifs = replace(motifs, biases=motifs.biases + start)
+    model = Model.of_motifs(input, motifs, classes, temperature)
+    return with_confidence(model, 1.0, np.zeros((0, len(classes))))
+
+
+def _backgrounds(dataset: EventDataset, sounds: dict[int, Array]) -> tuple[int, int]:
+    """The classes for other words and for noise, such as `other` and `silence`. One may be both."""
+    labels = [label for label in sounds if dataset.background[label]] or [dataset.nothing]
+    labels.sort(key=lambda label: steady(sounds[label]).mean() if label in sounds else 0)
+    return labels[0], labels[-1]
+
+
+def _sources(
+    dataset: EventDataset,
+    sounds: dict[int, Array],
+    clipped: dict[int, Array],
+    total: int,
+    rng: np.random.Generator,
+) -> Iterator[Source]:
+    frames, each = dataset.input.layout.frames, total // len(sounds)
+    brief, lasting = _backgrounds(dataset, sounds)
+    for label, own in sounds.items():
+        yield Source(own, label, each - int(_CLIPPED_SHARE * each))
+        yield Source(clipped[label], label, int(_CLIPPED_SHARE * each))
+        if dataset.background[label]:
+            yield Source(own, label, each // 4, (NEAR, 2 * NEAR))
+            yield Source(own, lasting, each // 4, (2 * NEAR, frames / 2))
+
+    events = {label: own for label, own in sounds.items() if not dataset.background[label]}
+    taught = np.concatenate(list(events.values()))
+    labels = np.repeat(list(events), list(map(len, events.values())))
+
+    total = max(total, _LEAST_MADE_UP)
+    count = int(_NOISE_SHARE * total)
+    yield Source(noises(count, taught.shape[1], rng), lasting, count)
+    count = int(_STRANGER_SHARE * total)
+    yield Source(
+        synthetic_negatives(taught, labels, min(count, 4000), rng), brief, count, (0, 2 * NEAR)
+    )
+    count = int(_BURST_SHARE * total)
+    yield Source(bursts(taught, labels, min(count, 2000), rng), lasting, count, (0, 3 * NEAR))
+    # A word that is only half in the window may sound like another.
+    yield Source(taught, lasting, int(_CUT_SHARE * total), (frames / 2 - 2, frames / 2 + NEAR))
+
+
+def _places(input: Input, clip: Clip, background: bool) -> list[tuple[Array, int]]:
+    """Samples, and the middle of a sound in them. A long background holds many."""
+    samples, half = clip.samples[:, 0], input.window // 2
+    if background and len(samples) > 3 * half:
+        return [(samples, at) for at in range(half, len(samples) - half + 1, half)]
+    start, end = (0, len(samples)) if background else (clip.start, clip.end)
+    start, end = max(0, start - half // 2), end + half // 2
+    return [(samples, start + middle(samples[start:end], input.rate_hz or FULL_RATE))]
+
+
+def _octaves(input: Input, places: list[tuple[Array, int]]) -> tuple[Array, Array]:
+    """The frames around each place, and which of them hold some of its clip."""
+    front, rate_hz = input.front_end, input.rate_hz or FULL_RATE
+    assert isinstance(front, Sound)
+    frames = input.layout.frames + 2 * _MARGIN
+    length, parts = front.length(frames), []
+    for at in range(0, len(places), _SCORED_AT_ONCE):
+        pieces = np.array(
+            [around(*place, length, rate_hz) for place in places[at : at + _SCORED_AT_ONCE]]
+        )
+        parts.append(smoothed(front.levels(pieces)) / np.float32(STEPS))
+    sizes, centres = np.array([(len(samples), centre) for samples, centre in places]).T[..., None]
+    middles = centres + front.stride * (np.arange(frames) - (frames - 1) / 2)
+    return np.concatenate(parts), (middles >= 0) & (middles <= sizes)
+
+
+class Sounds:
+    rest_s = (1.0, 1.5)
+
+    def refit(self, clips: int) -> bool:
+        return True
+
+    def input(self, plain: Input, takes: list[list[Array]]) -> Input:
+        """The window holds the longest class's usual repeat, wherever the hops fall."""
+        usual = plain.suited("sound", None, None)
+        front, longest = usual.front_end, 0.0
+        assert isinstance(front, Sound)
+        for own in takes:
+            spans = [span for take in own[:_MEASURED_TAKES] for span in self.repeats(plain, take)]
+            longest = max(longest, float(np.median([end - start for start, end in spans] or 0)))
+        longest *= (usual.rate_hz or 1) / (plain.rate_hz or 1)
+        frames = (np.ceil(longest / usual.hop) + 1) * usual.hop // front.stride
+        frames = int(np.clip(frames, USUAL_FRAMES, MOST_FRAMES))
+        return plain.suited("sound", front.length(frames), None)
+
+    def repeats(self, input: Input, samples: Array) -> list[tuple[int, int]]:
+        return find_repeats(samples[:, 0], input.rate_hz or FULL_RATE)
+
+    def pause(
+        self, input: Input, before: Array, after: Array, rows: int, rng: np.random.Generator
+    ) -> Array:
+        """Noise that passes from the quiet of one clip to that of the next."""
+        length = round(_QUIETEST_S * (input.rate_hz or FULL_RATE))
+        turn = np.linspace(0, np.pi / 2, rows)
+        first, second = (_quiet_like(clip[:, 0], length, rows, rng) for clip in (before, after))
+        return saturate(np.rint(first * np.cos(turn) + second * np.sin(turn)))[:, None]
+
+    def fit(
+        self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
+    ) -> Model:
+        return fit_sounds(dataset, budget, np.random.default_rng(seed), progress)
+
+    def rules(self, input: Input) -> list[Timing]:
+        """Two votes in a row look as good on clean clips, but miss a tenth more words in noise."""
+        return [Timing(persistence=1, patience=2, refractory_s=0.6, rearm=True, threshold=1.0)]
+
+    def best_classes(self, model: Model, clips: list[Array]) -> Array:
+        parts = (clips[at : at + _CLIPS_AT_ONCE] for at in range(0, len(clips), _CLIPS_AT_ONCE))
+        observed = (model.input.observe(centred(model.input, part)) for part in parts)
+        return np.concatenate(
+            [np.empty(0, int), *(model.judge_observed(o).labels for o in observed)]
+        )
+
+
+LEARNER = Sounds()
+
+
+def _quiet_like(samples: Array, length: int, rows: int, rng: np.random.Generator) -> Array:
+    """Noise with the spectrum of a clip's quietest moments, at least 30 dB under its loudest."""
+    pieces = samples[: len(samples) // length * length].reshape(-1, length).astype(float)
+    if not len(pieces) or rows < 2:
+        return np.zeros(rows)
+    pieces -= pieces.mean(axis=1, keepdims=True)
+    sizes = pieces.std(axis=1)
+    quiet = np.argsort(sizes)[: 1 + len(sizes) // 5]
+    spectrum = np.sqrt(np.mean(np.abs(np.fft.rfft(pieces[quiet] * np.hanning(length))) ** 2, 0))
+    size = 1 << rows.bit_length()
+    shape = np.interp(np.fft.rfftfreq(size), np.fft.rfftfreq(length), spectrum)
+    noise = np.fft.irfft(np.fft.rfft(rng.normal(size=size)) * shape)[:rows]
+    return np.asarray(noise * min(sizes[quiet].mean(), sizes.max() / 30) / (noise.std() + 1e-9))
+
+
+class SoundLearner(MotifLearner):
+    def _choose_config(self) -> MotifConfig:
+        return config_for(len(self._examples.labels))
+
+    def _augmented(self, rows: Array) -> tuple[Array, Array]:
+
+        return augment(self.frames[rows], self._examples.labels[rows], self._rng)

@@ -1,0 +1,200 @@
+"""Varied copies of sounds, and made-up backgrounds.
+
+Variations and backgrounds are made in *octaves*: float32 (windows, frames, bands) of log2 power
+above the front end's floor. That is hundreds of times quicker than making them of samples.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from bitgist._core.arrays import Array
+from bitgist._core.front_ends.sound import FULL_RATE, STEPS, Sound, smoothed
+
+_DEPTH = 8  # octaves under its peak that count in comparing sounds
+_MOST_COMPARED = 1500
+_NEAR = 1.15  # times the usual distance from a repeat to its nearest fellow
+
+_STRETCH = 0.28  # the most, as a logarithm
+_WARP, _BAND_SHIFT = 0.06, 0.3  # the most: a longer throat, a higher voice
+_COLOUR = 0.7  # octaves, the spread of a microphone's tilt
+_CLEARNESS = (3.5, 36)  # octaves from the sound's peak down to the noise's; the less, the likelier
+_GAIN = (-7.5, 3)  # octaves
+_PEAKS = (10, 20)  # octaves: no peak is lowered under the first, and any may rise to the second
+_ECHOED_SHARE = 0.3
+_ECHO = (-3, 2)  # octaves over the direct sound
+_ECHO_KEPT = (0.2, 0.7)  # from frame to frame: 60 dB in 0.2 to 0.9 s
+_OUTER = 5  # frames
+_STEADY = 2  # octaves of swell, under which a sound has only its spectrum to be known by
+_STEADY_SHARE = 0.35  # of the usual variation, for those
+
+
+def noises(count: int, frames: int, rng: np.random.Generator) -> Array:
+    """Hiss, rumble, hum and wind, from inaudible to loud."""
+    flicker = crops(_white_flicker(), count, frames, rng)
+    bands = flicker.shape[2]
+    slope = rng.uniform(-10, 5, (count, 1, 1)) * np.linspace(-0.5, 0.5, bands)
+    noise = flicker + slope + colours(count, bands, 1.5, rng)
+    for _ in range(2):
+        tone = _hump(bands, rng.uniform(0, bands, (count, 1, 1)), 1.2)
+        noise = np.logaddexp2(noise, 12 * (tone - 1) + rng.uniform(-8, 8, (count, 1, 1)))
+    gusts = _wandering(count, frames, rng) * rng.exponential(0.4, (count, 1, 1))
+    noise += gusts - noise.mean(axis=(1, 2), keepdims=True) + rng.uniform(-2, 20, (count, 1, 1))
+    return np.asarray(noise, np.float32)
+
+
+def synthetic_negatives(
+    sounds: Array, labels: Array, count: int, rng: np.random.Generator
+) -> Array:
+    """Brief sounds made of the taught ones. Those that came out like one are left out."""
+    _, frames, bands = sounds.shape
+    times, share = np.arange(frames), -(-count // 4)
+
+    def some() -> Array:
+        return np.asarray(sounds[rng.integers(len(sounds), size=share)])
+
+    far = rng.choice([-1, 1], (share, 1)) * rng.uniform(3.5, 8, (share, 1))
+    late = (times > frames / 2 + rng.uniform(-3, 3, (share, 1)))[..., None]
+    back_and_forth = frames / 2 + 5 * _wandering(share, frames, rng)[..., 0]
+    swapped, loudness = at_times(some(), back_and_forth), some().mean(axis=2, keepdims=True)
+    made = np.concatenate(
+        [
+            some()[:, ::-1],
+            at_bands(some(), np.arange(bands) + far),
+            np.where(late, some()[:, ::-1], some()),
+            swapped - swapped.mean(axis=2, keepdims=True) + loudness,
+        ],
+        dtype=np.float32,
+    )
+    return np.asarray(made[_unlike(made, sounds, labels, rng)])
+
+
+def bursts(sounds: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
+    """Clicks, knocks, scrapes and rings that start sharply and die away, unlike these sounds."""
+    frames = sounds.shape[1]
+    times, total = np.arange(frames)[:, None], np.zeros(1)
+    for later in range(3):
+        noise = noises(count, frames, rng)
+        start = frames / 2 + rng.uniform(-3, 3, (count, 1, 1)) * (1 + 4 * later)
+        held, fall = rng.exponential(3, (count, 1, 1)), np.exp(rng.uniform(-1, 1.5, (count, 1, 1)))
+        fading = 5 * np.maximum(start - times, 0) + fall * np.maximum(times - start - held, 0)
+        peak = rng.uniform(12 - 12 * bool(later), 26, (count, 1, 1))
+        total = np.logaddexp2(total, noise - noise.max(axis=(1, 2), keepdims=True) + peak - fading)
+    made = total.astype(np.float32)
+    return np.asarray(made[_unlike(made, sounds, labels, rng)])
+
+
+def _unlike(made: Array, sounds: Array, labels: Array, rng: np.random.Generator) -> Array:
+    """A whistle played backwards is still a whistle, and a made-up click may be a clap."""
+    rows = rng.permutation(len(sounds))[:_MOST_COMPARED]
+    known, labels = _outlines(sounds[rows]), labels[rows]
+    apart = _distances(known, known)
+    apart[(labels[:, None] != labels) | np.eye(len(known), dtype=bool)] = np.inf
+    nearest = apart.min(axis=1)
+    usual = np.median(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else 0
+    # Repeats that are copies of one recording say nothing of how a sound varies.
+    least = max(_NEAR * usual, 0.25 * np.median(np.linalg.norm(known, axis=1)))
+    outlines = _outlines(made).reshape(made.shape)
+    shifted = (np.roll(outlines, by, axis=1).reshape(len(made), -1) for by in range(-4, 5))
+    return np.asarray(np.min([_distances(each, known).min(axis=1) for each in shifted], 0) > least)
+
+
+def _outlines(sounds: Array) -> Array:
+    flat = sounds.reshape(len(sounds), -1)
+    return np.asarray(np.maximum(flat - flat.max(axis=1, keepdims=True) + _DEPTH, 0))
+
+
+def _distances(first: Array, second: Array) -> Array:
+    squares = np.vecdot(first, first)[:, None] + np.vecdot(second, second) - 2 * first @ second.T
+    return np.asarray(np.sqrt(np.maximum(squares, 0)))
+
+
+def _hump(bands: int, centre: Array, width: float) -> Array:
+    return np.asarray(np.exp(-0.5 * ((np.arange(bands) - centre) / width) ** 2))
+
+
+def _wandering(count: int, frames: int, rng: np.random.Generator) -> Array:
+    """Curves (count, frames, 1) of about unit size, which turn every few frames."""
+    times = np.arange(frames) / rng.uniform(3, 12, (count, 1))
+    return at_times(rng.normal(size=(count, frames, 1)), times)
+
+
+@cache
+def _white_flicker() -> Array:
+    """How each band of a steady noise varies from frame to frame."""
+    samples = np.random.default_rng(0).normal(0, 1000, 30 * FULL_RATE).astype(np.int16)
+    octaves = smoothed(Sound.at(FULL_RATE).levels(samples)) / np.float32(STEPS)
+    return np.asarray(octaves - octaves.mean(axis=0))[None]
+
+
+def vary(
+    sounds: Array, offsets: Array, frames: int, noises: Array, rng: np.random.Generator
+) -> Array:
+    """A window of each sound, whose middle is `offsets` frames after the sound's, in some noise."""
+    count, _, bands = sounds.shape
+    share = np.where(steady(sounds), _STEADY_SHARE, 1)[:, None]
+    speed = np.exp(rng.uniform(-_STRETCH, _STRETCH, (count, 1)) * share)
+    times = (np.arange(frames) - (frames - 1) / 2 + offsets[:, None]) * speed
+    # Beyond its ends a sound goes to and fro in its outer frames: a frozen one would stand out.
+    half = (sounds.shape[1] - 1) / 2
+    beyond = np.maximum(np.abs(times) - half, 0)
+    times -= np.sign(times) * (beyond + _OUTER - np.abs(beyond % (2 * _OUTER) - _OUTER))
+    windows = at_times(sounds, times + half)
+
+    places = np.arange(bands) * np.exp(rng.uniform(-_WARP, _WARP, (count, 1)) * share)
+    windows = at_bands(windows, places + rng.uniform(-_BAND_SHIFT, _BAND_SHIFT, (count, 1)) * share)
+    peak = sounds.max(axis=(1, 2))[:, None]
+    windows += colours(count, bands, _COLOUR, rng) * np.sqrt(share[..., None], dtype=np.float32)
+
+    noise = crops(noises, count, frames, rng) + colours(count, bands, 1.5, rng)
+    clearness = np.exp(rng.uniform(np.log(_CLEARNESS[0] / share), np.log(_CLEARNESS[1])))
+    noise += (peak - clearness)[..., None] - noise.max(axis=(1, 2), keepdims=True)
+    windows = np.log2(_echoed(np.exp2(windows), rng) + np.exp2(noise))
+    least, most = np.clip(_PEAKS[0] - peak, _GAIN[0], 0), np.maximum(_PEAKS[1] - peak, _GAIN[1])
+    windows += rng.uniform(least, most)[..., None]
+    return np.asarray(windows)
+
+
+def _echoed(powers: Array, rng: np.random.Generator) -> Array:
+    """Some are changed in place, to die away as in a room."""
+    rows = np.flatnonzero(rng.random(len(powers)) < _ECHOED_SHARE)
+    kept = rng.uniform(*_ECHO_KEPT, (len(rows), 1))
+    strength, echo = np.exp2(rng.uniform(*_ECHO, kept.shape)), np.zeros(1)
+    for frame in range(powers.shape[1]):
+        echo = kept * echo + (1 - kept) * powers[rows, frame]
+        powers[rows, frame] = (powers[rows, frame] + strength * echo) / (1 + strength)
+    return powers
+
+
+def steady(sounds: Array) -> Array:
+    loudness = sounds.mean(axis=2)
+    return np.asarray(loudness.max(axis=1) - np.quantile(loudness, 0.3, axis=1) < _STEADY)
+
+
+def at_times(sounds: Array, times: Array) -> Array:
+    """Frames at fractional times (sounds, frames). Time before the first frame repeats that."""
+    times = times.clip(0, sounds.shape[1] - 1.001)
+    whole, rows = times.astype(int), np.arange(len(sounds))[:, None]
+    before = sounds[rows, whole]
+    part = (times - whole).astype(np.float32)[..., None]
+    return np.asarray(before + (sounds[rows, whole + 1] - before) * part)
+
+
+def at_bands(sounds: Array, places: Array) -> Array:
+    """Bands at fractional places (sounds, bands)."""
+    bands = np.arange(sounds.shape[2])
+    nearness = 1 - np.abs(places.clip(0, bands[-1])[:, None] - bands[:, None])
+    return np.asarray(sounds @ np.maximum(nearness, 0).astype(np.float32))
+
+
+def colours(count: int, bands: int, spread: float, rng: np.random.Generator) -> Array:
+    """Smooth curves (count, 1, bands): a tilt, and ever smaller ripples."""
+    ripples = np.arange(1, 7)
+    waves = np.cos(np.pi * ripples[:, None] * (np.arange(bands) + 0.5) / bands)
+    return np.asarray(rng.normal(0, spread / ripples, (count, 1, 6)) @ waves, np.float32)
+
+
+def crops(sounds: Array, count: int, frames: int, rng: np.random.Generator) -> Array:
+    """From anywhere in any of them, going round at their ends."""
+    times = (rng.integers(sounds.shape[1], size=(count, 1)) + np.arange(frames)) % sounds.shape[1]
+    return np.asarray(sounds[rng.integers(len(sounds), size=(count, 1)), times])

@@ -1,0 +1,311 @@
+"""Training steady labels: which learner the examples get, and its rules for unknown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bitgist._classify import unknown, validation
+from bitgist._classify.codes import PAPER_BITS, design_encoder, hyperplanes, tally_bits
+from bitgist._classify.examples import Examples, Learner, Progress, part_of
+from bitgist._classify.motifs import MOTIFS
+from bitgist._classify.motion import (
+    TABLES,
+    JoinedLearner,
+    MotionLearner,
+    motion_input,
+    room_for_both,
+)
+from bitgist._classify.paper import PaperLearner, PaperOptions
+from bitgist._classify.sound import SoundLearner
+from bitgist._classify.tables import CountsLearner, SoftmaxLearner
+from bitgist._classify.validation import Folds, Trial, make_folds, units
+from bitgist._core.arrays import Array
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Rule, check_names
+from bitgist._errors import BitgistError
+from bitgist_shared import container, limits
+from bitgist_shared.models import MOST_FLOOR
+
+_GUARD_SHARE = 4  # a guard that would take over a quarter of the budget is left out
+_SHARED_RULES = ("rule", "novelty_limit", "guard", "outside_limit")  # by the models of the folds
+
+METHODS = ("softmax", "counts", "paper")
+_LEARNERS: dict[str, Callable[..., Learner]] = {
+    "softmax": SoftmaxLearner,
+    "motion": MotionLearner,
+    "joined": JoinedLearner,
+    "sound": SoundLearner,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A model, and how models made the same way did on windows that they had not met."""
+
+    model: Model
+    variant: str  # the way of fitting that validation chose
+    accuracy: float | None  # None if nothing could be held out
+    interval: tuple[float, float] | None  # 95%
+    optimistic: bool  # a class had one take, so that take's end was held out
+    refused: float | None  # the share of held-out windows called unknown
+    confusion: Array  # windows (true class, predicted class)
+    takes: dict[int, float]  # the accuracy on each take that was held out
+    sizes: list[tuple[int, float]]  # bytes and accuracy, with parts of the model and with all
+    warnings: list[str]
+    advice: list[str]  # what to record next
+    folds: list[tuple[Model, Array]]  # models made the same way, and the rows that each has not met
+
+
+def reserved_bytes(examples: Examples, method: str, budget: int | None) -> int:
+    """What `validate_and_fit` adds to a learner's model."""
+    sizes = [len(section) for section in _rule(examples.input).sections().values()]
+    sizes += [4 * len(examples.classes)] * _has_floors(examples, method)
+    rule_bytes = sum(container.SECTION_BYTES + container.padded(size) for size in sizes)
+    return rule_bytes + _guard_bytes(examples, budget)
+
+
+def validate_and_fit(
+    examples: Examples,
+    learner: Learner,
+    method: str,
+    budget: int | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Training:
+    folds = make_folds(examples, rng)
+    validating = len(folds.splits) / (len(folds.splits) + 0.5)
+    trials, models = _try_variants(examples, learner, folds, part_of(progress, 0, validating))
+    held = np.concatenate([np.zeros(0, int), *(rows for _, rows in folds.splits)])
+    labels, held_units = examples.labels[held], units(examples)[held]
+    factors = [validation.sharpness(t.log_odds, labels) if len(held) else 1.0 for t in trials]
+    trials = [trial.sharpened(factor) for trial, factor in zip(trials, factors, strict=True)]
+    best, impartial = len(trials) - 1, held
+    if len(held):
+        best, impartial = validation.choose(trials, labels, held_units)
+
+    variant, everything = list(learner.variants)[best], np.arange(len(examples.labels))
+    final = learner.fit(variant, everything, part_of(progress, validating, 1))
+    habits = validation.TrainingScores.of(final, everything)
+    scale = validation.rescaling(trials[best], habits.leads)
+    model = unknown.with_confidence(final.model, factors[best] * scale, trials[best].log_odds)
+    limit = unknown.novelty_limit(model, trials[best].novelty, bool(folds.cut))
+    model, refused = (
+        replace(model, novelty_limit=limit, rule=_rule(examples.input)),
+        trials[best].novelty > limit,
+    )
+    own = models[variant]
+    if _has_floors(examples, method):
+        share = unknown.prominence_share(trials[best].prominence, bool(folds.cut))
+        model = _with_floors(model, share * habits.prominence)
+        own = list(map(_with_floors, own, share * trials[best].own_prominence))
+        refused |= trials[best].prominence < share
+    if _guard_bytes(examples, budget):
+        model, outside = _with_guard(model, examples, folds)
+        refused |= outside
+    shared = {name: getattr(model, name) for name in _SHARED_RULES}
+
+    predicted = np.array([t.log_odds.argmax(axis=1) for t in trials])[
+        impartial, np.arange(len(held))
+    ]
+    right = predicted == labels
+    confusion = np.zeros((len(examples.classes),) * 2, int)
+    np.add.at(confusion, (labels, predicted), 1)
+    partial = np.array([t.partial_labels for t in trials])[impartial, np.arange(len(held))]
+    return Training(
+        model=model,
+        variant=variant,
+        accuracy=float(right.mean()) if len(held) else None,
+        interval=validation.interval(right, held_units) if len(held) else None,
+        optimistic=bool(folds.cut),
+        refused=float(refused.mean()) if len(held) else None,
+        confusion=confusion,
+        takes=_by_take(examples.takes[held], right),
+        sizes=validation.sizes(model, partial == labels[:, None], right),
+        warnings=validation.warnings(examples, folds),
+        advice=validation.what_to_record(examples, confusion),
+        folds=[
+            (replace(m, **shared), rows) for m, (_, rows) in zip(own, folds.splits, strict=True)
+        ],
+    )
+
+
+def _with_floors(model: Model, floors: Array) -> Model:
+    return replace(model, floors=np.minimum(floors, MOST_FLOOR).astype(int))
+
+
+def _guard_bytes(examples: Examples, budget: int | None) -> int:
+    """What a range guard adds to the model, or 0 if there is to be none."""
+    count = examples.input.guarded
+    if examples.features is None:
+        count = len(unknown.fenced_features(examples.encoder)) if examples.encoder else 0
+    size = container.SECTION_BYTES + 4 * examples.input.n_features
+    return size if count and (budget is None or size * _GUARD_SHARE <= budget) else 0
+
+
+def _has_floors(examples: Examples, method: str) -> bool:
+    return method == "softmax" and not examples.input.vectors
+
+
+def _rule(input: Input) -> Rule:
+    return Rule.steady(input.window, input.hop)
+
+
+def _try_variants(
+    examples: Examples, learner: Learner, folds: Folds, progress: Progress
+) -> tuple[list[Trial], dict[str, list[Model]]]:
+    """For each recipe, its verdicts on the held-out windows of each fold, and its models."""
+    models: dict[str, list[Model]] = {variant: [] for variant in learner.variants}
+    if not folds.splits:
+        return [Trial.empty(len(examples.classes))] * len(learner.variants), models
+    trials: dict[str, list[Trial]] = {variant: [] for variant in learner.variants}
+    done, total = 0.0, sum(learner.variants.values()) * len(folds.splits)
+    for training, held in folds.splits:
+        for variant, work in learner.variants.items():
+            share = part_of(progress, done / total, (done + work) / total)
+            candidate = learner.fit(variant, training, share)
+            trials[variant].append(Trial.of(candidate, training, held))
+            models[variant].append(candidate.model)
+            done += work
+    return [Trial.joined(parts) for parts in trials.values()], models
+
+
+def _with_guard(model: Model, examples: Examples, folds: Folds) -> tuple[Model, Array]:
+    """The model with a range guard, and which held-out windows such a guard refuses."""
+
+    def fit(rows: Array) -> unknown.Guard:
+        if examples.features is not None:
+            return unknown.from_features(examples, rows)
+        assert examples.encoder is not None
+        return unknown.from_fences(examples, rows, tally_bits(examples.encoder))
+
+    counts = [fit(training).outside(held) for training, held in folds.splits]
+    outside = np.concatenate([np.zeros(0, int), *counts])
+    final = fit(np.arange(len(examples.labels)))
+    limit = unknown.outside_limit(final.tolerated, outside)
+    return replace(model, guard=final.ranges, outside_limit=limit), outside > limit
+
+
+def _by_take(takes: Array, right: Array) -> dict[int, float]:
+    numbers, take = np.unique(takes, return_inverse=True)
+    accuracies = np.bincount(take, right) / np.bincount(take)
+    return dict(zip(numbers.tolist(), accuracies.tolist(), strict=True))
+
+
+def train(
+    examples: Examples,
+    *,
+    method: str = "softmax",
+    features: str | None = None,
+    budget: int | None = 32768,
+    seed: int = 0,
+    progress: Progress | None = None,
+    n_bits: int | None = None,
+    n_layers: int | None = None,
+    dither: bool = False,
+) -> Training:
+    """Train a model of at most `budget` bytes. The last three options are the method `paper`'s.
+
+    `features` names a front end. With None, validation chooses `summary`, `motion` or both.
+    """
+    _check(examples, method)
+    progress = progress or (lambda fraction: None)
+    options = PaperOptions(n_bits, n_layers, dither)
+    examples, notes = _prepared(examples, method, options, seed)
+
+    def run(kind: str, progress: Progress) -> Training:
+        suited, rng = _suited(examples, kind), np.random.default_rng(seed)
+        reserved = reserved_bytes(suited, method, budget)
+        learner: Learner
+        if kind == "counts":
+            learner = CountsLearner(suited, budget, reserved)
+        elif kind == "paper":
+            learner = PaperLearner(suited, budget, reserved, rng, options)
+        else:
+            learner = _LEARNERS[kind](suited, budget, reserved, rng)
+        return validate_and_fit(suited, learner, method, budget, rng, progress)
+
+    kind = _kind(examples, method, features, budget)
+    training = run(kind, part_of(progress, 0, 0.9 if kind == "joined" else 1))
+    if kind == "joined" and training.variant in (TABLES, MOTIFS):
+        # One of the two won alone, so it may have the whole budget. The first measure stands,
+        # because only that one allows for the choice.
+        alone = run(
+            "softmax" if training.variant == TABLES else "motion", part_of(progress, 0.9, 1)
+        )
+        kept = {name: getattr(alone, name) for name in ("model", "variant", "refused", "sizes")}
+        training = replace(training, **kept)
+    progress(1.0)
+    return replace(training, warnings=notes + training.warnings)
+
+
+def _kind(examples: Examples, method: str, features: str | None, budget: int | None) -> str:
+    """Which learner these examples get."""
+    front = examples.input.front_end.name
+    if method != "softmax" or not examples.samples:
+        if features == "motion":
+            raise BitgistError(
+                "the motion features need the method softmax and the samples of every take; "
+                "use `record --raw` or `import`, or choose the summary features"
+            )
+        return method
+    if front == "sound":
+        return front
+    if front not in ("summary", "motion") or features == "summary":
+        return method
+    return features or ("joined" if room_for_both(examples, budget) else method)
+
+
+def _suited(examples: Examples, kind: str) -> Examples:
+    """With the front end that makes what this learner reads, and no more."""
+    input = examples.input
+    if kind in ("motion", "sound"):
+        input = motion_input(input, summary=False) if kind == "motion" else input
+        return replace(examples, input=input, features=None, encoder=None, codes=None)
+    if kind == "joined":
+        return replace(examples, input=motion_input(input, summary=True))
+    if kind == "softmax" and examples.features is not None and input.front_end.name == "motion":
+        return replace(examples, input=input.suited("summary", input.window, input.hop))
+    return examples
+
+
+def _check(examples: Examples, method: str) -> None:
+    if method not in METHODS:
+        raise BitgistError(f"there is no method {method!r}; choose from {', '.join(METHODS)}")
+    classes = examples.classes
+    check_names(classes, limits.CLASSES, "classes")
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]!r}" if classes else "no class"
+        raise BitgistError(f"there is {found}; training needs at least two, so add another")
+    for name, windows, tallied in zip(classes, examples.windows, examples.tallied, strict=True):
+        if not windows and not tallied:
+            raise BitgistError(f"there is not one whole window of {name!r}; record a longer take")
+        if not windows and method == "softmax":
+            raise BitgistError(
+                f"{name!r} has only a tally, which the method softmax cannot learn from; "
+                "use the method counts, or record takes of it"
+            )
+
+
+def _prepared(
+    examples: Examples, method: str, options: PaperOptions, seed: int
+) -> tuple[Examples, list[str]]:
+    """The examples in the form that the method reads, and a note of anything it leaves unused."""
+    encoder, features, codes = examples.encoder, examples.features, examples.codes
+    if method == "softmax":
+        unused = ["the method softmax does not use the tallies"] * (examples.tallies is not None)
+        return replace(examples, tallies=None), unused
+    if features is not None and examples.tallies is None:  # nothing ties us to the recorded bits
+        if method == "paper":
+            count, rng = options.n_bits or PAPER_BITS, np.random.default_rng([seed, 1])
+            encoder = hyperplanes(examples.input, features, count, rng, dither=options.dither)
+        else:
+            encoder = design_encoder(examples.input, features, seed=seed)
+    assert encoder is not None
+    if features is not None:
+        codes = encoder.encode(features)
+    elif codes is None:
+        codes = np.zeros((0, encoder.groups), np.uint8)
+    if examples.tallies is not None:
+        features = None  # their range says nothing of the tallied windows
+    return replace(examples, encoder=encoder, features=features, codes=codes), []

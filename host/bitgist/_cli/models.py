@@ -1,0 +1,358 @@
+"""The flags and output of `train`, `evaluate`, `deploy` and `watch`."""
+
+import argparse
+import json
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bitgist._cli import console
+from bitgist._cli.flags import (
+    Arguments,
+    Commands,
+    Outcome,
+    Parser,
+    add_reading_options,
+    add_replay,
+    add_shape,
+    count,
+    positive,
+    reading_options,
+    seed,
+)
+from bitgist._commands.deploy import Reading, unknown_label, watching
+from bitgist._commands.session import Session
+from bitgist._folder.takes import Take
+
+if TYPE_CHECKING:
+    from bitgist._core.arrays import Array
+
+
+_FADE = 0.5  # of a bar, each window
+_REPLAY_PAUSE_S = 0.1
+
+_WIDEST_MATRIX = 12  # classes
+_TERMINAL = 78  # columns
+
+
+def show_events(events: dict[str, Any]) -> None:
+    from bitgist._classify.events import from_the_end
+
+    if events["expected"]:
+        delay = events["delay_s"]
+        console.say(
+            f"On a stream: {events['hit']} of {events['expected']} events fired once and right; "
+            f"{events['wrong']} wrong, {events['missed']} missed, {events['repeated']} repeated."
+            + ("" if delay is None else f" A fire comes {from_the_end(delay)}.")
+        )
+    if events["minutes"]:
+        console.say(
+            f"False fires: {events['false']} in {events['minutes']:.1f} minutes when nothing "
+            f"should fire ({events['false_per_minute']:.2f} a minute)."
+        )
+
+
+def show_steady(steady: dict[str, Any]) -> None:
+    console.say(
+        f"Played unbroken, the label that the board shows is right {steady['accuracy']:.1%} of the "
+        f"time, and unknown {steady['unknown']:.1%}."
+    )
+    if changes := steady["true_changes"]:
+        delay = steady["delay_s"]
+        console.say(
+            f"It follows {changes - steady['missed']:,} of {changes:,} changes of label"
+            + ("." if delay is None else f", typically {delay:.2f} s late.")
+        )
+
+
+def watch(args: Arguments, session: Session, replayed: Sequence[Take]) -> Outcome:
+    # Ctrl-C is how watching ends.
+    with suppress(KeyboardInterrupt), watching(session, replayed) as (deployed, readings):
+        model, wanted = deployed.model, islice(readings, args.count)
+        fires = bool(model and model.fires)
+        if fires:
+            console.note("Waiting for events. Ctrl-C stops; the board goes on.")
+        if sys.stdout.isatty() and not console.json_mode and not fires:
+            _bars(wanted, model.classes if model else (), _REPLAY_PAUSE_S if args.replay else 0)
+        else:
+            for reading in wanted:
+                if args.json:
+                    print(json.dumps(reading), flush=True)
+                else:
+                    console.fields(_fields(reading, fires))
+    return Outcome(None, session.with_port("bitgist sketch") + ", now or any time later")
+
+
+def _fields(reading: Reading, fires: bool) -> list[str]:
+    parts = []
+    if "label" in reading and (reading["event"] is not None or not fires):
+        parts += [reading["label"], f"{reading['confidence']:.2f}"]
+    if "state" in reading:
+        parts += [reading["state"] or "-", f"anomaly {reading['anomaly']}"]
+    return parts + ["ALARM"] * reading["alarm"] + [f"at {reading['time']:.2f} s"] * fires
+
+
+def _bars(readings: Iterator[Reading], classes: tuple[str, ...], pause_s: float) -> None:
+    """A bar is the confidence that its class has had over the last few windows."""
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    levels = dict.fromkeys((*classes, unknown_label(classes)) if classes else (), 0.0)
+    with Live(Text("Waiting for the first window...")) as live:
+        for reading in readings:
+            table = Table.grid(padding=(0, 1))
+            for name in levels:
+                shown = name == reading["label"]
+                now = reading["best_confidence"] * (name == reading["best"])
+                levels[name] += (1 - _FADE) * (
+                    (shown if reading["unknown"] else now) - levels[name]
+                )
+                table.add_row(
+                    ">" if shown else " ",
+                    Text(console.plain(name), "bold" if shown else ""),
+                    ProgressBar(1, levels[name], width=30),
+                    f"{levels[name]:4.0%}",
+                )
+            if "state" in reading:
+                state = f"{console.plain(reading['state'] or '-')}; anomaly {reading['anomaly']}"
+                table.add_row(" ", "state", Text(state + " (unusual)" * (reading["anomaly"] > 100)))
+            if reading["alarm"]:
+                table.add_row("!", Text("ALARM", "bold red"), "`bitgist alarms` says why")
+            table.add_row(" ", "", Text("Ctrl-C stops; the board goes on.", "dim"))
+            live.update(table, refresh=True)
+            time.sleep(pause_s)
+
+
+def add_training(commands: Commands) -> None:
+    parser = commands.add(
+        "train",
+        _train,
+        "train a model, and measure it on held-out takes",
+        "bitgist train\n  bitgist train --events\n  bitgist train --budget 8k --board esp32",
+    )
+    add = parser.add_argument
+    add(
+        "--budget",
+        type=_size,
+        metavar="BYTES",
+        help="for the whole model (default: 32k, or what the board has room for)",
+    )
+    add(
+        "--method",
+        choices=("softmax", "counts", "paper"),
+        help="default: softmax, or counts if a class has only a tally",
+    )
+    add(
+        "--events",
+        action=argparse.BooleanOptionalAction,
+        help="teach things that happen once (default: for takes recorded so, and short sounds)",
+    )
+    add(
+        "--background",
+        metavar="LABEL",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="classes that never fire, beside none, idle, other, silence and noise",
+    )
+    add(
+        "--features",
+        choices=("summary", "motion", "sound", "vibration"),
+        help="the front end (default: sound for audio, or else what validates best)",
+    )
+    add("--seed", type=seed, default=0)
+    add("--board", help="to train for (default: the one that was flashed, or pico)")
+    add("--rate", type=positive, metavar="HZ", help="resample the takes to a sensor's rate")
+    add_shape(parser)
+    add = parser.add_argument_group("with --method paper").add_argument
+    add("--bits", type=count, metavar="M", help="default: what fits the budget")
+    add("--layers", type=count, metavar="L", help="default: what fits the budget")
+    add("--dither", action="store_true", help="move the hyperplanes off the origin")
+
+
+def _size(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?(?:([km])i?)?b?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 8k or 20000")
+    return int(float(found[1]) * {None: 1, "k": 1 << 10, "m": 1 << 20}[found[2]])
+
+
+def _train(args: Arguments) -> Outcome:
+    from dataclasses import fields
+
+    from bitgist._cli import session
+    from bitgist._commands.train import Options, train_folder
+    from bitgist._folder.workspace import Workspace
+
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
+    with session.notes() as notify, console.progress("Training") as update:
+        summary = train_folder(Workspace(args.folder), options, notify, update)
+    _show_training(summary)
+    return Outcome(summary, "bitgist deploy --watch; or bitgist report, for the pictures")
+
+
+def _show_training(summary: dict[str, Any]) -> None:
+    import numpy as np
+
+    from bitgist._board import catalog
+
+    if summary["accuracy"] is not None and summary["interval"]:
+        low, high = summary["interval"]
+        console.say(
+            f"Held-out accuracy: {summary['accuracy']:.1%} (95% interval {low:.0%} to {high:.0%})"
+            + ", optimistic" * summary["optimistic"]
+            + ", of windows that lie within one label" * bool(summary.get("steady"))
+        )
+        show_confusion(summary["classes"], np.array(summary["confusion"]))
+    if summary.get("steady"):
+        show_steady(summary["steady"])
+    if "events" in summary:
+        show_events(summary["events"])
+        examples = "clips"
+    elif summary["features"] == "vector":
+        examples = "vectors"
+    else:
+        examples = f"windows of {summary['window']} samples"
+    console.say(
+        f"Model: {summary['model_bytes']:,} bytes, from {summary['windows']:,} {examples}, with "
+        f"{summary['features']} features; expect about {summary['expected_us'] / 1000:.2g} ms a "
+        f"label on a {catalog.kind_named(summary['board']).title}."
+    )
+    for warning in summary["warnings"]:
+        console.warn(warning)
+    for advice in summary["advice"]:
+        console.say(f"To do better: {advice}.")
+
+
+def show_confusion(classes: tuple[str, ...], confusion: "Array") -> None:
+    """The whole matrix if it fits a terminal, or else its commonest mistakes."""
+    if len(classes) <= _WIDEST_MATRIX:
+        # Where whole names would not fit, the rows are numbered and the columns show the numbers.
+        numbered = sum(len(name) + 2 for name in classes) + max(map(len, classes)) > _TERMINAL
+        numbers = [str(number + 1) for number in range(len(classes))]
+        header = ["was \\ called", *(numbers if numbered else classes)]
+        rows = [
+            [f"{number} {name}" if numbered else name, *(n or "." for n in row)]
+            for number, name, row in zip(numbers, classes, confusion, strict=True)
+        ]
+        console.table(header, rows)
+        return
+    cells = [
+        (int(windows), classes[true], classes[called])
+        for true, row in enumerate(confusion)
+        for called, windows in enumerate(row)
+        if true != called and windows
+    ]
+    if cells:
+        console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])
+
+
+def add_evaluating(commands: Commands) -> None:
+    parser = commands.add(
+        "evaluate",
+        _evaluate,
+        "score the model on labelled files; with --port, on the board too",
+        "bitgist evaluate test/ --port virtual",
+    )
+    parser.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder")
+    parser.add_argument("--port", help="run on this board, and compare it with the host")
+    parser.add_argument(
+        "--limit",
+        type=count,
+        metavar="N",
+        help="windows, or takes of events; spread over the files",
+    )
+    add_reading_options(parser)
+
+
+def _evaluate(args: Arguments) -> Outcome:
+    from bitgist._cli import session
+    from bitgist._commands.evaluate import evaluate_files
+
+    options = reading_options(args, part="test")
+    with session.of(args) as work:
+        model = work.workspace.load("model")
+        data = evaluate_files(work, model, args.paths, options, args.limit, bool(args.port))
+    _show_evaluation(data)
+    if data["mismatches"] is None:
+        return Outcome(data, "bitgist deploy --watch")
+    took = f"; {data['board_us']:.0f} us a label" if data["board_us"] is not None else ""
+    console.say(f"Board against host: {data['mismatches']} mismatches{took}.")
+    step = "doctor" if data["mismatches"] else "watch"
+    return Outcome(data, f"bitgist {step} --port {args.port}", ok=not data["mismatches"])
+
+
+def _show_evaluation(data: dict[str, Any]) -> None:
+    import numpy as np
+
+    if data["windows"]:
+        rest = "clips." if "events" in data else "windows; {unknown:.1%} would be shown as unknown."
+        if data.get("steady") and data["steady"]["true_changes"]:
+            rest = rest.replace("windows", "windows that lie within one label")
+        console.say(
+            f"Accuracy: {data['accuracy']:.1%} of {data['windows']:,} {rest.format(**data)}"
+        )
+        show_confusion(data["classes"], np.array(data["confusion"]))
+    if steady := data.get("steady"):
+        show_steady(steady)
+    if "events" in data:
+        show_events(data["events"])
+    if untaught := data["untaught"]:
+        names = ", ".join(untaught["labels"])
+        if "events" in data:
+            console.say(f"Not taught, so any fire was counted as false: {names}.")
+        elif untaught["windows"]:
+            console.say(
+                f"Not taught: {names}. Shown as unknown {untaught['unknown']:.1%} of the time."
+            )
+        if not data["windows"]:
+            console.note(
+                f"the files are labelled {names}, and the model knows "
+                f"{', '.join(data['classes'])}; if they are one of those, name it with --label"
+            )
+
+
+def add_deploying(commands: Commands) -> None:
+    parser = commands.add(
+        "deploy",
+        _deploy,
+        "send the model; the board switches once it has proved that it agrees with the host",
+        "bitgist deploy --watch",
+    )
+    parser.add_argument("--watch", action="store_true", help="then show live labels")
+    _add_watching(parser)
+    summary = "show live labels, events and alarms"
+    _add_watching(commands.add("watch", _watch, summary, "bitgist watch --count 20 --json"))
+
+
+def _add_watching(parser: Parser) -> None:
+    parser.add_argument(
+        "--count", type=count, metavar="N", help="stop after this many labels or events"
+    )
+    add_replay(parser)
+
+
+def _deploy(args: Arguments) -> Outcome:
+    from bitgist._cli import session
+    from bitgist._commands.deploy import deploy
+
+    with session.of(args) as work:
+        replayed = work.replayed(args.replay)
+        data = deploy(work, replayed)
+        if args.watch:
+            return watch(args, work, replayed)
+        sensing = replayed or work.client.status()["sensor"]
+    return Outcome(data, work.with_port("bitgist watch" if sensing else "bitgist evaluate PATH"))
+
+
+def _watch(args: Arguments) -> Outcome:
+    from bitgist._cli import session
+
+    with session.of(args) as work:
+        return watch(args, work, work.replayed(args.replay))

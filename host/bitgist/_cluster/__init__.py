@@ -1,0 +1,1 @@
+"""Sketches to states, a baseline and drift."""

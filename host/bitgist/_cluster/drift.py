@@ -1,0 +1,269 @@
+"""Tests for drift: against a baseline, and among a stream's earlier intervals.
+
+Windows that follow each other are far from independent, so no formula gives the distance to
+expect between two intervals. The stream's own history does.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from bitgist._cluster.baseline import Baseline, lasting
+from bitgist._cluster.decode import Lift
+from bitgist._cluster.gauges import EDGE, listed
+from bitgist._cluster.modes import find_modes
+from bitgist._core.arrays import Array
+from bitgist._core.sketch import Sketch, Sums
+from bitgist._errors import BitgistError
+
+RANK_LEVEL = 0.05
+LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as LEVEL
+
+_RIDGE = 0.2
+_SUCCESSORS = 3
+_QUIET = 0.05  # of the mean variance: a sum that hardly varies is magnified only so far
+_MOST_NAMED = 5
+_NOTABLE = 0.1  # of the windows' own spread
+
+LEVEL = 0.01
+
+_WANDER = 0.9  # spreads: how far a healthy interval's mean is taken to stray, in each feature
+_SMALLEST_SHARE = 0.02  # sums place a smaller mode only roughly
+_DUTY = 0.1  # of the time, moved between states
+_DRAWS = 20_000
+
+
+class Move(NamedTuple):
+    feature: str
+    before: float
+    after: float
+    unit: str
+
+
+@dataclass(frozen=True)
+class Drift:
+    distance: float
+    p_value: float | None  # None with too little history
+    history: int  # intervals
+    old_windows: int
+    new_windows: int
+    moves: list[Move]  # the features whose mean moved most
+    spread_ratio: float  # new over old
+
+    @property
+    def drifted(self) -> bool | None:
+        return None if self.p_value is None else self.p_value <= RANK_LEVEL
+
+
+def distance(first: Sums, second: Sums) -> float:
+    """0 to 2. It estimates the maximum mean discrepancy under the encoder's kernel."""
+    return float(np.sqrt(np.mean((first.waves - second.waves) ** 2)))
+
+
+def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -> Drift:
+    """`old` holds snapshots of `new`'s stream, or unrelated sketches, all of one encoder.
+
+    Whatever in `archive` is an earlier snapshot of one of `old` adds to the history.
+    """
+    old, new = interval(old, new)
+    earlier = [sketch for sketch in archive if any(each.follows(sketch) for each in old)]
+    history = _intervals([*old, *earlier])
+    if not history or not new.windows:
+        raise BitgistError("one of the sketches holds no windows; sketch some data first")
+
+    before, after = Sums.total(new.sketcher, history), new.sums
+    lift = Lift.of(new.sketcher)
+    spreads = [max(0.1, np.sqrt(sums.variance.mean())) for sums in (before, after)]
+    was, now = lift(before.mean), lift(after.mean)
+    moved = lift.notable(after.mean - before.mean, _NOTABLE * spreads[0], _MOST_NAMED)
+    return Drift(
+        distance(before, after),
+        _p_value(history, after) if len(history) >= LEAST_HISTORY else None,
+        len(history),
+        before.windows,
+        after.windows,
+        [Move(lift.names[i], float(was[i]), float(now[i]), lift.units[i] or "") for i in moved],
+        float(spreads[1] / spreads[0]),
+    )
+
+
+def interval(old: Sequence[Sketch], new: Sketch) -> tuple[Sequence[Sketch], Sketch]:
+    """If some of `old` are snapshots of `new`'s stream: those, and what `new` adds to them."""
+    related = [sketch for sketch in old if sketch.provenance.shared(new.provenance)]
+    if not related:
+        return old, new
+    if not (earlier := [sketch for sketch in related if new.follows(sketch)]):
+        raise BitgistError(
+            "the new sketch does not add to the old one; name the earlier snapshot first, "
+            "and a later one of the same boards second"
+        )
+    latest = max(earlier, key=lambda each: each.windows)
+    return [latest, *filter(latest.follows, earlier)], new - latest
+
+
+def _intervals(snapshots: Sequence[Sketch]) -> list[Sums]:
+    """Stretches that share no window, each stream's in order of time."""
+    chains: dict[bytes, list[Sketch]] = defaultdict(list)
+    # Backwards from the latest, so that a snapshot which a power cut undid is passed over.
+    for snapshot in sorted(filter(lambda each: each.windows, snapshots), key=lambda s: -s.windows):
+        streams = snapshot.provenance.streams
+        key = next((name for name in streams if name in chains), min(streams))
+        chain = chains[key]
+        if not chain or (
+            chain[-1].follows(snapshot) and chain[-1].sums.without(snapshot.sums).possible
+        ):
+            chain.append(snapshot)
+        elif not any(each.provenance.shared(snapshot.provenance) for each in chain):
+            chains[snapshot.provenance.to_bytes()].append(snapshot)
+    intervals = []
+    for chain in chains.values():
+        sums = [snapshot.sums for snapshot in reversed(chain)]
+        intervals += [sums[0], *(later.without(sooner) for sooner, later in pairwise(sums))]
+    return intervals
+
+
+def _p_value(history: Sequence[Sums], new: Sums) -> float:
+    """The share of all intervals that lie at least as far from the others as the new one."""
+    waves = np.array([sums.waves.ravel() for sums in (*history, new)])
+    lengths = np.array([sums.windows for sums in (*history, new)], float)
+    # Long intervals lie nearer the mean. Allow for that as the history itself does.
+    weights = lengths ** _variance_exponent(waves[:-1], lengths[:-1])
+    scores = _conformal_score(waves, weights)
+    return float(np.mean(scores >= scores[-1] * (1 - 1e-9)))
+
+
+def _conformal_score(waves: Array, weights: Array) -> Array:
+    """How much of each interval a ridge regression on the others leaves unexplained.
+
+    A rank is a p-value only if all are treated alike. The newest has no successors to resemble, so
+    none is explained by the few that follow it. Variances are taken to go as 1 / weight.
+    """
+    shares = weights / weights.sum()
+    gaps = np.sqrt(shares)[:, None] * (waves - shares @ waves)
+    variances = (gaps**2).sum(axis=0)
+    if variances.max() < 1e-24:
+        return np.zeros(len(waves))
+    gaps /= np.sqrt(variances + _QUIET * variances.mean())
+    vectors, values, _ = np.linalg.svd(gaps, full_matrices=False)
+    kept = values**2 / (values**2 + _RIDGE * (values**2).sum() / len(waves))
+    blocks = (np.arange(len(waves))[:, None] + np.arange(1 + _SUCCESSORS)) % len(waves)
+    roots, own = np.sqrt(shares)[blocks], vectors[blocks]
+    centring = np.eye(1 + _SUCCESSORS) - roots[:, :, None] * roots[:, None]
+    # A block of the inverse of the regression's residual matrix holds its held-out errors.
+    held_out = np.linalg.pinv(centring - (own * kept) @ own.mT)
+    return np.asarray(held_out[:, 0, 0] / np.linalg.pinv(centring)[:, 0, 0])
+
+
+def _variance_exponent(waves: Array, lengths: Array) -> float:
+    """The power of its length by which an interval's variance falls: 1 if windows are independent.
+
+    It is fitted to the intervals alone, and joined in twos and in fours.
+    """
+    sizes, squares = [], []
+    sums = np.cumsum(np.vstack([0 * waves[0], waves * lengths[:, None]]), axis=0)
+    ends = np.append(0, lengths.cumsum())
+    for run in (1, 2, 4):
+        size = ends[run:] - ends[:-run]
+        inside = sums[run:] - sums[:-run]
+        rest = np.maximum(ends[-1] - size, 1)
+        apart = inside / size[:, None] - (sums[-1] - inside) / rest[:, None]
+        sizes.append(size * rest / ends[-1])
+        squares.append((apart**2).sum(axis=1))
+    size, square = np.log(np.concatenate(sizes)), np.log(np.concatenate(squares) + 1e-18)
+    return float(np.clip(-np.polyfit(size, square, 1)[0], 0, 1))
+
+
+class Shift(NamedTuple):
+    """Some of an interval's windows, beside the healthy mode that is nearest to them."""
+
+    state: int
+    share: float
+    severity: float  # from 1 on, it has drifted
+    mean: Array
+    words: str
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    shifts: list[Shift]  # the worst first
+    shares: Array  # of the interval, in each state
+    p_value: float
+    duty_changed: bool
+    summary: str
+
+    @property
+    def severity(self) -> float:
+        return self.shifts[0].severity
+
+    @property
+    def drifted(self) -> bool:
+        return self.severity >= 1
+
+
+def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
+    """The sketch must hold windows, and be of the baseline's encoder."""
+    gauge, healthy = baseline.gauge, baseline.modes
+    found = find_modes(sketch, healthy.means)[0]
+    found = found.scaled(1 / found.weights.sum())
+    distances = gauge.distances(found.means, healthy)
+    nearest = distances.argmin(axis=1)
+    shares = np.bincount(baseline.owners[nearest], found.weights, len(baseline.names))
+    # Clumps within one edge are pooled, or chance would choose the farthest of them.
+    keys = np.where(distances.min(axis=1) <= 1, nearest, -1 - np.arange(len(found)))
+    kept = lasting(gauge, found.scaled(sketch.windows))
+    parts = [found[kept & (keys == key)].pooled() for key in np.unique(keys[kept])]
+    parts = [part for part in parts if part.weights[0] >= _SMALLEST_SHARE]
+    chance = _chance(int(gauge.scored.sum()))
+    limit = np.quantile(chance, 1 - LEVEL / len(parts))
+    shifts = []
+    for part in parts:
+        state, words = departure(baseline, part.means[0])
+        share, severity = (
+            float(part.weights[0]),
+            float(gauge.distances(part.means, healthy).min() / limit),
+        )
+        shifts.append(Shift(state, share, severity, part.means[0], words))
+    shifts.sort(key=lambda shift: -shift.severity)
+    rarer = np.count_nonzero(chance >= shifts[0].severity * limit)
+    usual = baseline.windows() / baseline.windows().sum()
+    duty = bool(np.abs(shares - usual).sum() / 2 >= _DUTY)
+    p_value = min(1.0, len(parts) * max(1, int(rarer)) / _DRAWS)
+    return Comparison(shifts, shares, p_value, duty, _summary(baseline, shifts, shares, duty))
+
+
+def departure(baseline: Baseline, point: Array) -> tuple[int, str]:
+    """The state nearest to a point, and how the point differs from it, in words."""
+    gauge, healthy = baseline.gauge, baseline.modes
+    mode = int(gauge.distances(point[None], healthy).argmin())
+    gaps, state = point - healthy.means[mode], int(baseline.owners[mode])
+    telling = np.argsort(-np.abs(gaps) / gauge.spreads(healthy)[mode] * gauge.scored)
+    pairs = [(int(index), float(gaps[index])) for index in telling[:6] if gauge.scored[index]]
+    return state, gauge.change(pairs, baseline.names[state])
+
+
+@cache
+def _chance(dimensions: int) -> Array:
+    """Distances of healthy intervals, were their features to stray independently."""
+    draws = np.random.default_rng(0).normal(0, _WANDER, (_DRAWS, dimensions))
+    return np.asarray((np.square(draws) ** 2).mean(axis=1) ** 0.25 / EDGE)
+
+
+def _summary(baseline: Baseline, shifts: list[Shift], shares: Array, duty: bool) -> str:
+    if (worst := shifts[0]).severity >= 1:
+        share = sum(
+            each.share for each in shifts if each.state == worst.state and each.severity >= 1
+        )
+        return f"Drifted: for {share:.0%} of the time, {worst.words}."
+    if not duty:
+        return "No drift: every state is as it was."
+    usual = baseline.windows() / baseline.windows().sum()
+    moves = [
+        f"`{baseline.names[state]}` went from {usual[state]:.0%} to {shares[state]:.0%}"
+        for state in np.argsort(-np.abs(shares - usual))[:2]
+    ]
+    return f"No drift, but a change of duty: {listed(moves)} of the time."

@@ -1,0 +1,101 @@
+"""Changes to centroids that hold a baseline: other names, more states, or fewer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bitgist._cluster import baseline as learning
+from bitgist._cluster import decode
+from bitgist._cluster.baseline import Centroids
+from bitgist._cluster.observation import Modes
+from bitgist._core.arrays import Array
+from bitgist._core.sketch import Sketch
+from bitgist._errors import BitgistError
+
+_FEWEST_VECTORS = 5
+_COVERED = 40  # the score up to which a mode's mean lies well within another mode
+
+
+def fits(centroids: Centroids, sketch: Sketch) -> bool:
+    """Whether centroids judge the very features that a sketch is made of."""
+    input, projection = sketch.sketcher.input, sketch.sketcher.projection
+    return centroids.space == replace(centroids, input=input, projection=projection).space
+
+
+def widened(centroids: Centroids, vectors: Array, windows_each: int) -> Centroids:
+    """With new states for whatever these vectors show beyond the edge."""
+    baseline = centroids.baseline
+    assert baseline
+    for dimension, least, most, _ in baseline.checks:
+        vectors = vectors[(least <= vectors[:, dimension]) & (vectors[:, dimension] <= most)]
+    if len(vectors) < _FEWEST_VECTORS:
+        seconds = baseline.gauge.hop_s and baseline.gauge.hop_s * windows_each * _FEWEST_VECTORS
+        raise BitgistError(
+            "there is too little from a working sensor to accept; let the machine run for "
+            f"{f'over {learning.duration(seconds)}' if seconds else 'longer'}, or give --replay"
+        )
+    wider = learning.accepted(baseline, vectors, windows_each)
+    return decode.centroids_of(wider, centroids.sketcher, centroids)
+
+
+def only(centroids: Centroids, kept: list[int]) -> Centroids:
+    """With just these states, whose numbers are given in order."""
+    baseline, names = centroids.baseline, tuple(centroids.names[state] for state in kept)
+    assert baseline
+    chosen = np.isin(baseline.owners, kept)
+    owners = np.searchsorted(kept, baseline.owners[chosen])
+    baseline = replace(baseline, modes=baseline.modes[chosen], owners=owners, names=names)
+    centres, units = centroids.centres[kept], centroids.units[kept]
+    return replace(centroids, centres=centres, units=units, names=names, baseline=baseline)
+
+
+def keeping(new: Centroids, old: Centroids, wanted: Sequence[int]) -> tuple[Centroids, list[int]]:
+    """Adds those of the old states that the new ones do not cover, and says which they are."""
+    assert new.baseline and old.baseline
+    uncovered = old.baseline.owners[
+        new.baseline.judge(np.rint(old.baseline.modes.means))[1] > _COVERED
+    ]
+    if not (kept := [state for state in wanted if state in uncovered]):
+        return new, []
+    more, count = only(old, kept).baseline, len(new.names)
+    assert more
+    modes = Modes.joined([new.baseline.modes, more.modes])
+    learning.require_room(len(modes))
+    names = (*new.names, *(f"state {count + at + 1}" for at in range(len(kept))))
+    owners = np.append(new.baseline.owners, count + more.owners)
+    baseline = replace(new.baseline, modes=modes, owners=owners, names=names)
+    return decode.centroids_of(baseline, new.sketcher, new), kept
+
+
+def named(centroids: Centroids, names: Sequence[str]) -> Centroids:
+    if len(names) != len(centroids.names) or len(set(names)) != len(names):
+        raise BitgistError(f"there are {len(centroids.names)} states; give each a name of its own")
+    baseline = centroids.baseline and replace(centroids.baseline, names=tuple(names))
+    return replace(centroids, names=tuple(names), baseline=baseline)
+
+
+def renamed(centroids: Centroids, changes: Mapping[str, str]) -> Centroids:
+    """A state is given by its name, or by its number."""
+    names, numbers = list(centroids.names), [str(at + 1) for at in range(len(centroids.names))]
+    for old, new in changes.items():
+        if old not in (*centroids.names, *numbers):
+            raise BitgistError(f"there is no state {old!r}; there are {', '.join(centroids.names)}")
+        names[(centroids.names if old in centroids.names else numbers).index(old)] = new
+    return named(centroids, names)
+
+
+def inheriting(new: Centroids, old: Centroids) -> Centroids:
+    """With the old pin and persistence, and the old names of the states that remain."""
+    if not (new.baseline and (before := old.baseline)):
+        return new
+    hops = (before.gauge.hop_s or 1) / (new.baseline.gauge.hop_s or 1)
+    rise = 0 if before.rise in (0, before.gauge.rise) else max(1, round(before.rise * hops))
+    kept, names = replace(new.baseline, pin=before.pin, rise=rise), list(new.names)
+    if old.space == new.space:
+        owners, scores = before.judge(np.rint(decode.pooled_states(kept).means))
+        for state in np.argsort(scores):
+            name = old.names[owners[state]]
+            if scores[state] <= 100 and name not in names and not name.startswith("state "):
+                names[state] = name
+    return named(replace(new, baseline=kept), names)

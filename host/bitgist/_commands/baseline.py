@@ -1,0 +1,181 @@
+"""The folder's frozen baseline: arming a board with it, widening it, and taking that back."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bitgist._board import sensors
+from bitgist._cluster import decode
+from bitgist._cluster.baseline import Baseline, Centroids
+from bitgist._commands import slots
+from bitgist._commands.deploy import warn_of_idle_slots
+from bitgist._commands.session import Session
+from bitgist._core.sketch import Sketch
+from bitgist._errors import BitgistError
+from bitgist._fleet import ranking
+from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
+from bitgist._folder.workspace import Workspace
+
+_SENSOR_PINS = ("sda", "scl", "sck", "mosi", "miso", "cs", "ws", "sd")
+
+
+def aim(session: Session) -> bool:
+    """Whether there is a board to talk to. A folder goes on with the virtual one that it armed."""
+    cables = [each.cable for each in Baselines.load(session.workspace).records if each.cable]
+    if not session.port and cables[-1:] == ["virtual"]:
+        session.port = "virtual"
+    return bool(session.port or cables)
+
+
+def on_board(session: Session) -> Record | None:
+    """What the session's board is armed with. One that was armed elsewhere brings its own."""
+    status = session.client.status()
+    board, held = board_key(status["id"]), status["slots"].get("centroids")
+    record = Baselines.load(session.workspace).armed_on(board, held and held["crc"])
+    if not record and held and "centroids" not in status["problems"]:
+        centroids = slots.fetch(session.client, None, "centroids", Centroids.from_bytes)
+        record = Record(board, history=[Version.of(centroids)]) if centroids else None
+    return record and replace(record, boards=sorted({*record.boards, board}))
+
+
+def for_sketch(workspace: Workspace, sketch: Sketch | None) -> Record | None:
+    """The baseline of the board that made a sketch; or else the folder's only one."""
+    store = Baselines.load(workspace)
+    for stream in sketch.provenance.streams if sketch else ():
+        if record := store.armed_on(stream[:8].hex()):
+            return record
+    owned = [each for each in store.records if each.boards]
+    if len(owned) > 1:
+        return store.named(EVERY_BOARD)
+    armed = [each for each in store.records if each.history]
+    return next(reversed(owned or armed or store.records), None)
+
+
+def own_snapshots(
+    workspace: Workspace, record: Record, found: dict[Path, Sketch]
+) -> dict[Path, Sketch]:
+    """Without the snapshots of boards that have another baseline."""
+    others = {b for each in Baselines.load(workspace).records for b in each.boards} - {
+        *record.boards
+    }
+    return {
+        at: it for at, it in found.items() if not it.taken or it.taken.board.hex() not in others
+    }
+
+
+def judging(record: Record | None) -> Centroids | None:
+    """Its centroids, if they are a baseline: armed, or else a machine's states from `cluster`."""
+    if not record or not (baseline := record.current.centroids.baseline):
+        return None
+    return record.current.centroids if record.history or baseline.gauge.tight else None
+
+
+def chosen(session: Session, owner: str | None, by_board: bool) -> tuple[Record, bool]:
+    """The baseline that is named, or else the board's; and whether that board is to be sent it."""
+    workspace, store = session.workspace, Baselines.load(session.workspace)
+    names = {board: each.name for board, each in ranking.members(workspace).items()}
+    attached = by_board and not owner
+    if attached:
+        aim(session)
+        record = on_board(session) or store.of(session.client.status()["id"])
+    elif owner:
+        board = next((board for board, name in names.items() if name == owner), owner)
+        record = store.named(owner) or store.armed_on(board) or store.named(board)
+    else:
+        sketch = workspace.latest_sketch() if workspace.sketch_paths() else None
+        record = for_sketch(workspace, sketch)
+    if record and record.current.centroids.baseline:
+        return record, attached
+    owners = [names.get(e.owner, e.owner) for e in store.records if e.boards or e.draft]
+    if not record and not attached and owners:
+        raise BitgistError(f"say which baseline with --baseline; there are {', '.join(owners)}")
+    whose = "for this board " * attached
+    raise BitgistError(
+        f"there is no baseline {whose}in {workspace.where}; run `bitgist cluster --deploy` first"
+    )
+
+
+def arm(session: Session, record: Record, version: Version) -> Record:
+    """Send it to the board, which also goes on sketching, so that drift can be seen."""
+    client, sketcher = session.client, session.workspace.find("sketcher")
+    if (centroids := version.centroids).baseline:
+        client.require_streams("an alarm")
+    slots.ensure(client, "centroids", centroids)
+    ours = sketcher and sketcher.hash == centroids.sketcher
+    status = client.status()
+    if ours and ("sketcher" not in status["slots"] or "sketcher" in status["problems"]):
+        slots.start_sketching(client, session.workspace, sketcher, session.reporter.note)
+    warn_of_idle_slots(session, client)
+    cable = "virtual" if session.port == "virtual" else "attached"
+    return replace(record.in_force(version, [board_key(status["id"])]), cable=cable)
+
+
+def change(session: Session, record: Record, version: Version, attached: bool) -> None:
+    """The board comes first, so that its refusal changes nothing in the folder."""
+    if attached:
+        record = arm(session, record, version)
+    else:
+        record = record.in_force(version) if record.history else replace(record, draft=version)
+    if len(record.boards) > attached or not attached:
+        session.reporter.note(
+            "The folder has changed. `bitgist fleet deploy` sends that to boards with no cable."
+        )
+    save(session.workspace, record, version)
+
+
+def save(workspace: Workspace, record: Record, shown: Version) -> None:
+    """centroids.bitgist and clusters.json are copies for other programs, and decide nothing."""
+    centroids = shown.centroids
+    with workspace.locked():
+        Baselines.put(workspace, record)
+        workspace.save("centroids", centroids)
+        if facts := shown.facts:
+            learnt = summary(centroids.baseline, facts) if centroids.baseline else {}
+            workspace.save_json("clusters", facts | learnt | {"armed": record.cable})
+
+
+def sent(workspace: Workspace, records: Mapping[str, Record]) -> None:
+    """Note that a fleet's boards, given by their ids, were sent these records' centroids."""
+    changed: dict[str, Record] = {}
+    for board, record in records.items():
+        record = changed.get(record.owner, record)
+        changed[record.owner] = record.in_force(record.newest, [board_key(board)])
+    if changed:
+        moved = {board_key(board): record.owner for board, record in records.items()}
+        kept = (
+            replace(each, boards=[b for b in each.boards if moved.get(b, owner) == owner])
+            for owner, each in changed.items()
+        )
+        Baselines.put(workspace, *kept)
+
+
+def free_pin(folder: Path, name: str) -> str:
+    """An output on one of the sensor's own pins would cut the sensor off."""
+    if not re.fullmatch(r"\w{1,10}", name, re.ASCII):
+        raise BitgistError(f"{name!r} is no pin; give its number, or a name such as LED")
+    given = sensors.load_settings(folder / sensors.SETTINGS_FILE) or {}
+    used = [given.get(key) for key in _SENSOR_PINS] + list(given.get("adc_pins", ()))
+    if name in map(str, used):
+        raise BitgistError(f"the sensor is on pin {name}; choose another for the alarm")
+    return "" if name.lower() == "none" else name
+
+
+def summary(baseline: Baseline, shown: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of clusters.json that follow from a baseline."""
+    windows, gauge, means = baseline.windows(), baseline.gauge, decode.pooled_states(baseline).means
+    described = decode.describe(baseline)
+    facts: dict[str, object] = {}
+    if gauge.tight:
+        facts = {"centroids": gauge.features(means).tolist()}
+    elif isinstance(old := shown.get("descriptions"), list):
+        described = [*old, *["accepted later"] * len(windows)][: len(windows)]
+    return facts | {
+        "k": len(windows),
+        "names": list(baseline.names),
+        "weights": (windows / windows.sum()).tolist(),
+        "descriptions": described,
+        "hours": gauge.hop_s and (windows * gauge.hop_s / 3600).tolist(),
+        "velocity_mm_s": [gauge.velocity(mean) if gauge.tight else None for mean in means],
+    }

@@ -1,0 +1,207 @@
+"""`calibrate`: gathering feature vectors from a board, a replay or the folder's takes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bitgist._board.client import Client
+from bitgist._board.stream import require_sensor
+from bitgist._board.virtual import Replay
+from bitgist._classify.codes import design_encoder
+from bitgist._cluster.design import CALIBRATION_VECTORS, design_sketcher
+from bitgist._commands import encoders, slots
+from bitgist._commands.encoders import FOR_MACHINES, for_machine
+from bitgist._commands.session import Session
+from bitgist._core.arrays import Array
+from bitgist._core.encoder import Encoder
+from bitgist._core.input import Input
+from bitgist._errors import BitgistError
+from bitgist._folder.takes import Take, checked_label
+from bitgist._folder.windows import Shape, cut, evenly, fit_input
+from bitgist._importers.table import ReadOptions
+
+TAKE_S = 15
+
+_BRIEF_S, _UNLABELLED_S = 5, 30
+_FEWEST_WINDOWS = {"vibration": 1.5, "process": 8}  # that do not overlap
+_MOST_SAMPLES = 1 << 21  # in all the windows that are calibrated on
+
+
+@dataclass
+class Plan:
+    """The flags of `record` and `calibrate`."""
+
+    labels: Sequence[str] = ()
+    seconds: float | None = None
+    takes: int | None = None
+    way: str = "codes"  # or raw, tally, events, listen
+    replay: Path | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    window: int | None = None
+    hop: int | None = None
+    features: str | None = None
+    far: bool = True
+    method: str = "softmax"
+    seed: int = 0
+    again: bool = False  # set aside what the present encoder recorded
+
+    def __post_init__(self) -> None:
+        self.labels = list(dict.fromkeys(map(checked_label, self.labels)))
+
+    def shown(self, takes: list[Take]) -> dict[str, list[Take]]:
+        """Each label gets the takes that carry it; a single label gets all, whatever they carry."""
+        shown = {label: [take for take in takes if take.label == label] for label in self.labels}
+        if missing := [label for label, own in shown.items() if not own]:
+            if len(shown) > 1:
+                raise BitgistError(
+                    f"{self.replay} has no take labelled {missing[0]!r}; replay a folder with a "
+                    "subfolder for each label, or record one label at a time"
+                )
+            shown = {self.labels[0]: takes}
+        return shown
+
+    def turns(self, session: Session) -> Iterator[str]:
+        """Labels in rounds, so that no two takes of one are made in one breath.
+
+        It goes on from where an interrupted run of the same plan stopped.
+        """
+        workspace = session.workspace
+        rounds = self.takes or (1 if self.seconds or self.way == "tally" else 2)
+        turns = list(self.labels) * rounds
+        ways = [self.way == way for way in ("raw", "tally", "listen")]
+        plan = {"labels": turns, "way": [self.seconds, *ways]}
+        before = workspace.find_json("recording") or {}
+        resumed = before.get("plan") == plan and before.get("done") in range(len(turns))
+        start = int(before["done"]) if resumed else 0
+        if start:
+            session.reporter.note(
+                f"Going on after the {start} takes that an interrupted run finished."
+            )
+        for turn in range(start, len(turns)):
+            session.reporter.count_down(
+                f"Take {turn // len(self.labels) + 1} of {rounds}: show {turns[turn]!r} "
+                f"for {self.seconds or TAKE_S:g} s."
+            )
+            yield turns[turn]
+            workspace.save_json("recording", {"plan": plan, "done": turn + 1})
+        (workspace.folder / "recording.json").unlink()
+
+
+def calibrate(session: Session, plan: Plan) -> dict[str, Any]:
+    """What `calibrate --json` prints."""
+    workspace = session.workspace
+    coded = encoders.count_coded(workspace)
+    if coded and not plan.again and (plan.labels or plan.features not in FOR_MACHINES):
+        raise BitgistError(
+            f"{coded} takes and tallies were recorded with the present encoder, and mean nothing "
+            "to another; just `record` more, or use --again to set them aside and start afresh"
+        )
+    stored = encoders.kindred_takes(workspace, _asked(plan))
+    if replayed := session.replayed(plan.replay, plan.reading):
+        encoder = from_replay(session, plan, replayed)
+    elif stored and not plan.labels and session.port in (None, "virtual"):
+        input, windows = _shown_by(session, plan, stored)
+        encoder = _design(session, plan, None, input, input.extract(windows))
+    else:
+        encoder = from_sensor(session, plan, plan.seconds)
+    shape = encoder.input
+    return {
+        "encoder": (
+            workspace.load("sketcher") if _only_sketches(session, plan, shape) else encoder
+        ).hash,
+        "bits": encoder.n_bits,
+        # Scripts from before --features expect a count under this key.
+        "features": shape.front_end.title if plan.features else shape.n_features,
+        "front_end": shape.front_end.title,
+        "feature_count": shape.n_features,
+        "window": shape.window,
+        "hop": shape.hop,
+    }
+
+
+def from_sensor(session: Session, plan: Plan, seconds: float | None) -> Encoder:
+    client, labels = session.client, plan.labels
+    sensor = require_sensor(client.status())
+    asked = _asked(plan) if labels else encoders.unlabelled(_asked(plan), sensor["rate_hz"])
+    input = encoders.sensor_input(sensor, asked)
+    session.keep_alarm(input)
+    prompts = [f"Calibrating: show {label!r}" for label in labels] or [
+        "Calibrating: show everything that the board should know, or let the machine run"
+    ]
+    seconds = seconds or (_BRIEF_S if labels else _UNLABELLED_S)
+    share = max(1, CALIBRATION_VECTORS // len(prompts))
+    seconds = max(
+        seconds, _FEWEST_WINDOWS.get(input.front_end.name, 0) * input.window / sensor["rate_hz"]
+    )
+    # A brief look needs close windows to give enough vectors; a long one keeps only some.
+    samples = max(seconds * sensor["rate_hz"] - input.window, 0)
+    hop = int(np.clip(math.ceil(samples / share), max(1, input.window // 8), input.window))
+    if input.front_end.picks_window or (client.armed() and not session.disarm):
+        hop = input.hop
+    looking, count, heard = replace(input, hop=hop), int(samples // hop) + 1, []
+    with encoders.with_window_shape(client, looking):
+        for prompt in prompts:
+            session.reporter.count_down(f"{prompt}, for {seconds:g} s.")
+            with session.meter("Calibrating") as show:
+                heard.append(encoders.hear_features(client, looking, count, show, share))
+    return _design(session, plan, client, input, np.concatenate(heard))
+
+
+def from_replay(session: Session, plan: Plan, takes: list[Take]) -> Encoder:
+    """The virtual sensor shows a little of every take, as a person would."""
+    rate_hz = None if plan.labels else takes[0].rate_hz
+    stored = encoders.kindred_takes(session.workspace, _asked(plan), rate_hz)
+    input, windows = _shown_by(session, plan, takes + stored)
+    session.keep_alarm(input)
+    if for_machine(input):  # whose windows are too long to play one by one
+        return _design(session, plan, session.client, input, input.extract(windows))
+    with session.playing(Replay(input, list(windows))) as client:
+        with encoders.with_window_shape(client, input), session.meter("Calibrating") as show:
+            features = encoders.hear_features(client, input, len(windows), show)
+        return _design(session, plan, client, input, features)
+
+
+def _asked(plan: Plan) -> Shape:
+    """Frames of motion are for motifs. What is calibrated beside them is the summary."""
+    return Shape(plan.window, plan.hop, "summary" if plan.features == "motion" else plan.features)
+
+
+def _shown_by(session: Session, plan: Plan, takes: list[Take]) -> tuple[Input, Array]:
+    """An input that suits these takes, and a fair sample of their windows."""
+    asked = _asked(plan)
+    if len({take.label for take in takes}) == 1 and not takes[0].vectors:
+        asked = encoders.unlabelled(asked, takes[0].rate_hz)
+    with session.notes() as notify:
+        input = fit_input(takes, asked, notify)
+        input = encoders.for_takes(input, asked, [take.rows for take in takes])
+        count = int(np.clip(_MOST_SAMPLES // input.window, 8, CALIBRATION_VECTORS))
+        return input, np.concatenate(evenly(cut(takes, input, notify), count))
+
+
+def _only_sketches(session: Session, plan: Plan, input: Input) -> bool:
+    """Whether a machine is being calibrated in a folder whose takes need their own encoder."""
+    taught = session.workspace.takes.all() or session.workspace.tallies()
+    return for_machine(input) and bool(taught) and not (plan.labels or plan.again)
+
+
+def _design(
+    session: Session, plan: Plan, client: Client | None, input: Input, features: Array
+) -> Encoder:
+    workspace, sketcher = session.workspace, None
+    encoder = design_encoder(input, features, seed=plan.seed, method=plan.method)
+    if not (plan.labels and encoders.spares_sketcher(workspace, input)):
+        sketcher = design_sketcher(input, features, seed=plan.seed, far=plan.far)
+        workspace.replace("sketcher", sketcher)
+    if not _only_sketches(session, plan, input):
+        encoders.adopt(workspace, encoder)
+    if client and sketcher:
+        slots.start_sketching(client, workspace, sketcher, session.reporter.note)
+    session.reporter.say(
+        f"Calibrated on {len(features)} windows of {input.window} x {input.channels} samples: "
+        f"{input.n_features} features become {encoder.n_bits} bits."
+    )
+    return encoder

@@ -1,0 +1,421 @@
+"""A folder's takes as what training is given: windows for steady labels, or clips for events."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bitgist._classify.codes import tally_encoder
+from bitgist._classify.events import Score, TrainingResult, clips_of, fit_events, trace_of
+from bitgist._classify.examples import (
+    Clip,
+    EventDataset,
+    EventLearner,
+    Examples,
+    event_learner,
+    rate_of,
+)
+from bitgist._classify.sound_repeats import find_repeats
+from bitgist._classify.validation import interval
+from bitgist._commands.encoders import input_for
+from bitgist._core.arrays import Array
+from bitgist._core.encoder import Encoder
+from bitgist._core.input import Input
+from bitgist._core.merging import merge
+from bitgist._core.model import BACKGROUND_NAMES, Model
+from bitgist._core.tally import Tally
+from bitgist._errors import BitgistError
+from bitgist._folder.overlaps import listed, one_sitting_warning
+from bitgist._folder.takes import Take, checked_label
+from bitgist._folder.windows import Shape, cut, features_of, integers
+from bitgist._folder.workspace import Workspace
+from bitgist._words import Notify
+
+_LONGEST_CLIP_S = 2.5
+_MOST_HEARD = 20  # takes of a class
+_LEAST_REPEATS = 3  # in a long take
+_MOST_FILLED = 0.7  # the share of a long take that its repeats may fill
+
+
+_SHORTEST_S = 0.2  # of a take
+_SHORTEST_SOUND_S = 0.05
+_ENOUGH_REPEATS = 5
+_ENOUGH_UNITS = 3  # takes or groups of a class, for them to be held out whole
+
+
+def all_sound(takes: Sequence[Take]) -> bool:
+    return bool(takes) and all(take.is_sound for take in takes)
+
+
+def sounds_like_events(takes: Sequence[Take], background: Sequence[str] = ()) -> bool:
+    """Whether each class is short clips of sound, or repeats with pauses between them."""
+    classes = defaultdict(list)
+    for take in takes:
+        if take.label not in background and take.label.lower() not in BACKGROUND_NAMES:
+            classes[take.label].append(take)
+    return (
+        all_sound(takes)
+        and bool(classes)
+        and all(np.mean(list(map(_brief, own[:_MOST_HEARD]))) >= 0.5 for own in classes.values())
+    )
+
+
+def _brief(take: Take) -> bool:
+    if take.samples is None or not take.rate_hz:
+        return take.events
+    if take.rows <= _LONGEST_CLIP_S * take.rate_hz:
+        return True
+    samples = take.samples[:, 0] / (float(np.abs(take.samples).max()) or 1) * 32767
+    repeats = find_repeats(samples, take.rate_hz)
+    filled = sum(end - start for start, end in repeats) / take.rows
+    return len(repeats) >= _LEAST_REPEATS and filled <= _MOST_FILLED
+
+
+class Gathered(NamedTuple):
+    examples: Examples
+    takes: list[Take]
+    origins: Array  # for each window, the index of its take
+
+
+def gather(
+    workspace: Workspace,
+    stored: list[Take],
+    asked: Shape,
+    notify: Notify,
+    rate_hz: float | None = None,
+) -> Gathered:
+    tally = _tally(workspace, notify)
+    if not stored and not tally:
+        raise BitgistError(
+            f"there are no takes in {workspace.where}; run `bitgist record LABEL...` with a "
+            "board, or `bitgist import FOLDER`"
+        )
+    raw = [take for take in stored if take.samples is not None]
+    coded = [take for take in stored if take.samples is None]
+    encoder = workspace.load("encoder") if coded or tally else None
+    input = input_for(workspace, raw, asked, notify, rate_hz)
+    fronts = {asked.features or input.front_end.title, input.front_end.title}
+    if len(fronts) > 1 and fronts != {"summary", "motion"}:  # training moves between those two
+        if encoder:
+            raise BitgistError(
+                f"this folder's takes are bits of the {input.front_end.title} features; "
+                f"for {asked.features}, calibrate again with --features, and record them again"
+            )
+        input = input.suited(asked.features, input.window, input.hop)
+    windows = cut(raw, input, notify) if raw else []
+    features = features_of(windows, input) if raw else np.empty((0, input.n_features), np.int16)
+    lengths, codes = list(map(len, windows)), None
+    if encoder:
+        recorded = [_codes(take, encoder) for take in coded]
+        codes = np.concatenate([encoder.encode(features), *recorded])
+        lengths += map(len, recorded)
+
+    takes = raw + coded
+    classes = tuple(sorted({take.label for take in takes}.union(tally.labels if tally else ())))
+    origins = np.repeat(np.arange(len(takes)), lengths)
+    labels = np.array([classes.index(take.label) for take in takes], int)[origins]
+    # A vector stands alone. A window is held out with its take, and both with their group.
+    numbers = np.arange(len(origins)) if input.vectors else origins
+    return Gathered(
+        Examples(
+            input,
+            classes,
+            labels,
+            numbers,
+            _groups(takes, origins if input.vectors else np.arange(len(takes))),
+            None if coded or not raw else features,
+            encoder,
+            codes,
+            _counts(tally, classes, encoder) if tally and encoder else None,
+            None if coded or not raw else partial(_windows_at, windows, origins),
+        ),
+        takes,
+        origins,
+    )
+
+
+def _windows_at(windows: list[Array], origins: Array, rows: Array) -> Array:
+    """Takes keep their windows as views, which overlap, so only these rows are copied."""
+    takes = origins[rows]
+    places = rows - np.searchsorted(origins, takes)
+    return np.array([windows[take][place] for take, place in zip(takes, places, strict=True)])
+
+
+def _groups(takes: list[Take], owners: Array) -> Array | None:
+    if not any(take.group for take in takes):
+        return None
+    groups = np.unique([take.group for take in takes], return_inverse=True)[1][owners]
+    alone = np.array([not take.group for take in takes])[owners]
+    return np.where(alone, len(takes) + np.arange(len(owners)), groups)
+
+
+def _codes(take: Take, encoder: Encoder) -> Array:
+    if take.encoder != encoder.hash or take.codes is None or take.codes.shape[1] != encoder.groups:
+        raise BitgistError(
+            f"take {take.id} of {take.label!r} was recorded with encoder {take.encoder}, and this "
+            f"folder's is {encoder.hash}; put that encoder.bitgist back, or remove the take "
+            "(see `bitgist takes --help`)"
+        )
+    return take.codes
+
+
+def _tally(workspace: Workspace, notify: Notify) -> Tally | None:
+    if not (tallies := workspace.tallies()):
+        return None
+    merged, notes = merge(list(tallies.values()), [str(path) for path in tallies])
+    for note in notes:
+        notify(note)
+    return merged
+
+
+def _counts(tally: Tally, classes: tuple[str, ...], encoder: Encoder) -> Array:
+    if tally.hash != tally_encoder(encoder).hash:
+        raise BitgistError(
+            "the tallies were counted with another encoder than this folder's; copy in the "
+            "encoder.bitgist that they were recorded with"
+        )
+    counts = np.zeros((len(classes), *tally.counts.shape[1:]), np.int64)
+    counts[[classes.index(label) for label in tally.labels]] = tally.counts
+    return counts
+
+
+@dataclass(frozen=True, eq=False)
+class EventTraining:
+    dataset: EventDataset
+    taught: TrainingResult
+    takes: list[Take]
+    origins: Array  # for each clip, the index of its take
+    optimistic: bool  # repeats of one take were on both sides
+    warnings: list[str]
+    advice: list[str]
+
+    @property
+    def model(self) -> Model:
+        return self.taught.model
+
+    @property
+    def events(self) -> Score:
+        return self.taught.score
+
+    @property
+    def accuracy(self) -> float | None:
+        return float(self._right.mean()) if len(self._right) else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        held_out = self.taught.held_out
+        return interval(self._right, self.origins[held_out]) if len(held_out) else None
+
+    @property
+    def confusion(self) -> Array:
+        confusion = np.zeros((len(self.model.classes),) * 2, int)
+        np.add.at(confusion, (self._truth, self.taught.called), 1)
+        return confusion
+
+    def summary(self) -> dict[str, Any]:
+        """What `train --json` prints."""
+        model, dataset = self.model, self.dataset
+        return {
+            "accuracy": self.accuracy,
+            "model_bytes": len(model.to_bytes()),
+            "classes": model.classes,
+            "features": model.input.front_end.title,
+            "events": self.events.to_json(),
+            "background": [name for i, name in enumerate(model.classes) if dataset.background[i]],
+            "interval": self.interval,
+            "optimistic": self.optimistic,
+            "unknown": None if self.accuracy is None else 0.0,
+            "confusion": self.confusion.tolist(),
+            "windows": len(dataset.clips),
+            "window": model.input.window,
+            "hop": model.input.hop,
+            "method": "softmax",
+            "sizes": [],
+            "warnings": list(self.warnings),
+            "advice": self.advice,
+        }
+
+    def for_report(self) -> dict[str, Any]:
+        """What training.json holds beside the summary."""
+        owners, example = self.origins[self.taught.held_out], self.taught.example
+        rows = [(self._right[owners == at].mean(), self.takes[at]) for at in np.unique(owners)]
+        return {
+            "takes": [
+                {"id": take.id, "label": take.label, "source": take.source, "accuracy": accuracy}
+                for accuracy, take in sorted(rows, key=lambda row: row[0])
+            ],
+            "labels": {take.id: take.label for take in self.takes},
+            "stream": example and trace_of(self.model, *example),
+        }
+
+    @property
+    def _truth(self) -> Array:
+        return np.array([self.dataset.clips[row].label for row in self.taught.held_out], int)
+
+    @property
+    def _right(self) -> Array:
+        return np.asarray(self._truth == self.taught.called)
+
+
+def wants_events(takes: Sequence[Take]) -> bool:
+    """Whether some were recorded as events."""
+    return any(take.events for take in takes)
+
+
+def learner_for(features: str | None, sound: bool) -> EventLearner:
+    features = features or ("sound" if sound else "motion")
+    if features not in ("motion", "sound"):
+        raise BitgistError(f"events are taught with motion or sound features, not with {features}")
+    return event_learner("gesture" if features == "motion" else features)
+
+
+def train_events(
+    workspace: Workspace,
+    stored: list[Take],
+    *,
+    rate_hz: float | None,
+    features: str | None,
+    background: Sequence[str],
+    budget: int,
+    seed: int,
+    progress: Callable[[float], None],
+    notify: Notify,
+) -> EventTraining:
+    """Train a model that fires. Nothing is saved."""
+    warnings: list[str] = []
+    takes = _recordings(workspace, stored, warnings)
+    classes, flags = _classes(takes, background)
+    learner = learner_for(features, all(take.is_sound for take in takes))
+    plain = input_for(workspace, takes, Shape(), notify, rate_hz)
+    if not plain.rate_hz:
+        warnings.append(
+            f"the takes have no sample rate, so {rate_of(plain):g} Hz is assumed; "
+            "import them with --rate"
+        )
+    takes = _long_enough(takes, plain, warnings)
+    _require_each(classes, flags, {take.label for take in takes}, "is long enough to use")
+    shown = [
+        [integers(take, plain, lambda note: None) for take in takes if take.label == name]
+        for name, flag in zip(classes, flags, strict=True)
+        if not flag
+    ]
+    input = learner.input(plain, shown)
+    del shown
+
+    cut = []
+    for take in takes:
+        label = classes.index(take.label)
+        cut.append(clips_of(learner, input, integers(take, input, notify), label, flags[label]))
+    clips = [clip for own in cut for clip in own]
+    _require_each(classes, flags, {classes[clip.label] for clip in clips}, "holds a repeat")
+    if empty := [take for take, own in zip(takes, cut, strict=True) if not own]:
+        warnings.append(f"no repeat with a start and an end was found in {_some(empty)}")
+
+    origins = np.repeat(np.arange(len(takes)), list(map(len, cut)))
+    units, optimistic = _units(takes, origins, clips, flags)
+    nothing = classes.index("none") if "none" in classes else flags.index(True)
+    dataset = EventDataset(input, classes, flags, nothing, clips)
+    taught = fit_events(learner, dataset, units, budget, seed, progress)
+    if not taught.score.expected:
+        warnings.append("no repeat could be held out, so nothing was measured")
+    elif optimistic:
+        warnings.append(
+            "the figures are optimistic: with so few takes, repeats were held out from takes "
+            "that were also learned from"
+        )
+    if sitting := one_sitting_warning([t for t in takes if not flags[classes.index(t.label)]]):
+        warnings.append(sitting)
+    return EventTraining(dataset, taught, takes, origins, optimistic, warnings, _advice(dataset))
+
+
+def _recordings(workspace: Workspace, stored: list[Take], warnings: list[str]) -> list[Take]:
+    takes = [take for take in stored if take.samples is not None and not take.vectors]
+    if not takes:
+        raise BitgistError(
+            f"events are taught from recordings of samples, and {workspace.where} has none; run "
+            "`bitgist record --events LABEL...` with a board, or `bitgist import FOLDER`"
+        )
+    if len(takes) < len(stored):
+        others = [take for take in stored if take.samples is None or take.vectors]
+        warnings.append(
+            f"left out, since events need samples and not codes or vectors: {_some(others)}; "
+            "record with --events or --raw"
+        )
+    return takes
+
+
+def _classes(takes: list[Take], asked: Sequence[str]) -> tuple[tuple[str, ...], tuple[bool, ...]]:
+    """The names, and for each whether it is a background. There is always one that is."""
+    labels, asked = {take.label for take in takes}, list(map(checked_label, asked))
+    if strangers := sorted(set(asked) - labels):
+        raise BitgistError(
+            f"--background names {listed(strangers)}, and the takes are labelled "
+            f"{listed(sorted(labels))}; correct the name"
+        )
+    background = {*asked, *(label for label in labels if label.lower() in BACKGROUND_NAMES)}
+    if background == labels:
+        raise BitgistError(
+            "every class is a background, so nothing could fire; "
+            "run `bitgist record --events LABEL` for something that should"
+        )
+    background = background or {"none"}
+    classes = tuple(sorted(labels | background))
+    return classes, tuple(name in background for name in classes)
+
+
+def _long_enough(takes: list[Take], input: Input, warnings: list[str]) -> list[Take]:
+    least_s = _SHORTEST_SOUND_S if all(take.is_sound for take in takes) else _SHORTEST_S
+
+    def short(take: Take) -> bool:
+        return take.rows < max(3, least_s * (take.rate_hz or rate_of(input)))
+
+    if left_out := list(filter(short, takes)):
+        warnings.append(f"too short to use, at under {least_s} s: {_some(left_out)}")
+    return [take for take in takes if not short(take)]
+
+
+def _require_each(
+    classes: tuple[str, ...], flags: tuple[bool, ...], found: set[str], what: str
+) -> None:
+    if lacking := [name for i, name in enumerate(classes) if not flags[i] and name not in found]:
+        raise BitgistError(
+            f"no take of {listed(lacking)} {what}; an event needs a start and an end, with rest "
+            "between repeats. Record it again with `bitgist record --events`, name it with "
+            "--background, or remove its takes"
+        )
+
+
+def _some(takes: list[Take]) -> str:
+    count = f"{len(takes)} take{'s' * (len(takes) > 1)}"
+    return f"{count} of {listed(sorted({take.label for take in takes}))}"
+
+
+def _units(
+    takes: list[Take], origins: Array, clips: list[Clip], flags: tuple[bool, ...]
+) -> tuple[Array, bool]:
+    """What each clip is held out with: its group, its take or nothing, as its class allows."""
+    labels = np.array([clip.label for clip in clips])
+    groups = np.unique([take.group or take.id for take in takes], return_inverse=True)[1][origins]
+    units, optimistic = groups.copy(), False
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        choices = groups[own], len(takes) + origins[own], 2 * len(takes) + own
+        units[own] = next((c for c in choices if len(set(c)) >= _ENOUGH_UNITS), choices[-1])
+        optimistic |= not flags[label] and len(set(units[own])) > len(set(origins[own]))
+    return units, optimistic
+
+
+def _advice(dataset: EventDataset) -> list[str]:
+    counts, advice = Counter(clip.label for clip in dataset.clips), []
+    events = [label for label, flag in enumerate(dataset.background) if not flag]
+    if few := [dataset.classes[label] for label in events if counts[label] < _ENOUGH_REPEATS]:
+        advice.append(f"record at least {_ENOUGH_REPEATS} repeats of {listed(few)}")
+    if len(counts) == len(events):
+        advice.append(
+            "false fires were counted in made-up rest only; show what should not fire with "
+            "`bitgist record --events none`"
+        )
+    return advice

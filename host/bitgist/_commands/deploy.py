@@ -1,0 +1,198 @@
+"""`deploy` and `watch`: sending a model to a board, and reading what the board decides."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bitgist._board import catalog
+from bitgist._board.client import Client, malformed
+from bitgist._board.stream import RecordStream
+from bitgist._cluster.baseline import Centroids
+from bitgist._commands import encoders, slots
+from bitgist._commands.evaluate import as_played
+from bitgist._commands.playing import timed
+from bitgist._commands.session import Session
+from bitgist._commands.slots import fetch
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Verdict
+from bitgist._errors import BitgistError
+from bitgist._folder.takes import Take
+from bitgist._folder.windows import integers
+from bitgist._folder.workspace import Workspace
+from bitgist._words import Notify
+from bitgist_shared import messages, verdicts
+
+_LOOKED_AT = 30  # takes
+_LEAST_GRAVITY = 0.4  # g: a take's mean holds about 1, unless the sensor tumbles throughout
+
+Reading = dict[str, Any]
+
+
+def gravity_doubt(takes: Sequence[Take], input: Input) -> str | None:
+    """Phones and some loggers subtract gravity, which no accelerometer does."""
+    axes = [index for index, unit in enumerate(input.units) if unit == "g"][:3]
+    raw = [take for take in takes if take.rows]
+    if len(axes) < 3 or not raw or input.vectors:
+        return None
+    scale = np.broadcast_to(input.scale, input.channels)
+    means = [
+        (integers(take, input, lambda _: None).mean(axis=0) / scale)[axes]
+        for take in raw[:: -(-len(raw) // _LOOKED_AT)]
+    ]
+    if np.median(np.linalg.norm(means, axis=1)) >= _LEAST_GRAVITY:
+        return None
+    return (
+        "the takes hold acceleration without gravity, and a board's accelerometer includes it, so "
+        "its labels will be wrong; import the total acceleration, or `bitgist record` on the board"
+    )
+
+
+def unknown_label(classes: Iterable[str]) -> str:
+    """What is shown for something that was not taught. No class has this name."""
+    label, taken = "unknown", set(classes)
+    while label in taken:
+        label = f"({label})"
+    return label
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """What a board decides with."""
+
+    model: Model | None
+    centroids: Centroids | None
+
+    @classmethod
+    def on(cls, client: Client, workspace: Workspace | None) -> Self:
+        idle = client.status()["problems"]
+        model = centroids = None
+        if "model" not in idle:
+            model = fetch(client, workspace, "model", Model.from_bytes)
+        if "centroids" not in idle:
+            centroids = fetch(client, workspace, "centroids", Centroids.from_bytes)
+        if not (model or centroids):
+            reason = "; ".join(f"its {slot} is {problem}" for slot, problem in idle.items())
+            raise BitgistError(
+                f"the board runs no model{reason and f' ({reason})'}; run `bitgist deploy`"
+            )
+        return cls(model, centroids)
+
+    @property
+    def input(self) -> Input:
+        deciding = self.model or self.centroids
+        assert deciding
+        return deciding.input
+
+    def readings(self, timed: Iterable[tuple[Verdict, float]]) -> Iterator[Reading]:
+        """One for each window; with an events model, for each event and each change of alarm."""
+        alarm = False
+        for verdict, time in timed:
+            try:
+                reading = self._reading(verdict, time)
+            except IndexError:
+                raise malformed("label") from None
+            news = reading["event"] is not None or reading["alarm"] != alarm
+            alarm = reading["alarm"]
+            if news or not (self.model and self.model.fires):
+                yield reading
+
+    def _reading(self, verdict: Verdict, time: float) -> Reading:
+        reading: Reading = {"time": round(time, 6), "event": None, "alarm": bool(verdict.alarm)}
+        if self.model:
+            classes, unknown = self.model.classes, verdict.label == verdicts.NONE
+            reading["label"] = unknown_label(classes) if unknown else classes[verdict.label]
+            reading["unknown"] = unknown
+            reading["confidence"] = verdict.label_confidence / 100
+            reading["best"] = None if verdict.best == verdicts.NONE else classes[verdict.best]
+            reading["best_confidence"] = verdict.confidence / 100
+            if verdict.event != verdicts.NONE:
+                reading["event"] = classes[verdict.event]
+        if self.centroids:
+            known = verdict.state != verdicts.NONE
+            reading["state"] = self.centroids.names[verdict.state] if known else None
+            reading["anomaly"] = verdict.anomaly
+        return reading
+
+
+def heard(client: Client, deployed: Deployed, warn: Notify) -> Generator[Reading, None, None]:
+    """The readings of the board's own sensor, until the generator is closed or a replay ends."""
+    client.require_streams("watching")
+    stream = RecordStream(client, messages.VERDICTS, verdicts.BYTES, deployed.input)
+
+    def timed() -> Iterator[tuple[Verdict, float]]:
+        told = None
+        for records in stream:
+            if stream.sensor_error and stream.sensor_error != told:
+                warn(f"waiting for the sensor: {stream.sensor_error}")
+            told = stream.sensor_error
+            for record in records:
+                verdict = Verdict.unpack(record.content)
+                yield verdict, stream.seconds(verdict.clock)
+
+    try:
+        with stream:
+            yield from deployed.readings(timed())
+    finally:
+        for trouble in stream.troubles():
+            warn(trouble)
+
+
+class Watching(NamedTuple):
+    deployed: Deployed
+    readings: Iterator[Reading]
+
+
+def deploy(session: Session, replayed: Sequence[Take] = ()) -> dict[str, Any]:
+    """What `deploy --json` prints. The board also starts to sketch, if it has room."""
+    workspace, reporter = session.workspace, session.reporter
+    model = workspace.load("model")
+    with session.notes() as notify:
+        sketcher = encoders.sketcher_for(workspace, model.input, notify)
+    if board := catalog.load_installation(workspace.folder):
+        for misfit in board.misfits(len(model.to_bytes()), model.input.front_end.title):
+            reporter.warn(misfit)
+    client = session.client
+    with reporter.progress("Sending the model") as update:
+        slots.ensure(client, "model", model, update)
+    size, status = len(model.to_bytes()), client.status()
+    reporter.say(
+        f"The board runs the model ({size:,} bytes) on the {status['tier']} tier, "
+        "and computes what the host does."
+    )
+    if sketcher:
+        slots.start_sketching(client, workspace, sketcher, reporter.note)
+    warn_of_idle_slots(session, client)
+    if (sensor := status["sensor"]) and not replayed:
+        if not model.input.rate_hz:
+            reporter.warn(
+                "the training files gave no rate, so the model is right only if theirs was "
+                f"{sensor['rate_hz']:g} Hz; `import --rate` says what it was"
+            )
+        if "g" in model.input.units and (
+            doubt := gravity_doubt(workspace.takes.all(), model.input)
+        ):
+            reporter.warn(doubt)
+    return {"model_bytes": size, "tier": status["tier"], "classes": model.classes}
+
+
+def warn_of_idle_slots(session: Session, client: Client) -> None:
+    for slot, problem in client.status()["problems"].items():
+        session.reporter.warn(f"the board's {slot} is idle: {problem}")
+
+
+@contextmanager
+def watching(session: Session, replayed: Sequence[Take] = ()) -> Iterator[Watching]:
+    """The readings of the board's own sensor, or of the takes that it is to replay."""
+    workspace, replay = session.workspace, None
+    if replayed:
+        deployed = Deployed.on(session.client, workspace)
+        replay = session.replay_of(replayed, timed(deployed.input, replayed))
+        if replay and deployed.model:
+            replay = replay._replace(takes=as_played(deployed.model, replayed, replay.takes))
+    with session.playing(replay) as client:
+        deployed = Deployed.on(client, workspace)
+        with closing(heard(client, deployed, session.reporter.warn)) as readings:
+            yield Watching(deployed, readings)

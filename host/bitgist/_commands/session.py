@@ -1,0 +1,127 @@
+"""Session: the working folder, the board and the reporter that every command is given."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+
+from bitgist._board.client import Client, Installable, open_client
+from bitgist._board.stream import Meter, RecordStream
+from bitgist._board.virtual import Replay
+from bitgist._core.input import Input
+from bitgist._errors import BitgistError
+from bitgist._folder.takes import Take
+from bitgist._folder.windows import integers
+from bitgist._folder.workspace import Workspace
+from bitgist._importers.collecting import read_takes
+from bitgist._importers.table import ReadOptions
+from bitgist._words import Notes
+
+_log = logging.getLogger("bitgist")
+_METER = 10  # characters
+
+
+class Reporter:
+    """A program: it gets log records and Python's warnings. The command line prints instead."""
+
+    def say(self, text: str) -> None:
+        """A result."""
+        _log.info("%s", text)
+
+    def note(self, text: str) -> None:
+        _log.info("%s", text)
+
+    def warn(self, text: str) -> None:
+        warnings.warn(text, stacklevel=2)
+
+    def agrees(self, question: str) -> bool:
+        """A last chance to say no, if there is someone to ask."""
+        return True
+
+    def cue(self, text: str) -> None:
+        """What the person who holds the board is to do now."""
+        self.note(text)
+
+    def count_down(self, text: str) -> None:
+        """A cue, and time to get ready."""
+        self.cue(text)
+
+    def progress(self, title: str) -> AbstractContextManager[Callable[..., None]]:
+        """Gives `update(fraction, detail="")`."""
+        return nullcontext(lambda fraction, detail="": None)
+
+
+class Session:
+    """The board is opened when it is first needed, and stays open until `close`."""
+
+    def __init__(
+        self, folder: Path, port: str | None, reporter: Reporter, disarm: bool = False
+    ) -> None:
+        self.workspace, self.port, self.reporter = Workspace(folder), port, reporter
+        self.disarm = disarm  # whether the user allows an alarm to be stopped
+        self._open: Client | None = None
+
+    def close(self) -> None:
+        if self._open:
+            client, self._open = self._open, None
+            client.close()
+
+    @property
+    def client(self) -> Client:
+        self._open = self._open or open_client(self.port, self.workspace.folder)
+        self._open.disarm = self.disarm
+        return self._open
+
+    def keep_alarm(self, new: Installable | Input) -> None:
+        """Refuse what would stop the board's alarm. Call it before anything is changed."""
+        self.client.keep_alarm(new)
+
+    @contextmanager
+    def playing(self, replay: Replay | None) -> Iterator[Client]:
+        """The virtual board, started afresh with this as its sensor; with None, the usual board."""
+        if replay is None:
+            yield self.client
+            return
+        self.close()
+        self._open = open_client("virtual", self.workspace.folder, replay)
+        with closing(self):
+            yield self.client
+
+    def notes(self) -> Notes:
+        return Notes(self.reporter.note)
+
+    def read(self, paths: Sequence[Path], options: ReadOptions | None = None) -> list[Take]:
+        with self.notes() as notify:
+            return list(read_takes(paths, options or ReadOptions(), notify))
+
+    def replayed(self, path: Path | None, options: ReadOptions | None = None) -> list[Take]:
+        """The takes to replay, if any. Only the virtual board plays, so it is implied."""
+        if not path:
+            return []
+        if self.port not in (None, "virtual"):
+            raise BitgistError("only the virtual board can replay a recording; use --port virtual")
+        self.port = "virtual"
+        return self.read([path], options)
+
+    def replay_of(self, takes: Sequence[Take], input: Input, speed: float = 0) -> Replay | None:
+        if not takes:
+            return None
+        with self.notes() as notify:
+            return Replay(input, [integers(take, input, notify) for take in takes], speed)
+
+    @contextmanager
+    def meter(self, title: str) -> Iterator[Meter]:
+        """Progress, with the level of the sensor's signal beside it."""
+        with self.reporter.progress(title) as update:
+
+            def show(fraction: float, stream: RecordStream) -> None:
+                lit = round(_METER * stream.level**0.5)  # a root, so that small signals show too
+                level = f"level [{'#' * lit:{_METER}}] {stream.level:4.0%}"
+                update(fraction, stream.sensor_error or level + " clipping!" * (stream.level >= 1))
+
+            yield show
+
+    def with_port(self, command: str) -> str:
+        """A command to suggest, for the same board."""
+        return f"{command} --port {self.port}" if self.port else command

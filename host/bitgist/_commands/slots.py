@@ -1,0 +1,96 @@
+"""Putting a folder's encoders on a board, and fetching the sums that they make."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from bitgist._board import catalog
+from bitgist._board.client import Client, Installable, Progress
+from bitgist._cluster.design import board_bytes
+from bitgist._core.model import Model
+from bitgist._core.sketch import Sketch
+from bitgist._core.sketcher import Sketcher
+from bitgist._errors import BitgistError
+from bitgist._folder.workspace import Workspace
+from bitgist._words import Notify
+from bitgist_shared import container
+
+_Item = TypeVar("_Item")
+
+
+def ensure(
+    client: Client, slot: str, item: Installable, progress: Progress = lambda _: None
+) -> None:
+    if not client.holds(slot, item):
+        client.install(slot, item, progress)
+
+
+def fetch(
+    client: Client, workspace: Workspace | None, slot: str, parse: Callable[[bytes], _Item]
+) -> _Item | None:
+    """What the board holds in a slot. The folder's copy saves reading it when they are the same."""
+    held = client.status()["slots"].get(slot)
+    if not held:
+        return None
+    path = workspace and workspace.path(slot)
+    blob = path.read_bytes() if path and path.is_file() else b""
+    try:
+        if container.header(blob)[3] == held["crc"]:
+            return parse(blob)
+    except container.FormatError:
+        pass
+    return parsed(slot, parse, client.read(slot) or b"")
+
+
+def parsed(slot: str, parse: Callable[[bytes], _Item], blob: bytes) -> _Item:
+    try:
+        return parse(blob)
+    except container.FormatError as error:
+        raise BitgistError(f"the board's {slot} is {error}; send it again") from None
+
+
+def pull_sketch(client: Client, workspace: Workspace | None) -> Sketch | None:
+    """None when the board has no sketcher."""
+    sketcher = fetch(client, workspace, "sketcher", Sketcher.from_bytes)
+    if sketcher is None:
+        return None
+
+    def parse(blob: bytes) -> Sketch:
+        # An earlier sketcher's sums stay in flash until this one has a window to save.
+        made_by = container.unpack(blob, "sums")[b"FROM"].hex()
+        ours = made_by.startswith(sketcher.hash)
+        return Sketch.from_board(sketcher, blob) if ours else Sketch.empty(sketcher)
+
+    blob = client.read("sketch")
+    return parsed("sketch", parse, blob) if blob else Sketch.empty(sketcher)
+
+
+def start_sketching(
+    client: Client, workspace: Workspace, sketcher: Sketcher, notify: Notify, needed: bool = False
+) -> None:
+    """Install a sketcher. Sums that another one made are fetched first, since they end here.
+
+    A board that is too small for a model and a sketch gets one only if that is `needed`.
+    """
+    if client.holds("sketcher", sketcher):
+        return
+    board = catalog.load_installation(workspace.folder)
+    if board and not needed and not _has_room(board, client, workspace, sketcher):
+        return notify(
+            f"the {board.kind.title} has no room for a sketch beside a model, so it keeps none; "
+            "`bitgist sketch` starts one on a board that has no model"
+        )
+    old = pull_sketch(client, workspace)
+    if old and old.windows and old.hash != sketcher.hash:
+        path = workspace.retire(f"sketch-{old.hash}-{old.windows}", old)
+        notify(f"the board's sketch was made with another encoder; it is kept as {path}")
+    client.install("sketcher", sketcher)
+
+
+def _has_room(
+    board: catalog.Installation, client: Client, workspace: Workspace, sketcher: Sketcher
+) -> bool:
+    """For a sketch beside the model that the board has, or else the one that `train` would make."""
+    model = fetch(client, workspace, "model", Model.from_bytes)
+    front_end = (model or sketcher).input.front_end.title
+    size = len(model.to_bytes()) if model else board.budget(front_end)
+    return board.holds_a_sketch_beside(size, front_end, board_bytes(sketcher))

@@ -1,0 +1,189 @@
+"""Which sketches `cluster` learns from, and which it leaves out because they hold an alarm."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
+
+from bitgist._cluster import editing
+from bitgist._cluster.baseline import rejects
+from bitgist._commands import history
+from bitgist._commands.session import Session
+from bitgist._core.provenance import distinct
+from bitgist._core.sketch import Sketch
+from bitgist._errors import BitgistError
+from bitgist._fleet import ranking
+from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
+
+Named = tuple[str, Sketch]
+
+
+class Source(NamedTuple):
+    name: str
+    sketch: Sketch | None  # None if it is unlike the other machines
+    boards: list[str]  # none for a sketch of files
+
+
+@dataclass
+class Healthy:
+    """The sum of the sources that can be learnt from."""
+
+    sketch: Sketch | None = None
+    names: list[str] = field(default_factory=list)
+    streams: dict[str, int] = field(default_factory=dict)  # windows of each that are in it
+
+    def add(self, other: "Healthy") -> None:
+        parts = [each for each in (self.sketch, other.sketch) if each]
+        self.sketch = Sketch.chained(parts) if parts[1:] else next(iter(parts), None)
+        self.names += other.names
+        self.streams |= other.streams
+
+
+class Sources:
+    """`board` is the key of the attached board, and `mine` is what it is armed with."""
+
+    def __init__(self, session: Session, board: str | None, mine: Record | None) -> None:
+        self._session, self._board, self._mine = session, board, mine
+        self.store, self._members = (
+            Baselines.load(session.workspace),
+            ranking.members(session.workspace),
+        )
+        self._snapshots = history.snapshots(session.workspace, session.reporter.note)
+        self._known = {each.taken.board.hex() for each in self._snapshots.values() if each.taken}
+        self._known |= {*self._members, *(b for each in self.store.records for b in each.boards)}
+        self._known |= {board} if board else set()
+        self.fleet = False
+        self.boards: list[str] = []  # that were considered
+        self.odd: list[str] = []
+        self.alarmed: list[str] = []
+        self.absent: list[str] = []  # of the fleet, with no sketch by this folder's encoder
+        self.guards: dict[bytes, Version] = {}  # the baselines that those were armed with
+        self.last: Sketch | None = None
+
+    def armed_on(self, board: str) -> Record | None:
+        if board == self._board:
+            return self._mine
+        member = self._members.get(board)
+        unowned = (each for each in self.store.records if each.cable and not each.boards)
+        return self.store.armed_on(board, member and member.held) or (
+            None if member else next((e for e in unowned if not e.is_group), None)
+        )
+
+    def owner(self, files: Sequence[Named]) -> str:
+        """Whose baseline is learnt, when no group is named."""
+        if files:
+            boards = {board for _, sketch in files for board in self._boards_of(sketch)}
+            return self._board or (boards.pop() if len(boards) == 1 else EVERY_BOARD)
+        if self._board:
+            record = self.store.of(self._board)
+            if record and self._board in record.joining:
+                return record.owner
+            return self._mine.owner if self._mine else EVERY_BOARD if self._members else self._board
+        boards = set(self._members) or {b for _, s in self._latest(()) for b in self._boards_of(s)}
+        records = [self.armed_on(board) for board in boards]
+        if len({each and each.owner for each in records}) == 1 and (only := records[0]):
+            return only.owner if only.is_group else min(boards) if len(boards) == 1 else EVERY_BOARD
+        return min(boards) if len(boards) == 1 and not self._members else EVERY_BOARD
+
+    def of_files(self, files: Sequence[Named], keep_odd: bool) -> Iterator[Source]:
+        # A board that lost power can count a stretch twice, differently: pick one by its content.
+        names, sketches = zip(*sorted(files, key=lambda f: list(f[1].sums.totals)), strict=True)
+        odd = set() if keep_odd else ranking.odd_ones(sketches, names)
+        rest = [at for at in range(len(names)) if at not in odd]
+        kept = distinct([sketches[at].provenance for at in rest], [names[at] for at in rest])[0]
+        for at in sorted([*odd, *(rest[at] for at in kept)], key=names.__getitem__):
+            yield Source(
+                names[at], None if at in odd else sketches[at], self._boards_of(sketches[at])
+            )
+
+    def of_boards(self, wanted: Collection[str], keep_odd: bool) -> Iterator[Source]:
+        """What was collected from these boards, or else pulled. With none given, from all."""
+        self._wanted = set(self._members).intersection(wanted or self._members)
+        fleet = ranking.collected(self._session.workspace, self._wanted, keep_odd)
+        if first := next(fleet, None):
+            self.fleet = True
+            return (Source(self._members[b].name, s, [b]) for b, s in chain([first], fleet))
+        return self.of_files(self._latest(wanted), keep_odd)
+
+    def healthy(self, sources: Iterable[Source], afresh: bool, guarded: bool) -> Healthy:
+        """Sums are never cleared, so those of a board that has been in alarm hold its fault."""
+        logged = {
+            board_key(each.get("board", ""))
+            for each in history.stored_alarms(self._session.workspace)
+        }
+        logged |= {board for board, member in self._members.items() if member.has_alarmed}
+        total, unproved = Healthy(), dict[bytes, tuple[Version, Healthy]]()
+        for name, sketch, boards in sources:
+            self.boards += boards
+            if not sketch:
+                self.odd.append(name)
+                continue
+            self.last = sketch
+            streams = {stream.hex(): stop for stream, _, stop in sketch.provenance.records()}
+            part = Healthy(sketch, [name], streams)
+            guard = self._guard(sketch, boards, afresh) if guarded else None
+            if guarded and not (guard or afresh) and self._in_alarm(boards):
+                self.alarmed.append(name)
+            elif not guard or all(n <= guard.streams.get(s, 0) for s, n in streams.items()):
+                total.add(part)
+            elif logged.intersection(boards) or self._in_alarm(boards):
+                self.alarmed.append(name)
+                self.guards[guard.blob] = guard
+            else:
+                unproved.setdefault(guard.blob, (guard, Healthy()))[1].add(part)
+        # A log may not have been pulled, so the sums themselves are asked too.
+        for guard, part in unproved.values():
+            old = guard.centroids
+            assert part.sketch and old.baseline
+            if editing.fits(old, part.sketch) and rejects(old.baseline, part.sketch):
+                self.alarmed += part.names
+                self.guards[guard.blob] = guard
+            else:
+                total.add(part)
+        if self.fleet:
+            self.absent = [self._members[b].name for b in self._wanted.difference(self.boards)]
+        return total
+
+    def _in_alarm(self, boards: Sequence[str]) -> bool:
+        return any(self._members[board].in_alarm for board in boards if board in self._members)
+
+    def _guard(self, sketch: Sketch, boards: Sequence[str], afresh: bool) -> Version | None:
+        """The baseline that may have been judging while these windows were counted."""
+        for record in filter(None, map(self.armed_on, boards)):
+            if not (version := record.last_alarm):
+                continue
+            old = version.centroids
+            if afresh and old.sketcher == sketch.hash:
+                raise BitgistError(
+                    "these sums hold all that the board has seen, faults included; to start "
+                    "afresh, run `bitgist calibrate` while the machine is healthy, and sketch again"
+                )
+            if not afresh and old.input.sections() == sketch.sketcher.input.sections():
+                return version
+        return None
+
+    def _boards_of(self, sketch: Sketch) -> list[str]:
+        """A board's id begins the name of its stream."""
+        known = self._known | ({sketch.taken.board.hex()} if sketch.taken else set())
+        return sorted(known.intersection(stream[:8].hex() for stream in sketch.provenance.streams))
+
+    def _latest(self, wanted: Collection[str]) -> list[Named]:
+        """Each board's last snapshot; or a sketch of files, if that is the newest."""
+        self._session.workspace.latest_sketch()  # says why, if there is none to read
+        every = [(str(path), s, self._boards_of(s)) for path, s in self._snapshots.items()]
+        ours = [e for e in every if not (wanted and e[2]) or set(e[2]).intersection(wanted)]
+        if not ours:
+            others = filter(None, map(self.armed_on, every[-1][2]))
+            if any(each.cable != "virtual" for each in others):
+                raise BitgistError(
+                    "the sketches here are another machine's; run `bitgist sketch` on this board, "
+                    "or give machines that are alike one baseline with --group NAME"
+                )
+            ours = every[-1:]
+        name, newest, boards = ours[-1]
+        latest = {
+            tuple(s.provenance.streams): (name, s)
+            for name, s, b in ours
+            if b and s.hash == newest.hash
+        }
+        return list(latest.values()) if boards else [(name, newest)]

@@ -1,0 +1,216 @@
+"""`train`: a folder's takes to its model, as events or as steady labels."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bitgist._board import catalog, sensors
+from bitgist._classify.steady import Training, train
+from bitgist._commands.datasets import (
+    Gathered,
+    all_sound,
+    gather,
+    sounds_like_events,
+    train_events,
+    wants_events,
+)
+from bitgist._commands.deploy import gravity_doubt, unknown_label
+from bitgist._commands.playing import play, steady, unbroken_runs
+from bitgist._core.cost import sample_cycles, window_cycles
+from bitgist._core.model import Model
+from bitgist._errors import BitgistError
+from bitgist._folder.overlaps import one_sitting_warning, without_leaks
+from bitgist._folder.takes import Take
+from bitgist._folder.windows import Shape
+from bitgist._folder.workspace import Workspace
+from bitgist._words import Notify
+
+Summary = dict[str, Any]
+
+_BUSIEST = 0.7  # of the time between windows; the link and the sensor need the rest
+
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `train`. What is None is chosen from the takes and the board."""
+
+    budget: int | None = None
+    method: str | None = None
+    features: str | None = None
+    events: bool | None = None
+    background: Sequence[str] = ()
+    seed: int = 0
+    board: str | None = None
+    window: int | None = None
+    hop: int | None = None
+    rate: float | None = None
+    bits: int | None = None
+    layers: int | None = None
+    dither: bool = False
+
+
+def train_folder(
+    workspace: Workspace, options: Options, notify: Notify, progress: Callable[[float], None]
+) -> Summary:
+    """Train, save the model, and return what `train --json` prints."""
+    board = catalog.target(workspace.folder, options.board)
+    takes = without_leaks(workspace.takes.all(), notify)
+    budget = options.budget
+    if budget is None:
+        budget = board.budget(options.features or _likely_front_end(takes))
+    if _as_events(takes, options):
+        taught = train_events(
+            workspace,
+            takes,
+            rate_hz=options.rate,
+            features=options.features,
+            background=options.background,
+            budget=budget,
+            seed=options.seed,
+            progress=progress,
+            notify=notify,
+        )
+        model, summary, details = taught.model, taught.summary(), taught.for_report()
+    else:
+        model, summary, details = _steady_labels(
+            workspace, takes, options, budget, board, notify, progress
+        )
+    doubts = [gravity_doubt(takes, model.input), _name_doubt(model), _pace(model, workspace, board)]
+    summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.title)
+    summary["warnings"] += filter(None, doubts)
+    seconds = window_cycles(model, None, board.kind.tier) / board.kind.clock_hz
+    summary |= {"board": board.kind.name, "expected_us": round(1e6 * seconds)}
+    details["model"] = hashlib.sha256(model.to_bytes()).hexdigest()[:16]
+    with workspace.locked():
+        workspace.save("model", model)
+        workspace.save_json("training", summary | details)
+    return summary
+
+
+def _likely_front_end(takes: Sequence[Take]) -> str:
+    if all_sound(takes):
+        return "sound"
+    return "motion" if takes and all(take.samples is not None for take in takes) else "summary"
+
+
+def _as_events(takes: Sequence[Take], options: Options) -> bool:
+    windowed = options.window or options.hop or options.method not in (None, "softmax")
+    if options.events is False and options.background:
+        raise BitgistError("--background is for events; leave out --no-events")
+    if options.events or options.background:
+        if windowed:
+            raise BitgistError(
+                "events choose their own windows and method; leave out --window, --hop and --method"
+            )
+        return True
+    if options.events is False or windowed or options.features not in (None, "motion", "sound"):
+        return False
+    return wants_events(takes) or sounds_like_events(takes, options.background)
+
+
+def _steady_labels(
+    workspace: Workspace,
+    takes: list[Take],
+    options: Options,
+    budget: int,
+    board: catalog.Installation,
+    notify: Notify,
+    progress: Callable[[float], None],
+) -> tuple[Model, Summary, Summary]:
+    asked = Shape(options.window, options.hop, options.features)
+    gathered = gather(workspace, takes, asked, notify, options.rate)
+    examples = gathered.examples
+    only_tallied = (examples.tallied > 0) & (examples.windows == 0)
+    method = options.method or ("counts" if only_tallied.any() else "softmax")
+    trained = train(
+        examples,
+        method=method,
+        features=options.features or (None if board.runs("motion") else "summary"),
+        budget=budget,
+        seed=options.seed,
+        progress=progress,
+        n_bits=options.bits,
+        n_layers=options.layers,
+        dither=options.dither,
+    )
+    model = trained.model
+    summary = {
+        "accuracy": trained.accuracy,
+        "model_bytes": len(model.to_bytes()),
+        "classes": model.classes,
+        "features": model.input.front_end.title,
+        "steady": _held_out_label(trained, gathered, notify),
+        "interval": trained.interval,
+        "optimistic": trained.optimistic,
+        "unknown": trained.refused,
+        "confusion": trained.confusion.tolist(),
+        "windows": int(examples.windows.sum() + examples.tallied.sum()),
+        "window": model.input.window,
+        "hop": model.input.hop,
+        "method": method,
+        "recipe": trained.variant,
+        "sizes": trained.sizes,
+        "warnings": [*trained.warnings, *filter(None, [one_sitting_warning(gathered.takes)])],
+        "advice": trained.advice,
+    }
+    labels = {take.id: take.label for take in gathered.takes}
+    return model, summary, {"takes": _by_take(trained, gathered), "labels": labels}
+
+
+def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
+    """The label shown in recordings where it changes, each take by a model that has not met it."""
+    takes, input, shown = gathered.takes, trained.model.input, []
+    runs = [run for run in unbroken_runs(takes) if len(run) > 1] if takes else []
+    windowed = set(gathered.origins.tolist())
+    for model, rows in trained.folds:
+        held = set(gathered.origins[rows].tolist())
+        unmet = held - set(np.delete(gathered.origins, rows).tolist())
+        for run in (run for run in runs if unmet.intersection(run)):
+            owner = min(windowed.intersection(run))
+            played = play(model, input, [takes[index] for index in run], notify)
+            for index, each in zip(run, played, strict=True):
+                owner = index if index in windowed else owner  # short takes go with a neighbour
+                shown += [each] * (owner in unmet)
+    return steady(trained.model.classes, input, shown)
+
+
+def _by_take(trained: Training, gathered: Gathered) -> list[Summary]:
+    """Held-out accuracy of each stored take, the worst first. A table of vectors is one take."""
+    origin = dict(zip(gathered.examples.takes.tolist(), gathered.origins.tolist(), strict=True))
+    scores: dict[int, list[float]] = {}
+    for number, accuracy in trained.takes.items():
+        scores.setdefault(origin[number], []).append(accuracy)
+    rows = [(sum(each) / len(each), gathered.takes[index]) for index, each in scores.items()]
+    return [
+        {"id": take.id, "label": take.label, "source": take.source, "accuracy": accuracy}
+        for accuracy, take in sorted(rows, key=lambda row: row[0])
+    ]
+
+
+def _name_doubt(model: Model) -> str | None:
+    if (shown := unknown_label(model.classes)) == unknown_label(()) or model.fires:
+        return None
+    return f"a class is named 'unknown', so `watch` shows what was not taught as {shown!r}"
+
+
+def _pace(model: Model, workspace: Workspace, board: catalog.Installation) -> str | None:
+    """A warning, if the board could not label windows as fast as they come."""
+    shape, kind = model.input, board.kind
+    sensor = (sensors.load_settings(workspace.folder / sensors.SETTINGS_FILE) or {}).get(
+        "sensor", "none"
+    )
+    fifo = sensor in sensors.NAMES and sensor not in sensors.POLLED
+    fifo |= sensor == "adc" and kind.chip.startswith("RP")  # by DMA
+    # A microphone's samples come in blocks so large that they cost next to nothing.
+    sampling = 0 if shape.front_end.title == "sound" else shape.hop * sample_cycles(fifo)
+    busy = (sampling + window_cycles(model, workspace.find("sketcher"), kind.tier)) / kind.clock_hz
+    if not shape.rate_hz or busy <= _BUSIEST * shape.hop / shape.rate_hz:
+        return None
+    return (
+        f"the {kind.name} cannot keep up with {shape.rate_hz:g} Hz: a window comes every "
+        f"{1000 * shape.hop / shape.rate_hz:.3g} ms and takes {1000 * busy:.3g}; use a "
+        "larger --hop, a smaller --budget or a lower sample rate"
+    )

@@ -1,0 +1,1 @@
+"""What a board computes, in NumPy, and how it is stored."""

@@ -1,0 +1,55 @@
+"""Slow process data. The features are every channel's level, and then every channel's jitter.
+
+A level is the mean of the window without its highest and lowest 16ths, rounded down. Jitter is
+the mean size of the steps between samples, rounded up, so that only a constant channel has none.
+"""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bitgist._core.arrays import Array, chunks, saturate
+from bitgist._core.front_ends import FrontEnd, Observed
+from bitgist_shared.front_ends.process import TRIMMED
+
+if TYPE_CHECKING:
+    from bitgist._core.input import Input
+
+FASTEST_HZ = 10  # of data that is sketched with this front end unless another is asked for
+
+_WINDOW = 16
+_HEADROOM = 16  # for a channel that was scaled to the narrow range that it happened to show
+
+
+class Process(FrontEnd):
+    name = "process"
+    picks_window = True
+
+    @classmethod
+    def suit(cls, input: "Input", window: int | None, hop: int | None) -> "Input":
+        window = window or max(_WINDOW, hop or 1)
+        scale = np.where(np.array(input.offset) == 0, 1, 1 / _HEADROOM) * input.scale
+        hop = hop or max(1, window // _WINDOW)
+        return replace(input, window=window, hop=hop, scale=tuple(scale), front_end=cls())
+
+    def observe(self, input: "Input", windows: Array) -> Observed:
+        features = np.empty((len(windows), input.n_features), np.int16)
+        count, trim = input.window, input.window // TRIMMED
+        for part in chunks(len(windows), count * input.channels):
+            values = windows[part].astype(np.int32)
+            levels = np.sort(values, axis=1)[:, trim : count - trim].sum(axis=1)
+            steps = np.abs(np.diff(values, axis=1)).sum(axis=1)
+            both = [levels // (count - 2 * trim), -(-steps // (count - 1))]
+            features[part] = saturate(np.hstack(both))
+        return Observed(features)
+
+    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+        return [*channels, *(f"{channel} jitter" for channel in channels)]
+
+    def cycles(self, input: "Input") -> tuple[float, float, float]:
+        cycles = 5000 * input.window * input.channels  # it is bytecode on every tier
+        return cycles, cycles, cycles
+
+
+FRONT_END = Process

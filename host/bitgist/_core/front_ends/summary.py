@@ -1,0 +1,164 @@
+"""The integer features of a sensor window. Every tier on the board computes exactly these.
+
+For one channel x: `mean` is sum(x) // window, `d = x - mean`, and a sample is *high* if d > 0.
+Octave 0 is x. Octave k + 1 is `(p[2i] + p[2i + 1]) >> 1` of octave k, less an odd last value.
+`ilog(v)` is 16 times the position of v's top bit plus the next four bits, and `ilog(0)` is 0.
+
+1. For each channel in turn:
+   - mean, minimum, maximum, ilog(sum |d|)
+   - how many samples are high, and how many differ in that from the sample before
+   - ilog(max(c)) and ilog(-min(c)), where c is the running sum of d, starting with 0
+   - for each octave p of at least 4 values, ilog(sum |p[i] - 2 p[i + 1] + p[i + 2]|)
+   - if octave 2 is among those, how many of its values exceed the one before
+2. For each pair a < b with a // 6 == b // 6, counting over t from `pair_lag` to the end:
+   - count(high_a[t] != high_b[t])
+   - count(high_a[t] != high_b[t - lag]) - count(high_b[t] != high_a[t - lag])
+3. With at most 3 channels, the outline of each in turn: `(p - mean) >> 1` for the octave p that
+   has `outline_points` values. Only these depend on where in its cycle a steady signal is.
+
+No sum reaches 2**30.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bitgist._core.arrays import Array
+from bitgist._core.front_ends import FrontEnd, Observed
+from bitgist_shared.front_ends.summary import (
+    PAIR_GROUP,
+    RISING_OCTAVE,
+    feature_count,
+    octave_count,
+    outline_points,
+    pair_lag,
+)
+
+if TYPE_CHECKING:
+    from bitgist._core.input import Input
+
+_CHUNK_VALUES = 1 << 17
+_SUMMARY_NAMES = (
+    "level",
+    "minimum",
+    "maximum",
+    "movement",
+    "time above its level",
+    "crossings of its level",
+    "push up before down",
+    "push down before up",
+)
+
+
+class Summary(FrontEnd):
+    name = "summary"
+
+    def observe(self, input: "Input", windows: Array) -> Observed:
+        return Observed(window_features(windows))
+
+    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+        return feature_names(input.window, channels)
+
+    def guarded(self, input: "Input") -> int:
+        """An outline is left out: it says little."""
+        return input.n_features - input.channels * outline_points(input.window, input.channels)
+
+    def cycles(self, input: "Input") -> tuple[float, float, float]:
+        values, channels = input.window * input.channels, input.channels
+        return (
+            1400 + 44 * values + 950 * channels,
+            6000 + 330 * values + 15_000 * channels,
+            6000 + 17_000 * values + 450_000 * channels,
+        )
+
+
+FRONT_END = Summary
+
+
+def window_features(windows: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Turn (windows, time, channels) into (windows, features)."""
+    count, window, channels = windows.shape
+    features = np.empty((count, feature_count(window, channels)), np.int16)
+    step = max(1, _CHUNK_VALUES // (window * channels))
+    for start in range(0, count, step):
+        chunk = windows[start : start + step].transpose(0, 2, 1)
+        features[start : start + step] = _features(np.ascontiguousarray(chunk, np.int32))
+    return features
+
+
+def feature_names(window: int, channel_names: Sequence[str]) -> list[str]:
+    """What each feature measures, in a user's words."""
+    octaves = octave_count(window)
+    kinds = [*_SUMMARY_NAMES, *(_octave_name(octave) for octave in range(octaves))]
+    if octaves > RISING_OCTAVE:
+        kinds.append("time spent rising")
+    names = [f"{channel} {kind}" for channel in channel_names for kind in kinds]
+    for a, b in _pairs(len(channel_names)):
+        first, second = channel_names[a], channel_names[b]
+        names += [f"{first} moving against {second}", f"{first} leading {second}"]
+    points = outline_points(window, len(channel_names))
+    return names + [
+        f"{channel} in part {point + 1} of {points}"
+        for channel in channel_names
+        for point in range(points)
+    ]
+
+
+def _octave_name(octave: int) -> str:
+    speed = "fast" if octave < 2 else "medium" if octave < 4 else "slow"
+    return f"{speed} movement ({3 << octave}-sample cycle)"
+
+
+def _features(x: NDArray[np.int32]) -> NDArray[np.int64]:
+    count, channels, window = x.shape
+    mean = x.sum(2, dtype=np.int32) // window
+    deviation = x - mean[..., None]
+    high = deviation > 0
+    running = deviation.cumsum(2, dtype=np.int32)
+    octaves = _octaves(x)
+    measured = octaves[: octave_count(window)]
+
+    each = [mean, x.min(2), x.max(2), _ilog(np.abs(deviation).sum(2))]
+    each += [high.sum(2), _differing(high[..., 1:], high[..., :-1])]
+    each += [_ilog(running.max(2)), _ilog(-running.min(2))]
+    each += [_ilog(np.abs(np.diff(octave, 2)).sum(2)) for octave in measured]
+    if len(measured) > RISING_OCTAVE:
+        each.append((np.diff(measured[RISING_OCTAVE]) > 0).sum(2))
+    columns = [np.stack(each, 2).reshape(count, -1)]
+
+    lag = pair_lag(window)
+    now, before = high[..., lag:], high[..., :-lag]
+    for a, b in _pairs(channels):
+        lead = _differing(now[:, a], before[:, b]) - _differing(now[:, b], before[:, a])
+        columns += [_differing(now[:, a], now[:, b]), lead]
+
+    for octave in octaves:
+        if octave.shape[2] == outline_points(window, channels):
+            columns.append(((octave - mean[..., None]) >> 1).reshape(count, -1))
+    return np.column_stack(columns)
+
+
+def _octaves(x: NDArray[np.int32]) -> list[NDArray[np.int32]]:
+    octaves = [x]
+    while (pairs := x.shape[2] // 2) > 1:
+        x = (x[..., : 2 * pairs : 2] + x[..., 1::2]) >> 1
+        octaves.append(x)
+    return octaves
+
+
+def _pairs(channels: int) -> list[tuple[int, int]]:
+    every = combinations(range(channels), 2)
+    return [(a, b) for a, b in every if a // PAIR_GROUP == b // PAIR_GROUP]
+
+
+def _differing(first: NDArray[np.bool], second: NDArray[np.bool]) -> NDArray[np.int64]:
+    return np.asarray(np.count_nonzero(first != second, axis=-1), np.int64)
+
+
+def _ilog(values: NDArray[np.integer]) -> NDArray[np.int64]:
+    """0 for anything below 1."""
+    fraction, exponent = np.frexp(np.maximum(values, 1))
+    return np.asarray(16 * exponent + 32 * fraction - 32, np.int64)

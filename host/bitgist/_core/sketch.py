@@ -1,0 +1,317 @@
+"""Sketch: running sums of bits, which add and subtract exactly."""
+
+import hashlib
+import struct
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache, reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from bitgist._core.arrays import Array, stored
+from bitgist._core.provenance import Provenance, distinct
+from bitgist._core.sketcher import Sketcher
+from bitgist._errors import BitgistError
+from bitgist_shared import container
+from bitgist_shared.container import Reader, Sections, require
+from bitgist_shared.sums import SketchSumsView
+
+MOST_WINDOWS = 1 << 62  # 10,000 boards at 100 windows a second count 2**45 in a year
+
+_HEAD = "<QI"  # windows, far samples
+_MOMENT_BYTES = 16
+_ROWS = 1 << 14  # summed at a time
+
+_IMPOSSIBLE = "malformed (no windows could give its sums)"
+_TAKEN = "<8sQ"
+_LAST_TIME = 1 << 37  # seconds, within the year 9999
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    windows: int
+    counts: Array  # int64 (frequencies, 2)
+    totals: Array  # Python integers (dimensions,), since a fleet's sums outgrow 64 bits
+    squares: Array
+    low: Array  # int16 (dimensions,); 32767 when empty
+    high: Array
+    far: Array  # int16 (samples, dimensions), as `farthest` orders them
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sums) and all(
+            np.array_equal(getattr(self, field.name), getattr(other, field.name))
+            for field in fields(self)
+        )
+
+    @classmethod
+    def of(cls, sketcher: Sketcher, features: Array) -> Self:
+        total = cls.of_reduced(sketcher, sketcher.reduce(features[:_ROWS]))
+        for start in range(_ROWS, len(features), _ROWS):
+            part = cls.of_reduced(sketcher, sketcher.reduce(features[start : start + _ROWS]))
+            total = cls.total(sketcher, [total, part])
+        return total
+
+    @classmethod
+    def of_reduced(cls, sketcher: Sketcher, reduced: Array) -> Self:
+        columns = np.ascontiguousarray(reduced.T)
+        return cls(
+            len(reduced),
+            sketcher.count(reduced),
+            columns.sum(axis=1, dtype=np.int64).astype(object),
+            np.square(columns, dtype=np.int32).sum(axis=1, dtype=np.int64).astype(object),
+            columns.min(axis=1, initial=32767),
+            columns.max(axis=1, initial=-32768),
+            farthest(sketcher, columns.T),
+        )
+
+    @classmethod
+    def total(cls, sketcher: Sketcher, parts: "Sequence[Sums]") -> Self:
+        """The sums of all the parts' windows together."""
+        windows = sum(part.windows for part in parts)
+        check_windows(windows)
+        return cls(
+            windows,
+            reduce(np.add, (part.counts for part in parts)),
+            reduce(np.add, (part.totals for part in parts)),
+            reduce(np.add, (part.squares for part in parts)),
+            reduce(np.minimum, (part.low for part in parts)),
+            reduce(np.maximum, (part.high for part in parts)),
+            farthest(sketcher, np.concatenate([part.far for part in parts])),
+        )
+
+    def without(self, part: "Sums") -> "Sums":
+        """The sums of the other windows. The range, which cannot shrink, is then only a bound."""
+        gone = Counter(sample.tobytes() for sample in part.far)
+        kept = np.ones(len(self.far), bool)
+        for index, sample in enumerate(self.far):
+            kept[index] = gone[sample.tobytes()] <= 0
+            gone[sample.tobytes()] -= 1
+        return Sums(
+            self.windows - part.windows,
+            self.counts - part.counts,
+            self.totals - part.totals,
+            self.squares - part.squares,
+            self.low,
+            self.high,
+            self.far[kept],
+        )
+
+    @property
+    def possible(self) -> bool:
+        """Whether these pass the tests that the sums of any real windows pass."""
+        windows, low, high = self.windows, self.low.astype(object), self.high.astype(object)
+        return bool(
+            len(self.far) <= windows <= MOST_WINDOWS
+            and 0 <= self.counts.min() <= self.counts.max() <= windows
+            and ((windows * low <= self.totals) & (self.totals <= windows * high)).all()
+            and (self.totals**2 <= windows * self.squares).all()
+            and ((self.squares >= 0) & (self.squares <= windows << 30)).all()
+            and ((self.low <= self.far) & (self.far <= self.high)).all()
+        )
+
+    @property
+    def mean(self) -> Array:
+        return np.asarray(self.totals / self.windows, float)
+
+    @property
+    def variance(self) -> Array:
+        return np.asarray((self.windows * self.squares - self.totals**2) / self.windows**2, float)
+
+    @property
+    def waves(self) -> Array:
+        """(frequencies, 2): the mean of each square wave, which is 1 where its bit is 0."""
+        return 1 - 2 * (self.counts / self.windows)
+
+    def to_section(self) -> bytes:
+        moments = b"".join(
+            value.to_bytes(_MOMENT_BYTES, "little", signed=True)
+            for value in (*self.totals, *self.squares)
+        )
+        return container.fields(
+            struct.pack(_HEAD, self.windows, len(self.far)),
+            stored(self.counts, f"<u{counter_bytes(self.windows)}"),
+            moments,
+            stored([self.low, self.high, *self.far], "<i2"),
+        )
+
+    @classmethod
+    def from_section(cls, sketcher: Sketcher, reader: Reader) -> Self:
+        windows, far = reader.numbers(_HEAD)
+        require(far <= sketcher.far, "malformed (its far list is too long)")
+        width, dimensions = counter_bytes(windows), sketcher.dimensions
+        counts = np.frombuffer(reader.take(2 * width * len(sketcher.rows)), f"<u{width}")
+        moments = [
+            int.from_bytes(reader.take(_MOMENT_BYTES), "little", signed=True)
+            for _ in range(2 * dimensions)
+        ]
+        totals, squares = np.array(moments, object).reshape(2, -1)
+        samples = np.frombuffer(reader.take(2 * dimensions * (2 + far)), "<i2")
+        samples = samples.reshape(-1, dimensions)
+        reader.finish()
+        counts = counts.reshape(-1, 2).astype(np.int64)
+        return cls(windows, counts, totals, squares, samples[0], samples[1], samples[2:])
+
+    @classmethod
+    def from_board(cls, sketcher: Sketcher, sections: Sections) -> Self:
+        view = SketchSumsView(sections, sketcher.dimensions, len(sketcher.rows), sketcher.far)
+        used = int.from_bytes(view.far_used, "little")
+        require(used <= sketcher.far, "malformed (its far list is too long)")
+        ranges = np.frombuffer(view.ranges, "<u2").reshape(-1, 2).astype(np.int32)
+        far = np.frombuffer(view.far_samples, "<i2").reshape(-1, sketcher.dimensions)
+        return cls(
+            int.from_bytes(view.windows, "little"),
+            np.frombuffer(view.counts, "<u4").reshape(-1, 2).astype(np.int64),
+            np.frombuffer(view.totals, "<i8").astype(object),
+            np.frombuffer(view.squares, "<u8").astype(object),
+            (32767 - ranges[:, 0]).astype(np.int16),
+            (ranges[:, 1] - 32768).astype(np.int16),
+            farthest(sketcher, far[:used]),
+        )
+
+
+def farthest(sketcher: Sketcher, reduced: Array) -> Array:
+    """The far list of these samples, the farthest last.
+
+    Distance is the sum of |y - centre|, which needs no 64-bit arithmetic on a board. Ties go to
+    the lexicographically larger sample, so the list does not depend on the order of arrival.
+    """
+    if not sketcher.far:
+        return reduced[:0].copy()
+    distances = np.abs(np.subtract(reduced, sketcher.centre, dtype=np.int32)).sum(axis=1)
+    if len(reduced) > sketcher.far:
+        candidates = distances >= np.partition(distances, -sketcher.far)[-sketcher.far]
+        reduced, distances = reduced[candidates], distances[candidates]
+    return reduced[np.lexsort((*reduced.T[::-1], distances))[-sketcher.far :]]
+
+
+def counter_bytes(windows: int) -> int:
+    return 4 if windows < 1 << 32 else 8
+
+
+def check_windows(windows: int) -> None:
+    if windows > MOST_WINDOWS:
+        raise BitgistError(f"together these hold more than the limit of {MOST_WINDOWS:,} windows")
+
+
+class Taken(NamedTuple):
+    """From which board a snapshot was pulled, and when."""
+
+    board: bytes
+    time: int  # seconds since 1970
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    sketcher: Sketcher
+    sums: Sums
+    provenance: Provenance
+    taken: Taken | None = None
+
+    @property
+    def windows(self) -> int:
+        return self.sums.windows
+
+    @property
+    def hash(self) -> str:
+        """Of its encoder."""
+        return self.sketcher.hash
+
+    @property
+    def name(self) -> str:
+        """Of its content, whenever it was taken."""
+        return hashlib.sha256(replace(self, taken=None).to_bytes()).hexdigest()[:16]
+
+    @classmethod
+    def empty(cls, sketcher: Sketcher) -> Self:
+        nothing = np.empty((0, sketcher.dimensions), np.int16)
+        return cls(sketcher, Sums.of_reduced(sketcher, nothing), Provenance())
+
+    @classmethod
+    def of(cls, sketcher: Sketcher, batches: Iterable[Array]) -> Self:
+        """Sketch one stream of int16 features in constant memory. How it is cut does not matter."""
+        sums, content = cls.empty(sketcher).sums, hashlib.sha256()
+        for features in batches:
+            content.update(np.ascontiguousarray(features, "<i2").data)
+            sums = Sums.total(sketcher, [sums, Sums.of(sketcher, features)])
+        return cls(sketcher, sums, Provenance.of(content.digest(), sums.windows))
+
+    @classmethod
+    def from_board(cls, sketcher: Sketcher, blob: bytes) -> Self:
+        sections = container.unpack(blob, "sums")
+        windows = int.from_bytes(sections[b"SUMS"][:4], "little")
+        provenance = Provenance.of_board(bytes(sections[b"FROM"]), sketcher.hash, windows)
+        sums = Sums.from_board(sketcher, sections)
+        require(sums.possible, _IMPOSSIBLE)
+        return cls(sketcher, sums, provenance)
+
+    @classmethod
+    def chained(cls, parts: "Sequence[Sketch]") -> Self:
+        """The sketch of consecutive pieces of one data set, which may well be alike."""
+        sums = Sums.total(parts[0].sketcher, [part.sums for part in parts])
+        return cls(parts[0].sketcher, sums, Provenance.chained([part.provenance for part in parts]))
+
+    @classmethod
+    def merged(cls, parts: "Sequence[Sketch]", names: Sequence[str]) -> tuple[Self, list[str]]:
+        # A board that lost power can count a stretch twice, differently: pick one by its content.
+        order = sorted(range(len(parts)), key=lambda index: list(parts[index].sums.totals))
+        kept, notes = distinct([parts[i].provenance for i in order], [names[i] for i in order])
+        chosen = [parts[order[index]] for index in kept]
+        sums = Sums.total(parts[0].sketcher, [part.sums for part in chosen])
+        provenance = Provenance.union(part.provenance for part in chosen)
+        return cls(parts[0].sketcher, sums, provenance), notes
+
+    def follows(self, earlier: "Sketch") -> bool:
+        """Whether this holds all the windows of `earlier`, and more."""
+        return (
+            self.hash == earlier.hash
+            and self.windows > earlier.windows
+            and self.provenance.contains(earlier.provenance)
+        )
+
+    def __sub__(self, earlier: "Sketch") -> "Sketch":
+        """The interval between an earlier snapshot and this one."""
+        if self.hash != earlier.hash or not self.provenance.contains(earlier.provenance):
+            raise BitgistError(
+                "only an earlier snapshot of the same stream can be subtracted from a sketch"
+            )
+        sums = self.sums.without(earlier.sums)
+        if not sums.possible:
+            raise BitgistError(
+                "the later snapshot does not continue the earlier one: the board lost windows "
+                "in a power cut between them; use another pair"
+            )
+        return Sketch(self.sketcher, sums, self.provenance.without(earlier.provenance))
+
+    def to_bytes(self) -> bytes:
+        return container.pack(
+            "sketch",
+            {
+                b"WITH": self.sketcher.to_bytes(),
+                b"FROM": self.provenance.to_bytes(),
+                b"SUMS": self.sums.to_section(),
+            }
+            | ({b"WHEN": struct.pack(_TAKEN, *self.taken)} if self.taken else {}),
+        )
+
+    @classmethod
+    def from_bytes(cls, blob: bytes) -> Self:
+        sections = container.unpack(blob, "sketch")
+        sketcher = _sketcher(bytes(sections[b"WITH"]))
+        sums = Sums.from_section(sketcher, Reader(sections, b"SUMS"))
+        require(sums.possible, _IMPOSSIBLE)
+        reader = Reader(sections, b"FROM")
+        provenance = Provenance.read(reader, sums.windows)
+        reader.finish()
+        taken = None
+        if b"WHEN" in sections:
+            taken = Taken(*struct.unpack(_TAKEN, Reader(sections, b"WHEN").take(16)))
+            require(taken.time < _LAST_TIME, "malformed (its time)")
+        return cls(sketcher, sums, provenance, taken)
+
+
+@lru_cache(maxsize=4)
+def _sketcher(blob: bytes) -> Sketcher:
+    """A fleet's sketches all hold the same encoder: parse, hash and keep it once."""
+    return Sketcher.from_bytes(blob)

@@ -1,1 +1,0 @@
-"""The working folder, and the files that people bring."""

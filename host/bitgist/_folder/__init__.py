@@ -1,0 +1,1 @@
+"""The working folder, and the windows that are made of its takes."""

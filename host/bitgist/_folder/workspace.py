@@ -1,0 +1,296 @@
+"""The working folder's files, and the rule for outputs that a user names.
+
+An output takes the place only of nothing, or of an earlier output of its own kind. It never takes
+a name that the working folder uses for something else.
+"""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from filelock import FileLock, Timeout
+
+from bitgist._cluster.baseline import Centroids
+from bitgist._core.encoder import Encoder
+from bitgist._core.model import Model
+from bitgist._core.sketch import Sketch
+from bitgist._core.sketcher import Sketcher
+from bitgist._core.tally import Tally
+from bitgist._errors import BitgistError
+from bitgist._folder.atomic import write_atomically, writing
+from bitgist._folder.takes import Take, TakeStore
+from bitgist_shared import container
+
+JSON_VERSION = 1
+
+_PARSERS: dict[str, Callable[[bytes], Any]] = {
+    "encoder": Encoder.from_bytes,
+    "model": Model.from_bytes,
+    "sketcher": Sketcher.from_bytes,
+    "centroids": Centroids.from_bytes,
+    "sums": lambda blob: container.unpack(blob, "sums"),
+    "sketch": Sketch.from_bytes,
+    "tally": Tally.from_bytes,
+    "take": Take.from_bytes,
+}
+
+# Every name that the folder uses, with the one kind of output that a user may send there, if any.
+OWN_FILES = {
+    **dict.fromkeys(f"{name}.bitgist" for name in ("encoder", "sketcher", "model", "centroids")),
+    **dict.fromkeys(f"{name}.json" for name in ("settings", "board", "doctor-report", "training")),
+    **dict.fromkeys(f"{name}.json" for name in ("recording", "sketching", "owner")),
+    **dict.fromkeys(
+        ["baselines.json", "baseline.bitgist", "clusters.json", "alarms.json", ".lock"]
+    ),
+    **dict.fromkeys(f"fleet.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")),
+    "report.html": "report",
+}
+OWN_FOLDERS = {  # an output may be added to these, and never replaces anything in them
+    "takes": "take",
+    "sketches": "sketch",
+    "tallies": "tally",
+    **dict.fromkeys(["retired", "baselines", "board-backups", "virtual-board", "virtual-boards"]),
+}
+
+_PATIENCE_S = 60
+_MADE_BY = {
+    "encoder": "`bitgist calibrate` or `bitgist record`",
+    "sketcher": "`bitgist calibrate` or `bitgist record`",
+    "model": "`bitgist train`",
+    "centroids": "`bitgist cluster`",
+}
+
+
+def read_header(path: Path) -> tuple[str, int, int]:
+    """Kind, format version and length. A large file that is not ours is never read further."""
+    if not path.is_file():
+        what = "is a folder" if path.is_dir() else "does not exist"
+        raise BitgistError(f"{path} {what}; name a file that bitgist wrote")
+    with path.open("rb") as file:
+        try:
+            return container.header(file.read(container.HEADER_BYTES))[:3]
+        except container.FormatError as error:
+            raise _unreadable(path, error) from None
+
+
+def read_stored(path: Path, *kinds: str) -> Any:
+    """The object in a file, which must be of one of these kinds, if any are named."""
+    kind, _, length = read_header(path)
+    if kinds and kind not in kinds:
+        raise BitgistError(f"{path} is of kind '{kind}'; name a {' or a '.join(kinds)}")
+    with path.open("rb") as file:
+        # One byte more lets a file that is too long be noticed.
+        blob = file.read(min(length, path.stat().st_size) + 1)
+    try:
+        return _PARSERS[kind](blob)
+    except container.FormatError as error:
+        raise _unreadable(path, error) from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data: dict[str, Any] = json.loads(path.read_bytes(), parse_constant=int)
+        if data["format_version"] <= JSON_VERSION:
+            return data
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise _unreadable(path, "not a bitgist file, or damaged, or made by a newer bitgist")
+
+
+def _unreadable(path: Path, error: object) -> BitgistError:
+    return BitgistError(f"{path} is {error}; check the name, or restore the file from a copy")
+
+
+class Storable(Protocol):
+    def to_bytes(self) -> bytes: ...
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        if folder.is_file():
+            raise BitgistError(f"{folder} is a file; -C takes a folder")
+        self.folder = folder
+
+    @cached_property
+    def takes(self) -> TakeStore:
+        return TakeStore(self.folder)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold this while reading the folder to decide what to write, and for nothing slow."""
+        path = self.folder.resolve() / ".lock"
+        lock = FileLock(path, timeout=_PATIENCE_S, is_singleton=True)  # so that it can be nested
+        with writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except Timeout:
+                raise BitgistError(
+                    f"another bitgist has been writing to {self.where} for over {_PATIENCE_S} s; "
+                    "stop it, or wait"
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.bitgist"
+
+    def find(self, name: str) -> Any:
+        """The folder's encoder, sketcher, model or centroids; or None."""
+        return read_stored(self.path(name), name) if self.path(name).exists() else None
+
+    def load(self, name: str) -> Any:
+        if (found := self.find(name)) is None:
+            raise BitgistError(f"there is no {name} in {self.where}; run {_MADE_BY[name]} first")
+        return found
+
+    def save(self, name: str, item: Storable) -> Path:
+        write_atomically(self.path(name), item.to_bytes())
+        return self.path(name)
+
+    def replace(self, name: str, item: Storable) -> None:
+        """Save an encoder, and keep the one before: its codes mean nothing without it."""
+        with self.locked():
+            if (old := self.find(name)) is not None and old.to_bytes() != item.to_bytes():
+                self.retire(f"{name}-{old.hash}", old)
+            self.save(name, item)
+
+    def retire(self, name: str, item: Storable) -> Path:
+        return self.save(f"retired/{name}", item)
+
+    def retire_tallies(self) -> None:
+        with self.locked():
+            for path, tally in self.tallies().items():
+                self.retire(f"tally-{path.stem}", tally)
+                path.unlink()
+
+    @property
+    def where(self) -> str:
+        return "this folder" if self.folder == Path() else str(self.folder)
+
+    def sketch_paths(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.folder.glob("sketches/[0-9]*.bitgist"))
+
+    def latest_sketch(self) -> Sketch:
+        if not (paths := self.sketch_paths()):
+            raise BitgistError(f"there is no sketch in {self.where}; run `bitgist sketch` first")
+        sketch: Sketch = read_stored(paths[-1], "sketch")
+        return sketch
+
+    def add_sketch(self, sketch: Sketch) -> Path:
+        """Keep a snapshot: the history is what `drift` measures a change against.
+
+        A board's is kept a second time, which shows that the board has stopped counting.
+        """
+        copies = 2 if sketch.taken else 1
+        with self.locked():
+            if len(last := self.sketch_paths()[-copies:]) == copies:
+                with suppress(BitgistError):  # a damaged snapshot must not stop new ones
+                    if all(read_stored(path, "sketch").name == sketch.name for path in last):
+                        return last[-1]
+            return self.add("sketches", sketch)
+
+    def tallies(self) -> dict[Path, Tally]:
+        paths = sorted(self.folder.glob("tallies/[!.]*"))
+        return {path: read_stored(path, "tally") for path in paths}
+
+    def add_tally(self, tally: Tally) -> Path:
+        return self.add("tallies", tally)
+
+    def add(self, subfolder: str, item: Storable) -> Path:
+        with self.locked():
+            write_atomically(path := self._next(subfolder), item.to_bytes())
+        return path
+
+    def find_json(self, name: str) -> dict[str, Any] | None:
+        path = self.folder / f"{name.removesuffix('.json')}.json"
+        return read_json(path) if path.exists() else None
+
+    def save_json(self, name: str, data: dict[str, Any]) -> None:
+        kind = name.removesuffix(".json")
+        text = json.dumps({"kind": kind, "format_version": JSON_VERSION, **data}, indent=1)
+        write_atomically(self.folder / f"{kind}.json", text.encode() + b"\n")
+
+    def _next(self, subfolder: str) -> Path:
+        """Numbered, so that the order holds when the clock does not."""
+        names = (path.name.partition("-")[0] for path in self.folder.glob(f"{subfolder}/*"))
+        number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
+        return self.folder / subfolder / f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bitgist"
+
+
+@dataclass(frozen=True)
+class Output:
+    """Make it before the work starts, so that a refusal comes early; `write` checks again."""
+
+    path: Path
+    folder: Path  # the working folder
+    kind: str  # as messages call it
+    is_earlier: Callable[[Path], bool]  # whether an existing file is such an output
+
+    def __post_init__(self) -> None:
+        with writing(self.path):
+            if problem := self._problem():
+                raise BitgistError(f"{self.path} {problem}; choose another name")
+
+    def write(self, data: bytes) -> None:
+        self.__post_init__()
+        write_atomically(self.path, data)
+
+    def _problem(self) -> str | None:
+        path, folder = self.path.resolve(), self.folder.resolve()
+        if path.is_dir():
+            return "is a folder"
+        taken = path.exists() and (not path.is_file() or path.stat().st_size > 0)
+        if taken and not (path.is_file() and self.is_earlier(path)):
+            return f"exists and is not a {self.kind} that this one can replace"
+        if path.is_relative_to(folder) and path != folder:
+            top = path.relative_to(folder).parts[0].lower()
+            if OWN_FILES.get(top, self.kind) != self.kind or (
+                top in OWN_FOLDERS and (taken or OWN_FOLDERS[top] != self.kind)
+            ):
+                return "is a name that the working folder keeps for its own files"
+        return None
+
+
+def of_kind(kind: str) -> Callable[[Path], bool]:
+    def matches(path: Path) -> bool:
+        try:
+            return read_header(path)[0] == kind
+        except BitgistError:
+            return False
+
+    return matches
+
+
+def equal_to(data: bytes) -> Callable[[Path], bool]:
+    return lambda path: path.stat().st_size == len(data) and path.read_bytes() == data
+
+
+def starting_with(signature: bytes) -> Callable[[Path], bool]:
+    def matches(path: Path) -> bool:
+        with path.open("rb") as file:
+            return file.read(len(signature)) == signature
+
+    return matches
+
+
+def holding_arrays(*names: str) -> Callable[[Path], bool]:
+    """Recognises a NumPy .npz file of exactly these arrays."""
+
+    def matches(path: Path) -> bool:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return set(archive.namelist()) == {f"{name}.npy" for name in names}
+        except zipfile.BadZipFile:
+            return False
+
+    return matches

@@ -1,1 +1,0 @@
-"""Encoders, tables, sketches and what learns them. Knows nothing of ports, files or printing."""

@@ -1,1 +1,0 @@
-"""Teaching gestures: finding them in takes, setting the trigger, and making up examples."""

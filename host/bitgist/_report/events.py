@@ -1,0 +1,181 @@
+"""The sections on events and sounds."""
+
+from collections import defaultdict
+from itertools import groupby
+from typing import Any, NamedTuple, Self
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from bitgist._classify.events import from_the_end
+from bitgist._classify.sound_repeats import around, centred, find_repeats
+from bitgist._core.arrays import Array
+from bitgist._core.front_ends.sound import STEPS, Sound
+from bitgist._core.input import Input
+from bitgist._folder.takes import Take
+from bitgist._folder.windows import integers
+from bitgist._folder.workspace import Workspace
+from bitgist._report import saved
+from bitgist._report.charts import Part, headline, own_words, section, tag
+
+_WIDTH, _HEIGHT, _TOP, _BOTTOM = 1000, 200, 36, 160  # the curves lie between the last two
+_LONGEST_NAME = 14
+_MARK_S = 5
+_MOST_SECONDS = 3600
+STYLE = """
+.stream { width: 100%; min-width: 40rem; font-size: 13px; }
+.stream text { fill: var(--soft); text-anchor: middle; unicode-bidi: isolate; }
+.stream rect { fill: var(--well); }
+.stream polyline { fill: none; stroke: var(--hue); stroke-width: 1; }
+.stream .fire { --mark: var(--right); }
+.stream .fire.false { --mark: var(--wrong); }
+.stream .fire path { stroke: var(--mark); stroke-width: 1.5; fill: var(--mark); }
+.stream .fire text { fill: var(--mark); font-weight: 600; }
+"""
+
+_EACH, _MOST_CLASSES = 3, 36
+_SEARCHED_S = 60  # of a take, for its repeats
+_SHADES, _OCTAVES_A_SHADE = 7, 2
+_STYLE = """
+#sounds ul { display: grid; gap: 1em; grid-template-columns: repeat(auto-fill, minmax(18em, 1fr)); }
+#sounds li div { display: grid; gap: .25rem; grid-template-columns: repeat(3, 1fr); }
+#sounds svg { width: 100%; aspect-ratio: 4 / 3; background: var(--well); stroke: var(--right); }
+"""
+
+
+class Trace(NamedTuple):
+    """What `trace_of` wrote, checked."""
+
+    seconds: float
+    curves: Array
+    expected: list[tuple[str | None, float, float]]
+    fires: list[tuple[str, float]]
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Self:
+        curves, seconds = np.array(data["curves"], np.int16), float(data["seconds"])
+        if curves.ndim != 2 or not curves.size or not 0 < seconds < _MOST_SECONDS:
+            raise ValueError
+        expected = [(name and str(name), float(a), float(b)) for name, a, b in data["expected"]]
+        return cls(
+            seconds, curves, expected, [(str(name), float(at)) for name, at in data["fires"]]
+        )
+
+
+def build(workspace: Workspace) -> Part | None:
+    return saved.read(workspace, "training", _part, "bitgist train")
+
+
+def stream_figure(trace: Trace) -> Element:
+    def x(seconds: float) -> float:
+        return round(_WIDTH * min(seconds / trace.seconds, 1), 1)
+
+    marks = []
+    for name, start, end in trace.expected:
+        width, middle = round(x(end) - x(start), 1), x((start + end) / 2)
+        marks.append(tag("rect", x=x(start), y=_TOP, width=width, height=_BOTTOM - _TOP))
+        marks.append(tag("text", (name or "other")[:_LONGEST_NAME], x=middle, y=_BOTTOM + 16))
+    heights = np.interp(trace.curves, (trace.curves.min(), trace.curves.max()), (_BOTTOM, _TOP))
+    places = np.linspace(0, _WIDTH, heights.shape[1])
+    for index, curve in enumerate(heights):
+        points = " ".join(f"{at:.1f},{y:.0f}" for at, y in zip(places, curve, strict=True))
+        marks.append(tag(f"polyline.hue{index}", points=points))
+    for name, at in trace.fires:
+        begun = [shown for shown, start, _ in trace.expected if start < at]
+        arrow = tag("path", d=f"M{x(at)} {_BOTTOM}V28l-4-7h8l-4 7")
+        words = tag("text", name[:_LONGEST_NAME], x=x(at), y=14)
+        marks.append(tag("g.fire" if begun[-1:] == [name] else "g.fire.false", arrow, words))
+    for second in range(_MARK_S, int(trace.seconds - 1), _MARK_S):
+        marks.append(tag("text", f"{second} s", x=x(second), y=_HEIGHT - 4))
+    about = "A sensor's samples, with the motions that were made and the events that fired"
+    return tag(
+        "svg.stream", *marks, viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=about
+    )
+
+
+def _part(training: dict[str, Any]) -> Part | None:
+    if not training.get("stream") or not (events := training["events"])["expected"]:
+        return None
+    delay = "" if events["delay_s"] is None else f", {from_the_end(events['delay_s'])}"
+    faults = (f"{int(events[kind])} {kind}" for kind in ("wrong", "missed", "repeated"))
+    headlines = [
+        headline(
+            "Fired once and right",
+            f"{int(events['hit'])} of {int(events['expected'])}",
+            ", ".join(faults),
+        ),
+        headline(
+            "False fires",
+            f"{events['false_per_minute']:.2f} a minute",
+            f"{int(events['false'])} in {events['minutes']:.1f} minutes",
+        ),
+    ]
+    note = (
+        "Repeats that were held out from training, joined by made-up rest. A shaded stretch is a "
+        f"motion or sound, named below it. An arrow is a fire{delay}; a wrong one is orange."
+    )
+    figure = tag("div.scroll", stream_figure(Trace.of(training["stream"])), tabindex=0)
+    stream = section("stream", "What fires on a stream", tag("p.note", note), figure)
+    stream.set("class", "wide")
+    return Part([stream], headlines, STYLE)
+
+
+def build_sounds(workspace: Workspace) -> Part | None:
+    classes: dict[str, list[Take]] = defaultdict(list)
+    for take in workspace.takes.all():
+        if take.is_sound and take.samples is not None:
+            classes[take.label].append(take)
+    if not classes:
+        return None
+    model = workspace.find("model")
+    rate_hz = next(iter(classes.values()))[0].rate_hz
+    input = Input(1, 2, 1, rate_hz, ("audio",), ("counts",)).suited("sound", None, None)
+    if model and model.input.front_end.name == "sound" and model.input.units == input.units:
+        input = model.input
+    assert isinstance(input.front_end, Sound) and input.rate_hz
+
+    items = [
+        tag("li", tag("h3", own_words(label)), tag("div", *_pictures(input, classes[label])))
+        for label in sorted(classes)[:_MOST_CLASSES]
+    ]
+    edges = input.front_end.edges_hz(input)
+    note = (
+        f"Each picture is {input.window / input.rate_hz:.2f} s wide, and runs from "
+        f"{edges[0, 0]:.0f} Hz at the bottom to {edges[-1, 1]:,.0f} Hz at the top. A shade is "
+        f"{3 * _OCTAVES_A_SHADE} dB, counted from the picture's loudest point."
+    )
+    if len(classes) > _MOST_CLASSES:
+        note += f" The first {_MOST_CLASSES} of {len(classes)} classes are shown."
+    shown = section("sounds", "What the board hears", tag("p.note", note), tag("ul", *items))
+    return Part([shown], style=_STYLE)
+
+
+def _pictures(input: Input, takes: list[Take]) -> list[Element]:
+    """From takes far apart, or from several repeats where the takes are few."""
+    chosen = takes[:: max(1, len(takes) // _EACH)][:_EACH]
+    rate_hz, pictures = input.rate_hz or 0, []
+    for take in chosen:
+        samples = integers(take, input, lambda note: None)[: int(_SEARCHED_S * rate_hz), 0]
+        repeats = find_repeats(samples, rate_hz)[: -(-_EACH // len(chosen))]
+        clips = [around(samples, sum(span) // 2, input.window, rate_hz) for span in repeats]
+        windows = np.array(clips)[..., None] if clips else centred(input, [samples])
+        frames = input.observe(windows).frames
+        assert frames is not None
+        pictures += [_spectrogram(each, take.source or take.id) for each in frames]
+    return pictures[:_EACH]
+
+
+def _spectrogram(frames: Array, source: str) -> Element:
+    """A line for each run of frames that reach a shade. Shades lie on top of each other."""
+    length, bands = frames.shape
+    paths = []
+    for shade in range(1, _SHADES + 1):
+        loud = frames > max(0, frames.max() - shade * _OCTAVES_A_SHADE * STEPS)
+        lines = []
+        for row, band in enumerate(loud.T[::-1].tolist()):
+            for reached, times in groupby(range(length), band.__getitem__):
+                run = list(times)
+                lines += [f"M{run[0]} {row}h{len(run)}"] * reached
+        paths.append(tag("path", d="".join(lines), opacity=f"{1 / (shade + 0.5):.2f}"))
+    box = {"viewBox": f"0 -0.5 {length} {bands}", "preserveAspectRatio": "none"}
+    return tag("svg", tag("title", source), *paths, role="img", shape_rendering="crispEdges", **box)

@@ -1,0 +1,138 @@
+"""The sections on a monitored machine: its states, spectra, trend and alarms."""
+
+from collections.abc import Sequence
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from bitgist._cluster.baseline import Baseline, duration, span
+from bitgist._cluster.decode import pooled_states
+from bitgist._commands import history
+from bitgist._commands.history import Point, Trend, trend
+from bitgist._folder.workspace import Workspace
+from bitgist._report import charts
+from bitgist._report.charts import Part, headline, own_words, percent, section, tag
+
+_ENDINGS = {None: ", and goes on", "power-off": ", until power-off"}
+
+_MOST_ALARMS = 100
+_HERTZ = [first * 10**power for power in range(-1, 5) for first in (1, 2, 5)]
+_DATES = 4
+
+
+def when(alarm: dict[str, Any]) -> str:
+    if time := alarm.get("time"):
+        return str(time).replace("T", " ").replace("Z", " UTC")
+    return f"{duration(alarm['start'])} into power-up {alarm['run']}"
+
+
+def how_long(alarm: dict[str, Any]) -> str:
+    return duration(alarm.get("seconds") or 0) + _ENDINGS.get(alarm.get("ending"), "")
+
+
+def build(workspace: Workspace) -> Part | None:
+    found, alarms = trend(workspace), history.stored_alarms(workspace)
+    sections, headlines = [], []
+    if found:
+        sections.append(_states(found))
+        if (spectra := _spectra(found.baseline)) is not None:
+            sections.append(spectra)
+        if len(found.points) > 1:
+            sections.append(_trend(found))
+            last = found.points[-1]
+            verdict = "Drifted" if last.comparison.drifted else "No drift"
+            headlines.append(headline("Latest interval", verdict, f"up to {_date(last)}"))
+    if alarms:
+        lasting = sum(alarm.get("end") is None for alarm in alarms)
+        note = f"{lasting} still on when last pulled" if lasting else "all have ended"
+        headlines.append(headline("Alarms", f"{len(alarms):,}", note))
+        sections.append(_alarms(alarms))
+    return Part(sections, headlines, charts.STYLE) if sections else None
+
+
+def _states(found: Trend) -> Element:
+    baseline, windows, total = found.baseline, found.windows, found.windows.sum()
+    rows = (
+        tag(
+            "li",
+            tag("strong", charts.marker(index), own_words(name)),
+            tag("span.amount", f"{span(count, baseline.gauge.hop_s)}, {percent(count / total)}"),
+            charts.bar(count / windows.max()),
+            tag("p.note", own_words(text)),
+        )
+        for index, (name, count, text) in enumerate(
+            zip(baseline.names, windows, found.descriptions, strict=True)
+        )
+    )
+    note = "The time in each state, or nearest to it, over all the snapshots."
+    if not found.frozen:
+        note += " No baseline has been deployed, so the states are those of the first snapshots."
+    return section("states", "States", tag("p.note", note), tag("ul.rows", *rows))
+
+
+def _spectra(baseline: Baseline) -> Element | None:
+    series = {}
+    for index, mean in enumerate(pooled_states(baseline).means):
+        if (spectrum := baseline.gauge.spectrum(mean)) is None:
+            return None
+        edges, levels = spectrum
+        series[index] = np.column_stack([np.log10(edges).ravel(), np.repeat(levels, 2)])
+    ticks = [(np.log10(hz), _hertz(hz)) for hz in _HERTZ if edges.min() <= hz <= edges.max()]
+    chart = charts.lines("Each state's spectrum", series, ticks[:: 1 + len(ticks) // 8], "dB")
+    keys = (tag("label", charts.marker(at), own_words(n)) for at, n in enumerate(baseline.names))
+    note = f"The level in each band while healthy. {baseline.gauge.reference}"
+    return section("spectra", "Spectra", tag("p.note", note), chart, tag("div.legend", *keys))
+
+
+def _hertz(value: float) -> str:
+    return f"{value / 1000:g} kHz" if value >= 1000 else f"{value:g} Hz"
+
+
+def _trend(found: Trend) -> Element:
+    points, boards = found.points, list(dict.fromkeys(point.board for point in found.points))
+    series = {
+        hue: np.array([(at, p.comparison.severity) for at, p in enumerate(points) if p.board == b])
+        for hue, b in enumerate(boards)
+    }
+    labelled = np.unique(np.linspace(0, len(points) - 1, _DATES).round()).astype(int)
+    times = [point.time or "" for point in points]
+    shown = slice(11, 16) if len({time[:10] for time in times}) == 1 else slice(5, 10)
+    ticks = [(float(at), times[at][shown]) for at in labelled]
+    chart = charts.lines("Distance from the baseline in each interval", series, ticks, "", limit=1)
+    keys = [tag("label", charts.marker(at), board or "files") for at, board in enumerate(boards)]
+    rows = [
+        tag(
+            "li",
+            tag("strong", _date(point), f", board {point.board}" if len(boards) > 1 else ""),
+            tag("span.amount", span(point.windows, found.baseline.gauge.hop_s)),
+            tag("p.note", own_words(point.comparison.summary)),
+        )
+        for point in reversed(points)
+    ]
+    note = (
+        "How far each interval between snapshots lies from the baseline, in the state that moved "
+        "most. Above the dashed line it has drifted. A change of duty does not count."
+    )
+    legend = tag("div.legend", *keys) if len(boards) > 1 else None
+    parts = tag("p.note", note), chart, legend, tag("ul.rows.long", *rows)
+    return section("trend", "Trend", *parts)
+
+
+def _date(point: Point) -> str:
+    return point.time[:16].replace("T", " ") + " UTC" if point.time else "an unknown time"
+
+
+def _alarms(alarms: Sequence[dict[str, Any]]) -> Element:
+    rows = (
+        tag(
+            "li",
+            tag("strong", when(alarm)),
+            tag("span.amount", how_long(alarm)),
+            tag("p.note", "From ", own_words(alarm["state"]), ": ", own_words(alarm["cause"])),
+        )
+        for alarm in alarms[: -_MOST_ALARMS - 1 : -1]
+    )
+    which = f"The latest {_MOST_ALARMS}" if len(alarms) > _MOST_ALARMS else "All"
+    note = tag("p.note", f"{which} that ", tag("code", "bitgist alarms"), " has pulled.")
+    return section("alarms", "Alarms", note, tag("ul.rows.long", *rows))

@@ -1,1 +1,0 @@
-"""The steps of the workflow, which join files, learning and boards. Nothing here prints."""

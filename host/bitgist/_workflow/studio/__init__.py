@@ -1,1 +1,0 @@
-"""Guiding a person through calibration and takes."""
