@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from wand_streams import RATE_HZ
 
-from bitgist._classify.events import Fire
 from bitgist._classify.examples import EventDataset
 from bitgist._classify.gesture import Gestures, make_examples
+from bitgist._classify.scoring import Fire
 from bitgist._core.model import Model
 
 BAND = 6  # frames by which a warping path may leave the diagonal

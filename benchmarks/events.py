@@ -16,9 +16,12 @@ from event_peers import Networks, templates
 from markdown_table import print_table
 from wand_streams import GESTURES, RATE_HZ
 
-from bitgist._classify.events import Fire, LabelledSignal, Score, fires_of, fit_events, score
+from bitgist._classify.events import EventTask
+from bitgist._classify.examples import EventLearner
 from bitgist._classify.gesture import find_repeats
-from bitgist._commands.datasets import train_events
+from bitgist._classify.procedure import validate_and_fit
+from bitgist._classify.scoring import Fire, LabelledSignal, Score, fires_of, score
+from bitgist._commands.datasets import gather_clips
 from bitgist._core.model import Model, Rule
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.collecting import read_takes
@@ -26,7 +29,6 @@ from bitgist._importers.table import ReadOptions
 
 BUDGET = 32768
 GRAVITY = 9.80665  # the streams are in m/s^2, and `import` converts that to g
-USUAL = {"rate_hz": None, "features": None, "background": (), "budget": BUDGET}
 PEOPLE = ("p13", "p16", "p17")  # who have the most clips of every gesture
 CONDITIONS = {
     "3 to 4 s apart": {},
@@ -53,9 +55,14 @@ class Contest:
                 for path in paths
                 for take in read_takes([path], ReadOptions(), _ignore)
             )
-            takes, options = workspace.takes.all(), USUAL | {"seed": self.seed}
-            trained = train_events(workspace, takes, **options, progress=_ignore, notify=_ignore)
-        model, dataset = trained.model, trained.dataset
+            clips = gather_clips(workspace, workspace.takes.all(), None, (), _ignore)
+
+        def fitted(learner: EventLearner) -> Model:
+            task = EventTask(learner, dataset, clips.units, clips.origins, BUDGET, self.seed)
+            return validate_and_fit(task, _ignore).model
+
+        dataset = clips.dataset
+        model = fitted(clips.learner)
         assert set(model.input.units) == {"g"}
         took, size = time.process_time() - began, len(model.to_bytes())
         print(f"{len(paths)} clips: {size:,} bytes after {took:.0f} s of processor time")
@@ -64,9 +71,7 @@ class Contest:
             network = Networks().fit(dataset, BUDGET, self.seed, _ignore)
             found["network"] = _following(replace(network, rule=self.rule))
         elif self.network:  # its threshold is chosen by validation, once, since it trains slowly
-            network = fit_events(
-                Networks(), dataset, trained.origins, BUDGET, self.seed, _ignore
-            ).model
+            network = fitted(Networks())
             found["network"], self.rule = _following(network), network.rule
 
         def in_units(follow: Follower) -> Follower:

@@ -25,7 +25,7 @@ from listening.cycles import a_second
 from markdown_table import print_table
 from scipy.signal import butter, lfilter
 
-from bitgist._classify.events import NOTHING, Fire, LabelledSignal, Score, fires_of, score
+from bitgist._classify.scoring import NOTHING, Fire, LabelledSignal, Score, fires_of, score
 from bitgist._classify.sound import LEARNER
 from bitgist._commands.encoders import sketcher_for
 from bitgist._core.model import Model, Timing, background_of
@@ -131,7 +131,7 @@ def stream_table(model: Model, network: Network, test: Clips) -> None:
 
     rows = [row("bitgist", lambda samples: fires_of(model.follow(samples)))]
     for threshold in PEER_THRESHOLDS:
-        timing: Timing = LEARNER.rules(model.input)[0]._replace(threshold=threshold)
+        timing: Timing = LEARNER.timing._replace(threshold=threshold)
         listen = partial(peer.fires, network, rate=test.rate, background=background, timing=timing)
         rows.append(row(f"CNN, margin {threshold}", listen))
     head = ["once and right", "wrong", "missed", "twice", "delay", "false a minute", "untaught"]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import resample_poly
 from scipy.spatial.transform import Rotation
 
-from bitgist._classify.events import NOTHING, Expected, LabelledSignal
+from bitgist._classify.scoring import NOTHING, Expected, LabelledSignal
 
 RATE_HZ = 25
 GESTURES = ("ring", "slope", "wing")

@@ -7,7 +7,14 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 
-from bitgist._classify.events import NOTHING, Expected, LabelledSignal, fires_of, trace_of, unbroken
+from bitgist._classify.scoring import (
+    NOTHING,
+    Expected,
+    LabelledSignal,
+    fires_of,
+    trace_of,
+    unbroken,
+)
 from bitgist._cli.main import main
 from bitgist._commands import demo
 from bitgist._folder.workspace import Workspace

@@ -5,7 +5,7 @@ from cnn.log_mel import log_mel
 from cnn.network import Network
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._classify.events import Fire, fires_of
+from bitgist._classify.scoring import Fire, fires_of
 from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.model import Timing, Verdict, decide, event_rule
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.signal import fftconvolve
 
-from bitgist._classify.events import Expected, LabelledSignal, unbroken
+from bitgist._classify.scoring import Expected, LabelledSignal, unbroken
 
 RATE = 16000
 PAUSE_S = (0.5, 1.5)  # between clips, which hold half a second of quiet themselves

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from bitgist._classify.events import NOTHING, Expected, Fire, fires_of, score
+from bitgist._classify.scoring import NOTHING, Expected, Fire, fires_of, score
 from bitgist._core.front_ends import Scan
 from bitgist._core.model import Rule, Timing, Verdict, decide, event_rule
 from bitgist_shared.container import FormatError

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from bitgist._classify.events import clips_of, fires_of
+from bitgist._classify.events import clips_of
 from bitgist._classify.examples import EventDataset, event_learner
 from bitgist._classify.gesture import find_repeats, triples
+from bitgist._classify.scoring import fires_of
 from bitgist._commands.demo import GESTURES, perform
 from bitgist._core.input import Input
 from bitgist._core.model import Model, event_rule
@@ -46,7 +47,7 @@ def taught(rate_hz):
     classes = (*(*GESTURES, "shake")[: len(takes)], "none")
     background = tuple(name == "none" for name in classes)
     model = LEARNER.fit(EventDataset(input, classes, background, len(takes), clips), 16000, 0, int)
-    rule = event_rule(LEARNER.rules(input)[0], background, model.temperature, rate_hz)
+    rule = event_rule(LEARNER.timing, background, model.temperature, rate_hz)
     return replace(model, rule=rule)
 
 

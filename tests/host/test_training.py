@@ -71,7 +71,7 @@ def test_new_takes_are_labelled_by_the_stored_model(method, form):
     assert (
         training.interval[0] < training.accuracy == np.trace(training.confusion) / len(new.labels)
     )
-    assert sorted(training.takes) == list(range(9))
+    assert sorted(training.accuracy_by(recorded(labels).takes)) == list(range(9))
     assert not training.optimistic
     assert np.diff(steps).min() > -1e-9
     assert steps[-1] == 1

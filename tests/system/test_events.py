@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import bench_board
-from bitgist._classify.events import fires_of
+from bitgist._classify.scoring import fires_of
 from bitgist._cli.main import main
 from bitgist._commands import demo
 from bitgist._commands import record as repeats

@@ -10,7 +10,7 @@ import pytest
 
 import bitgist
 import made_up_sound
-from bitgist._classify.events import fires_of
+from bitgist._classify.scoring import fires_of
 from bitgist._cli.main import main
 from bitgist._core.model import Model
 from bitgist._folder.workspace import Workspace

@@ -1,34 +1,35 @@
-"""Events: cutting takes into clips, training on them, and scoring what fires on a stream."""
+"""Training events: takes are cut into clips, and held-out clips are played as streams."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
-from itertools import pairwise
-from statistics import median
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from bitgist._classify.examples import Clip, EventDataset, EventLearner, rate_of
+from bitgist._classify.examples import Clip, EventDataset, EventLearner, Progress, rate_of
+from bitgist._classify.procedure import Training, held_rows
+from bitgist._classify.scoring import (
+    NOTHING,
+    Expected,
+    Fire,
+    LabelledSignal,
+    Score,
+    fires_of,
+    score,
+    trace_of,
+    unbroken,
+)
 from bitgist._classify.validation import deal
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing, Verdict, decide, event_rule
-from bitgist_shared.verdicts import NONE
-
-NOTHING = -1  # the label of what should not fire
-LATEST_S = 1.5  # after an event's end, a fire is no longer its own
 
 _PIECE_S = 10  # of a background take
 _STREAM_S = 120  # a stream takes no further clip once it is this long
 
-_SECONDS = 45
-_POINTS = 1200
-_CHANNELS = 3
-
 _FOLDS = 3
-_FOLDS_WITHOUT_REFIT = 7  # the one that is held out is never learned from
 _ENOUGH_HELD_OUT = 200  # clips
 _RULE_BYTES = 44  # a DECI section, beside its byte for each class
 _THRESHOLDS = np.array([1 / 4, 1 / 2, 2 / 3, 5 / 6, 1, 7 / 6, 4 / 3, 5 / 3, 2, 3, 4])  # x the usual
@@ -36,94 +37,6 @@ _THRESHOLDS = np.array([1 / 4, 1 / 2, 2 / 3, 5 / 6, 1, 7 / 6, 4 / 3, 5 / 3, 2, 3
 # is one log-odds from the usual. Held-out takes show few of the motions that a board will meet.
 _FALSE_COST = 0.1
 _UNUSUAL_COST = 0.03
-
-
-class Expected(NamedTuple):
-    label: int
-    start: int  # samples
-    end: int
-
-
-class Fire(NamedTuple):
-    sample: int
-    label: int
-
-
-@dataclass(frozen=True)
-class Score:
-    """Each expected event is one of hit, wrong, missed and repeated. Scores add."""
-
-    hit: int = 0  # fired once, and right
-    wrong: int = 0  # another class fired, whatever else did
-    missed: int = 0
-    repeated: int = 0  # right, but more than once
-    false: int = 0  # fires that belong to no expected event
-    minutes: float = 0  # in which a fire would have been false
-    delays_s: tuple[float, ...] = ()  # from each event's end to its first fire, if that was right
-
-    def __add__(self, other: "Score") -> "Score":
-        return Score(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
-
-    @property
-    def expected(self) -> int:
-        return self.hit + self.wrong + self.missed + self.repeated
-
-    @property
-    def false_per_minute(self) -> float:
-        return self.false / self.minutes if self.minutes else 0.0
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "hit": self.hit,
-            "wrong": self.wrong,
-            "missed": self.missed,
-            "repeated": self.repeated,
-            "false_per_minute": self.false_per_minute,
-            "delay_s": median(self.delays_s) if self.delays_s else None,
-            "expected": self.expected,
-            "false": self.false,
-            "minutes": self.minutes,
-        }
-
-
-def from_the_end(delay_s: float) -> str:
-    """A delay in words. A long gesture can fire before its labelled stretch is over."""
-    return f"{abs(delay_s):.2f} s {'before' if delay_s < 0 else 'after'} the end"
-
-
-def fires_of(verdicts: Iterable[Verdict]) -> list[Fire]:
-    return [Fire(verdict.clock, verdict.event) for verdict in verdicts if verdict.event != NONE]
-
-
-def score(
-    expected: Sequence[Expected], fires: Sequence[Fire], samples: int, rate_hz: float
-) -> Score:
-    """For one stream of so many samples. Both lists are in the order of time.
-
-    A fire belongs to the last event that began before it, unless that has long been over.
-    """
-    outcomes = dict.fromkeys(("hit", "wrong", "missed", "repeated"), 0)
-    times = [fire.sample for fire in fires]
-    false, idle, delays = len(fires), samples, []
-    events = [event for event in expected if event.label != NOTHING]
-    following = [event.start for event in events[1:]] + [samples]
-    for (label, start, end), limit in zip(events, following, strict=False):
-        last = min(limit, end + round(LATEST_S * rate_hz))
-        own = fires[bisect_left(times, start + 1) : bisect_left(times, last + 1)]
-        false, idle = false - len(own), idle - (last - start)
-        if any(fire.label != label for fire in own):
-            outcomes["wrong"] += 1
-        elif own:
-            outcomes["hit" if len(own) == 1 else "repeated"] += 1
-            delays.append((own[0].sample - end) / rate_hz)
-        else:
-            outcomes["missed"] += 1
-    return Score(**outcomes, false=false, minutes=idle / rate_hz / 60, delays_s=tuple(delays))
-
-
-class LabelledSignal(NamedTuple):
-    samples: Array  # int16 (time, channels)
-    expected: list[Expected]
 
 
 def clips_of(
@@ -140,17 +53,6 @@ def clips_of(
         Clip(samples[first:last], label, start - first, end - first)
         for (start, end), (first, last) in zip(repeats, borders, strict=False)
     ]
-
-
-def unbroken(parts: Sequence[LabelledSignal]) -> LabelledSignal:
-    """One after another, with nothing between."""
-    offsets = np.cumsum([0, *(len(part.samples) for part in parts)]).tolist()
-    expected = [
-        Expected(label, start + offset, end + offset)
-        for part, offset in zip(parts, offsets, strict=False)
-        for label, start, end in part.expected
-    ]
-    return LabelledSignal(np.concatenate([part.samples for part in parts]), expected)
 
 
 def with_rests(
@@ -175,33 +77,6 @@ def with_rests(
         yield closed(run)
 
 
-def trace_of(model: Model, stream: LabelledSignal, fires: list[Fire]) -> dict[str, Any]:
-    """Times are in seconds. Each point of a curve is the furthest sample from the middle."""
-    rate_hz = rate_of(model.input)
-    step = -(-min(len(stream.samples), round(_SECONDS * rate_hz)) // _POINTS)
-    rows = min(len(stream.samples), round(_SECONDS * rate_hz)) // step * step
-    blocks = stream.samples[:rows, :_CHANNELS].reshape(rows // step, step, -1)
-    furthest = np.abs(blocks - np.median(blocks, axis=(0, 1))).argmax(axis=1, keepdims=True)
-    return {
-        "seconds": rows / rate_hz,
-        "curves": np.take_along_axis(blocks, furthest, axis=1)[:, 0].T.tolist(),
-        "expected": [
-            [None if label == NOTHING else model.classes[label], start / rate_hz, end / rate_hz]
-            for label, start, end in stream.expected
-            if start < rows
-        ],
-        "fires": [[model.classes[label], at / rate_hz] for at, label in fires if at <= rows],
-    }
-
-
-class TrainingResult(NamedTuple):
-    model: Model
-    score: Score
-    held_out: Array  # indices of clips
-    called: Array  # the best class of each of those
-    example: tuple[LabelledSignal, list[Fire]] | None  # one of the streams
-
-
 class _Played(NamedTuple):
     """A stream, as far as it is the same under every rule."""
 
@@ -213,60 +88,81 @@ class _Played(NamedTuple):
     scores: Array
 
 
-def fit_events(
-    learner: EventLearner,
-    dataset: EventDataset,
-    units: Array,
-    budget: int,
-    seed: int,
-    progress: Callable[[float], None],
-) -> TrainingResult:
-    """Clips with the same number in `units` are held out together."""
-    rng, clips = np.random.default_rng(seed), dataset.clips
-    refit = learner.refit(len(clips))
-    folds = _folds(np.array([clip.label for clip in clips]), units, refit, rng)
-    final = refit or not folds
+class _Measured(NamedTuple):
+    called: Array  # the best class of each held-out clip
+    played: list[_Played]
+    example: LabelledSignal  # the first stream
 
-    def fit(rows: Array, turn: int) -> Model:
-        return learner.fit(
-            dataset._replace(clips=[clips[row] for row in rows]),
-            budget - _RULE_BYTES - len(dataset.classes),
-            seed,
-            lambda done: progress((turn + done) / (len(folds) + final)),
+
+class EventTask:
+    """Events, for `validate_and_fit`. Clips with the same number in `units` are held out together.
+
+    `takes` gives each clip's take, since the clips of one take are not independent.
+    """
+
+    def __init__(
+        self,
+        learner: EventLearner,
+        dataset: EventDataset,
+        units: Array,
+        takes: Array,
+        budget: int,
+        seed: int,
+    ) -> None:
+        self._learner, self._dataset, self._takes, self._seed = learner, dataset, takes, seed
+        self._budget = budget - _RULE_BYTES - len(dataset.classes)
+        self._rng = np.random.default_rng(seed)
+        self._labels = np.array([clip.label for clip in dataset.clips])
+        self.rows = len(dataset.clips)
+        self.variants: Mapping[str, float] = {"motifs": 1}
+        self.splits: Sequence[tuple[Array, Array]] = [
+            (np.setdiff1d(np.arange(self.rows), held), held)
+            for held in _folds(self._labels, units, self._rng)
+        ]
+
+    def fit(self, variant: str, rows: Array, progress: Progress) -> Model:
+        part = self._dataset._replace(clips=[self._dataset.clips[row] for row in rows])
+        return self._learner.fit(part, self._budget, self._seed, progress)
+
+    def measure(self, fitted: Model, training: Array, held: Array) -> _Measured:
+        learner, dataset = self._learner, self._dataset
+        called = learner.best_classes(fitted, [dataset.clips[row].samples for row in held])
+        parts = (_as_stream(dataset.clips[row], dataset) for row in self._rng.permutation(held))
+        streams = with_rests(learner, dataset.input, parts, self._rng)
+        first = next(streams)
+        return _Measured(called, [_play(fitted, each) for each in chain([first], streams)], first)
+
+    def choose(self, measured: dict[str, list[_Measured]]) -> str:
+        return next(iter(self.variants))
+
+    def finish(self, variant: str, final: Model, measured: dict[str, list[_Measured]]) -> Training:
+        dataset, folds, held = self._dataset, measured[variant], held_rows(self.splits)
+        played = [each for fold in folds for each in fold.played]
+        timing = _with_best_threshold(self._learner.timing, played, dataset)
+        model, stream = _ruled(final, timing, dataset), None
+        if folds:
+            stream = trace_of(model, folds[0].example, _fires(timing, played[0], dataset))
+        return Training(
+            model,
+            variant,
+            held,
+            truth=self._labels[held],
+            called=np.concatenate([held[:0], *(fold.called for fold in folds)]),
+            units=self._takes[held],
+            refused=0.0 if folds else None,
+            events=_score(timing, played, dataset),
+            stream=stream,
         )
 
-    everything = np.arange(len(clips))
-    played: list[_Played] = []
-    called: list[int] = []
-    first = None
-    for turn, held in enumerate(folds):
-        model = fit(np.setdiff1d(everything, held), turn)
-        called += learner.best_classes(model, [clips[row].samples for row in held]).tolist()
-        parts = (_as_stream(clips[row], dataset) for row in rng.permutation(held))
-        for stream in with_rests(learner, dataset.input, parts, rng):
-            played.append(_play(model, stream))
-            first = first or stream
-    if final:
-        model = fit(everything, len(folds))
 
-    timing = _choose(learner.rules(dataset.input), played, dataset)
-    return TrainingResult(
-        _ruled(model, timing, dataset),
-        _score(timing, played, dataset),
-        np.concatenate([everything[:0], *folds]),
-        np.array(called, int),
-        first and (first, _fires(timing, played[0], dataset)),
-    )
-
-
-def _folds(labels: Array, units: Array, refit: bool, rng: np.random.Generator) -> list[Array]:
+def _folds(labels: Array, units: Array, rng: np.random.Generator) -> list[Array]:
     """The clips that each fold holds out. No fold takes all of a class."""
-    dealt = deal(units, labels, _FOLDS if refit else _FOLDS_WITHOUT_REFIT, rng)
+    dealt = deal(units, labels, _FOLDS, rng)
     for label in np.unique(labels):
         if np.ptp(dealt[labels == label]) == 0:
             dealt[labels == label] = -1
     folds: list[Array] = []
-    for fold in np.unique(dealt[dealt >= 0])[: None if refit else 1]:
+    for fold in np.unique(dealt[dealt >= 0]):
         if sum(map(len, folds)) < _ENOUGH_HELD_OUT:
             folds.append(np.flatnonzero(dealt == fold))
     return folds
@@ -303,8 +199,8 @@ def _score(timing: Timing, played: Sequence[_Played], dataset: EventDataset) -> 
     return sum(scores, Score())
 
 
-def _choose(timings: list[Timing], played: Sequence[_Played], dataset: EventDataset) -> Timing:
-    """First the timing, and then its threshold."""
+def _with_best_threshold(usual: Timing, played: Sequence[_Played], dataset: EventDataset) -> Timing:
+    """The timing with the threshold that costs least on these streams."""
 
     def cost(timing: Timing) -> float:
         found = _score(timing, played, dataset)
@@ -314,7 +210,6 @@ def _choose(timings: list[Timing], played: Sequence[_Played], dataset: EventData
         # Where near misses come thick and fast, a false fire is still no worse than a wrong one.
         return errors * miss + found.false * min(false, 2 * miss)
 
-    usual = min(timings, key=cost)
     return min(
         (usual._replace(threshold=threshold) for threshold in usual.threshold * _THRESHOLDS),
         key=lambda timing: cost(timing) + _UNUSUAL_COST * abs(timing.threshold - usual.threshold),

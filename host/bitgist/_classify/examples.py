@@ -147,9 +147,7 @@ class EventLearner(Protocol):
     """Samples are int16 (time, channels), as `Input.quantise` gives them."""
 
     rest_s: tuple[float, float]  # the least and most rest between the clips of a stream
-
-    def refit(self, clips: int) -> bool:
-        """Whether to measure on folds and then train on all; else the measured model is kept."""
+    timing: Timing  # validation chooses its threshold
 
     def input(self, plain: Input, takes: list[list[Array]]) -> Input:
         """An input with this front end, for each event's takes. It may change rate and scale."""
@@ -166,9 +164,6 @@ class EventLearner(Protocol):
         self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
     ) -> Model:
         """A model whose temperature turns scores into log-odds. Its rule is set afterwards."""
-
-    def rules(self, input: Input) -> list[Timing]:
-        """Validation chooses among these. The first wins a tie."""
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         """The class with the highest score, for each clip as a whole."""

@@ -312,9 +312,7 @@ def _screened(
 
 class Gestures:
     rest_s = (3.0, 4.0)
-
-    def refit(self, clips: int) -> bool:
-        return True
+    timing = Timing(1, 0, _REFRACTORY_S, rearm=False, disjoint=True, threshold=_THRESHOLD)
 
     def input(self, plain: Input, takes: list[list[Array]]) -> Input:
         margin = round(_MARGIN_S * rate_of(plain))
@@ -360,9 +358,6 @@ class Gestures:
         motifs = replace(motifs, biases=motifs.biases + raised)
         model = Model.of_motifs(dataset.input, motifs, dataset.classes, temperature)
         return with_confidence(model, 1, np.empty((0, len(dataset.classes))))
-
-    def rules(self, input: Input) -> list[Timing]:
-        return [Timing(1, 0, _REFRACTORY_S, rearm=False, disjoint=True, threshold=_THRESHOLD)]
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         layout, frames = layout_of(model.input), []

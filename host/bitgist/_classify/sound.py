@@ -268,9 +268,8 @@ def _octaves(input: Input, places: list[tuple[Array, int]]) -> tuple[Array, Arra
 
 class Sounds:
     rest_s = (1.0, 1.5)
-
-    def refit(self, clips: int) -> bool:
-        return True
+    # Two votes in a row look as good on clean clips, but miss a tenth more words in noise.
+    timing = Timing(persistence=1, patience=2, refractory_s=0.6, rearm=True, threshold=1.0)
 
     def input(self, plain: Input, takes: list[list[Array]]) -> Input:
         """The window holds the longest class's usual repeat, wherever the hops fall."""
@@ -301,10 +300,6 @@ class Sounds:
         self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
     ) -> Model:
         return fit_sounds(dataset, budget, np.random.default_rng(seed), progress)
-
-    def rules(self, input: Input) -> list[Timing]:
-        """Two votes in a row look as good on clean clips, but miss a tenth more words in noise."""
-        return [Timing(persistence=1, patience=2, refractory_s=0.6, rearm=True, threshold=1.0)]
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         parts = (clips[at : at + _CLIPS_AT_ONCE] for at in range(0, len(clips), _CLIPS_AT_ONCE))

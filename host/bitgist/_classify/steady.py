@@ -1,13 +1,14 @@
 """Training steady labels: which learner the examples get, and its rules for unknown."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bitgist._classify import unknown, validation
 from bitgist._classify.codes import PAPER_BITS, design_encoder, hyperplanes, tally_bits
-from bitgist._classify.examples import Examples, Learner, Progress, part_of
+from bitgist._classify.examples import Candidate, Examples, Learner, Progress, part_of
 from bitgist._classify.motifs import MOTIFS
 from bitgist._classify.motion import (
     TABLES,
@@ -17,6 +18,7 @@ from bitgist._classify.motion import (
     room_for_both,
 )
 from bitgist._classify.paper import PaperLearner, PaperOptions
+from bitgist._classify.procedure import Training, held_rows, validate_and_fit
 from bitgist._classify.sound import SoundLearner
 from bitgist._classify.tables import CountsLearner, SoftmaxLearner
 from bitgist._classify.validation import Folds, Trial, make_folds, units
@@ -39,95 +41,109 @@ _LEARNERS: dict[str, Callable[..., Learner]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """A model, and how models made the same way did on windows that they had not met."""
-
-    model: Model
-    variant: str  # the way of fitting that validation chose
-    accuracy: float | None  # None if nothing could be held out
-    interval: tuple[float, float] | None  # 95%
-    optimistic: bool  # a class had one take, so that take's end was held out
-    refused: float | None  # the share of held-out windows called unknown
-    confusion: Array  # windows (true class, predicted class)
-    takes: dict[int, float]  # the accuracy on each take that was held out
-    sizes: list[tuple[int, float]]  # bytes and accuracy, with parts of the model and with all
-    warnings: list[str]
-    advice: list[str]  # what to record next
-    folds: list[tuple[Model, Array]]  # models made the same way, and the rows that each has not met
-
-
 def reserved_bytes(examples: Examples, method: str, budget: int | None) -> int:
-    """What `validate_and_fit` adds to a learner's model."""
+    """The bytes that the rules for deciding and for unknown add to a learner's model."""
     sizes = [len(section) for section in _rule(examples.input).sections().values()]
     sizes += [4 * len(examples.classes)] * _has_floors(examples, method)
     rule_bytes = sum(container.SECTION_BYTES + container.padded(size) for size in sizes)
     return rule_bytes + _guard_bytes(examples, budget)
 
 
-def validate_and_fit(
-    examples: Examples,
-    learner: Learner,
-    method: str,
-    budget: int | None,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Training:
-    folds = make_folds(examples, rng)
-    validating = len(folds.splits) / (len(folds.splits) + 0.5)
-    trials, models = _try_variants(examples, learner, folds, part_of(progress, 0, validating))
-    held = np.concatenate([np.zeros(0, int), *(rows for _, rows in folds.splits)])
-    labels, held_units = examples.labels[held], units(examples)[held]
-    factors = [validation.sharpness(t.log_odds, labels) if len(held) else 1.0 for t in trials]
-    trials = [trial.sharpened(factor) for trial, factor in zip(trials, factors, strict=True)]
-    best, impartial = len(trials) - 1, held
-    if len(held):
-        best, impartial = validation.choose(trials, labels, held_units)
+class _Measured(NamedTuple):
+    model: Model
+    trial: Trial
 
-    variant, everything = list(learner.variants)[best], np.arange(len(examples.labels))
-    final = learner.fit(variant, everything, part_of(progress, validating, 1))
-    habits = validation.TrainingScores.of(final, everything)
-    scale = validation.rescaling(trials[best], habits.leads)
-    model = unknown.with_confidence(final.model, factors[best] * scale, trials[best].log_odds)
-    limit = unknown.novelty_limit(model, trials[best].novelty, bool(folds.cut))
-    model, refused = (
-        replace(model, novelty_limit=limit, rule=_rule(examples.input)),
-        trials[best].novelty > limit,
-    )
-    own = models[variant]
-    if _has_floors(examples, method):
-        share = unknown.prominence_share(trials[best].prominence, bool(folds.cut))
-        model = _with_floors(model, share * habits.prominence)
-        own = list(map(_with_floors, own, share * trials[best].own_prominence))
-        refused |= trials[best].prominence < share
-    if _guard_bytes(examples, budget):
-        model, outside = _with_guard(model, examples, folds)
-        refused |= outside
-    shared = {name: getattr(model, name) for name in _SHARED_RULES}
 
-    predicted = np.array([t.log_odds.argmax(axis=1) for t in trials])[
-        impartial, np.arange(len(held))
-    ]
-    right = predicted == labels
-    confusion = np.zeros((len(examples.classes),) * 2, int)
-    np.add.at(confusion, (labels, predicted), 1)
-    partial = np.array([t.partial_labels for t in trials])[impartial, np.arange(len(held))]
-    return Training(
-        model=model,
-        variant=variant,
-        accuracy=float(right.mean()) if len(held) else None,
-        interval=validation.interval(right, held_units) if len(held) else None,
-        optimistic=bool(folds.cut),
-        refused=float(refused.mean()) if len(held) else None,
-        confusion=confusion,
-        takes=_by_take(examples.takes[held], right),
-        sizes=validation.sizes(model, partial == labels[:, None], right),
-        warnings=validation.warnings(examples, folds),
-        advice=validation.what_to_record(examples, confusion),
-        folds=[
-            (replace(m, **shared), rows) for m, (_, rows) in zip(own, folds.splits, strict=True)
-        ],
-    )
+class SteadyTask:
+    """Steady labels, for `validate_and_fit`."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        learner: Learner,
+        method: str,
+        budget: int | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self._examples, self._learner = examples, learner
+        self._method, self._budget = method, budget
+        self._folds = make_folds(examples, rng)
+        self.rows = len(examples.labels)
+        self.variants: Mapping[str, float] = learner.variants
+        self.splits: Sequence[tuple[Array, Array]] = self._folds.splits
+        self._held = held_rows(self.splits)
+        self._truth, self._units = examples.labels[self._held], units(examples)[self._held]
+
+    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
+        return self._learner.fit(variant, rows, progress)
+
+    def measure(self, fitted: Candidate, training: Array, held: Array) -> _Measured:
+        return _Measured(fitted.model, Trial.of(fitted, training, held))
+
+    def choose(self, measured: dict[str, list[_Measured]]) -> str:
+        if not self.splits:
+            return list(measured)[-1]
+        trials = [self._pooled(parts)[0] for parts in measured.values()]
+        return list(measured)[validation.choose(trials, self._truth, self._units)[0]]
+
+    def finish(
+        self, variant: str, final: Candidate, measured: dict[str, list[_Measured]]
+    ) -> Training:
+        examples, held, truth = self._examples, self._held, self._truth
+        model, folds, refused = self._with_rules(final, measured[variant])
+        # Each window is judged by the variant that is best when its own unit has no say.
+        trials = [self._pooled(parts)[0] for parts in measured.values()]
+        impartial = validation.choose(trials, truth, self._units)[1] if len(held) else held
+        picked = impartial, np.arange(len(held))
+        called = np.array([trial.log_odds.argmax(axis=1) for trial in trials])[picked]
+        partial = np.array([trial.partial_labels for trial in trials])[picked]
+        confusion = validation.confusion(truth, called, len(examples.classes))
+        return Training(
+            model,
+            variant,
+            held,
+            truth,
+            called,
+            self._units,
+            refused=float(refused.mean()) if len(held) else None,
+            optimistic=bool(self._folds.cut),
+            sizes=validation.sizes(model, partial == truth[:, None], called == truth),
+            folds=[(each, rows) for each, (_, rows) in zip(folds, self.splits, strict=True)],
+            warnings=validation.warnings(examples, self._folds),
+            advice=validation.what_to_record(examples, confusion),
+        )
+
+    def _pooled(self, parts: list[_Measured]) -> tuple[Trial, float]:
+        """The splits as one trial with calibrated log-odds, and the factor that calibrates them."""
+        if not parts:
+            return Trial.empty(len(self._examples.classes)), 1.0
+        trial = Trial.joined([part.trial for part in parts])
+        factor = validation.sharpness(trial.log_odds, self._truth)
+        return trial.sharpened(factor), factor
+
+    def _with_rules(
+        self, final: Candidate, parts: list[_Measured]
+    ) -> tuple[Model, list[Model], Array]:
+        """The final and the folds' models with rules for unknown, and the held-out rows refused."""
+        trial, factor = self._pooled(parts)
+        folds = [part.model for part in parts]
+        examples, cut = self._examples, bool(self._folds.cut)
+        usual = validation.TrainingScores.of(final, np.arange(self.rows))
+        scale = factor * validation.rescaling(trial, usual.leads)
+        model = unknown.with_confidence(final.model, scale, trial.log_odds)
+        limit = unknown.novelty_limit(model, trial.novelty, cut)
+        model = replace(model, novelty_limit=limit, rule=_rule(examples.input))
+        refused = trial.novelty > limit
+        if _has_floors(examples, self._method):
+            share = unknown.prominence_share(trial.prominence, cut)
+            model = _with_floors(model, share * usual.prominence)
+            folds = list(map(_with_floors, folds, share * trial.own_prominence))
+            refused |= trial.prominence < share
+        if _guard_bytes(examples, self._budget):
+            model, outside = _with_guard(model, examples, self._folds)
+            refused |= outside
+        shared = {name: getattr(model, name) for name in _SHARED_RULES}
+        return model, [replace(each, **shared) for each in folds], refused
 
 
 def _with_floors(model: Model, floors: Array) -> Model:
@@ -151,25 +167,6 @@ def _rule(input: Input) -> Rule:
     return Rule.steady(input.window, input.hop)
 
 
-def _try_variants(
-    examples: Examples, learner: Learner, folds: Folds, progress: Progress
-) -> tuple[list[Trial], dict[str, list[Model]]]:
-    """For each recipe, its verdicts on the held-out windows of each fold, and its models."""
-    models: dict[str, list[Model]] = {variant: [] for variant in learner.variants}
-    if not folds.splits:
-        return [Trial.empty(len(examples.classes))] * len(learner.variants), models
-    trials: dict[str, list[Trial]] = {variant: [] for variant in learner.variants}
-    done, total = 0.0, sum(learner.variants.values()) * len(folds.splits)
-    for training, held in folds.splits:
-        for variant, work in learner.variants.items():
-            share = part_of(progress, done / total, (done + work) / total)
-            candidate = learner.fit(variant, training, share)
-            trials[variant].append(Trial.of(candidate, training, held))
-            models[variant].append(candidate.model)
-            done += work
-    return [Trial.joined(parts) for parts in trials.values()], models
-
-
 def _with_guard(model: Model, examples: Examples, folds: Folds) -> tuple[Model, Array]:
     """The model with a range guard, and which held-out windows such a guard refuses."""
 
@@ -184,12 +181,6 @@ def _with_guard(model: Model, examples: Examples, folds: Folds) -> tuple[Model, 
     final = fit(np.arange(len(examples.labels)))
     limit = unknown.outside_limit(final.tolerated, outside)
     return replace(model, guard=final.ranges, outside_limit=limit), outside > limit
-
-
-def _by_take(takes: Array, right: Array) -> dict[int, float]:
-    numbers, take = np.unique(takes, return_inverse=True)
-    accuracies = np.bincount(take, right) / np.bincount(take)
-    return dict(zip(numbers.tolist(), accuracies.tolist(), strict=True))
 
 
 def train(
@@ -223,7 +214,7 @@ def train(
             learner = PaperLearner(suited, budget, reserved, rng, options)
         else:
             learner = _LEARNERS[kind](suited, budget, reserved, rng)
-        return validate_and_fit(suited, learner, method, budget, rng, progress)
+        return validate_and_fit(SteadyTask(suited, learner, method, budget, rng), progress)
 
     kind = _kind(examples, method, features, budget)
     training = run(kind, part_of(progress, 0, 0.9 if kind == "joined" else 1))

@@ -182,6 +182,13 @@ def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array
     return last - int(whole.argmin()), last - others.argmin(axis=0)[unit]
 
 
+def confusion(truth: Array, called: Array, classes: int) -> Array:
+    """Counts, by true class and then by the class called."""
+    counts = np.zeros((classes, classes), int)
+    np.add.at(counts, (truth, called), 1)
+    return counts
+
+
 def interval(right: Array, units: Array) -> tuple[float, float]:
     """A 95% Wilson interval, over as many independent windows as these units are worth."""
     unit = np.unique(units, return_inverse=True)[1]

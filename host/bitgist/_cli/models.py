@@ -41,7 +41,7 @@ _TERMINAL = 78  # columns
 
 
 def show_events(events: dict[str, Any]) -> None:
-    from bitgist._classify.events import from_the_end
+    from bitgist._classify.scoring import from_the_end
 
     if events["expected"]:
         delay = events["delay_s"]

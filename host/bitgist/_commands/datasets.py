@@ -1,15 +1,14 @@
 """A folder's takes as what training is given: windows for steady labels, or clips for events."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bitgist._classify.codes import tally_encoder
-from bitgist._classify.events import Score, TrainingResult, clips_of, fit_events, trace_of
+from bitgist._classify.events import clips_of
 from bitgist._classify.examples import (
     Clip,
     EventDataset,
@@ -19,13 +18,12 @@ from bitgist._classify.examples import (
     rate_of,
 )
 from bitgist._classify.sound_repeats import find_repeats
-from bitgist._classify.validation import interval
 from bitgist._commands.encoders import input_for
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder
 from bitgist._core.input import Input
 from bitgist._core.merging import merge
-from bitgist._core.model import BACKGROUND_NAMES, Model
+from bitgist._core.model import BACKGROUND_NAMES
 from bitgist._core.tally import Tally
 from bitgist._errors import BitgistError
 from bitgist._folder.overlaps import listed, one_sitting_warning
@@ -182,84 +180,6 @@ def _counts(tally: Tally, classes: tuple[str, ...], encoder: Encoder) -> Array:
     return counts
 
 
-@dataclass(frozen=True, eq=False)
-class EventTraining:
-    dataset: EventDataset
-    taught: TrainingResult
-    takes: list[Take]
-    origins: Array  # for each clip, the index of its take
-    optimistic: bool  # repeats of one take were on both sides
-    warnings: list[str]
-    advice: list[str]
-
-    @property
-    def model(self) -> Model:
-        return self.taught.model
-
-    @property
-    def events(self) -> Score:
-        return self.taught.score
-
-    @property
-    def accuracy(self) -> float | None:
-        return float(self._right.mean()) if len(self._right) else None
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        held_out = self.taught.held_out
-        return interval(self._right, self.origins[held_out]) if len(held_out) else None
-
-    @property
-    def confusion(self) -> Array:
-        confusion = np.zeros((len(self.model.classes),) * 2, int)
-        np.add.at(confusion, (self._truth, self.taught.called), 1)
-        return confusion
-
-    def summary(self) -> dict[str, Any]:
-        """What `train --json` prints."""
-        model, dataset = self.model, self.dataset
-        return {
-            "accuracy": self.accuracy,
-            "model_bytes": len(model.to_bytes()),
-            "classes": model.classes,
-            "features": model.input.front_end.title,
-            "events": self.events.to_json(),
-            "background": [name for i, name in enumerate(model.classes) if dataset.background[i]],
-            "interval": self.interval,
-            "optimistic": self.optimistic,
-            "unknown": None if self.accuracy is None else 0.0,
-            "confusion": self.confusion.tolist(),
-            "windows": len(dataset.clips),
-            "window": model.input.window,
-            "hop": model.input.hop,
-            "method": "softmax",
-            "sizes": [],
-            "warnings": list(self.warnings),
-            "advice": self.advice,
-        }
-
-    def for_report(self) -> dict[str, Any]:
-        """What training.json holds beside the summary."""
-        owners, example = self.origins[self.taught.held_out], self.taught.example
-        rows = [(self._right[owners == at].mean(), self.takes[at]) for at in np.unique(owners)]
-        return {
-            "takes": [
-                {"id": take.id, "label": take.label, "source": take.source, "accuracy": accuracy}
-                for accuracy, take in sorted(rows, key=lambda row: row[0])
-            ],
-            "labels": {take.id: take.label for take in self.takes},
-            "stream": example and trace_of(self.model, *example),
-        }
-
-    @property
-    def _truth(self) -> Array:
-        return np.array([self.dataset.clips[row].label for row in self.taught.held_out], int)
-
-    @property
-    def _right(self) -> Array:
-        return np.asarray(self._truth == self.taught.called)
-
-
 def wants_events(takes: Sequence[Take]) -> bool:
     """Whether some were recorded as events."""
     return any(take.events for take in takes)
@@ -272,19 +192,26 @@ def learner_for(features: str | None, sound: bool) -> EventLearner:
     return event_learner("gesture" if features == "motion" else features)
 
 
-def train_events(
+class GatheredClips(NamedTuple):
+    learner: EventLearner
+    dataset: EventDataset
+    takes: list[Take]
+    origins: Array  # for each clip, the index of its take
+    units: Array  # clips with the same number are held out together
+    optimistic: bool  # repeats of one take will be on both sides
+    warnings: list[str]
+    advice: list[str]
+
+
+def gather_clips(
     workspace: Workspace,
     stored: list[Take],
-    *,
-    rate_hz: float | None,
     features: str | None,
     background: Sequence[str],
-    budget: int,
-    seed: int,
-    progress: Callable[[float], None],
     notify: Notify,
-) -> EventTraining:
-    """Train a model that fires. Nothing is saved."""
+    rate_hz: float | None = None,
+) -> GatheredClips:
+    """The takes as clips of one repeat each, with the learner that suits them."""
     warnings: list[str] = []
     takes = _recordings(workspace, stored, warnings)
     classes, flags = _classes(takes, background)
@@ -318,17 +245,11 @@ def train_events(
     units, optimistic = _units(takes, origins, clips, flags)
     nothing = classes.index("none") if "none" in classes else flags.index(True)
     dataset = EventDataset(input, classes, flags, nothing, clips)
-    taught = fit_events(learner, dataset, units, budget, seed, progress)
-    if not taught.score.expected:
-        warnings.append("no repeat could be held out, so nothing was measured")
-    elif optimistic:
-        warnings.append(
-            "the figures are optimistic: with so few takes, repeats were held out from takes "
-            "that were also learned from"
-        )
     if sitting := one_sitting_warning([t for t in takes if not flags[classes.index(t.label)]]):
         warnings.append(sitting)
-    return EventTraining(dataset, taught, takes, origins, optimistic, warnings, _advice(dataset))
+    return GatheredClips(
+        learner, dataset, takes, origins, units, optimistic, warnings, _advice(dataset)
+    )
 
 
 def _recordings(workspace: Workspace, stored: list[Take], warnings: list[str]) -> list[Take]:

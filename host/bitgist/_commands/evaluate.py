@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from bitgist._board.client import Client, Progress
-from bitgist._classify.events import (
+from bitgist._classify.events import clips_of, with_rests
+from bitgist._classify.examples import Clip, EventLearner, event_learner, part_of, rate_of
+from bitgist._classify.scoring import (
     NOTHING,
     Expected,
     LabelledSignal,
     Score,
-    clips_of,
     fires_of,
     score,
     unbroken,
-    with_rests,
 )
-from bitgist._classify.examples import Clip, EventLearner, event_learner, part_of, rate_of
 from bitgist._commands.playing import Shown, play, steady, timed, unbroken_runs
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array

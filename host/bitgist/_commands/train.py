@@ -2,23 +2,28 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from bitgist._board import catalog, sensors
-from bitgist._classify.steady import Training, train
+from bitgist._classify.events import EventTask
+from bitgist._classify.procedure import Training, validate_and_fit
+from bitgist._classify.scoring import Score
+from bitgist._classify.steady import train
 from bitgist._commands.datasets import (
     Gathered,
     all_sound,
     gather,
+    gather_clips,
     sounds_like_events,
-    train_events,
     wants_events,
 )
 from bitgist._commands.deploy import gravity_doubt, unknown_label
 from bitgist._commands.playing import play, steady, unbroken_runs
+from bitgist._core.arrays import Array
 from bitgist._core.cost import sample_cycles, window_cycles
 from bitgist._core.model import Model
 from bitgist._errors import BitgistError
@@ -62,22 +67,12 @@ def train_folder(
     if budget is None:
         budget = board.budget(options.features or _likely_front_end(takes))
     if _as_events(takes, options):
-        taught = train_events(
-            workspace,
-            takes,
-            rate_hz=options.rate,
-            features=options.features,
-            background=options.background,
-            budget=budget,
-            seed=options.seed,
-            progress=progress,
-            notify=notify,
-        )
-        model, summary, details = taught.model, taught.summary(), taught.for_report()
+        trained, summary, details = _events(workspace, takes, options, budget, notify, progress)
     else:
-        model, summary, details = _steady_labels(
+        trained, summary, details = _steady_labels(
             workspace, takes, options, budget, board, notify, progress
         )
+    model = trained.model
     doubts = [gravity_doubt(takes, model.input), _name_doubt(model), _pace(model, workspace, board)]
     summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.title)
     summary["warnings"] += filter(None, doubts)
@@ -119,7 +114,7 @@ def _steady_labels(
     board: catalog.Installation,
     notify: Notify,
     progress: Callable[[float], None],
-) -> tuple[Model, Summary, Summary]:
+) -> tuple[Training, Summary, Summary]:
     asked = Shape(options.window, options.hop, options.features)
     gathered = gather(workspace, takes, asked, notify, options.rate)
     examples = gathered.examples
@@ -136,28 +131,67 @@ def _steady_labels(
         n_layers=options.layers,
         dither=options.dither,
     )
+    warnings = [*trained.warnings, *filter(None, [one_sitting_warning(gathered.takes)])]
+    trained = replace(trained, warnings=warnings)
+    windows = int(examples.windows.sum() + examples.tallied.sum())
+    summary = _summary(trained, method, windows) | {
+        "recipe": trained.variant,
+        "steady": _held_out_label(trained, gathered, notify),
+    }
+    return trained, summary, _details(trained, gathered.takes, gathered.origins)
+
+
+def _events(
+    workspace: Workspace,
+    takes: list[Take],
+    options: Options,
+    budget: int,
+    notify: Notify,
+    progress: Callable[[float], None],
+) -> tuple[Training, Summary, Summary]:
+    clips = gather_clips(
+        workspace, takes, options.features, options.background, notify, options.rate
+    )
+    dataset, warnings = clips.dataset, clips.warnings
+    task = EventTask(clips.learner, dataset, clips.units, clips.origins, budget, options.seed)
+    trained = validate_and_fit(task, progress)
+    events = trained.events or Score()
+    if not events.expected:
+        warnings.append("no repeat could be held out, so nothing was measured")
+    elif clips.optimistic:
+        warnings.append(
+            "the figures are optimistic: with so few takes, repeats were held out from takes "
+            "that were also learned from"
+        )
+    trained = replace(trained, optimistic=clips.optimistic, warnings=warnings, advice=clips.advice)
+    summary = _summary(trained, "softmax", len(dataset.clips)) | {
+        "events": events.to_json(),
+        "background": list(compress(dataset.classes, dataset.background)),
+    }
+    details = _details(trained, clips.takes, clips.origins) | {"stream": trained.stream}
+    return trained, summary, details
+
+
+def _summary(trained: Training, method: str, windows: int) -> Summary:
+    """The keys that `train --json` prints for every kind of model."""
     model = trained.model
-    summary = {
+    return {
         "accuracy": trained.accuracy,
         "model_bytes": len(model.to_bytes()),
         "classes": model.classes,
         "features": model.input.front_end.title,
-        "steady": _held_out_label(trained, gathered, notify),
         "interval": trained.interval,
         "optimistic": trained.optimistic,
         "unknown": trained.refused,
         "confusion": trained.confusion.tolist(),
-        "windows": int(examples.windows.sum() + examples.tallied.sum()),
+        "windows": windows,
         "window": model.input.window,
         "hop": model.input.hop,
         "method": method,
-        "recipe": trained.variant,
         "sizes": trained.sizes,
-        "warnings": [*trained.warnings, *filter(None, [one_sitting_warning(gathered.takes)])],
+        "warnings": list(trained.warnings),
         "advice": trained.advice,
     }
-    labels = {take.id: take.label for take in gathered.takes}
-    return model, summary, {"takes": _by_take(trained, gathered), "labels": labels}
 
 
 def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
@@ -177,17 +211,21 @@ def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Su
     return steady(trained.model.classes, input, shown)
 
 
-def _by_take(trained: Training, gathered: Gathered) -> list[Summary]:
-    """Held-out accuracy of each stored take, the worst first. A table of vectors is one take."""
-    origin = dict(zip(gathered.examples.takes.tolist(), gathered.origins.tolist(), strict=True))
-    scores: dict[int, list[float]] = {}
-    for number, accuracy in trained.takes.items():
-        scores.setdefault(origin[number], []).append(accuracy)
-    rows = [(sum(each) / len(each), gathered.takes[index]) for index, each in scores.items()]
-    return [
-        {"id": take.id, "label": take.label, "source": take.source, "accuracy": accuracy}
-        for accuracy, take in sorted(rows, key=lambda row: row[0])
-    ]
+def _details(trained: Training, takes: list[Take], origins: Array) -> Summary:
+    """What training.json adds for the report: each take's held-out accuracy, the worst first."""
+    scored = sorted(trained.accuracy_by(origins).items(), key=lambda row: row[1])
+    return {
+        "takes": [
+            {
+                "id": takes[at].id,
+                "label": takes[at].label,
+                "source": takes[at].source,
+                "accuracy": share,
+            }
+            for at, share in scored
+        ],
+        "labels": {take.id: take.label for take in takes},
+    }
 
 
 def _name_doubt(model: Model) -> str | None:

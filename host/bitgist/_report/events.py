@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from bitgist._classify.events import from_the_end
+from bitgist._classify.scoring import from_the_end
 from bitgist._classify.sound_repeats import around, centred, find_repeats
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends.sound import STEPS, Sound
