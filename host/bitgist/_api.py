@@ -270,14 +270,13 @@ class Board:
         seed : int, default=0
             The same takes and seed give the same model.
         """
-        from bitgist._commands.train import Options, train_folder
+        from bitgist._commands.train import TrainFlags, train
 
         require_positive(Integral, budget=budget)
         session = self._keeping("train")
         quiet = [background] if isinstance(background, str) else background
-        options = Options(budget, None, checked_features(features), events, quiet, seed)
-        with session.notes() as notify:
-            summary = train_folder(session.workspace, options, notify, lambda _: None)
+        flags = TrainFlags(budget, None, checked_features(features), events, quiet, seed)
+        summary = train(session, flags)
         for warning in summary["warnings"]:
             session.reporter.warn(warning)
         return summary

@@ -1,8 +1,10 @@
 """The parser, and the flags that several commands share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from inspect import signature
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from bitgist._errors import LEAST, MOST, BitgistError
@@ -75,6 +77,37 @@ class Commands:
         )
         parser.set_defaults(handler=handler)
         return parser
+
+
+def calls(
+    function: str, show: Callable[[Any, Arguments], Outcome], part: str = "train"
+) -> Callable[[Arguments], Outcome]:
+    """A handler that runs a command's function, such as "_commands.train:train", and shows it.
+
+    The function gets a session, and the flags that it names. A parameter `flags` is a dataclass
+    of them, and `options` holds those for reading files. The function is imported only when it
+    runs, which keeps `--help` and every other command quick.
+    """
+
+    def handler(args: Arguments) -> Outcome:
+        from bitgist._cli import session
+
+        run = resolve_name(f"bitgist.{function}")
+        wanted = signature(run).parameters
+        given = _named(args, wanted)
+        if "flags" in wanted:
+            kind = wanted["flags"].annotation
+            given["flags"] = kind(**_named(args, signature(kind).parameters))
+        if "options" in wanted:
+            given["options"] = reading_options(args, part)
+        with session.of(args) as work:
+            return show(run(work, **given), args)
+
+    return handler
+
+
+def _named(args: Arguments, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if name in args}
 
 
 def add_port(parser: Parser) -> None:

@@ -20,6 +20,7 @@ from bitgist._cli.flags import (
     add_reading_options,
     add_replay,
     add_shape,
+    calls,
     count,
     positive,
     reading_options,
@@ -133,7 +134,7 @@ def _bars(readings: Iterator[Reading], classes: tuple[str, ...], pause_s: float)
 def add_training(commands: Commands) -> None:
     parser = commands.add(
         "train",
-        _train,
+        calls("_commands.train:train", _show_training),
         "train a model, and measure it on held-out takes",
         "bitgist train\n  bitgist train --events\n  bitgist train --budget 8k --board esp32",
     )
@@ -183,21 +184,7 @@ def _size(text: str) -> int:
     return int(float(found[1]) * {None: 1, "k": 1 << 10, "m": 1 << 20}[found[2]])
 
 
-def _train(args: Arguments) -> Outcome:
-    from dataclasses import fields
-
-    from bitgist._cli import session
-    from bitgist._commands.train import Options, train_folder
-    from bitgist._folder.workspace import Workspace
-
-    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
-    with session.notes() as notify, console.progress("Training") as update:
-        summary = train_folder(Workspace(args.folder), options, notify, update)
-    _show_training(summary)
-    return Outcome(summary, "bitgist deploy --watch; or bitgist report, for the pictures")
-
-
-def _show_training(summary: dict[str, Any]) -> None:
+def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
     import numpy as np
 
     from bitgist._board import catalog
@@ -228,6 +215,7 @@ def _show_training(summary: dict[str, Any]) -> None:
         console.warn(warning)
     for advice in summary["advice"]:
         console.say(f"To do better: {advice}.")
+    return Outcome(summary, "bitgist deploy --watch; or bitgist report, for the pictures")
 
 
 def show_confusion(classes: tuple[str, ...], confusion: "Array") -> None:

@@ -12,7 +12,7 @@ from bitgist._board import catalog, sensors
 from bitgist._classify.events import EventTask
 from bitgist._classify.procedure import Training, validate_and_fit
 from bitgist._classify.scoring import Score
-from bitgist._classify.steady import train
+from bitgist._classify.steady import train as train_steady
 from bitgist._commands.datasets import (
     Gathered,
     all_sound,
@@ -23,6 +23,7 @@ from bitgist._commands.datasets import (
 )
 from bitgist._commands.deploy import gravity_doubt, unknown_label
 from bitgist._commands.playing import play, steady, unbroken_runs
+from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.cost import sample_cycles, window_cycles
 from bitgist._core.model import Model
@@ -39,7 +40,7 @@ _BUSIEST = 0.7  # of the time between windows; the link and the sensor need the 
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainFlags:
     """The flags of `train`. What is None is chosen from the takes and the board."""
 
     budget: int | None = None
@@ -57,20 +58,25 @@ class Options:
     dither: bool = False
 
 
-def train_folder(
-    workspace: Workspace, options: Options, notify: Notify, progress: Callable[[float], None]
+def train(session: Session, flags: TrainFlags) -> Summary:
+    """Train a model on the folder's takes, measure it and save it."""
+    with session.notes() as notify, session.reporter.progress("Training") as progress:
+        return _train(session.workspace, flags, notify, progress)
+
+
+def _train(
+    workspace: Workspace, flags: TrainFlags, notify: Notify, progress: Callable[[float], None]
 ) -> Summary:
-    """Train, save the model, and return what `train --json` prints."""
-    board = catalog.target(workspace.folder, options.board)
+    board = catalog.target(workspace.folder, flags.board)
     takes = without_leaks(workspace.takes.all(), notify)
-    budget = options.budget
+    budget = flags.budget
     if budget is None:
-        budget = board.budget(options.features or _likely_front_end(takes))
-    if _as_events(takes, options):
-        trained, summary, details = _events(workspace, takes, options, budget, notify, progress)
+        budget = board.budget(flags.features or _likely_front_end(takes))
+    if _as_events(takes, flags):
+        trained, summary, details = _events(workspace, takes, flags, budget, notify, progress)
     else:
         trained, summary, details = _steady_labels(
-            workspace, takes, options, budget, board, notify, progress
+            workspace, takes, flags, budget, board, notify, progress
         )
     model = trained.model
     doubts = [gravity_doubt(takes, model.input), _name_doubt(model), _pace(model, workspace, board)]
@@ -91,45 +97,45 @@ def _likely_front_end(takes: Sequence[Take]) -> str:
     return "motion" if takes and all(take.samples is not None for take in takes) else "summary"
 
 
-def _as_events(takes: Sequence[Take], options: Options) -> bool:
-    windowed = options.window or options.hop or options.method not in (None, "softmax")
-    if options.events is False and options.background:
+def _as_events(takes: Sequence[Take], flags: TrainFlags) -> bool:
+    windowed = flags.window or flags.hop or flags.method not in (None, "softmax")
+    if flags.events is False and flags.background:
         raise BitgistError("--background is for events; leave out --no-events")
-    if options.events or options.background:
+    if flags.events or flags.background:
         if windowed:
             raise BitgistError(
                 "events choose their own windows and method; leave out --window, --hop and --method"
             )
         return True
-    if options.events is False or windowed or options.features not in (None, "motion", "sound"):
+    if flags.events is False or windowed or flags.features not in (None, "motion", "sound"):
         return False
-    return wants_events(takes) or sounds_like_events(takes, options.background)
+    return wants_events(takes) or sounds_like_events(takes, flags.background)
 
 
 def _steady_labels(
     workspace: Workspace,
     takes: list[Take],
-    options: Options,
+    flags: TrainFlags,
     budget: int,
     board: catalog.Installation,
     notify: Notify,
     progress: Callable[[float], None],
 ) -> tuple[Training, Summary, Summary]:
-    asked = Shape(options.window, options.hop, options.features)
-    gathered = gather(workspace, takes, asked, notify, options.rate)
+    asked = Shape(flags.window, flags.hop, flags.features)
+    gathered = gather(workspace, takes, asked, notify, flags.rate)
     examples = gathered.examples
     only_tallied = (examples.tallied > 0) & (examples.windows == 0)
-    method = options.method or ("counts" if only_tallied.any() else "softmax")
-    trained = train(
+    method = flags.method or ("counts" if only_tallied.any() else "softmax")
+    trained = train_steady(
         examples,
         method=method,
-        features=options.features or (None if board.runs("motion") else "summary"),
+        features=flags.features or (None if board.runs("motion") else "summary"),
         budget=budget,
-        seed=options.seed,
+        seed=flags.seed,
         progress=progress,
-        n_bits=options.bits,
-        n_layers=options.layers,
-        dither=options.dither,
+        n_bits=flags.bits,
+        n_layers=flags.layers,
+        dither=flags.dither,
     )
     warnings = [*trained.warnings, *filter(None, [one_sitting_warning(gathered.takes)])]
     trained = replace(trained, warnings=warnings)
@@ -144,16 +150,14 @@ def _steady_labels(
 def _events(
     workspace: Workspace,
     takes: list[Take],
-    options: Options,
+    flags: TrainFlags,
     budget: int,
     notify: Notify,
     progress: Callable[[float], None],
 ) -> tuple[Training, Summary, Summary]:
-    clips = gather_clips(
-        workspace, takes, options.features, options.background, notify, options.rate
-    )
+    clips = gather_clips(workspace, takes, flags.features, flags.background, notify, flags.rate)
     dataset, warnings = clips.dataset, clips.warnings
-    task = EventTask(clips.learner, dataset, clips.units, clips.origins, budget, options.seed)
+    task = EventTask(clips.learner, dataset, clips.units, clips.origins, budget, flags.seed)
     trained = validate_and_fit(task, progress)
     events = trained.events or Score()
     if not events.expected:
