@@ -41,7 +41,7 @@ def features(centroids: Centroids, rows: np.ndarray) -> np.ndarray:
 def contenders(centroids: Centroids, states: Sequence[Sequence[np.ndarray]]) -> list[Alarm]:
     """`states` holds each state's healthy recordings."""
     assert centroids.baseline
-    scored = centroids.baseline.gauge.scored
+    scored = centroids.baseline.space.scored
 
     def seen(rows: np.ndarray) -> np.ndarray:
         return features(centroids, rows)[:, scored].astype(float)

@@ -26,7 +26,7 @@ from markdown_table import print_table
 from bitgist._cluster import peers
 from bitgist._cluster.decode import solve
 from bitgist._cluster.design import design_for_machine, design_sketcher
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands.fleet import status
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
@@ -78,8 +78,8 @@ class Fans:
 
     def character(self, random: np.random.Generator, apart_db: float) -> Array:
         """What is added to every window of one machine: its own gain in each band."""
-        gauge = gauge_of(self.sketcher.input)
-        return np.rint(random.normal(0, apart_db * gauge.unit, gauge.dimensions) * gauge.sketched)
+        space = feature_space(self.sketcher.input)
+        return np.rint(random.normal(0, apart_db * space.unit, space.dimensions) * space.sketched)
 
     def day(
         self, random: np.random.Generator, faulty: bool, character: Array, evenness: float = 2

@@ -8,7 +8,7 @@ from test_fleet_store import by_name, collect
 
 from bitgist._cluster.decode import solve
 from bitgist._cluster.design import design_sketcher
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._fleet import ranking
@@ -29,11 +29,11 @@ def sketcher():
 
 def day(seed, running=0.5, gain_db=0, fault_db=0):
     """Band levels of a machine that is either off or running."""
-    gauge = gauge_of(sketcher().input)
-    levels = np.random.default_rng(seed).normal(20 + gain_db, 1, (600, gauge.dimensions))
+    space = feature_space(sketcher().input)
+    levels = np.random.default_rng(seed).normal(20 + gain_db, 1, (600, space.dimensions))
     levels[: int(600 * running)] += 25
     levels[: int(600 * running), 3:6] += fault_db
-    return (levels * gauge.unit * gauge.sketched).astype(np.int16)
+    return (levels * space.unit * space.sketched).astype(np.int16)
 
 
 def two_days(name, first, second, **status):

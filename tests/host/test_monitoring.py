@@ -11,7 +11,7 @@ from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import solve
 from bitgist._cluster.drift import compare
 from bitgist._cluster.editing import widened
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
 from machines import CHILLER, Motor, alarms, changes, chiller
@@ -94,13 +94,13 @@ def test_accepting_a_new_speed_forgets_nothing_and_hides_no_fault():
 @pytest.mark.parametrize("shares", [(0.9, 0.1), (0.5, 0.4, 0.06, 0.04)])
 def test_a_light_mode_far_from_the_others_is_found(shares):
     sketcher, random = replace(learnt()[0].sketcher, landmarks=None), np.random.default_rng(0)
-    gauge = gauge_of(sketcher.input)
+    space = feature_space(sketcher.input)
     centres = 55 - 25 * np.linspace(0, 1, len(shares))
     levels = [
-        random.normal(centre, 1, (round(1500 * share), gauge.dimensions))
+        random.normal(centre, 1, (round(1500 * share), space.dimensions))
         for centre, share in zip(centres, shares, strict=True)
     ]
-    rows = (np.concatenate(levels) * gauge.unit * gauge.sketched).astype(np.int16)
+    rows = (np.concatenate(levels) * space.unit * space.sketched).astype(np.int16)
     found = solve(Sketch.of(sketcher, [rows]), None)
     assert found.weights[::-1] == pytest.approx(shares, abs=0.01)
 
@@ -148,7 +148,7 @@ def test_velocity_is_that_of_a_known_sine(rate_hz):
     rows = np.outer(0.1 * np.sin(turns), [0.6, 0.8, 0]) + np.array([0, 0, 1])
     (features,) = input.scan(input.quantise(rows)).observed.features
     exact = 0.1 * 9806.65 / (2 * np.pi * 50) / np.sqrt(2)
-    assert gauge_of(input).velocity(features) == pytest.approx(exact, rel=0.05)
+    assert feature_space(input).velocity(features) == pytest.approx(exact, rel=0.05)
 
 
 def test_slow_process_data_gets_the_same_alarm():

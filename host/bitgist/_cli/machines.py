@@ -317,7 +317,7 @@ def _against(baseline: "Baseline", new: "Sketch", data: dict[str, Any]) -> Outco
     from bitgist._cluster.baseline import span
     from bitgist._cluster.drift import compare
 
-    found, hop_s = compare(baseline, new), baseline.gauge.hop_s
+    found, hop_s = compare(baseline, new), baseline.space.hop_s
     usual = baseline.windows() / baseline.windows().sum()
     states, rows = [], list[tuple[str, ...]]()
     for index, name in enumerate(baseline.names):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bitgist._cluster.baseline import Centroids
-from bitgist._cluster.gauges import Gauge, gauge_of
+from bitgist._cluster.feature_spaces import FeatureSpace, feature_space
 from bitgist._core.arrays import Array
 from bitgist_shared import alarm_log, container
 from bitgist_shared.container import Reader, require
@@ -38,13 +38,13 @@ class Alarm(NamedTuple):
 def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) -> list[Alarm]:
     """Oldest first. `running` says that the board has not restarted since it saved the log."""
     origin, last_run, count, now, entries = _entries(blob)
-    gauges = {each.space: gauge_of(each.input, each.projection) for each in centroids}
+    spaces = {each.space_crc: feature_space(each.input, each.projection) for each in centroids}
     alarms = []
     for number in range(max(0, count - alarm_log.ENTRIES), count):
         entry = entries[number % alarm_log.ENTRIES]
-        run, start, end, millihertz, space, kind, how, peak, name, *pairs = entry
+        run, start, end, millihertz, space_crc, kind, how, peak, name, *pairs = entry
         require(0 < kind < len(KINDS) and how in _ENDINGS, "malformed (one of its alarms)")
-        rate, state = millihertz / 1000 or 1, _state(name, space, centroids)
+        rate, state = millihertz / 1000 or 1, _state(name, space_crc, centroids)
         current = running and run == last_run
         lasts = current and how == alarm_log.OPEN and number == count - 1
         alarms.append(
@@ -55,7 +55,7 @@ def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) 
                 None if lasts else round(end / rate, 3),
                 state,
                 KINDS[kind],
-                _SENSOR_CAUSES.get(KINDS[kind]) or _cause(gauges.get(space), pairs, state),
+                _SENSOR_CAUSES.get(KINDS[kind]) or _cause(spaces.get(space_crc), pairs, state),
                 peak,
                 None if lasts else _ENDINGS[how],
                 (now - start) / rate if current and millihertz else None,
@@ -75,8 +75,8 @@ def recent(blob: bytes, centroids: Centroids) -> tuple[Array, int] | None:
     if rose and how != alarm_log.OPEN:
         return None
     reader = Reader(container.unpack(blob, "sums"), b"LATE")
-    space, dimensions, every, count = reader.numbers(alarm_log.RECENT_HEAD)
-    if (space, dimensions) != (centroids.space, centroids.centres.shape[1]):
+    space_crc, dimensions, every, count = reader.numbers(alarm_log.RECENT_HEAD)
+    if (space_crc, dimensions) != (centroids.space_crc, centroids.centres.shape[1]):
         return np.empty((0, centroids.centres.shape[1]), np.int16), 1
     kept = min(count, alarm_log.RECENT_VALUES // dimensions)
     values = np.frombuffer(reader.take(2 * kept * dimensions), "<i2").reshape(kept, dimensions)
@@ -99,20 +99,23 @@ def _entries(blob: bytes) -> tuple[bytes, int, int, int, list[tuple[Any, ...]]]:
     return origin, last_run, count, now, list(struct.iter_unpack(alarm_log.ENTRY, entries))
 
 
-def _state(field: bytes, space: int, centroids: Sequence[Centroids]) -> str:
+def _state(field: bytes, space_crc: int, centroids: Sequence[Centroids]) -> str:
     """A name that the board had to cut is looked up by its state's number."""
     start, cut, number = field.partition(alarm_log.CUT)
     name = start.rstrip(b"\0").decode(errors="ignore")
     if not (cut and number):
         return name
     names = (
-        n for each in centroids[::-1] if each.space == space for n in each.names[number[0] :][:1]
+        n
+        for each in centroids[::-1]
+        if each.space_crc == space_crc
+        for n in each.names[number[0] :][:1]
     )
     return next((n for n in names if n.startswith(name)), f"{name}... (state {number[0] + 1})")
 
 
-def _cause(gauge: Gauge | None, pairs: list[int], state: str) -> str:
+def _cause(space: FeatureSpace | None, pairs: list[int], state: str) -> str:
     gaps = list(zip(pairs[::2], pairs[1::2], strict=True))
-    if not gauge or not all(0 <= dimension < gauge.dimensions for dimension, _ in gaps):
+    if not space or not all(0 <= dimension < space.dimensions for dimension, _ in gaps):
         return f"it is unlike `{state}`, by centroids that are not at hand"
-    return gauge.change(gaps, state)
+    return space.change(gaps, state)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from bitgist._cluster.gauges import EDGE, Check, Gauge, gauge_of, listed
+from bitgist._cluster.feature_spaces import EDGE, Check, FeatureSpace, feature_space, listed
 from bitgist._cluster.kmeans import Cloud
 from bitgist._cluster.modes import find_modes
 from bitgist._cluster.observation import Modes
@@ -56,12 +56,12 @@ UNFIT = (
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    gauge: Gauge
+    space: FeatureSpace
     modes: Modes  # their weights are windows
     owners: Array  # each mode's state
     names: tuple[str, ...]  # of the states
     checks: Sequence[Check] = ()
-    rise: int = 0  # windows; 0 leaves it to the gauge
+    rise: int = 0  # windows; 0 leaves it to the space
     pin: str = ""
 
     def state(self, index: int) -> Modes:
@@ -82,13 +82,15 @@ class Baseline:
         return self.owners[costs.argmin(axis=1)], roots * 100 // alarm.ONE
 
     def rule(self) -> Rule:
-        (centres, gains), rise = self._integers(), self.rise or self.gauge.rise
-        clear = min(2 * rise, self.gauge.clear)
-        patience = rise + (_PATIENCE - 1) * self.gauge.rise
+        (centres, gains), rise = self._integers(), self.rise or self.space.rise
+        clear = min(2 * rise, self.space.clear)
+        patience = rise + (_PATIENCE - 1) * self.space.rise
         times = [min(windows, _LONGEST) for windows in (rise, clear, patience)]
-        times += [round(alarm.EDGE * each**4) for each in (self.gauge.inside, self.gauge.still)]
+        times += [round(alarm.EDGE * each**4) for each in (self.space.inside, self.space.still)]
         sizes = centres.shape[1], len(centres), len(self.checks)
-        parts = [struct.pack(alarm.SETTINGS, *times, *sizes, self.gauge.tight, self.pin.encode())]
+        parts = [
+            struct.pack(alarm.SETTINGS, *times, *sizes, self.space.is_machine, self.pin.encode())
+        ]
         parts += [stored(self.owners, "u1"), *(stored(row, "<i2") for row in centres)]
         parts += [stored(row, "<u2") for row in gains]
         parts += [struct.pack(alarm.CHECK, *check) for check in self.checks]
@@ -102,7 +104,7 @@ class Baseline:
 
     @classmethod
     def from_sections(
-        cls, sections: container.Sections, gauge: Gauge, names: tuple[str, ...]
+        cls, sections: container.Sections, space: FeatureSpace, names: tuple[str, ...]
     ) -> Self | None:
         if not (rule := Rule.read(sections)):
             return None
@@ -112,11 +114,11 @@ class Baseline:
         count, reader = len(decision.owners), Reader(sections, b"BASE")
         weights, means, variances = (
             np.frombuffer(reader.take(4 * count * size), "<f4").astype(float).reshape(count, -1)
-            for size in (1, gauge.dimensions, gauge.dimensions)
+            for size in (1, space.dimensions, space.dimensions)
         )
         reader.finish()
         require(
-            len(decision.centres[0]) == gauge.dimensions
+            len(decision.centres[0]) == space.dimensions
             and set(decision.owners) == set(range(len(names)))
             and np.isfinite(np.hstack([weights, means, variances])).all()
             and weights.min() > 0
@@ -126,7 +128,7 @@ class Baseline:
         owners = np.array(list(decision.owners))
         checks = [(a, b, c, d) for a, b, c, d in decision.checks]
         modes = Modes(weights[:, 0], means, variances)
-        return cls(gauge, modes, owners, names, checks, decision.rise, decision.pin)
+        return cls(space, modes, owners, names, checks, decision.rise, decision.pin)
 
     def _integers(self) -> tuple[Array, Array]:
         # From what is stored, so that a reloaded baseline gives the same alarm.
@@ -134,8 +136,8 @@ class Baseline:
             each.astype(np.float32).astype(float)
             for each in (self.modes.means, self.modes.variances)
         )
-        scored = self.gauge.scored
-        reach = self.gauge.spreads(Modes(self.modes.weights, means, variances))
+        scored = self.space.scored
+        reach = self.space.spreads(Modes(self.modes.weights, means, variances))
         gains = (alarm.ONE << alarm.GAIN_SHIFT) / (reach * EDGE * scored.sum() ** 0.25)
         gains = np.clip(np.rint(gains), 1, alarm.MOST_GAIN).astype(np.int64) * scored
         return saturate(np.rint(means)), gains
@@ -161,7 +163,7 @@ class Centroids:
         return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
 
     @property
-    def space(self) -> int:
+    def space_crc(self) -> int:
         """Names the features that are judged, in a board's log of alarms."""
         sections = self.input.sections() | (self.projection.sections() if self.projection else {})
         return space_of(container.Sections({tag: memoryview(d) for tag, d in sections.items()}))
@@ -192,7 +194,7 @@ class Centroids:
 
     def judge(self, features: Array) -> tuple[Array, Array]:
         """Each window's state (a tie goes to the first), and its anomaly score."""
-        if self.baseline and self.baseline.gauge.tight:
+        if self.baseline and self.baseline.space.is_machine:
             return self.baseline.judge(self.reduce(features))
         distances = self.distances(self.reduce(features))
         states = distances.argmin(axis=1)
@@ -221,43 +223,43 @@ class Centroids:
             np.frombuffer(view.units, "<u4"),
             tuple(view.names),
             sections[b"FROM"].hex(),
-            Baseline.from_sections(sections, gauge_of(input, projection), tuple(view.names)),
+            Baseline.from_sections(sections, feature_space(input, projection), tuple(view.names)),
         )
 
 
 def learn(sketch: Sketch, k: int | None = None) -> tuple[Baseline, list[str]]:
     """The baseline, and reasons to let it run longer. Without `k`, every mode is a state."""
-    gauge = gauge_of(sketch.sketcher.input, sketch.sketcher.projection)
+    space = feature_space(sketch.sketcher.input, sketch.sketcher.projection)
     clumps, misfit = find_modes(sketch)
-    clumps = clumps[lasting(gauge, clumps)]
-    groups = _grouped(gauge, clumps, _SAME, k or 1)
+    clumps = clumps[lasting(space, clumps)]
+    groups = _grouped(space, clumps, _SAME, k or 1)
     modes = Modes.joined([clumps[group].pooled() for group in groups])
-    baseline, warnings = arranged(gauge, modes, gauge.checks(sketch.sums), k)
+    baseline, warnings = arranged(space, modes, space.checks(sketch.sums), k)
     if misfit > 1:
         warnings.insert(0, UNFIT if misfit > _FALSE else _UNEXPLAINED)
     for mode, group in enumerate(groups):
         state = baseline.names[baseline.judge(np.rint(modes.means[[mode]]))[0][0]]
-        if moved := gauge.wander(modes[[mode]], clumps[group], state):
+        if moved := space.wander(modes[[mode]], clumps[group], state):
             warnings.append(f"the baseline is still changing: {moved}; let it run longer")
     return baseline, list(dict.fromkeys(warnings))
 
 
 def arranged(
-    gauge: Gauge, modes: Modes, checks: Sequence[Check], k: int | None
+    space: FeatureSpace, modes: Modes, checks: Sequence[Check], k: int | None
 ) -> tuple[Baseline, list[str]]:
     """These modes as `k` states, and a warning if there are too few modes for that."""
     warnings = []
     if k and k > len(modes):
         warnings.append(f"the sketch shows only {len(modes)} distinct states; leave out -k")
-        modes = _divided(gauge, modes, min(k, MOST_MODES))
+        modes = _divided(space, modes, min(k, MOST_MODES))
     owners = np.arange(len(modes))
     if k and k < len(modes):
-        cloud = Cloud(modes.means[:, gauge.scored], modes.weights)
+        cloud = Cloud(modes.means[:, space.scored], modes.weights)
         owners = np.unique(cloud.nearest(cloud.k_means(k, 8, 0))[0], return_inverse=True)[1]
-    places = [gauge.rank(modes[owners == state].pooled()) for state in np.unique(owners)]
+    places = [space.rank(modes[owners == state].pooled()) for state in np.unique(owners)]
     ranks = np.argsort(np.argsort(places, kind="stable"))
     names = tuple(f"state {index + 1}" for index in range(len(ranks)))
-    return Baseline(gauge, modes, ranks[owners], names, checks), warnings
+    return Baseline(space, modes, ranks[owners], names, checks), warnings
 
 
 def rejects(baseline: Baseline, sketch: Sketch) -> bool:
@@ -277,7 +279,7 @@ def too_short(
     baseline: Baseline, first: int = 0, remedy: str = "let it run longer"
 ) -> Iterator[str]:
     """Of the states from `first` on."""
-    input, hop_s = baseline.gauge.input, baseline.gauge.hop_s
+    input, hop_s = baseline.space.input, baseline.space.hop_s
     needed = max(_ENOUGH_WINDOWS * input.window / input.hop, _ENOUGH_S / (hop_s or np.inf))
     pairs = zip(baseline.names[first:], baseline.windows()[first:], strict=True)
     if short := [f"{span(count, hop_s)} of `{name}`" for name, count in pairs if count < needed]:
@@ -302,9 +304,9 @@ def duration(seconds: float) -> str:
 
 def accepted(baseline: Baseline, points: Array, windows_each: int = 1) -> Baseline:
     """With a new state for each mode of these points that the old ones do not cover."""
-    gauge, cloud = (
-        baseline.gauge,
-        Cloud(points[:, baseline.gauge.scored] * 1.0, np.ones(len(points))),
+    space, cloud = (
+        baseline.space,
+        Cloud(points[:, baseline.space.scored] * 1.0, np.ones(len(points))),
     )
     some = Cloud(*(each[:: 1 + len(points) // 4000] for each in (cloud.points, cloud.weights)))
     count = int(np.clip(len(points) // 12, 1, _ACCEPTED_MODES))
@@ -315,9 +317,9 @@ def accepted(baseline: Baseline, points: Array, windows_each: int = 1) -> Baseli
     if not len(new):
         return baseline
     modes = Modes.joined(
-        [clumps[new][g].pooled() for g in _grouped(gauge, clumps[new], _SAME_SITTING)]
+        [clumps[new][g].pooled() for g in _grouped(space, clumps[new], _SAME_SITTING)]
     )
-    modes = modes[lasting(gauge, modes)]
+    modes = modes[lasting(space, modes)]
     require_room(len(baseline.modes) + len(modes))
     free = (f"state {number}" for number in range(len(baseline.names) + 1, 1000))
     names = [name for name in free if name not in baseline.names][: len(modes)]
@@ -329,23 +331,23 @@ def accepted(baseline: Baseline, points: Array, windows_each: int = 1) -> Baseli
     )
 
 
-def lasting(gauge: Gauge, modes: Modes) -> Array:
+def lasting(space: FeatureSpace, modes: Modes) -> Array:
     """Which are not the light, wide smears of starts and stops. Such a mode would hide faults."""
-    widths = np.exp(np.log(gauge.spreads(modes)[:, gauge.scored]).mean(axis=1))
+    widths = np.exp(np.log(space.spreads(modes)[:, space.scored]).mean(axis=1))
     usual = np.quantile(widths, 0.5, weights=modes.weights, method="inverted_cdf")
     shares = modes.weights / modes.weights.sum()
-    lengths = modes.weights * gauge.input.hop / gauge.input.window
+    lengths = modes.weights * space.input.hop / space.input.window
     passing = (shares < _PASSING_SHARE) & (widths > usual * np.interp(lengths, *_PASSING_WIDTH))
     passing[shares.argmax()] = False
     return np.asarray(~passing)
 
 
-def _grouped(gauge: Gauge, clumps: Modes, within: float, fewest: int = 1) -> list[list[int]]:
+def _grouped(space: FeatureSpace, clumps: Modes, within: float, fewest: int = 1) -> list[list[int]]:
     """Join the nearest two for as long as one lies about within the other's edge."""
     groups = [[index] for index in range(len(clumps))]
     while len(groups) > fewest:
         modes = Modes.joined([clumps[group].pooled() for group in groups])
-        distances = gauge.distances(modes.means, modes)
+        distances = space.distances(modes.means, modes)
         distances = np.sqrt(distances * distances.T)
         distances[np.tril_indices(len(groups))] = np.inf
         first, second = divmod(int(distances.argmin()), len(groups))
@@ -355,12 +357,12 @@ def _grouped(gauge: Gauge, clumps: Modes, within: float, fewest: int = 1) -> lis
     return groups
 
 
-def _divided(gauge: Gauge, modes: Modes, count: int) -> Modes:
+def _divided(space: FeatureSpace, modes: Modes, count: int) -> Modes:
     """Halve the heaviest along its widest feature. Both halves keep the whole's spread."""
     while len(modes) < count:
         heavy = int(modes.weights.argmax())
         halves = modes[[heavy, heavy]].scaled(0.5)
-        widest = int((halves.variances[0] * gauge.scored).argmax())
+        widest = int((halves.variances[0] * space.scored).argmax())
         halves.means[:, widest] += np.array([0.8, -0.8]) * np.sqrt(halves.variances[0, widest])
         modes = Modes.joined([modes[np.arange(len(modes)) != heavy], halves])
     return modes

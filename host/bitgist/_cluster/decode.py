@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from bitgist._cluster.baseline import Baseline, Centroids, learn, too_short
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._cluster.kmeans import Cloud, suggest
 from bitgist._cluster.mixture import Objective, fit_plain, fit_rich
 from bitgist._cluster.observation import (
@@ -378,19 +378,19 @@ class _Picture:
 
 def solve(sketch: Sketch, k: int | None, method: str = "mixture", seed: int = 0) -> Clustering:
     """States whose centroids hold an alarm."""
-    gauge = gauge_of(sketch.sketcher.input, sketch.sketcher.projection)
-    if not gauge.tight or method != "mixture" or sketch.windows < (k or 1):
+    space = feature_space(sketch.sketcher.input, sketch.sketcher.projection)
+    if not space.is_machine or method != "mixture" or sketch.windows < (k or 1):
         found = decode(sketch, k, method=method, seed=seed)
         names = found.centroids.names
         if len(names) > MOST_MODES:
             return found
-        plain = Baseline(gauge, found.modes, np.arange(len(names)), names)
+        plain = Baseline(space, found.modes, np.arange(len(names)), names)
         return replace(found, centroids=replace(found.centroids, baseline=plain))
     check_request(k, method)
     baseline, warnings = learn(sketch, k)
     windows, states = baseline.windows(), pooled_states(baseline)
     return Clustering(
-        gauge.features(states.means),
+        space.features(states.means),
         windows / windows.sum(),
         describe(baseline),
         [*about_range(sketch), *warnings, *too_short(baseline)],
@@ -402,10 +402,10 @@ def solve(sketch: Sketch, k: int | None, method: str = "mixture", seed: int = 0)
 
 
 def mixture_of(baseline: Baseline) -> Mixture:
-    """Its modes in the user's units. For tight gauges only."""
-    modes, gauge = baseline.modes, baseline.gauge
-    factors = (np.sqrt(modes.variances) * gauge.slope())[:, None] * np.eye(gauge.dimensions)
-    return Mixture(modes.weights / baseline.windows().sum(), gauge.features(modes.means), factors)
+    """Its modes in the user's units. For machines only."""
+    modes, space = baseline.modes, baseline.space
+    factors = (np.sqrt(modes.variances) * space.slope())[:, None] * np.eye(space.dimensions)
+    return Mixture(modes.weights / baseline.windows().sum(), space.features(modes.means), factors)
 
 
 def pooled_states(baseline: Baseline) -> Modes:
@@ -413,17 +413,17 @@ def pooled_states(baseline: Baseline) -> Modes:
 
 
 def describe(baseline: Baseline) -> list[str]:
-    states, gauge = pooled_states(baseline), baseline.gauge
-    return [gauge.describe(mean, states) if gauge.tight else "" for mean in states.means]
+    states, space = pooled_states(baseline), baseline.space
+    return [space.describe(mean, states) if space.is_machine else "" for mean in states.means]
 
 
 def centroids_of(baseline: Baseline, sketcher: str, old: Centroids | None = None) -> Centroids:
     """States that `old` has keep their centres and edges."""
-    states, gauge, shift = pooled_states(baseline), baseline.gauge, old.shift if old else 6
+    states, space, shift = pooled_states(baseline), baseline.space, old.shift if old else 6
     centres = np.rint(np.clip(states.means, -32768, 32767) * 2**CENTRE_FRACTION).astype(np.int32)
     edges = 2 * states.variances.sum(axis=1) * 4.0 ** (CENTRE_FRACTION - shift)
     units = np.clip(edges / 100, 1, 2**29).astype(np.uint32)
     if old:
         centres[: len(old.names)], units[: len(old.names)] = old.centres, old.units
-    where = gauge.input, gauge.projection
+    where = space.input, space.projection
     return Centroids(*where, centres, shift, units, baseline.names, sketcher, baseline)

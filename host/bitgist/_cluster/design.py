@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from bitgist._cluster.gauges import Gauge, ProcessGauge, gauge_of
+from bitgist._cluster.feature_spaces import FeatureSpace, ProcessSpace, feature_space
 from bitgist._core.arrays import Array, squared_distances
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
@@ -114,7 +114,7 @@ def design_sketcher(
         dimensions = dimensions or host_dimensions(input)
         return design(dimensions, sums // 2)
 
-    if gauge_of(input).tight:
+    if feature_space(input).is_machine:
         probe = design_for_machine(input, features, seed, 4)
         spare = BOARD_BYTES - max(board_bytes(probe), len(Sketch.empty(probe).to_bytes()) + 64)
         room = min(4 + spare // (count + 10), _BOARD_FREQUENCIES)
@@ -241,29 +241,29 @@ def design_for_machine(input: Input, features: Array, seed: int, frequencies: in
     """
     random, projection = np.random.default_rng(seed), None
     if input.front_end.name == "process":
-        projection = ProcessGauge.project(input, features)
-    gauge = gauge_of(input, projection)
-    count = int(gauge.sketched.sum())
+        projection = ProcessSpace.project(input, features)
+    space = feature_space(input, projection)
+    count = int(space.sketched.sum())
     singles = frequencies // 2
     directions = random.normal(size=(frequencies - singles, count))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     mixed = directions * np.geomspace(*_MIXED_RADII, len(directions))[:, None]
     single = np.eye(count)[np.arange(singles) % count].T * np.geomspace(*_SINGLE_RADII, singles)
-    turns = np.zeros((frequencies, gauge.dimensions))
-    turns[:, gauge.sketched] = np.vstack([mixed, single.T]) / (np.pi * gauge.unit)
+    turns = np.zeros((frequencies, space.dimensions))
+    turns[:, space.sketched] = np.vstack([mixed, single.T]) / (np.pi * space.unit)
     shift = int(np.log2(127 / np.abs(turns).max()))
     rows = np.rint(turns * 2**shift).astype(np.int8)
     dithers = random.integers(2 << min(shift, DITHER_SHIFT), size=frequencies).astype(np.uint16)
-    centre = np.zeros(gauge.dimensions, np.int16)
-    calibration = Calibration(gauge.unit, np.eye(gauge.dimensions)).to_bytes()
-    landmarks = _landmarks(gauge, projection.apply(features) if projection else features)
+    centre = np.zeros(space.dimensions, np.int16)
+    calibration = Calibration(space.unit, np.eye(space.dimensions)).to_bytes()
+    landmarks = _landmarks(space, projection.apply(features) if projection else features)
     return Sketcher(input, projection, rows, dithers, shift, centre, 0, calibration, landmarks)
 
 
-def _landmarks(gauge: Gauge, points: Array) -> Array:
+def _landmarks(space: FeatureSpace, points: Array) -> Array:
     """The means of the commonest clumps. Sums alone hide where more than five or so modes lie."""
     points = points[:: -(-len(points) // _MOST_VECTORS)]
-    scaled = points[:, gauge.scored] / gauge.unit
+    scaled = points[:, space.scored] / space.unit
     near = np.array([((scaled - row) ** 4).mean(axis=1) < _CLUMP**4 for row in scaled])
     left, means = np.ones(len(points), bool), list[Array]()
     while len(means) < MOST_LANDMARKS:

@@ -15,7 +15,7 @@ import numpy as np
 
 from bitgist._cluster.baseline import Baseline, lasting
 from bitgist._cluster.decode import Lift
-from bitgist._cluster.gauges import EDGE, listed
+from bitgist._cluster.feature_spaces import EDGE, listed
 from bitgist._cluster.modes import find_modes
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch, Sums
@@ -207,25 +207,25 @@ class Comparison:
 
 def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
     """The sketch must hold windows, and be of the baseline's encoder."""
-    gauge, healthy = baseline.gauge, baseline.modes
+    space, healthy = baseline.space, baseline.modes
     found = find_modes(sketch, healthy.means)[0]
     found = found.scaled(1 / found.weights.sum())
-    distances = gauge.distances(found.means, healthy)
+    distances = space.distances(found.means, healthy)
     nearest = distances.argmin(axis=1)
     shares = np.bincount(baseline.owners[nearest], found.weights, len(baseline.names))
     # Clumps within one edge are pooled, or chance would choose the farthest of them.
     keys = np.where(distances.min(axis=1) <= 1, nearest, -1 - np.arange(len(found)))
-    kept = lasting(gauge, found.scaled(sketch.windows))
+    kept = lasting(space, found.scaled(sketch.windows))
     parts = [found[kept & (keys == key)].pooled() for key in np.unique(keys[kept])]
     parts = [part for part in parts if part.weights[0] >= _SMALLEST_SHARE]
-    chance = _chance(int(gauge.scored.sum()))
+    chance = _chance(int(space.scored.sum()))
     limit = np.quantile(chance, 1 - LEVEL / len(parts))
     shifts = []
     for part in parts:
         state, words = departure(baseline, part.means[0])
         share, severity = (
             float(part.weights[0]),
-            float(gauge.distances(part.means, healthy).min() / limit),
+            float(space.distances(part.means, healthy).min() / limit),
         )
         shifts.append(Shift(state, share, severity, part.means[0], words))
     shifts.sort(key=lambda shift: -shift.severity)
@@ -238,12 +238,12 @@ def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
 
 def departure(baseline: Baseline, point: Array) -> tuple[int, str]:
     """The state nearest to a point, and how the point differs from it, in words."""
-    gauge, healthy = baseline.gauge, baseline.modes
-    mode = int(gauge.distances(point[None], healthy).argmin())
+    space, healthy = baseline.space, baseline.modes
+    mode = int(space.distances(point[None], healthy).argmin())
     gaps, state = point - healthy.means[mode], int(baseline.owners[mode])
-    telling = np.argsort(-np.abs(gaps) / gauge.spreads(healthy)[mode] * gauge.scored)
-    pairs = [(int(index), float(gaps[index])) for index in telling[:6] if gauge.scored[index]]
-    return state, gauge.change(pairs, baseline.names[state])
+    telling = np.argsort(-np.abs(gaps) / space.spreads(healthy)[mode] * space.scored)
+    pairs = [(int(index), float(gaps[index])) for index in telling[:6] if space.scored[index]]
+    return state, space.change(pairs, baseline.names[state])
 
 
 @cache

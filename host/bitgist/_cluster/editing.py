@@ -20,7 +20,7 @@ _COVERED = 40  # the score up to which a mode's mean lies well within another mo
 def fits(centroids: Centroids, sketch: Sketch) -> bool:
     """Whether centroids judge the very features that a sketch is made of."""
     input, projection = sketch.sketcher.input, sketch.sketcher.projection
-    return centroids.space == replace(centroids, input=input, projection=projection).space
+    return centroids.space_crc == replace(centroids, input=input, projection=projection).space_crc
 
 
 def widened(centroids: Centroids, vectors: Array, windows_each: int) -> Centroids:
@@ -30,7 +30,7 @@ def widened(centroids: Centroids, vectors: Array, windows_each: int) -> Centroid
     for dimension, least, most, _ in baseline.checks:
         vectors = vectors[(least <= vectors[:, dimension]) & (vectors[:, dimension] <= most)]
     if len(vectors) < _FEWEST_VECTORS:
-        seconds = baseline.gauge.hop_s and baseline.gauge.hop_s * windows_each * _FEWEST_VECTORS
+        seconds = baseline.space.hop_s and baseline.space.hop_s * windows_each * _FEWEST_VECTORS
         raise BitgistError(
             "there is too little from a working sensor to accept; let the machine run for "
             f"{f'over {learning.duration(seconds)}' if seconds else 'longer'}, or give --replay"
@@ -89,10 +89,10 @@ def inheriting(new: Centroids, old: Centroids) -> Centroids:
     """With the old pin and persistence, and the old names of the states that remain."""
     if not (new.baseline and (before := old.baseline)):
         return new
-    hops = (before.gauge.hop_s or 1) / (new.baseline.gauge.hop_s or 1)
-    rise = 0 if before.rise in (0, before.gauge.rise) else max(1, round(before.rise * hops))
+    hops = (before.space.hop_s or 1) / (new.baseline.space.hop_s or 1)
+    rise = 0 if before.rise in (0, before.space.rise) else max(1, round(before.rise * hops))
     kept, names = replace(new.baseline, pin=before.pin, rise=rise), list(new.names)
-    if old.space == new.space:
+    if old.space_crc == new.space_crc:
         owners, scores = before.judge(np.rint(decode.pooled_states(kept).means))
         for state in np.argsort(scores):
             name = old.names[owners[state]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._cluster.observation import Modes, Observation, smoothed
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch
@@ -98,11 +98,11 @@ def find_modes(sketch: Sketch, expected: Array | None = None) -> tuple[Modes, fl
     problem = _Problem(seen, varying, independent_windows(sketch))
     explained = len(problem.targets) * max(_EXPLAINED * problem.chance, _UNEXPLAINED)
     expected = sketcher.landmarks if expected is None else expected
-    gauge, fits = gauge_of(sketcher.input, sketcher.projection), []
-    if gauge.tight and expected is not None and len(expected) > 1:
-        fits.append(problem.grown(problem.seeded(expected, gauge.unit), slice(None)))
+    space, fits = feature_space(sketcher.input, sketcher.projection), []
+    if space.is_machine and expected is not None and len(expected) > 1:
+        fits.append(problem.grown(problem.seeded(expected, space.unit), slice(None)))
     # One wrong split early on can spoil all the later ones, so each kind is also tried alone.
-    for kinds in [slice(None), *[slice(1), slice(1, None)] * gauge.tight]:
+    for kinds in [slice(None), *[slice(1), slice(1, None)] * space.is_machine]:
         if all(fit.cost > explained for fit in fits):
             fits.append(problem.grown(problem.refined(problem.packed(whole)), kinds))
     best = min(fits, key=lambda each: each.cost)

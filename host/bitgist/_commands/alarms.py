@@ -65,7 +65,7 @@ def accept(
     assert new.baseline and old.baseline
     learnt = _rows(new.baseline, new.baseline.windows())
     for state, row in list(enumerate(learnt))[len(old.names) :]:
-        time = span(row["samples"], new.baseline.gauge.hop_s)
+        time = span(row["samples"], new.baseline.space.hop_s)
         change = departure(old.baseline, new.baseline.state(state).means[0])[1]
         say(f"To be added as `{row['name']}`: {time} in which {change}.")
     if count and not session.reporter.agrees("Is that healthy?"):
@@ -141,7 +141,7 @@ def _lately(session: Session, centroids: Centroids) -> tuple[Array, int] | None:
 
 
 def _rows(baseline: Baseline, windows: Array) -> list[dict[str, Any]]:
-    hop_s = baseline.gauge.hop_s
+    hop_s = baseline.space.hop_s
     return [
         {
             "name": name,

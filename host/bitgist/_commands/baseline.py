@@ -69,7 +69,7 @@ def judging(record: Record | None) -> Centroids | None:
     """Its centroids, if they are a baseline: armed, or else a machine's states from `cluster`."""
     if not record or not (baseline := record.current.centroids.baseline):
         return None
-    return record.current.centroids if record.history or baseline.gauge.tight else None
+    return record.current.centroids if record.history or baseline.space.is_machine else None
 
 
 def chosen(session: Session, owner: str | None, by_board: bool) -> tuple[Record, bool]:
@@ -164,11 +164,11 @@ def free_pin(folder: Path, name: str) -> str:
 
 def summary(baseline: Baseline, shown: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of clusters.json that follow from a baseline."""
-    windows, gauge, means = baseline.windows(), baseline.gauge, decode.pooled_states(baseline).means
+    windows, space, means = baseline.windows(), baseline.space, decode.pooled_states(baseline).means
     described = decode.describe(baseline)
     facts: dict[str, object] = {}
-    if gauge.tight:
-        facts = {"centroids": gauge.features(means).tolist()}
+    if space.is_machine:
+        facts = {"centroids": space.features(means).tolist()}
     elif isinstance(old := shown.get("descriptions"), list):
         described = [*old, *["accepted later"] * len(windows)][: len(windows)]
     return facts | {
@@ -176,6 +176,6 @@ def summary(baseline: Baseline, shown: Mapping[str, Any]) -> dict[str, Any]:
         "names": list(baseline.names),
         "weights": (windows / windows.sum()).tolist(),
         "descriptions": described,
-        "hours": gauge.hop_s and (windows * gauge.hop_s / 3600).tolist(),
-        "velocity_mm_s": [gauge.velocity(mean) if gauge.tight else None for mean in means],
+        "hours": space.hop_s and (windows * space.hop_s / 3600).tolist(),
+        "velocity_mm_s": [space.velocity(mean) if space.is_machine else None for mean in means],
     }

@@ -181,7 +181,7 @@ def _learnt(
             and not afresh
             and new.baseline
             and before.centroids.baseline
-            and before.centroids.space == new.space
+            and before.centroids.space_crc == new.space_crc
         ):
             lost = before.blob in sources.guards  # what a board that was left out had taught it
             wanted = [state for state, accept in enumerate(before.accepts) if accept or lost]
@@ -211,9 +211,9 @@ def _unchanged(record: Record, sources: Sources, k: int | None) -> tuple[Version
     old, accepts = centroids.baseline, version.accepts
     assert old
     if k not in (None, len(old.names)):
-        if not old.gauge.tight:
+        if not old.space.is_machine:
             raise BitgistError(f"{_KEPT}; so leave out -k, or add --no-alarm")
-        baseline, warnings = learning.arranged(old.gauge, old.modes, old.checks, k)
+        baseline, warnings = learning.arranged(old.space, old.modes, old.checks, k)
         centroids, accepts = decode.centroids_of(baseline, sketch.hash), [0] * len(baseline.names)
     remedy = "`bitgist accept` adds a healthy state while its alarm is raised"
     if sketch.hash != version.centroids.sketcher:
@@ -225,7 +225,7 @@ def _unchanged(record: Record, sources: Sources, k: int | None) -> tuple[Version
 
 
 def _mixture(centroids: Centroids, found: Clustering | None) -> Mixture:
-    if centroids.baseline and centroids.baseline.gauge.tight and not found:
+    if centroids.baseline and centroids.baseline.space.is_machine and not found:
         return decode.mixture_of(centroids.baseline)
     if not found:
         raise BitgistError("no states are learnt, so there is no mixture; add --no-alarm for one")
@@ -253,7 +253,7 @@ def _alarming(centroids: Centroids, pin: str | None, persist: float | None) -> C
     if pin is not None:
         baseline = replace(baseline, pin=pin)
     if persist is not None:
-        if not (hop_s := baseline.gauge.hop_s):
+        if not (hop_s := baseline.space.hop_s):
             raise BitgistError("--persist needs data with a rate; give `bitgist sketch` its --rate")
         if not 0 < persist / hop_s <= _LONGEST_RISE:
             raise BitgistError(f"--persist is above 0, and at most {_LONGEST_RISE * hop_s:,.0f} s")

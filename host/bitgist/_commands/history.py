@@ -13,7 +13,7 @@ from bitgist._cluster.alarm_log import Alarm, read_log
 from bitgist._cluster.baseline import Baseline, learn
 from bitgist._cluster.decode import describe, solve
 from bitgist._cluster.drift import Comparison, compare
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands import baseline as baselines
 from bitgist._commands import slots
 from bitgist._core.arrays import Array
@@ -77,7 +77,7 @@ def intervals(found: dict[Path, Sketch], encoder: str) -> list[Interval]:
 
 def stand_in(old: Sequence[Sketch]) -> Baseline | None:
     """With no frozen baseline, a machine's first few sketches serve as one."""
-    if not gauge_of(old[0].sketcher.input, old[0].sketcher.projection).tight:
+    if not feature_space(old[0].sketcher.input, old[0].sketcher.projection).is_machine:
         return None
     return learn(earliest(old))[0]
 
@@ -167,7 +167,7 @@ def trend(workspace: Workspace) -> Trend | None:
     if record and centroids and (baseline := centroids.baseline):
         found = baselines.own_snapshots(workspace, record, found)
         encoder, descriptions = centroids.sketcher, describe(baseline)
-        if not baseline.gauge.tight:
+        if not baseline.space.is_machine:
             descriptions = baselines.summary(baseline, record.current.facts)["descriptions"]
     elif held and not workspace.find_json("clusters"):
         encoder = held[-1].hash

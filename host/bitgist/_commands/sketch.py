@@ -12,7 +12,7 @@ import numpy as np
 from bitgist._board.stream import RecordStream
 from bitgist._cluster.baseline import learn
 from bitgist._cluster.drift import compare
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands import encoders, slots
 from bitgist._commands.encoders import _stretches
 from bitgist._commands.history import snapshots
@@ -76,7 +76,7 @@ def staleness(workspace: Workspace, sketch: Sketch) -> str | None:
 
 def unsettled(workspace: Workspace, sketch: Sketch) -> list[str]:
     """A warning, if what a machine's sketch gained since its last snapshot was new to it."""
-    if not gauge_of(sketch.sketcher.input, sketch.sketcher.projection).tight:
+    if not feature_space(sketch.sketcher.input, sketch.sketcher.projection).is_machine:
         return []
     kept = snapshots(workspace, lambda note: None).values()
     earlier = [each for each in kept if each.windows >= _FEWEST_WINDOWS and sketch.follows(each)]

@@ -16,7 +16,7 @@ import numpy as np
 from bitgist._cluster import peers
 from bitgist._cluster.baseline import Baseline, learn
 from bitgist._cluster.drift import Shift, compare
-from bitgist._cluster.gauges import gauge_of
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._cluster.observation import Modes
 from bitgist._core.arrays import saturate
 from bitgist._core.merging import check_alike
@@ -53,12 +53,12 @@ def judge(
     """For boards of one sketcher, by number; and how many more were worth decoding."""
     changes = _screened(sketcher, armed, ends_of)
     found = {at: Drift(size, _UNNAMED) for at, (_, size) in changes.items() if size is not None}
-    tight = gauge_of(sketcher.input, sketcher.projection).tight
+    is_machine = feature_space(sketcher.input, sketcher.projection).is_machine
 
     def decodable(index: int) -> bool:
         ends = ends_of(index)
         first = ends.first.windows if ends and ends.first else 0
-        return bool(armed[index]) or (tight and first >= _BASELINE_WINDOWS)
+        return bool(armed[index]) or (is_machine and first >= _BASELINE_WINDOWS)
 
     plain, doubtful = [], []
     for index, (distance, size) in sorted(changes.items(), key=lambda each: -each[1].distance):

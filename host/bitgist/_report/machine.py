@@ -57,7 +57,7 @@ def _states(found: Trend) -> Element:
         tag(
             "li",
             tag("strong", charts.marker(index), own_words(name)),
-            tag("span.amount", f"{span(count, baseline.gauge.hop_s)}, {percent(count / total)}"),
+            tag("span.amount", f"{span(count, baseline.space.hop_s)}, {percent(count / total)}"),
             charts.bar(count / windows.max()),
             tag("p.note", own_words(text)),
         )
@@ -74,14 +74,14 @@ def _states(found: Trend) -> Element:
 def _spectra(baseline: Baseline) -> Element | None:
     series = {}
     for index, mean in enumerate(pooled_states(baseline).means):
-        if (spectrum := baseline.gauge.spectrum(mean)) is None:
+        if (spectrum := baseline.space.spectrum(mean)) is None:
             return None
         edges, levels = spectrum
         series[index] = np.column_stack([np.log10(edges).ravel(), np.repeat(levels, 2)])
     ticks = [(np.log10(hz), _hertz(hz)) for hz in _HERTZ if edges.min() <= hz <= edges.max()]
     chart = charts.lines("Each state's spectrum", series, ticks[:: 1 + len(ticks) // 8], "dB")
     keys = (tag("label", charts.marker(at), own_words(n)) for at, n in enumerate(baseline.names))
-    note = f"The level in each band while healthy. {baseline.gauge.reference}"
+    note = f"The level in each band while healthy. {baseline.space.reference}"
     return section("spectra", "Spectra", tag("p.note", note), chart, tag("div.legend", *keys))
 
 
@@ -105,7 +105,7 @@ def _trend(found: Trend) -> Element:
         tag(
             "li",
             tag("strong", _date(point), f", board {point.board}" if len(boards) > 1 else ""),
-            tag("span.amount", span(point.windows, found.baseline.gauge.hop_s)),
+            tag("span.amount", span(point.windows, found.baseline.space.hop_s)),
             tag("p.note", own_words(point.comparison.summary)),
         )
         for point in reversed(points)

@@ -40,7 +40,7 @@ _LIVELY = 0.2  # of its mean: a jitter that was never below this is not expected
 
 
 @dataclass(frozen=True)
-class Gauge:
+class FeatureSpace:
     """For any features, in the space that is sketched. Subclasses know more."""
 
     input: Input
@@ -48,7 +48,7 @@ class Gauge:
 
     # If true, the sketch is of the features themselves and is designed for tight modes. States and
     # anomaly scores then come from those modes too.
-    tight: ClassVar[bool] = False
+    is_machine: ClassVar[bool] = False
     unit: ClassVar[float] = 1  # about a mode's spread, in the sketched space
     least_spread: ClassVar[float] = 1  # units
     slack: ClassVar[float] = 1.3  # a machine goes on to wander more than its baseline showed
@@ -95,7 +95,7 @@ class Gauge:
         return []
 
     def features(self, points: Array) -> Array:
-        """In the user's units. For tight gauges only."""
+        """In the user's units. For machines only."""
         return points
 
     def slope(self) -> Array:
@@ -121,7 +121,7 @@ class Gauge:
         return None
 
     def describe(self, point: Array, others: Modes) -> str:
-        """A state, among the others. For tight gauges only."""
+        """A state, among the others. For machines only."""
         raise NotImplementedError
 
     def change(self, gaps: Sequence[tuple[int, float]], state: str) -> str:
@@ -145,17 +145,17 @@ def listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def gauge_of(input: Input, projection: Projection | None = None) -> Gauge:
+def feature_space(input: Input, projection: Projection | None = None) -> FeatureSpace:
 
-    kinds = {"vibration": VibrationGauge, "sound": SoundGauge, "process": ProcessGauge}
-    kind = kinds.get(input.front_end.name, Gauge)
+    kinds = {"vibration": VibrationSpace, "sound": SoundSpace, "process": ProcessSpace}
+    kind = kinds.get(input.front_end.name, FeatureSpace)
     # An encoder that was designed for clustering alone has principal axes in place of features.
     own = not projection or projection.rows.shape == (input.n_features,) * 2
-    return kind(input, projection) if own else Gauge(input, projection)
+    return kind(input, projection) if own else FeatureSpace(input, projection)
 
 
-class BandGauge(Gauge):
-    tight = True
+class BandSpace(FeatureSpace):
+    is_machine = True
     first: ClassVar[int] = 0  # the lowest band's dimension
 
     def edges(self) -> Array:
@@ -208,7 +208,7 @@ class BandGauge(Gauge):
         return f"`{state}` moved by about {moved.max():.0f} dB at {_span(*edges[moved.argmax()])}"
 
 
-class VibrationGauge(BandGauge):
+class VibrationSpace(BandSpace):
     unit = DECIBEL
     least_spread = 0.5
     first = 1
@@ -265,7 +265,7 @@ class VibrationGauge(BandGauge):
         return f"{', '.join(parts)}, strongest at {_span(*self.edges()[levels.argmax()])}"
 
 
-class SoundGauge(BandGauge):
+class SoundSpace(BandSpace):
     unit = DECIBEL / 4
 
     def edges(self) -> Array:
@@ -285,8 +285,8 @@ def _span(low: float, high: float) -> str:
     return f"{hertz(low)} to {hertz(high)} Hz"
 
 
-class ProcessGauge(Gauge):
-    tight = True
+class ProcessSpace(FeatureSpace):
+    is_machine = True
     unit = 64
     least_spread = 1 / 32
     slack = 0.9  # its long persistence allows a near edge
