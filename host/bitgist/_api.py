@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -16,8 +15,8 @@ from bitgist._board.client import Client, malformed
 from bitgist._classify.sound_repeats import windows_of
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands import deploy
-from bitgist._commands.deploy import Deployed, Reading, watching
-from bitgist._commands.evaluate import judge
+from bitgist._commands.deploy import Deployed, Reading
+from bitgist._commands.evaluate import evaluate, judge
 from bitgist._commands.session import Reporter, Session
 from bitgist._core.arrays import Array
 from bitgist._core.model import Model
@@ -183,10 +182,10 @@ class Board:
         disarm : bool, default=False
             Go on even if that stops the board's alarm, which is otherwise refused.
         """
-        from bitgist._commands.calibrate import Plan, calibrate
+        from bitgist._commands.calibrate import CalibrateFlags, calibrate
 
         require_positive(Real, seconds=seconds)
-        plan = Plan(
+        flags = CalibrateFlags(
             labels,
             seconds,
             replay=optional_path(replay),
@@ -195,7 +194,7 @@ class Board:
         )
         self._audience.listener = cue
         with self._disarming(disarm):
-            return calibrate(self._keeping("calibrate"), plan)
+            return calibrate(self._keeping("calibrate"), flags, ReadOptions())
 
     def record(
         self,
@@ -233,18 +232,18 @@ class Board:
         disarm : bool, default=False
             Go on even if that stops the board's alarm, which is otherwise refused.
         """
-        from bitgist._commands.calibrate import Plan
-        from bitgist._commands.record import record
+        from bitgist._commands.record import RecordFlags, record
 
         require_positive(Real, seconds=seconds)
         require_positive(Integral, takes=takes)
         ways = [way for way, on in {"events": events, "raw": raw, "tally": tally}.items() if on]
         if not labels or len(ways) > 1:
             raise BitgistError("record takes a label or more, and one of events, raw and tally")
-        plan = Plan(labels, seconds, takes, ways[0] if ways else "codes", optional_path(replay))
+        way = ways[0] if ways else "codes"
+        flags = RecordFlags(labels, seconds, optional_path(replay), takes=takes, way=way)
         self._audience.listener = cue
         with self._disarming(disarm):
-            return record(self._keeping("record"), plan)
+            return record(self._keeping("record"), flags)
 
     def train(
         self,
@@ -375,10 +374,9 @@ class Board:
         """
         require_positive(Integral, count=count)
         self._live.close()
-        replayed = self._session.replayed(optional_path(replay))
+        readings = deploy.watch(self._session, count, optional_path(replay)).readings
         with ExitStack() as self._live:  # which `close` ends, if a loop is left half way
-            live = self._live.enter_context(watching(self._session, replayed))
-            yield from islice(live.readings, count)
+            yield from self._live.enter_context(closing(readings))
 
     def evaluate(self, *paths: _Path, limit: int | None = None) -> Result:
         """Score the deployed model on labelled files, on the board and compared with the host.
@@ -390,11 +388,9 @@ class Board:
         limit : int or None, default=None
             At most this many windows, or takes of events, spread over the files.
         """
-        from bitgist._commands.evaluate import evaluate_files
-
         require_positive(Integral, limit=limit)
         files, options = list(map(Path, paths)), ReadOptions(part="test")
-        return evaluate_files(self._session, self._deployed(), files, options, limit, True)
+        return evaluate(self._session, files, options, limit, self._deployed())
 
     def sketch(self, *, replay: _Path | None = None, disarm: bool = False) -> Sketch:
         """Pull the board's running sums, and keep them in the folder as a snapshot.

@@ -8,7 +8,7 @@ import pytest
 import made_up
 from bitgist import BitgistError
 from bitgist._cli.models import show_events
-from bitgist._commands.evaluate import evaluate
+from bitgist._commands.evaluate import Evaluation
 from bitgist._core.model import Model
 from bitgist._folder.takes import Take
 from bitgist._folder.workspace import Workspace
@@ -34,7 +34,7 @@ def write_session(path, seed, pause_s=0):
 
 def scored(model, rows, rate_hz):
     take = Take("wave", rows, names=model.input.names, units=model.input.units, rate_hz=rate_hz)
-    return evaluate(model, [take], notify=print, progress=lambda _: None)
+    return Evaluation(model, print).of([take])
 
 
 def test_the_steady_label_is_scored_on_the_unbroken_recording(bitgist_cli, tmp_path):

@@ -109,7 +109,7 @@ def _describe(kind: str, item: Any) -> Facts:
             counted = {"classes": item.labels, "samples": int(item.windows.sum())}
             return counted | _encoder(item.encoder)
         case "take":
-            from bitgist._cli.takes import describe
+            from bitgist._commands.takes import describe
 
             coded = 0 if item.codes is None else len(item.codes)
             return describe(item) | {"codes": coded, "encoder": item.encoder or None}

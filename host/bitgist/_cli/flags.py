@@ -101,6 +101,7 @@ def calls(
         if "options" in wanted:
             given["options"] = reading_options(args, part)
         with session.of(args) as work:
+            args.session = work  # for the next step that `show` suggests
             return show(run(work, **given), args)
 
     return handler

@@ -13,14 +13,15 @@ from bitgist._errors import BitgistError
 
 # In the order of the workflow, which is the order of --help.
 _GROUPS = (
-    demo.register,
+    demo.add_demo,
     hardware.add_hardware,
-    takes.add_recording,
-    takes.add_importing,
+    takes.add_calibrate,
+    takes.add_record,
+    takes.add_import,
     takes.add_takes,
-    models.add_training,
-    models.add_evaluating,
-    models.add_deploying,
+    models.add_train,
+    models.add_evaluate,
+    models.add_deploy,
     machines.add_sketching,
     machines.add_clustering,
     fleet.register,

@@ -5,9 +5,8 @@ import json
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,16 +22,11 @@ from bitgist._cli.flags import (
     calls,
     count,
     positive,
-    reading_options,
     seed,
 )
-from bitgist._commands.deploy import Reading, unknown_label, watching
-from bitgist._commands.session import Session
-from bitgist._folder.takes import Take
 
 if TYPE_CHECKING:
-    from bitgist._core.arrays import Array
-
+    from bitgist._commands.deploy import Reading, Watch
 
 _FADE = 0.5  # of a bar, each window
 _REPLAY_PAUSE_S = 0.1
@@ -41,97 +35,7 @@ _WIDEST_MATRIX = 12  # classes
 _TERMINAL = 78  # columns
 
 
-def show_events(events: dict[str, Any]) -> None:
-    from bitgist._classify.scoring import from_the_end
-
-    if events["expected"]:
-        delay = events["delay_s"]
-        console.say(
-            f"On a stream: {events['hit']} of {events['expected']} events fired once and right; "
-            f"{events['wrong']} wrong, {events['missed']} missed, {events['repeated']} repeated."
-            + ("" if delay is None else f" A fire comes {from_the_end(delay)}.")
-        )
-    if events["minutes"]:
-        console.say(
-            f"False fires: {events['false']} in {events['minutes']:.1f} minutes when nothing "
-            f"should fire ({events['false_per_minute']:.2f} a minute)."
-        )
-
-
-def show_steady(steady: dict[str, Any]) -> None:
-    console.say(
-        f"Played unbroken, the label that the board shows is right {steady['accuracy']:.1%} of the "
-        f"time, and unknown {steady['unknown']:.1%}."
-    )
-    if changes := steady["true_changes"]:
-        delay = steady["delay_s"]
-        console.say(
-            f"It follows {changes - steady['missed']:,} of {changes:,} changes of label"
-            + ("." if delay is None else f", typically {delay:.2f} s late.")
-        )
-
-
-def watch(args: Arguments, session: Session, replayed: Sequence[Take]) -> Outcome:
-    # Ctrl-C is how watching ends.
-    with suppress(KeyboardInterrupt), watching(session, replayed) as (deployed, readings):
-        model, wanted = deployed.model, islice(readings, args.count)
-        fires = bool(model and model.fires)
-        if fires:
-            console.note("Waiting for events. Ctrl-C stops; the board goes on.")
-        if sys.stdout.isatty() and not console.json_mode and not fires:
-            _bars(wanted, model.classes if model else (), _REPLAY_PAUSE_S if args.replay else 0)
-        else:
-            for reading in wanted:
-                if args.json:
-                    print(json.dumps(reading), flush=True)
-                else:
-                    console.fields(_fields(reading, fires))
-    return Outcome(None, session.with_port("bitgist sketch") + ", now or any time later")
-
-
-def _fields(reading: Reading, fires: bool) -> list[str]:
-    parts = []
-    if "label" in reading and (reading["event"] is not None or not fires):
-        parts += [reading["label"], f"{reading['confidence']:.2f}"]
-    if "state" in reading:
-        parts += [reading["state"] or "-", f"anomaly {reading['anomaly']}"]
-    return parts + ["ALARM"] * reading["alarm"] + [f"at {reading['time']:.2f} s"] * fires
-
-
-def _bars(readings: Iterator[Reading], classes: tuple[str, ...], pause_s: float) -> None:
-    """A bar is the confidence that its class has had over the last few windows."""
-    from rich.live import Live
-    from rich.progress_bar import ProgressBar
-    from rich.table import Table
-    from rich.text import Text
-
-    levels = dict.fromkeys((*classes, unknown_label(classes)) if classes else (), 0.0)
-    with Live(Text("Waiting for the first window...")) as live:
-        for reading in readings:
-            table = Table.grid(padding=(0, 1))
-            for name in levels:
-                shown = name == reading["label"]
-                now = reading["best_confidence"] * (name == reading["best"])
-                levels[name] += (1 - _FADE) * (
-                    (shown if reading["unknown"] else now) - levels[name]
-                )
-                table.add_row(
-                    ">" if shown else " ",
-                    Text(console.plain(name), "bold" if shown else ""),
-                    ProgressBar(1, levels[name], width=30),
-                    f"{levels[name]:4.0%}",
-                )
-            if "state" in reading:
-                state = f"{console.plain(reading['state'] or '-')}; anomaly {reading['anomaly']}"
-                table.add_row(" ", "state", Text(state + " (unusual)" * (reading["anomaly"] > 100)))
-            if reading["alarm"]:
-                table.add_row("!", Text("ALARM", "bold red"), "`bitgist alarms` says why")
-            table.add_row(" ", "", Text("Ctrl-C stops; the board goes on.", "dim"))
-            live.update(table, refresh=True)
-            time.sleep(pause_s)
-
-
-def add_training(commands: Commands) -> None:
+def add_train(commands: Commands) -> None:
     parser = commands.add(
         "train",
         calls("_commands.train:train", _show_training),
@@ -185,8 +89,6 @@ def _size(text: str) -> int:
 
 
 def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
-    import numpy as np
-
     from bitgist._board import catalog
 
     if summary["accuracy"] is not None and summary["interval"]:
@@ -196,9 +98,9 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
             + ", optimistic" * summary["optimistic"]
             + ", of windows that lie within one label" * bool(summary.get("steady"))
         )
-        show_confusion(summary["classes"], np.array(summary["confusion"]))
+        _show_confusion(summary["classes"], summary["confusion"])
     if summary.get("steady"):
-        show_steady(summary["steady"])
+        _show_steady(summary["steady"])
     if "events" in summary:
         show_events(summary["events"])
         examples = "clips"
@@ -218,33 +120,10 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
     return Outcome(summary, "bitgist deploy --watch; or bitgist report, for the pictures")
 
 
-def show_confusion(classes: tuple[str, ...], confusion: "Array") -> None:
-    """The whole matrix if it fits a terminal, or else its commonest mistakes."""
-    if len(classes) <= _WIDEST_MATRIX:
-        # Where whole names would not fit, the rows are numbered and the columns show the numbers.
-        numbered = sum(len(name) + 2 for name in classes) + max(map(len, classes)) > _TERMINAL
-        numbers = [str(number + 1) for number in range(len(classes))]
-        header = ["was \\ called", *(numbers if numbered else classes)]
-        rows = [
-            [f"{number} {name}" if numbered else name, *(n or "." for n in row)]
-            for number, name, row in zip(numbers, classes, confusion, strict=True)
-        ]
-        console.table(header, rows)
-        return
-    cells = [
-        (int(windows), classes[true], classes[called])
-        for true, row in enumerate(confusion)
-        for called, windows in enumerate(row)
-        if true != called and windows
-    ]
-    if cells:
-        console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])
-
-
-def add_evaluating(commands: Commands) -> None:
+def add_evaluate(commands: Commands) -> None:
     parser = commands.add(
         "evaluate",
-        _evaluate,
+        calls("_commands.evaluate:evaluate", _show_evaluation, part="test"),
         "score the model on labelled files; with --port, on the board too",
         "bitgist evaluate test/ --port virtual",
     )
@@ -259,26 +138,7 @@ def add_evaluating(commands: Commands) -> None:
     add_reading_options(parser)
 
 
-def _evaluate(args: Arguments) -> Outcome:
-    from bitgist._cli import session
-    from bitgist._commands.evaluate import evaluate_files
-
-    options = reading_options(args, part="test")
-    with session.of(args) as work:
-        model = work.workspace.load("model")
-        data = evaluate_files(work, model, args.paths, options, args.limit, bool(args.port))
-    _show_evaluation(data)
-    if data["mismatches"] is None:
-        return Outcome(data, "bitgist deploy --watch")
-    took = f"; {data['board_us']:.0f} us a label" if data["board_us"] is not None else ""
-    console.say(f"Board against host: {data['mismatches']} mismatches{took}.")
-    step = "doctor" if data["mismatches"] else "watch"
-    return Outcome(data, f"bitgist {step} --port {args.port}", ok=not data["mismatches"])
-
-
-def _show_evaluation(data: dict[str, Any]) -> None:
-    import numpy as np
-
+def _show_evaluation(data: dict[str, Any], args: Arguments) -> Outcome:
     if data["windows"]:
         rest = "clips." if "events" in data else "windows; {unknown:.1%} would be shown as unknown."
         if data.get("steady") and data["steady"]["true_changes"]:
@@ -286,9 +146,9 @@ def _show_evaluation(data: dict[str, Any]) -> None:
         console.say(
             f"Accuracy: {data['accuracy']:.1%} of {data['windows']:,} {rest.format(**data)}"
         )
-        show_confusion(data["classes"], np.array(data["confusion"]))
+        _show_confusion(data["classes"], data["confusion"])
     if steady := data.get("steady"):
-        show_steady(steady)
+        _show_steady(steady)
     if "events" in data:
         show_events(data["events"])
     if untaught := data["untaught"]:
@@ -304,19 +164,81 @@ def _show_evaluation(data: dict[str, Any]) -> None:
                 f"the files are labelled {names}, and the model knows "
                 f"{', '.join(data['classes'])}; if they are one of those, name it with --label"
             )
+    if data["mismatches"] is None:
+        return Outcome(data, "bitgist deploy --watch")
+    took = f"; {data['board_us']:.0f} us a label" if data["board_us"] is not None else ""
+    console.say(f"Board against host: {data['mismatches']} mismatches{took}.")
+    step = "doctor" if data["mismatches"] else "watch"
+    return Outcome(data, f"bitgist {step} --port {args.port}", ok=not data["mismatches"])
 
 
-def add_deploying(commands: Commands) -> None:
+def _show_confusion(classes: tuple[str, ...], confusion: list[list[int]]) -> None:
+    """The whole matrix if it fits a terminal, or else its commonest mistakes."""
+    if len(classes) <= _WIDEST_MATRIX:
+        # Where whole names would not fit, the rows are numbered and the columns show the numbers.
+        numbered = sum(len(name) + 2 for name in classes) + max(map(len, classes)) > _TERMINAL
+        numbers = [str(number + 1) for number in range(len(classes))]
+        header = ["was \\ called", *(numbers if numbered else classes)]
+        rows = [
+            [f"{number} {name}" if numbered else name, *(n or "." for n in row)]
+            for number, name, row in zip(numbers, classes, confusion, strict=True)
+        ]
+        console.table(header, rows)
+        return
+    cells = [
+        (windows, classes[true], classes[called])
+        for true, row in enumerate(confusion)
+        for called, windows in enumerate(row)
+        if true != called and windows
+    ]
+    if cells:
+        console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])
+
+
+def show_events(events: dict[str, Any]) -> None:
+    from bitgist._classify.scoring import from_the_end
+
+    if events["expected"]:
+        delay = events["delay_s"]
+        console.say(
+            f"On a stream: {events['hit']} of {events['expected']} events fired once and right; "
+            f"{events['wrong']} wrong, {events['missed']} missed, {events['repeated']} repeated."
+            + ("" if delay is None else f" A fire comes {from_the_end(delay)}.")
+        )
+    if events["minutes"]:
+        console.say(
+            f"False fires: {events['false']} in {events['minutes']:.1f} minutes when nothing "
+            f"should fire ({events['false_per_minute']:.2f} a minute)."
+        )
+
+
+def _show_steady(steady: dict[str, Any]) -> None:
+    console.say(
+        f"Played unbroken, the label that the board shows is right {steady['accuracy']:.1%} of the "
+        f"time, and unknown {steady['unknown']:.1%}."
+    )
+    if changes := steady["true_changes"]:
+        delay = steady["delay_s"]
+        console.say(
+            f"It follows {changes - steady['missed']:,} of {changes:,} changes of label"
+            + ("." if delay is None else f", typically {delay:.2f} s late.")
+        )
+
+
+def add_deploy(commands: Commands) -> None:
+    deploy = calls("_commands.deploy:deploy", _show_deployment)
+    watch = calls("_commands.deploy:watch", _show_readings)
     parser = commands.add(
         "deploy",
-        _deploy,
+        lambda args: (watch if args.watch else deploy)(args),
         "send the model; the board switches once it has proved that it agrees with the host",
         "bitgist deploy --watch",
     )
     parser.add_argument("--watch", action="store_true", help="then show live labels")
+    parser.set_defaults(deploy_first=True)
     _add_watching(parser)
     summary = "show live labels, events and alarms"
-    _add_watching(commands.add("watch", _watch, summary, "bitgist watch --count 20 --json"))
+    _add_watching(commands.add("watch", watch, summary, "bitgist watch --count 20 --json"))
 
 
 def _add_watching(parser: Parser) -> None:
@@ -326,21 +248,64 @@ def _add_watching(parser: Parser) -> None:
     add_replay(parser)
 
 
-def _deploy(args: Arguments) -> Outcome:
-    from bitgist._cli import session
-    from bitgist._commands.deploy import deploy
-
-    with session.of(args) as work:
-        replayed = work.replayed(args.replay)
-        data = deploy(work, replayed)
-        if args.watch:
-            return watch(args, work, replayed)
-        sensing = replayed or work.client.status()["sensor"]
-    return Outcome(data, work.with_port("bitgist watch" if sensing else "bitgist evaluate PATH"))
+def _show_deployment(data: dict[str, Any], args: Arguments) -> Outcome:
+    sensing = args.replay or args.session.client.status()["sensor"]
+    step = "bitgist watch" if sensing else "bitgist evaluate PATH"
+    return Outcome(data, args.session.with_port(step))
 
 
-def _watch(args: Arguments) -> Outcome:
-    from bitgist._cli import session
+def _show_readings(watch: "Watch", args: Arguments) -> Outcome:
+    if watch.fires:
+        console.note("Waiting for events. Ctrl-C stops; the board goes on.")
+    with suppress(KeyboardInterrupt), closing(watch.readings) as readings:
+        if sys.stdout.isatty() and not console.json_mode and not watch.fires:
+            _bars(readings, watch.labels, _REPLAY_PAUSE_S if args.replay else 0)
+        else:
+            for reading in readings:
+                if args.json:
+                    print(json.dumps(reading), flush=True)
+                else:
+                    console.fields(_fields(reading, watch.fires))
+    return Outcome(None, args.session.with_port("bitgist sketch") + ", now or any time later")
 
-    with session.of(args) as work:
-        return watch(args, work, work.replayed(args.replay))
+
+def _fields(reading: "Reading", fires: bool) -> list[str]:
+    parts = []
+    if "label" in reading and (reading["event"] is not None or not fires):
+        parts += [reading["label"], f"{reading['confidence']:.2f}"]
+    if "state" in reading:
+        parts += [reading["state"] or "-", f"anomaly {reading['anomaly']}"]
+    return parts + ["ALARM"] * reading["alarm"] + [f"at {reading['time']:.2f} s"] * fires
+
+
+def _bars(readings: Iterator["Reading"], labels: tuple[str, ...], pause_s: float) -> None:
+    """A bar is the confidence that its class has had over the last few windows."""
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    levels = dict.fromkeys(labels, 0.0)
+    with Live(Text("Waiting for the first window...")) as live:
+        for reading in readings:
+            table = Table.grid(padding=(0, 1))
+            for name in levels:
+                shown = name == reading["label"]
+                now = reading["best_confidence"] * (name == reading["best"])
+                levels[name] += (1 - _FADE) * (
+                    (shown if reading["unknown"] else now) - levels[name]
+                )
+                table.add_row(
+                    ">" if shown else " ",
+                    Text(console.plain(name), "bold" if shown else ""),
+                    ProgressBar(1, levels[name], width=30),
+                    f"{levels[name]:4.0%}",
+                )
+            if "state" in reading:
+                state = f"{console.plain(reading['state'] or '-')}; anomaly {reading['anomaly']}"
+                table.add_row(" ", "state", Text(state + " (unusual)" * (reading["anomaly"] > 100)))
+            if reading["alarm"]:
+                table.add_row("!", Text("ALARM", "bold red"), "`bitgist alarms` says why")
+            table.add_row(" ", "", Text("Ctrl-C stops; the board goes on.", "dim"))
+            live.update(table, refresh=True)
+            time.sleep(pause_s)

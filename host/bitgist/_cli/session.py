@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
+from typing import Any
 
 from bitgist._cli import console
 from bitgist._cli.flags import Arguments
@@ -19,6 +20,14 @@ class _Terminal(Reporter):
 
     def warn(self, text: str) -> None:
         console.warn(text)
+
+    def columns(self, source: str, columns: list[Any]) -> None:
+        console.say(source)
+        rows = [
+            (one["column"], one["role"], one["reason"], "  ".join(x[:26] for x in one["first"]))
+            for one in columns
+        ]
+        console.table(("column", "role", "because", "first rows"), rows[:40] + rows[40:][-2:])
 
     def agrees(self, question: str) -> bool:
         return not console.interactive() or console.confirm(question)

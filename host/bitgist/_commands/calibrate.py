@@ -1,8 +1,8 @@
 """`calibrate`: gathering feature vectors from a board, a replay or the folder's takes."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,23 +24,18 @@ from bitgist._folder.takes import Take, checked_label
 from bitgist._folder.windows import Shape, cut, evenly, fit_input
 from bitgist._importers.table import ReadOptions
 
-TAKE_S = 15
-
 _BRIEF_S, _UNLABELLED_S = 5, 30
 _FEWEST_WINDOWS = {"vibration": 1.5, "process": 8}  # that do not overlap
 _MOST_SAMPLES = 1 << 21  # in all the windows that are calibrated on
 
 
 @dataclass
-class Plan:
-    """The flags of `record` and `calibrate`."""
+class CalibrateFlags:
+    """The flags of `calibrate`."""
 
     labels: Sequence[str] = ()
     seconds: float | None = None
-    takes: int | None = None
-    way: str = "codes"  # or raw, tally, events, listen
     replay: Path | None = None
-    reading: ReadOptions = field(default_factory=ReadOptions)
     window: int | None = None
     hop: int | None = None
     features: str | None = None
@@ -52,70 +47,32 @@ class Plan:
     def __post_init__(self) -> None:
         self.labels = list(dict.fromkeys(map(checked_label, self.labels)))
 
-    def shown(self, takes: list[Take]) -> dict[str, list[Take]]:
-        """Each label gets the takes that carry it; a single label gets all, whatever they carry."""
-        shown = {label: [take for take in takes if take.label == label] for label in self.labels}
-        if missing := [label for label, own in shown.items() if not own]:
-            if len(shown) > 1:
-                raise BitgistError(
-                    f"{self.replay} has no take labelled {missing[0]!r}; replay a folder with a "
-                    "subfolder for each label, or record one label at a time"
-                )
-            shown = {self.labels[0]: takes}
-        return shown
 
-    def turns(self, session: Session) -> Iterator[str]:
-        """Labels in rounds, so that no two takes of one are made in one breath.
-
-        It goes on from where an interrupted run of the same plan stopped.
-        """
-        workspace = session.workspace
-        rounds = self.takes or (1 if self.seconds or self.way == "tally" else 2)
-        turns = list(self.labels) * rounds
-        ways = [self.way == way for way in ("raw", "tally", "listen")]
-        plan = {"labels": turns, "way": [self.seconds, *ways]}
-        before = workspace.find_json("recording") or {}
-        resumed = before.get("plan") == plan and before.get("done") in range(len(turns))
-        start = int(before["done"]) if resumed else 0
-        if start:
-            session.reporter.note(
-                f"Going on after the {start} takes that an interrupted run finished."
-            )
-        for turn in range(start, len(turns)):
-            session.reporter.count_down(
-                f"Take {turn // len(self.labels) + 1} of {rounds}: show {turns[turn]!r} "
-                f"for {self.seconds or TAKE_S:g} s."
-            )
-            yield turns[turn]
-            workspace.save_json("recording", {"plan": plan, "done": turn + 1})
-        (workspace.folder / "recording.json").unlink()
-
-
-def calibrate(session: Session, plan: Plan) -> dict[str, Any]:
-    """What `calibrate --json` prints."""
+def calibrate(session: Session, flags: CalibrateFlags, options: ReadOptions) -> dict[str, Any]:
+    """Design the folder's encoders from a short look at every class, or at a machine."""
     workspace = session.workspace
     coded = encoders.count_coded(workspace)
-    if coded and not plan.again and (plan.labels or plan.features not in FOR_MACHINES):
+    if coded and not flags.again and (flags.labels or flags.features not in FOR_MACHINES):
         raise BitgistError(
             f"{coded} takes and tallies were recorded with the present encoder, and mean nothing "
             "to another; just `record` more, or use --again to set them aside and start afresh"
         )
-    stored = encoders.kindred_takes(workspace, _asked(plan))
-    if replayed := session.replayed(plan.replay, plan.reading):
-        encoder = from_replay(session, plan, replayed)
-    elif stored and not plan.labels and session.port in (None, "virtual"):
-        input, windows = _shown_by(session, plan, stored)
-        encoder = _design(session, plan, None, input, input.extract(windows))
+    stored = encoders.kindred_takes(workspace, _asked(flags))
+    if replayed := session.replayed(flags.replay, options):
+        encoder = from_replay(session, flags, replayed)
+    elif stored and not flags.labels and session.port in (None, "virtual"):
+        input, windows = _shown_by(session, flags, stored)
+        encoder = _design(session, flags, None, input, input.extract(windows))
     else:
-        encoder = from_sensor(session, plan, plan.seconds)
+        encoder = from_sensor(session, flags, flags.seconds)
     shape = encoder.input
     return {
         "encoder": (
-            workspace.load("sketcher") if _only_sketches(session, plan, shape) else encoder
+            workspace.load("sketcher") if _only_sketches(session, flags, shape) else encoder
         ).hash,
         "bits": encoder.n_bits,
         # Scripts from before --features expect a count under this key.
-        "features": shape.front_end.title if plan.features else shape.n_features,
+        "features": shape.front_end.title if flags.features else shape.n_features,
         "front_end": shape.front_end.title,
         "feature_count": shape.n_features,
         "window": shape.window,
@@ -123,10 +80,10 @@ def calibrate(session: Session, plan: Plan) -> dict[str, Any]:
     }
 
 
-def from_sensor(session: Session, plan: Plan, seconds: float | None) -> Encoder:
-    client, labels = session.client, plan.labels
+def from_sensor(session: Session, flags: CalibrateFlags, seconds: float | None) -> Encoder:
+    client, labels = session.client, flags.labels
     sensor = require_sensor(client.status())
-    asked = _asked(plan) if labels else encoders.unlabelled(_asked(plan), sensor["rate_hz"])
+    asked = _asked(flags) if labels else encoders.unlabelled(_asked(flags), sensor["rate_hz"])
     input = encoders.sensor_input(sensor, asked)
     session.keep_alarm(input)
     prompts = [f"Calibrating: show {label!r}" for label in labels] or [
@@ -148,31 +105,33 @@ def from_sensor(session: Session, plan: Plan, seconds: float | None) -> Encoder:
             session.reporter.count_down(f"{prompt}, for {seconds:g} s.")
             with session.meter("Calibrating") as show:
                 heard.append(encoders.hear_features(client, looking, count, show, share))
-    return _design(session, plan, client, input, np.concatenate(heard))
+    return _design(session, flags, client, input, np.concatenate(heard))
 
 
-def from_replay(session: Session, plan: Plan, takes: list[Take]) -> Encoder:
+def from_replay(session: Session, flags: CalibrateFlags, takes: list[Take]) -> Encoder:
     """The virtual sensor shows a little of every take, as a person would."""
-    rate_hz = None if plan.labels else takes[0].rate_hz
-    stored = encoders.kindred_takes(session.workspace, _asked(plan), rate_hz)
-    input, windows = _shown_by(session, plan, takes + stored)
+    rate_hz = None if flags.labels else takes[0].rate_hz
+    stored = encoders.kindred_takes(session.workspace, _asked(flags), rate_hz)
+    input, windows = _shown_by(session, flags, takes + stored)
     session.keep_alarm(input)
     if for_machine(input):  # whose windows are too long to play one by one
-        return _design(session, plan, session.client, input, input.extract(windows))
+        return _design(session, flags, session.client, input, input.extract(windows))
     with session.playing(Replay(input, list(windows))) as client:
         with encoders.with_window_shape(client, input), session.meter("Calibrating") as show:
             features = encoders.hear_features(client, input, len(windows), show)
-        return _design(session, plan, client, input, features)
+        return _design(session, flags, client, input, features)
 
 
-def _asked(plan: Plan) -> Shape:
+def _asked(flags: CalibrateFlags) -> Shape:
     """Frames of motion are for motifs. What is calibrated beside them is the summary."""
-    return Shape(plan.window, plan.hop, "summary" if plan.features == "motion" else plan.features)
+    return Shape(
+        flags.window, flags.hop, "summary" if flags.features == "motion" else flags.features
+    )
 
 
-def _shown_by(session: Session, plan: Plan, takes: list[Take]) -> tuple[Input, Array]:
+def _shown_by(session: Session, flags: CalibrateFlags, takes: list[Take]) -> tuple[Input, Array]:
     """An input that suits these takes, and a fair sample of their windows."""
-    asked = _asked(plan)
+    asked = _asked(flags)
     if len({take.label for take in takes}) == 1 and not takes[0].vectors:
         asked = encoders.unlabelled(asked, takes[0].rate_hz)
     with session.notes() as notify:
@@ -182,21 +141,21 @@ def _shown_by(session: Session, plan: Plan, takes: list[Take]) -> tuple[Input, A
         return input, np.concatenate(evenly(cut(takes, input, notify), count))
 
 
-def _only_sketches(session: Session, plan: Plan, input: Input) -> bool:
+def _only_sketches(session: Session, flags: CalibrateFlags, input: Input) -> bool:
     """Whether a machine is being calibrated in a folder whose takes need their own encoder."""
     taught = session.workspace.takes.all() or session.workspace.tallies()
-    return for_machine(input) and bool(taught) and not (plan.labels or plan.again)
+    return for_machine(input) and bool(taught) and not (flags.labels or flags.again)
 
 
 def _design(
-    session: Session, plan: Plan, client: Client | None, input: Input, features: Array
+    session: Session, flags: CalibrateFlags, client: Client | None, input: Input, features: Array
 ) -> Encoder:
     workspace, sketcher = session.workspace, None
-    encoder = design_encoder(input, features, seed=plan.seed, method=plan.method)
-    if not (plan.labels and encoders.spares_sketcher(workspace, input)):
-        sketcher = design_sketcher(input, features, seed=plan.seed, far=plan.far)
+    encoder = design_encoder(input, features, seed=flags.seed, method=flags.method)
+    if not (flags.labels and encoders.spares_sketcher(workspace, input)):
+        sketcher = design_sketcher(input, features, seed=flags.seed, far=flags.far)
         workspace.replace("sketcher", sketcher)
-    if not _only_sketches(session, plan, input):
+    if not _only_sketches(session, flags, input):
         encoders.adopt(workspace, encoder)
     if client and sketcher:
         slots.start_sketching(client, workspace, sketcher, session.reporter.note)

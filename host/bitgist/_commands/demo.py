@@ -1,17 +1,30 @@
-"""The recordings of the demo: a smartwatch's, which ship with bitgist, and made-up gestures."""
+"""`demo`: the workflow on a virtual board, with a smartwatch's recordings and made-up gestures."""
 
 import io
 import lzma
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
+from bitgist._cluster.kmeans import sse_ratio
+from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
+from bitgist._errors import BitgistError
 from bitgist._folder.atomic import write_atomically
+from bitgist._folder.windows import cut, features_of
+from bitgist._folder.workspace import Workspace
+from bitgist._importers.collecting import read_takes
+from bitgist._importers.table import ReadOptions
 from bitgist._paths import DATA
+from bitgist._words import Notify
+
+Step = Callable[[str, str], dict[str, Any]]  # says why, runs a command line, and gives its JSON
 
 EXERCISES = ("pendulum", "abduction", "elevation", "rotate_in", "rotate_out", "trapezius", "row")
 TAUGHT_BY = 7  # the first people; the others are new to the model
@@ -33,6 +46,84 @@ STREAM = ("circle", "tick", "scribble", "zigzag", "circle", "scribble", "tick", 
 STREAM_SEED = 100
 _GRAVITY = 9.81
 _NOISE_G = 0.008
+
+
+def demo(session: Session, step: Step, keep: Path | None = None) -> dict[str, Any]:
+    """Run the whole workflow in a new folder, and return its figures."""
+    if keep and keep.exists() and any(keep.iterdir()):
+        raise BitgistError(f"{keep} is not empty; give --keep a new folder")
+    with tempfile.TemporaryDirectory(prefix="bitgist-demo-") as scratch:
+        folder = keep or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        with chdir(folder):
+            data = _tour(session.reporter.say, step)
+            gestures = _gestures(session.reporter.say, step)
+    data["events"] = gestures["events"]
+    data["mismatches"] += gestures["mismatches"]
+    return data
+
+
+def _tour(say: Notify, step: Step) -> dict[str, Any]:
+    write_watch(Path("watch"))
+    say(
+        "Ten people did seven shoulder exercises wearing a smartwatch (data: Burns and others,\n"
+        "arXiv:1802.01489). A virtual board runs the real firmware, and its sensor replays them."
+    )
+    step(
+        "Record seven of the people. After a short calibration, the board sends only bits.",
+        f"record {' '.join(EXERCISES)} --replay watch/train",
+    )
+    step("Train lookup tables from those bits.", "train")
+    deployed = step("Send the tables to the board.", "deploy --port virtual")
+    step(
+        "Watch it label someone new, who is rowing.",
+        "watch --replay watch/test/row/person8-left.csv --count 5",
+    )
+    scored = step(
+        "Score it on the three people that it has never seen.", "evaluate watch/test --port virtual"
+    )
+    step("All along it has added bits into running sums. Pull them.", "sketch --port virtual")
+    step(
+        "Solve for the states that it has seen, from the sums alone, with no labels.",
+        f"cluster -k {len(EXERCISES)}",
+    )
+    return {
+        "accuracy": scored["accuracy"],
+        "mismatches": scored["mismatches"],
+        "sse_ratio": _sse_ratio(),
+        "tier": deployed["tier"],
+        "windows": scored["windows"],
+        "model_bytes": deployed["model_bytes"],
+    }
+
+
+def _gestures(say: Notify, step: Step) -> dict[str, Any]:
+    write_gestures(Path("gestures"))
+    say(
+        "\nNow for things that happen once. These recordings are made up: a simulated hand draws\n"
+        "shapes in the air. They have a working folder of their own, `gestures`."
+    )
+    with chdir("gestures"):
+        step(
+            "Record nine repeats of each shape. Nothing is recorded of what should not fire.",
+            f"record --events {' '.join(GESTURES)} --replay train",
+        )
+        step("Train. It makes up motions that are no gesture.", "train")
+        step("Send the model to the board.", "deploy --port virtual")
+        step(
+            f"Play it a stream: {', '.join(STREAM)}.",
+            "watch --replay stream.csv",
+        )
+        return step("Score that against its labels.", "evaluate labelled.csv --port virtual")
+
+
+def _sse_ratio() -> float:
+    """The squared error of the states that were found, over that of k-means on every window."""
+    workspace = Workspace(Path())
+    sketcher, centroids = workspace.load("sketcher"), workspace.load("centroids")
+    takes = list(read_takes([Path("watch/train")], ReadOptions(), lambda note: None))
+    features = features_of(cut(takes, sketcher.input, lambda note: None), sketcher.input)
+    return sse_ratio(features, sketcher, centroids.judge(features)[0], len(centroids.names))
 
 
 def write_watch(folder: Path) -> None:

@@ -1,8 +1,9 @@
 """`deploy` and `watch`: sending a model to a board, and reading what the board decides."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from bitgist._board import catalog
 from bitgist._board.client import Client, malformed
 from bitgist._board.stream import RecordStream
+from bitgist._board.virtual import Replay
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands import encoders, slots
 from bitgist._commands.evaluate import as_played
@@ -29,33 +31,6 @@ _LOOKED_AT = 30  # takes
 _LEAST_GRAVITY = 0.4  # g: a take's mean holds about 1, unless the sensor tumbles throughout
 
 Reading = dict[str, Any]
-
-
-def gravity_doubt(takes: Sequence[Take], input: Input) -> str | None:
-    """Phones and some loggers subtract gravity, which no accelerometer does."""
-    axes = [index for index, unit in enumerate(input.units) if unit == "g"][:3]
-    raw = [take for take in takes if take.rows]
-    if len(axes) < 3 or not raw or input.vectors:
-        return None
-    scale = np.broadcast_to(input.scale, input.channels)
-    means = [
-        (integers(take, input, lambda _: None).mean(axis=0) / scale)[axes]
-        for take in raw[:: -(-len(raw) // _LOOKED_AT)]
-    ]
-    if np.median(np.linalg.norm(means, axis=1)) >= _LEAST_GRAVITY:
-        return None
-    return (
-        "the takes hold acceleration without gravity, and a board's accelerometer includes it, so "
-        "its labels will be wrong; import the total acceleration, or `bitgist record` on the board"
-    )
-
-
-def unknown_label(classes: Iterable[str]) -> str:
-    """What is shown for something that was not taught. No class has this name."""
-    label, taken = "unknown", set(classes)
-    while label in taken:
-        label = f"({label})"
-    return label
 
 
 @dataclass(frozen=True)
@@ -117,36 +92,67 @@ class Deployed:
         return reading
 
 
-def heard(client: Client, deployed: Deployed, warn: Notify) -> Generator[Reading, None, None]:
-    """The readings of the board's own sensor, until the generator is closed or a replay ends."""
-    client.require_streams("watching")
-    stream = RecordStream(client, messages.VERDICTS, verdicts.BYTES, deployed.input)
+class Watch(NamedTuple):
+    """What `watch` returns. Closing `readings` stops the listening."""
 
-    def timed() -> Iterator[tuple[Verdict, float]]:
-        told = None
-        for records in stream:
-            if stream.sensor_error and stream.sensor_error != told:
-                warn(f"waiting for the sensor: {stream.sensor_error}")
-            told = stream.sensor_error
-            for record in records:
-                verdict = Verdict.unpack(record.content)
-                yield verdict, stream.seconds(verdict.clock)
-
-    try:
-        with stream:
-            yield from deployed.readings(timed())
-    finally:
-        for trouble in stream.troubles():
-            warn(trouble)
+    readings: Generator[Reading, None, None]
+    labels: tuple[str, ...]  # that a reading may show, the one for unknown last
+    fires: bool  # whether the readings are events
 
 
-class Watching(NamedTuple):
-    deployed: Deployed
-    readings: Iterator[Reading]
+def deploy(session: Session, replay: Path | None = None) -> dict[str, Any]:
+    """Send the folder's model. The board also starts to sketch, if it has room."""
+    return _deploy(session, session.replayed(replay))
 
 
-def deploy(session: Session, replayed: Sequence[Take] = ()) -> dict[str, Any]:
-    """What `deploy --json` prints. The board also starts to sketch, if it has room."""
+def watch(
+    session: Session,
+    count: int | None = None,
+    replay: Path | None = None,
+    deploy_first: bool = False,
+) -> Watch:
+    """What the board decides from its own sensor, or from a replay, as it happens."""
+    replayed = session.replayed(replay)
+    if deploy_first:
+        _deploy(session, replayed)
+    deployed = Deployed.on(session.client, session.workspace)
+    model, playing = deployed.model, None
+    if replayed:
+        playing = session.replay_of(replayed, timed(deployed.input, replayed))
+    if playing and model:
+        playing = playing._replace(takes=as_played(model, replayed, playing.takes))
+    labels = (*model.classes, unknown_label(model.classes)) if model else ()
+    return Watch(_readings(session, playing, count), labels, bool(model and model.fires))
+
+
+def _readings(
+    session: Session, replay: Replay | None, count: int | None
+) -> Generator[Reading, None, None]:
+    with session.playing(replay) as client:
+        deployed = Deployed.on(client, session.workspace)  # a replay may not suit every slot
+        client.require_streams("watching")
+        stream = RecordStream(client, messages.VERDICTS, verdicts.BYTES, deployed.input)
+        try:
+            with stream:
+                yield from islice(deployed.readings(_heard(stream, session.reporter.warn)), count)
+        finally:
+            for trouble in stream.troubles():
+                session.reporter.warn(trouble)
+
+
+def _heard(stream: RecordStream, warn: Notify) -> Iterator[tuple[Verdict, float]]:
+    """Each verdict, with its time in seconds."""
+    told = None
+    for records in stream:
+        if stream.sensor_error and stream.sensor_error != told:
+            warn(f"waiting for the sensor: {stream.sensor_error}")
+        told = stream.sensor_error
+        for record in records:
+            verdict = Verdict.unpack(record.content)
+            yield verdict, stream.seconds(verdict.clock)
+
+
+def _deploy(session: Session, replayed: Sequence[Take]) -> dict[str, Any]:
     workspace, reporter = session.workspace, session.reporter
     model = workspace.load("model")
     with session.notes() as notify:
@@ -183,16 +189,28 @@ def warn_of_idle_slots(session: Session, client: Client) -> None:
         session.reporter.warn(f"the board's {slot} is idle: {problem}")
 
 
-@contextmanager
-def watching(session: Session, replayed: Sequence[Take] = ()) -> Iterator[Watching]:
-    """The readings of the board's own sensor, or of the takes that it is to replay."""
-    workspace, replay = session.workspace, None
-    if replayed:
-        deployed = Deployed.on(session.client, workspace)
-        replay = session.replay_of(replayed, timed(deployed.input, replayed))
-        if replay and deployed.model:
-            replay = replay._replace(takes=as_played(deployed.model, replayed, replay.takes))
-    with session.playing(replay) as client:
-        deployed = Deployed.on(client, workspace)
-        with closing(heard(client, deployed, session.reporter.warn)) as readings:
-            yield Watching(deployed, readings)
+def gravity_doubt(takes: Sequence[Take], input: Input) -> str | None:
+    """A warning if the takes lack gravity: phones subtract it, which no accelerometer does."""
+    axes = [index for index, unit in enumerate(input.units) if unit == "g"][:3]
+    raw = [take for take in takes if take.rows]
+    if len(axes) < 3 or not raw or input.vectors:
+        return None
+    scale = np.broadcast_to(input.scale, input.channels)
+    means = [
+        (integers(take, input, lambda _: None).mean(axis=0) / scale)[axes]
+        for take in raw[:: -(-len(raw) // _LOOKED_AT)]
+    ]
+    if np.median(np.linalg.norm(means, axis=1)) >= _LEAST_GRAVITY:
+        return None
+    return (
+        "the takes hold acceleration without gravity, and a board's accelerometer includes it, so "
+        "its labels will be wrong; import the total acceleration, or `bitgist record` on the board"
+    )
+
+
+def unknown_label(classes: Iterable[str]) -> str:
+    """What is shown for something that was not taught. No class has this name."""
+    label, taken = "unknown", set(classes)
+    while label in taken:
+        label = f"({label})"
+    return label

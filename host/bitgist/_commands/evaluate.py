@@ -1,8 +1,8 @@
 """`evaluate`: scoring a model on labelled files, on the host and on a board."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import pairwise, zip_longest
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,12 @@ from bitgist._classify.scoring import (
     score,
     unbroken,
 )
-from bitgist._commands.playing import Shown, play, steady, timed, unbroken_runs
+from bitgist._classify.validation import confusion
+from bitgist._commands.playing import Shown, is_silent, play, steady, timed, unbroken_runs
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
-from bitgist._core.model import Model, Verdict, background_of
+from bitgist._core.model import Model, Verdict
 from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import cut, evenly, integers
@@ -33,6 +34,135 @@ from bitgist._words import Notify
 from bitgist_shared.verdicts import NONE
 
 _BATCH = 4096  # windows
+
+
+def evaluate(
+    session: Session,
+    paths: Sequence[Path],
+    options: ReadOptions,
+    limit: int | None = None,
+    deployed: Model | None = None,
+) -> dict[str, Any]:
+    """Score the folder's model on labelled files, and on the board too if the session names one.
+
+    `limit` counts windows, or takes with an events model. `deployed` is a model to score in its
+    place, always on the board.
+    """
+    model = deployed or session.workspace.load("model")
+    takes = session.read(paths, replace(options, vectors=options.vectors or model.input.vectors))
+    board = session.client if deployed or session.port else None
+    if board and not board.holds("model", model):
+        raise BitgistError(
+            "the board does not run this folder's model; "
+            f"run `{session.with_port('bitgist deploy')}` first"
+        )
+    with (
+        session.notes() as notify,
+        session.reporter.progress("On the board" if board else "Scoring") as progress,
+    ):
+        data = Evaluation(model, notify, progress, board, limit).of(takes)
+    if met := sum(take in session.workspace.takes for take in takes):
+        session.reporter.warn(
+            f"{met} of these takes are among the training takes, which flatters the model"
+        )
+    return data
+
+
+@dataclass
+class Evaluation:
+    """One scoring of a model. A board's verdicts are scored, and compared with the host's."""
+
+    model: Model
+    notify: Notify
+    progress: Progress = lambda _: None
+    board: Client | None = None
+    limit: int | None = None
+    mismatches: int = 0
+    times: list[float] = field(default_factory=list)  # microseconds from window to label
+
+    def of(self, takes: Sequence[Take]) -> dict[str, Any]:
+        """What `evaluate --json` prints."""
+        if not takes:
+            raise BitgistError("the files hold no takes; `bitgist import --dry-run` shows why")
+        classes, input = self.model.classes, timed(self.model.input, takes)
+        if input.rate_hz != self.model.input.rate_hz:
+            self.notify(
+                f"the training files gave no rate, so the model suits these only if theirs was "
+                f"{input.rate_hz:g} Hz too; `import --rate` says what it was"
+            )
+        truth, called, more = (self._events if self.model.fires else self._labels)(input, takes)
+        return {
+            "accuracy": float(np.mean(called == truth)) if len(truth) else None,
+            "windows": len(truth),
+            "mismatches": self.mismatches if self.board else None,
+            "board_us": float(np.median(self.times)) if self.times else None,
+            "classes": classes,
+            "confusion": confusion(truth, called.clip(0, len(classes) - 1), len(classes)).tolist(),
+            **more,
+        }
+
+    def _labels(self, input: Input, takes: Sequence[Take]) -> tuple[Array, Array, dict[str, Any]]:
+        """The true and the called class of each window within one label, and further keys."""
+        model, taught = self.model, [take for take in takes if take.label in self.model.classes]
+        shown = _shown(model, input, takes, self.notify)
+        untaught = _untaught([each for each in shown if each.truth not in model.classes])
+        if untaught and not taught:
+            share = untaught["unknown"]
+            raise BitgistError(
+                f"the files are labelled {', '.join(untaught['labels'])}, and the model knows "
+                f"{', '.join(model.classes)}; name the right one with --label"
+                + ("" if share is None else f" (they are shown as unknown {share:.0%} of the time)")
+            )
+        windows = evenly(cut(taught, input, self.notify), self.limit)
+        truth = np.repeat([model.classes.index(t.label) for t in taught], list(map(len, windows)))
+        every = [window for own in windows for window in own]
+        verdicts = host = np.concatenate(
+            [
+                np.column_stack(model.judge_observed(model.input.observe(np.array(batch)))[:3])
+                for batch in (every[at : at + _BATCH] for at in range(0, len(every), _BATCH))
+            ]
+        )
+        if self.board:
+            judged, median_us = judge(self.board, model.input, every, self.progress)
+            verdicts = np.array(judged)[:, :3]
+            self.mismatches = int((verdicts != host).any(axis=1).sum())
+            self.times = [median_us or 0.0]
+        known = [each for each in shown if each.truth in model.classes]
+        more = {
+            "unknown": float(np.mean(verdicts[:, 2] != 0)),
+            "steady": None if input.vectors else steady(model.classes, input, known),
+            "untaught": untaught,
+        }
+        return truth, verdicts[:, 0], more
+
+    def _events(self, input: Input, takes: Sequence[Take]) -> tuple[Array, Array, dict[str, Any]]:
+        """The true and the called class of each clip, and the keys that playing them adds."""
+        model, board, limit = self.model, self.board, self.limit
+        learner, rng = event_learner(model.input.front_end.name), np.random.default_rng(0)
+        if limit and limit < len(takes):
+            takes = [takes[int((place + 0.5) * len(takes) / limit)] for place in range(limit)]
+        parts, clips = _parts(model, input, learner, takes, self.notify)
+        has_states = bool(board and "centroids" in board.status()["slots"])
+        shuffled = (parts[index] for index in rng.permutation(len(parts)))
+        total, streams = Score(), list(with_rests(learner, input, shuffled, rng))
+        for index, stream in enumerate(streams):
+            verdicts = host = model.follow(stream.samples)
+            if board:
+                share = part_of(self.progress, index / len(streams), (index + 1) / len(streams))
+                verdicts, spent = board.follow(stream.samples, share)
+                if has_states:
+                    verdicts = _without_states(verdicts, host)
+                self.mismatches += sum(a != b for a, b in zip_longest(host, verdicts))
+                self.times += spent
+            total += score(stream.expected, fires_of(verdicts), len(stream.samples), rate_of(input))
+        called: Any = learner.best_classes(model, [clip.samples for clip in clips]) if clips else []
+        untaught = sorted({take.label for take in takes} - set(model.classes))
+        more = {
+            "unknown": 0.0,
+            "events": total.to_json(),
+            "untaught": {"labels": untaught} if untaught else None,
+        }
+        return np.array([clip.label for clip in clips], int), np.array(called, int), more
 
 
 def judge(
@@ -57,107 +187,6 @@ def judge(
     return verdicts, float(np.median(times)) if times else None
 
 
-def evaluate_files(
-    session: Session,
-    model: Model,
-    paths: Sequence[Path],
-    options: ReadOptions,
-    limit: int | None,
-    on_board: bool,
-) -> dict[str, Any]:
-    takes = session.read(paths, replace(options, vectors=options.vectors or model.input.vectors))
-    board = session.client if on_board else None
-    if board and not board.holds("model", model):
-        raise BitgistError(
-            "the board does not run this folder's model; "
-            f"run `{session.with_port('bitgist deploy')}` first"
-        )
-    with (
-        session.notes() as notify,
-        session.reporter.progress("On the board" if board else "Scoring") as update,
-    ):
-        data = evaluate(model, takes, board=board, limit=limit, notify=notify, progress=update)
-    if met := sum(take in session.workspace.takes for take in takes):
-        session.reporter.warn(
-            f"{met} of these takes are among the training takes, which flatters the model"
-        )
-    return data
-
-
-def evaluate(
-    model: Model,
-    takes: Sequence[Take],
-    *,
-    board: Client | None = None,
-    limit: int | None = None,
-    notify: Notify,
-    progress: Callable[[float], None],
-) -> dict[str, Any]:
-    """What `evaluate --json` prints. `limit` counts windows, or clips with an events model."""
-    if not takes:
-        raise BitgistError("the files hold no takes; `bitgist import --dry-run` shows why")
-    input = timed(model.input, takes)
-    if input.rate_hz != model.input.rate_hz:
-        notify(
-            f"the training files gave no rate, so the model suits these only if theirs was "
-            f"{input.rate_hz:g} Hz too; `import --rate` says what it was"
-        )
-    if model.fires:
-        return evaluate_events(model, input, takes, board, limit, notify, progress)
-    taught = [take for take in takes if take.label in model.classes]
-    shown = _shown(model, input, takes, notify)
-    untaught = _untaught([each for each in shown if each.truth not in model.classes])
-    if untaught and not taught:
-        share = untaught["unknown"]
-        raise BitgistError(
-            f"the files are labelled {', '.join(untaught['labels'])}, and the model knows "
-            f"{', '.join(model.classes)}; name the right one with --label"
-            + ("" if share is None else f" (these are shown as unknown {share:.0%} of the time)")
-        )
-    known = [each for each in shown if each.truth in model.classes]
-    return {
-        **_windows(model, input, taught, board, limit, notify, progress),
-        "classes": model.classes,
-        "steady": None if input.vectors else steady(model.classes, input, known),
-        "untaught": untaught,
-    }
-
-
-def _windows(
-    model: Model,
-    input: Input,
-    takes: list[Take],
-    board: Client | None,
-    limit: int | None,
-    notify: Notify,
-    progress: Callable[[float], None],
-) -> dict[str, Any]:
-    """Each window that lies within one label, by itself."""
-    confusion = np.zeros((len(model.classes),) * 2, int)
-    windows = evenly(cut(takes, input, notify), limit)
-    truth = np.repeat([model.classes.index(take.label) for take in takes], list(map(len, windows)))
-    every = [window for own in windows for window in own]
-    verdicts = host = np.concatenate(
-        [
-            np.column_stack(model.judge_observed(model.input.observe(np.array(batch)))[:3])
-            for batch in (every[at : at + _BATCH] for at in range(0, len(every), _BATCH))
-        ]
-    )
-    board_us = None
-    if board:
-        judged, board_us = judge(board, model.input, every, progress)
-        verdicts = np.array(judged)[:, :3]
-    np.add.at(confusion, (truth, np.minimum(verdicts[:, 0], len(model.classes) - 1)), 1)
-    return {
-        "accuracy": float(np.mean(verdicts[:, 0] == truth)),
-        "windows": len(truth),
-        "mismatches": int((verdicts != host).any(axis=1).sum()) if board else None,
-        "board_us": board_us,
-        "unknown": float(np.mean(verdicts[:, 2] != 0)),
-        "confusion": confusion.tolist(),
-    }
-
-
 def _untaught(takes: list[Shown]) -> dict[str, Any] | None:
     if not takes:
         return None
@@ -171,7 +200,7 @@ def _untaught(takes: list[Shown]) -> dict[str, Any] | None:
 
 def _shown(model: Model, input: Input, takes: Sequence[Take], notify: Notify) -> list[Shown]:
     if not input.vectors:
-        runs = ([takes[index] for index in run] for run in unbroken_runs(takes))
+        runs = ([takes[index] for index in run] for run in unbroken_runs(model, takes))
         return [each for run in runs for each in play(model, input, run, notify)]
     shown = []
     for take in (take for take in takes if take.label not in model.classes):
@@ -181,55 +210,8 @@ def _shown(model: Model, input: Input, takes: Sequence[Take], notify: Notify) ->
     return shown
 
 
-def evaluate_events(
-    model: Model,
-    input: Input,
-    takes: Sequence[Take],
-    board: Client | None,
-    limit: int | None,
-    notify: Notify,
-    progress: Callable[[float], None],
-) -> dict[str, Any]:
-    learner, rng = event_learner(model.input.front_end.name), np.random.default_rng(0)
-    if limit and limit < len(takes):
-        takes = [takes[int((place + 0.5) * len(takes) / limit)] for place in range(limit)]
-    parts, clips = _parts(model, input, learner, takes, notify)
-    total, mismatches, times = Score(), 0, []
-    has_states = bool(board and "centroids" in board.status()["slots"])
-    shuffled = (parts[index] for index in rng.permutation(len(parts)))
-    streams = list(with_rests(learner, input, shuffled, rng))
-    for index, stream in enumerate(streams):
-        verdicts = host = model.follow(stream.samples)
-        if board:
-            share = part_of(progress, index / len(streams), (index + 1) / len(streams))
-            verdicts, spent = board.follow(stream.samples, share)
-            if has_states:
-                verdicts = _without_states(verdicts, host)
-            mismatches += sum(ours != theirs for ours, theirs in zip_longest(host, verdicts))
-            times += spent
-        fires = fires_of(verdicts)
-        total += score(stream.expected, fires, len(stream.samples), rate_of(input))
-
-    confusion = np.zeros((len(model.classes),) * 2, int)
-    if clips:
-        called = learner.best_classes(model, [clip.samples for clip in clips])
-        np.add.at(confusion, (np.array([clip.label for clip in clips]), called), 1)
-    untaught = sorted({take.label for take in takes} - set(model.classes))
-    return {
-        "accuracy": float(confusion.trace() / len(clips)) if clips else None,
-        "windows": len(clips),
-        "mismatches": mismatches if board else None,
-        "board_us": float(np.median(times)) if times else None,
-        "unknown": 0.0,
-        "classes": model.classes,
-        "confusion": confusion.tolist(),
-        "events": total.to_json(),
-        "untaught": {"labels": untaught} if untaught else None,
-    }
-
-
 def _without_states(verdicts: list[Verdict], host: list[Verdict]) -> list[Verdict]:
-    """Centroids fill fields of their own, and add verdicts where their own windows end."""
+    """The verdicts without the fields that centroids fill, and the verdicts that they add."""
     clocks = {verdict.clock for verdict in host}
     return [
         verdict._replace(state=NONE, anomaly=0, alarm=0)
@@ -244,7 +226,7 @@ def as_played(model: Model, takes: Sequence[Take], samples: Sequence[Array]) -> 
 
     Clips that are too short to fire alone get rest before them too. Longer ones keep their times.
     """
-    runs = _unbroken_runs(model, takes) if model.fires else unbroken_runs(takes)
+    runs = unbroken_runs(model, takes)
     recordings = [np.concatenate([samples[index] for index in run]) for run in runs]
     if not model.fires:
         return recordings
@@ -271,11 +253,11 @@ def _parts(
     """The unbroken recordings, and the clips of the classes that were taught."""
     recordings: list[LabelledSignal] = []
     taught: list[Clip] = []
-    for run in _unbroken_runs(model, takes):
+    for run in unbroken_runs(model, takes):
         pieces = []
         for take in (takes[index] for index in run):
             samples = integers(take, input, notify)
-            known, silent = take.label in model.classes, _is_silent(model, take)
+            known, silent = take.label in model.classes, is_silent(model, take)
             label = model.classes.index(take.label) if known else NOTHING
             clips = clips_of(learner, input, samples, label, silent)
             # Where the cutter sees no repeat, the label still says that there is one.
@@ -289,20 +271,3 @@ def _parts(
             ]
         recordings.append(unbroken(pieces))
     return recordings, taught
-
-
-def _unbroken_runs(model: Model, takes: Sequence[Take]) -> list[list[int]]:
-    """A label column cuts one recording into takes. They are joined again where an event meets
-    something that should not fire; events that follow each other directly are separate clips.
-    """
-    runs = [[0]]
-    for index, (before, take) in enumerate(pairwise(takes), 1):
-        quiet = _is_silent(model, before) or _is_silent(model, take)
-        if not (take.follows(before) and quiet):
-            runs.append([])
-        runs[-1].append(index)
-    return runs
-
-
-def _is_silent(model: Model, take: Take) -> bool:
-    return take.label not in model.classes or background_of(model)[model.classes.index(take.label)]

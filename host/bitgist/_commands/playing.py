@@ -9,7 +9,7 @@ import numpy as np
 
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
-from bitgist._core.model import Model
+from bitgist._core.model import Model, background_of
 from bitgist._folder.conform import common_form
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import integers
@@ -32,14 +32,23 @@ def timed(input: Input, takes: Sequence[Take]) -> Input:
     return input if input.rate_hz else replace(input, rate_hz=common_form(takes)[2])
 
 
-def unbroken_runs(takes: Sequence[Take]) -> list[list[int]]:
-    """The indices of the takes of each recording, which a label column has cut apart."""
+def unbroken_runs(model: Model, takes: Sequence[Take]) -> list[list[int]]:
+    """The indices of the takes of each recording, which a label column has cut apart.
+
+    Events that follow each other directly, with nothing silent between, are separate clips.
+    """
     runs = [[0]]
     for index, (before, take) in enumerate(pairwise(takes), 1):
-        if not take.follows(before):
+        clips = model.fires and not (is_silent(model, before) or is_silent(model, take))
+        if clips or not take.follows(before):
             runs.append([])
         runs[-1].append(index)
     return runs
+
+
+def is_silent(model: Model, take: Take) -> bool:
+    """Whether an events model should fire nothing during this take."""
+    return take.label not in model.classes or background_of(model)[model.classes.index(take.label)]
 
 
 def play(model: Model, input: Input, run: Sequence[Take], notify: Notify) -> list[Shown]:

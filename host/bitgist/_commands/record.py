@@ -17,11 +17,12 @@ from bitgist._classify.codes import outside_calibration, tally_encoder
 from bitgist._classify.examples import rate_of
 from bitgist._classify.gesture import triples
 from bitgist._commands import calibrate, encoders, slots
-from bitgist._commands.calibrate import TAKE_S, Plan
+from bitgist._commands.calibrate import CalibrateFlags
 from bitgist._commands.datasets import learner_for
 from bitgist._commands.encoders import sensor_input, with_window_shape
 from bitgist._commands.session import Session
 from bitgist._commands.slots import ensure, fetch, parsed
+from bitgist._commands.takes import describe
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder
 from bitgist._core.input import Input
@@ -34,9 +35,11 @@ from bitgist._folder.windows import Shape, fit_input
 from bitgist._folder.workspace import Workspace
 from bitgist._importers import listener
 from bitgist._importers.admitting import admit
+from bitgist._importers.table import ReadOptions
 from bitgist._words import Notify
 from bitgist_shared import messages
 
+TAKE_S = 15
 _SAVE_S = 2
 _BLOCK_ROWS = 64
 ENDLESS = messages.COUNTER_MASK  # windows: until a replayed recording ends
@@ -63,6 +66,60 @@ _MOST_FAILURES = 5  # in a row
 _MOST_BREAKS = 20  # in the samples, before one cue
 
 Entries = list[dict[str, Any]]
+
+
+@dataclass
+class RecordFlags(CalibrateFlags):
+    """The flags of `record`. Those of `calibrate` are for a folder that has no encoder yet."""
+
+    takes: int | None = None
+    way: str = "codes"  # or raw, tally, events, listen
+    baud: int = 115200
+    rate: float | None = None
+    columns: tuple[str, ...] = ()
+    units: tuple[str, ...] = ()
+
+    @property
+    def reading(self) -> ReadOptions:
+        return ReadOptions(rate=self.rate, columns=self.columns, units=self.units)
+
+    def shown(self, takes: list[Take]) -> dict[str, list[Take]]:
+        """Each label gets the takes that carry it; a single label gets all, whatever they carry."""
+        shown = {label: [take for take in takes if take.label == label] for label in self.labels}
+        if missing := [label for label, own in shown.items() if not own]:
+            if len(shown) > 1:
+                raise BitgistError(
+                    f"{self.replay} has no take labelled {missing[0]!r}; replay a folder with a "
+                    "subfolder for each label, or record one label at a time"
+                )
+            shown = {self.labels[0]: takes}
+        return shown
+
+    def turns(self, session: Session) -> Iterator[str]:
+        """Labels in rounds, so that no two takes of one are made in one breath.
+
+        It goes on from where an interrupted run of the same plan stopped.
+        """
+        workspace = session.workspace
+        rounds = self.takes or (1 if self.seconds or self.way == "tally" else 2)
+        turns = list(self.labels) * rounds
+        ways = [self.way == way for way in ("raw", "tally", "listen")]
+        plan = {"labels": turns, "way": [self.seconds, *ways]}
+        before = workspace.find_json("recording") or {}
+        resumed = before.get("plan") == plan and before.get("done") in range(len(turns))
+        start = int(before["done"]) if resumed else 0
+        if start:
+            session.reporter.note(
+                f"Going on after the {start} takes that an interrupted run finished."
+            )
+        for turn in range(start, len(turns)):
+            session.reporter.count_down(
+                f"Take {turn // len(self.labels) + 1} of {rounds}: show {turns[turn]!r} "
+                f"for {self.seconds or TAKE_S:g} s."
+            )
+            yield turns[turn]
+            workspace.save_json("recording", {"plan": plan, "done": turn + 1})
+        (workspace.folder / "recording.json").unlink()
 
 
 @dataclass
@@ -395,40 +452,42 @@ class RepeatRecorder:
         return round(seconds * rate_of(self.input))
 
 
-def record(session: Session, plan: Plan) -> dict[str, Any]:
+def record(session: Session, flags: RecordFlags) -> dict[str, Any]:
     """What `record --json` prints. A folder that has no encoder yet is calibrated first."""
-    if plan.way == "events":
-        return record_events(session, plan)
+    if flags.way == "listen":
+        return {"takes": list(map(describe, listen(session, flags)))}
+    if flags.way == "events":
+        return record_events(session, flags)
     if encoder := session.workspace.find("encoder"):
-        Shape(plan.window, plan.hop).require_fits(encoder.input)
-    replayed = session.replayed(plan.replay, plan.reading)
+        Shape(flags.window, flags.hop).require_fits(encoder.input)
+    replayed = session.replayed(flags.replay, flags.reading)
     if encoder:
-        session.keep_alarm(raw_input(encoder.input) if plan.way == "raw" else encoder)
+        session.keep_alarm(raw_input(encoder.input) if flags.way == "raw" else encoder)
     if replayed:
-        return {"takes": _from_replay(session, plan, encoder, replayed)}
-    return {"takes": _from_sensor(session, plan, encoder)}
+        return {"takes": _from_replay(session, flags, encoder, replayed)}
+    return {"takes": _from_sensor(session, flags, encoder)}
 
 
-def _from_sensor(session: Session, plan: Plan, encoder: Encoder | None) -> Entries:
+def _from_sensor(session: Session, flags: RecordFlags, encoder: Encoder | None) -> Entries:
     rate_hz = require_sensor(session.client.status())["rate_hz"]
-    encoder = encoder or calibrate.from_sensor(session, plan, None)
+    encoder = encoder or calibrate.from_sensor(session, flags, None)
     _prepare(session, session.client, encoder)
-    windows = _windows(plan, encoder, plan.seconds or TAKE_S, rate_hz)
+    windows = _windows(flags, encoder, flags.seconds or TAKE_S, rate_hz)
     recorder = Recorder(session.client, session.workspace, encoder, session.reporter.warn)
     entries = []
-    for label in plan.turns(session):
-        entries += _one(session, plan, recorder, label, windows)
+    for label in flags.turns(session):
+        entries += _one(session, flags, recorder, label, windows)
     return entries
 
 
 def _from_replay(
-    session: Session, plan: Plan, encoder: Encoder | None, takes: list[Take]
+    session: Session, flags: RecordFlags, encoder: Encoder | None, takes: list[Take]
 ) -> Entries:
-    shown = plan.shown(takes)
-    encoder = encoder or calibrate.from_replay(session, plan, takes)
+    shown = flags.shown(takes)
+    encoder = encoder or calibrate.from_replay(session, flags, takes)
     windows = ENDLESS
-    if plan.seconds:
-        windows = _windows(plan, encoder, plan.seconds, encoder.input.rate_hz or 100)
+    if flags.seconds:
+        windows = _windows(flags, encoder, flags.seconds, encoder.input.rate_hz or 100)
     entries = []
     for label, own in shown.items():
         replay = session.replay_of(own, encoder.input)
@@ -438,7 +497,7 @@ def _from_replay(
         with session.playing(replay) as client:
             _prepare(session, client, encoder)
             recorder = Recorder(client, session.workspace, encoder, session.reporter.warn, played)
-            entries += _one(session, plan, recorder, label, windows)
+            entries += _one(session, flags, recorder, label, windows)
     return entries
 
 
@@ -450,10 +509,10 @@ def _prepare(session: Session, client: Client, encoder: Encoder) -> None:
         slots.ensure(client, "encoder", encoder, update)
 
 
-def _windows(plan: Plan, encoder: Encoder, seconds: float, rate_hz: float) -> int:
+def _windows(flags: RecordFlags, encoder: Encoder, seconds: float, rate_hz: float) -> int:
     shape = encoder.input
     # A raw record holds one hop of samples, where a code stands for a whole window.
-    first = shape.hop if plan.way == "raw" else shape.window
+    first = shape.hop if flags.way == "raw" else shape.window
     if seconds * rate_hz < shape.window:
         raise BitgistError(
             f"a window takes {shape.window / rate_hz:.3g} s; record for longer with --seconds"
@@ -461,10 +520,12 @@ def _windows(plan: Plan, encoder: Encoder, seconds: float, rate_hz: float) -> in
     return min(int((seconds * rate_hz - first) // shape.hop) + 1, ENDLESS)
 
 
-def _one(session: Session, plan: Plan, recorder: Recorder, label: str, most: int) -> Entries:
-    tally = plan.way == "tally"
+def _one(
+    session: Session, flags: RecordFlags, recorder: Recorder, label: str, most: int
+) -> Entries:
+    tally = flags.way == "tally"
     with session.meter(label) as show:
-        takes = [] if tally else recorder.takes(label, most, plan.way == "raw", show)
+        takes = [] if tally else recorder.takes(label, most, flags.way == "raw", show)
         counts = [recorder.tally(label, most, show)] if tally else []
     encoder, warnings = recorder.encoder, set()
     for take in takes:
@@ -485,7 +546,7 @@ def _one(session: Session, plan: Plan, recorder: Recorder, label: str, most: int
     return [{"label": label, "windows": count} for count in counts]
 
 
-def record_events(session: Session, plan: Plan) -> dict[str, Any]:
+def record_events(session: Session, flags: RecordFlags) -> dict[str, Any]:
     reporter, entries = session.reporter, list[dict[str, Any]]()
     failures: Counter[str] = Counter()
 
@@ -496,38 +557,38 @@ def record_events(session: Session, plan: Plan) -> dict[str, Any]:
         if not played:
             advice = f"{recorder.resting.capitalize()} before and after each repeat."
             reporter.count_down(f"Next is {label!r}. {advice}")
-        takes = recorder.record(label, plan.takes, plan.seconds)
+        takes = recorder.record(label, flags.takes, flags.seconds)
         reporter.say(f"{label}: {len(takes)} take{'s' * (len(takes) > 1)}")
         entries.extend({"label": label, "windows": 1, "rows": take.rows} for take in takes)
 
-    if replayed := session.replayed(plan.replay, plan.reading):
+    if replayed := session.replayed(flags.replay, flags.reading):
         with session.notes() as notify:
             input = in_blocks(fit_input(replayed, Shape(), notify))
         session.keep_alarm(input)
-        for label, own in plan.shown(replayed).items():
+        for label, own in flags.shown(replayed).items():
             with session.playing(session.replay_of(own, input)) as client:
                 record(client, input, label, own)
     else:
         input = in_blocks(sensor_input(require_sensor(session.client.status()), Shape()))
         session.keep_alarm(input)
-        for label in plan.labels:
+        for label in flags.labels:
             record(session.client, input, label, [])
     return {"takes": entries, "missed": failures["missed"], "cut": failures["cut"]}
 
 
-def listen(session: Session, plan: Plan, baud: int) -> list[Take]:
-    if session.port == "virtual" or plan.replay:
+def listen(session: Session, flags: RecordFlags) -> list[Take]:
+    if session.port == "virtual" or flags.replay:
         raise BitgistError("--listen is for a device that prints numbers; name its --port")
     kept: list[Take] = []
     with open_port(session.port or find_port()) as port, session.notes() as notify:
-        port.baudrate = baud
-        for label in plan.turns(session):
+        port.baudrate = flags.baud
+        for label in flags.turns(session):
             with session.reporter.progress(label) as update:
                 takes, ending = listener.listen(
-                    port, label, plan.seconds or TAKE_S, plan.reading, notify, update
+                    port, label, flags.seconds or TAKE_S, flags.reading, notify, update
                 )
             if takes:
-                takes, _ = admit(session.workspace.takes, takes, plan.reading, notify)
+                takes, _ = admit(session.workspace.takes, takes, flags.reading, notify)
                 session.reporter.say(f"{label}: {sum(take.rows for take in takes)} rows")
                 kept += takes
             if ending == "interrupted":

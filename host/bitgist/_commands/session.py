@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from bitgist._board.client import Client, Installable, open_client
 from bitgist._board.stream import Meter, RecordStream
@@ -34,6 +35,9 @@ class Reporter:
 
     def warn(self, text: str) -> None:
         warnings.warn(text, stacklevel=2)
+
+    def columns(self, source: str, columns: list[Any]) -> None:
+        """How the columns of a file are read, in a dry run."""
 
     def agrees(self, question: str) -> bool:
         """A last chance to say no, if there is someone to ask."""

@@ -201,7 +201,7 @@ def _summary(trained: Training, method: str, windows: int) -> Summary:
 def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
     """The label shown in recordings where it changes, each take by a model that has not met it."""
     takes, input, shown = gathered.takes, trained.model.input, []
-    runs = [run for run in unbroken_runs(takes) if len(run) > 1] if takes else []
+    runs = [run for run in unbroken_runs(trained.model, takes) if len(run) > 1] if takes else []
     windowed = set(gathered.origins.tolist())
     for model, rows in trained.folds:
         held = set(gathered.origins[rows].tolist())

@@ -1,0 +1,129 @@
+"""`import` and `takes`: adding takes from files, and listing, changing or exporting them."""
+
+import tempfile
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bitgist._commands.session import Session
+from bitgist._errors import BitgistError
+from bitgist._folder.takes import Take
+from bitgist._folder.workspace import Output, equal_to
+from bitgist._importers.admitting import admit_parked
+from bitgist._importers.collecting import read_parked
+from bitgist._importers.exporting import file_name, to_csv, to_wav
+from bitgist._importers.table import ReadOptions
+
+_SHOWN_FILES = 5
+
+
+def import_files(
+    session: Session, paths: Sequence[Path], options: ReadOptions, dry_run: bool = False
+) -> dict[str, Any]:
+    """Store the takes in these files. A dry run only says how each form of file is read."""
+    files: dict[object, dict[str, Any]] = {}
+
+    def show(source: str, columns: list[Any]) -> None:
+        form = tuple((column["column"], column["role"]) for column in columns)
+        if form not in files and len(files) < _SHOWN_FILES:
+            files[form] = {"source": source, "columns": columns}
+            session.reporter.columns(source, columns)  # at once, since a refusal may follow
+
+    if dry_run:
+        options = replace(options, show=show)
+    with session.notes() as notify, tempfile.TemporaryFile(buffering=0) as spool:
+        found = list(read_parked(paths, options, notify, spool))
+        found, added = admit_parked(session.workspace.takes, found, options, notify, dry_run)
+        entries = [
+            _described(one.take, one.id, one.mean) | {"new": new}
+            for one, new in zip(found, added, strict=True)
+        ]
+    return {"takes": entries} | ({"files": [*files.values()]} if dry_run else {})
+
+
+def takes(
+    session: Session,
+    which: Sequence[str] = (),
+    relabel: str | None = None,
+    remove: bool = False,
+    export: Path | None = None,
+) -> dict[str, Any]:
+    """List, relabel, remove or export the takes with these labels, or starts of ids."""
+    store, files = session.workspace.takes, {}
+    chosen = _chosen(store.all(), which)
+    if (remove or relabel is not None) and not which:
+        raise BitgistError("no take is named; give a label or an id from `bitgist takes`")
+    if relabel is not None:
+        chosen = [store.relabel(take, relabel) for take in chosen]
+    elif remove:
+        for take in chosen:
+            store.remove(take)
+    elif export:
+        files = {"files": _export(session, chosen, export)}
+    entries = [
+        describe(take) | {"codes": 0 if take.codes is None else len(take.codes)} for take in chosen
+    ]
+    return {**files, "takes": entries}
+
+
+def describe(take: Take) -> dict[str, Any]:
+    """A take's entry in the JSON of `takes`, `import` and `inspect`."""
+    rows = take.samples
+    mean = rows.mean(axis=0, dtype=float).tolist() if rows is not None and len(rows) else None
+    return _described(take, take.id, mean)
+
+
+def _described(take: Take, id: str, mean: list[float] | None) -> dict[str, Any]:
+    return {
+        "id": id,
+        "label": take.label,
+        "rows": take.rows,
+        "channels": len(take.names),
+        "rate_hz": take.rate_hz,
+        "mean": mean,
+        "names": take.names,
+        "units": take.units,
+        "vectors": take.vectors,
+        "events": take.events,
+        "group": take.group,
+        "source": take.source,
+    }
+
+
+def _chosen(takes: list[Take], which: Sequence[str]) -> list[Take]:
+    ids: set[str] = set()
+    for word in which:
+        label = unicodedata.normalize("NFC", word)
+        found = [take for take in takes if take.label == label]
+        if not found:
+            found = [take for take in takes if len(word) >= 4 and take.id.startswith(word)]
+            if (count := len({take.id for take in found})) > 1:
+                raise BitgistError(f"{count} ids start with {word}; give more of one")
+        if not found:
+            raise BitgistError(f"no take has the label or id {word!r}; `bitgist takes` lists them")
+        ids.update(take.id for take in found)
+    return [take for take in takes if take.id in ids or not which]
+
+
+def _export(session: Session, takes: list[Take], target: Path) -> list[str]:
+    raw = [take for take in takes if take.rows]
+    if not raw:
+        raise BitgistError(
+            "there are no samples to export; `bitgist import` and `bitgist record --raw` keep them"
+        )
+    if len(raw) < len(takes):
+        session.reporter.note(
+            f"{len(takes) - len(raw)} of the takes hold no samples, and are left out"
+        )
+    if target.suffix.lower() == ".wav" and len(raw) > 1:
+        raise BitgistError(f"a WAV file holds one take, not {len(raw):,}; export to a folder")
+    if target.suffix.lower() in (".csv", ".wav"):
+        files = {target: raw}
+    else:
+        files = {target / file_name(take): [take] for take in raw}
+    for path, own in files.items():
+        data = to_wav(own[0]) if path.suffix.lower() == ".wav" else to_csv(own)
+        Output(path, session.workspace.folder, "file", equal_to(data)).write(data)
+    return list(map(str, files))
