@@ -1,46 +1,15 @@
-"""Turn firmware/thumb/*.s into the inline assembly of the thumb tier.
+"""Turn firmware/thumb/*.s into machine code: a .bin, and a .json of where its kernels begin.
 
 Needs GNU binutils for arm-none-eabi. The result is committed, so that no user does. The sources
 are kept apart because MicroPython's assembler has no macros and lacks half of ARMv6-M.
 """
 
-import struct
+import json
 import subprocess
 import tempfile
 from pathlib import Path
 
-FIRMWARE = Path(__file__).parents[1] / "firmware"
-SOURCES = FIRMWARE / "thumb"
-KERNELS = FIRMWARE / "bitgist_device/kernels"
-
-_HALFWORDS_A_LINE = 10
-_HEAD = '''"""Written by scripts/assemble_thumb.py. Read and edit firmware/thumb/ instead."""
-# mypy: ignore-errors
-# ruff: noqa: F821
-# fmt: off
-
-import micropython
-
-KERNELS = {{
-{kernels}
-}}
-
-
-@micropython.asm_thumb
-def run(r0):
-{run}
-'''
-_CORE = """
-
-@micropython.asm_thumb
-def address(r0):
-    nop()
-
-
-@micropython.asm_thumb
-def push(r0, r1, r2):
-{push}
-"""
+SOURCES = Path(__file__).parents[1] / "firmware/thumb"
 
 
 def assemble(source: Path) -> tuple[bytes, dict[str, int]]:
@@ -54,24 +23,14 @@ def assemble(source: Path) -> tuple[bytes, dict[str, int]]:
         return raw.read_bytes(), kernels
 
 
-def modules() -> dict[Path, str]:
-    """The text of the tier's own module, and of each kernel pack's."""
-    texts = {}
+def outputs() -> dict[Path, bytes]:
+    """The files from which the firmware's build writes the tier's module, and each pack's."""
+    files = {SOURCES / "push.bin": assemble(SOURCES / "push.s")[0]}
     for source in sorted(SOURCES.rglob("run.s")):
-        run, kernels = assemble(source)
-        table = "\n".join(f'    "{name}": {at},' for name, at in kernels.items())
-        text = _HEAD.format(kernels=table, run=_as_data(run))
-        if source.parent == SOURCES:
-            text += _CORE.format(push=_as_data(assemble(SOURCES / "push.s")[0]))
-        texts[KERNELS / source.parent.relative_to(SOURCES) / "thumb_code.py"] = text
-    return texts
-
-
-def _as_data(code: bytes) -> str:
-    numbers = [f"0x{number:04X}" for (number,) in struct.iter_unpack("<H", code)]
-    starts = range(0, len(numbers), _HALFWORDS_A_LINE)
-    lines = (", ".join(numbers[start : start + _HALFWORDS_A_LINE]) for start in starts)
-    return "\n".join(f"    data(2, {line})" for line in lines)
+        code, kernels = assemble(source)
+        files[source.with_suffix(".bin")] = code
+        files[source.with_suffix(".json")] = json.dumps(kernels, indent=2).encode() + b"\n"
+    return files
 
 
 def _tool(name: str, *arguments: str | Path) -> str:
@@ -80,5 +39,5 @@ def _tool(name: str, *arguments: str | Path) -> str:
 
 
 if __name__ == "__main__":
-    for path, text in modules().items():
-        path.write_text(text, encoding="utf-8", newline="\n")
+    for path, content in outputs().items():
+        path.write_bytes(content)

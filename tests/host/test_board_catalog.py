@@ -115,9 +115,7 @@ def test_native_code_follows_the_boards_version_or_goes_as_source_or_stays_behin
     assert modules(no_emitter) == modules(current) - native
 
     another_version = build.build(pico, Target(7, 0, "armv6m"))
-    assert another_version == {
-        name: path.read_bytes() for name, path in build.sources(pico).items()
-    }
+    assert another_version == build.sources(pico)
 
 
 def test_a_target_is_read_from_what_micropython_reports():

@@ -32,7 +32,7 @@ def test_nothing_that_stays_imports_a_part_that_has_gone(count):
     without = list(parts.OPTIONAL)[:count]
     for name, source in build.sources(PICO).items():
         if not parts.is_left_out(name, without):
-            for node in ast.parse(source.read_bytes()).body:
+            for node in ast.parse(source).body:
                 if isinstance(node, ast.ImportFrom):
                     paths = [f"/{node.module}.{each.name}".replace(".", "/") for each in node.names]
                     assert not any(parts.is_left_out(path, without) for path in paths), name

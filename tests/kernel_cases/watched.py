@@ -8,12 +8,13 @@ import functools
 import importlib.util
 import struct
 import sys
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from unittest import mock
 
 import numpy as np
 from rp2040py._cortex_m0_core import CortexM0Core
 
+from bitgist._board.flash import thumb
 from bitgist_device import kernels
 
 _ISLAND_BITS = 18
@@ -103,14 +104,20 @@ class Chip:
 def watched_tier(chip):
     """A fresh thumb tier whose code, and that of any kernel pack, runs on this chip."""
 
-    def load(module):
-        spec = importlib.util.find_spec(module)
-        loaded = importlib.util.module_from_spec(spec)
+    def load(path):
+        module = ModuleType(path)
         with mock.patch.dict(sys.modules, micropython=chip):
-            spec.loader.exec_module(loaded)
-        return loaded
+            exec(_compiled(path), vars(module))
+        return module
 
-    with mock.patch.dict(vars(kernels), thumb_code=load("bitgist_device.kernels.thumb_code")):
-        tier = load("bitgist_device.kernels.thumb")
-    tier.load_pack = functools.cache(lambda pack: load(f"bitgist_device.kernels.{pack}.thumb_code"))
+    spec = importlib.util.find_spec("bitgist_device.kernels.thumb")
+    tier = importlib.util.module_from_spec(spec)
+    with mock.patch.dict(vars(kernels), thumb_code=load("thumb_code.py")):
+        spec.loader.exec_module(tier)
+    tier.load_pack = functools.cache(lambda pack: load(f"{pack}/thumb_code.py"))
     return tier
+
+
+@functools.cache
+def _compiled(path):
+    return compile(thumb.modules()[path], path, "exec")

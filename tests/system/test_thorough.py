@@ -73,17 +73,15 @@ def test_a_kernel_that_miscomputes_is_named(bitgist_cli, monkeypatch):
 def test_the_trials_leave_no_kernel_out():
     for pack in doctor.packs():
         package = "bitgist_device.kernels" + ("" if pack == "core" else f".{pack}")
-        if not (FIRMWARE / package.replace(".", "/") / "thumb_code.py").exists():
+        table = FIRMWARE / "thumb" / ("" if pack == "core" else pack) / "run.json"
+        if not table.exists():
             continue
         if pack == "core":
             portable = import_module(f"{package}.portable")
             tried = {name for name, _ in import_module(f"{package}.selftest").trial(portable)}
         else:
             tried = {step[0] for step, _ in import_module(f"{package}.trial").steps()}
-        source = (FIRMWARE / package.replace(".", "/") / "thumb_code.py").read_text()
-        names = {}
-        exec(source[source.index("KERNELS") :].partition("}")[0] + "}", names)
-        assert set(names["KERNELS"]) - {"stop"} <= tried
+        assert set(json.loads(table.read_text())) - {"stop"} <= tried
 
 
 def test_verbose_logs_the_traffic_on_standard_error(bitgist_cli):

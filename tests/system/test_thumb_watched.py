@@ -45,5 +45,5 @@ def test_machine_code_is_what_its_sources_give():
     if not shutil.which("arm-none-eabi-as"):
         missing("no arm-none-eabi-as; install binutils-arm-none-eabi")
     script = runpy.run_path(str(ROOT / "scripts/assemble_thumb.py"))
-    for path, text in script["modules"]().items():
-        assert path.read_text(encoding="utf-8") == text, "run scripts/assemble_thumb.py"
+    for path, content in script["outputs"]().items():
+        assert path.read_bytes() == content, "run scripts/assemble_thumb.py"

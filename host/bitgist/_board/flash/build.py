@@ -21,6 +21,7 @@ from typing import NamedTuple
 import mpy_cross
 
 from bitgist._board.catalog import Kind
+from bitgist._board.flash import thumb
 from bitgist._errors import BitgistError
 from bitgist._paths import BOARDS, FIRMWARE, SHARED
 
@@ -185,11 +186,11 @@ class _DoesNotCompile(Exception):
     pass
 
 
-def sources(kind: Kind) -> dict[str, Path]:
-    """The modules, by their paths on a board."""
+def sources(kind: Kind) -> dict[str, bytes]:
+    """The source of each module, by its path on a board."""
     found = {"lib/bitgist_board.py": kind.module}
     found |= {f"lib/{path.name}": path for path in sorted(BOARDS.glob("bitgist_*.py"))}
-    return found | _packages()
+    return {name: path.read_bytes() for name, path in found.items()} | _packages()
 
 
 def build(kind: Kind, target: Target, lean: bool = False) -> dict[str, bytes]:
@@ -197,7 +198,7 @@ def build(kind: Kind, target: Target, lean: bool = False) -> dict[str, bytes]:
 
     A `lean` build has its constants inlined, so only the firmware itself can rely on their names.
     """
-    code = {name: path.read_bytes() for name, path in sources(kind).items()}
+    code = sources(kind)
     if lean:
         code |= _lean()
     files: dict[str, bytes] = {}
@@ -225,7 +226,7 @@ def _lean() -> dict[str, bytes]:
         .replace("/", "."): name
         for name in _packages()
     }
-    code = {dotted: _packages()[name].read_bytes() for dotted, name in paths.items()}
+    code = {dotted: _packages()[name] for dotted, name in paths.items()}
     # In viper a literal has another type than a global. The package's own VERSION is public.
     untouched = {dotted for dotted in code if _NATIVE.search(code[dotted])} | {"bitgist_device"}
     for path in BOARDS.rglob("*.py"):
@@ -236,12 +237,14 @@ def _lean() -> dict[str, bytes]:
 
 
 @cache
-def _packages() -> dict[str, Path]:
-    return {
-        f"lib/{path.relative_to(package.parent).as_posix()}": path
+def _packages() -> dict[str, bytes]:
+    written = {
+        f"lib/{path.relative_to(package.parent).as_posix()}": path.read_bytes()
         for package in (SHARED, FIRMWARE / "bitgist_device")
         for path in sorted(package.rglob("*.py"))
     }
+    kernels = "lib/bitgist_device/kernels/"
+    return written | {kernels + path: text.encode() for path, text in thumb.modules().items()}
 
 
 def check_syntax(source: Path) -> None:

@@ -76,14 +76,14 @@ def _left(space: Space, files: dict[str, bytes]) -> int:
     return space.room - space.block * (blocks + len(folders) + _SMALL_FILES)
 
 
-def _with_imports(sources: dict[str, Path], drivers: Iterable[str]) -> set[str]:
+def _with_imports(sources: dict[str, bytes], drivers: Iterable[str]) -> set[str]:
     """These modules of `sensors`, and those that they import from it."""
     found, waiting = set(), set(drivers)
     while waiting:
         name = waiting.pop()
         if name not in found and (source := sources.get(f"{_DRIVERS}{name}.py")):
             found.add(name)
-            for node in ast.walk(ast.parse(source.read_bytes())):
+            for node in ast.walk(ast.parse(source)):
                 if isinstance(node, ast.ImportFrom) and ".sensors" in (module := node.module or ""):
                     waiting |= {module.rpartition(".")[2], *(each.name for each in node.names)}
     return found
