@@ -17,7 +17,7 @@ from bitgist_shared.inputs import HEAD, InputView, check_shape
 
 _FASTEST_HZ = 4_000_000  # what INPT can hold
 _MOST_NAMED = 64  # names of more channels than this would crowd the tables out of a model
-_IMPLIED = named("summary")()  # becomes `vector` for a window of 1
+_IMPLIED = named(None)()  # becomes `vector` for a window of 1
 _IMPLIED_NAMES = ("summary", "vector")
 
 SENSOR_UNITS = ("g", "dps", "counts")
@@ -107,7 +107,7 @@ class Input:
         """The same samples, for the front end of this name. It chooses what is not given."""
         if self.window == 1 and features not in (None, *_IMPLIED_NAMES):
             raise BitgistError(f"the {features} features need recordings, and this data is vectors")
-        return named(features or "summary").suit(self, window, hop)
+        return named(features).suit(self, window, hop)
 
     @property
     def layout(self) -> front_ends.Layout:

@@ -4,6 +4,7 @@ Each is a module whose `FRONT_END` is a subclass of FrontEnd, under a name that
 `bitgist_shared.front_ends.VERSIONS` lists.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -41,6 +42,14 @@ class FrontEnd(ABC):
     version: ClassVar[int] = 1
     picks_window: ClassVar[bool] = False  # by itself, whatever the lengths of the takes
     judges_windows: ClassVar[bool] = True  # false if it decides where windows are as it goes
+    for_machine: ClassVar[bool] = False  # it watches a machine, and is calibrated on that alone
+    hears: ClassVar[bool] = False  # it reads a microphone, and a clip may have any length
+    spectral: ClassVar[bool] = False  # its windows are dear, and much alike where they overlap
+    fewest_windows: ClassVar[float] = 0  # to calibrate on, counting none that overlap
+    fastest_hz: ClassVar[float] = math.inf  # it keeps no more samples a second
+    sketched_as: ClassVar[str | None] = None  # the front end of a sketch beside it, if another
+    for_events: ClassVar[str | None] = None  # the front end that events get in its place, if any
+    stand_in: ClassVar[str | None] = None  # the front end that `suit` gives where it cannot run
 
     @property
     def title(self) -> str:
@@ -52,6 +61,10 @@ class FrontEnd(ABC):
         """An input with this front end, for samples like these. It may change rate and scale."""
         window = window or input.window
         return replace(input, window=window, hop=hop or max(1, window // 2), front_end=cls())
+
+    def shortened(self, input: "Input", rows: int, hop: int | None) -> "Input":
+        """The input to calibrate recordings with that usually have so many rows."""
+        return input
 
     @classmethod
     def from_layout(cls, layout: Layout) -> Self:
@@ -84,6 +97,13 @@ class FrontEnd(ABC):
         """For each window of a stream, on the thumb, viper and portable tiers."""
 
 
-def named(name: str) -> type[FrontEnd]:
-    found: type[FrontEnd] = import_module(f"bitgist._core.front_ends.{name}").FRONT_END
+def named(name: str | None) -> type[FrontEnd]:
+    """The front end of this name. None means the summary."""
+    module = import_module(f"bitgist._core.front_ends.{name or 'summary'}")
+    found: type[FrontEnd] = module.FRONT_END
     return found
+
+
+def sketched(name: str | None) -> str | None:
+    """The name of the front end that is calibrated and sketched beside this one."""
+    return named(name).sketched_as or name

@@ -41,6 +41,8 @@ class Gesture(FrontEnd):
     """The input's window and hop mean nothing here; they are for a sketch that runs beside it."""
 
     name = "gesture"
+    sketched_as = "summary"
+    for_events = "gesture"
     judges_windows = False
 
     tick: int = 1  # samples

@@ -22,6 +22,8 @@ _ONE_WORD_FRAMES = 36  # less a projection's span, they fit a plane of 32 bits
 @dataclass(frozen=True)
 class Motion(FrontEnd):
     name = "motion"
+    sketched_as = "summary"
+    for_events = "gesture"
 
     frame_samples: int = 1
     summary: bool = True  # whether it makes the summary features too, for tables and sketches

@@ -24,6 +24,8 @@ _HEADROOM = 16  # for a channel that was scaled to the narrow range that it happ
 
 class Process(FrontEnd):
     name = "process"
+    for_machine = True
+    fewest_windows = 8
     picks_window = True
 
     @classmethod

@@ -44,6 +44,9 @@ _BLOCKS_AT_ONCE = 1 << 14
 @dataclass(frozen=True)
 class Sound(FrontEnd):
     name = "sound"
+    hears = spectral = True
+    fastest_hz = FULL_RATE
+    for_events = "sound"
     picks_window = True
 
     size: int  # samples in a block

@@ -49,6 +49,9 @@ _MM_S2 = {"g": 9806.65, "mg": 9.80665, "m/s^2": 1000.0}
 @dataclass(frozen=True)
 class Vibration(FrontEnd):
     name = "vibration"
+    for_machine = spectral = True
+    fewest_windows = 1.5
+    stand_in = "process"
     picks_window = True
 
     size: int
@@ -77,6 +80,12 @@ class Vibration(FrontEnd):
         trim = min((shape[3] - 1) // 2, shape[3] * _TRIM // _HOPS)
         front = cls(size, decimation, *shape[2:], trim, axes, *_tables(size, decimation, rate))
         return replace(_alike(input, axes), window=shape[0], hop=shape[1], front_end=front)
+
+    def shortened(self, input: "Input", rows: int, hop: int | None) -> "Input":
+        """Short recordings get windows short enough for each to hold several."""
+        if rows >= 3 * input.window:
+            return input
+        return self.suit(input, max(rows // 3, min(rows, 2 * input.layout.span)), hop)
 
     @classmethod
     def from_layout(cls, layout: front_ends.Layout) -> Self:
