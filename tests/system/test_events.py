@@ -12,9 +12,10 @@ import bench_board
 from bitgist._classify.scoring import fires_of
 from bitgist._cli.main import main
 from bitgist._commands import demo
-from bitgist._commands import record as repeats
+from bitgist._commands import recorder as repeats
 from bitgist._commands.demo import GESTURES, STREAM, perform, write
-from bitgist._commands.record import RepeatRecorder, in_blocks
+from bitgist._commands.recorder import RepeatRecorder
+from bitgist._commands.session import Reporter, Session
 from bitgist._core.input import Input
 from bitgist._errors import BitgistError
 from bitgist._folder.workspace import Workspace
@@ -174,13 +175,13 @@ def test_recording_a_replay_keeps_each_repeat_and_says_what_was_missed_or_cut(
 @pytest.fixture
 def cued(tmp_path, monkeypatch):
     """Records two repeats from a hand that answers each cue with the next of some motions."""
-    input = in_blocks(Input(3, 8, 8, 50, ("ax", "ay", "az"), ("g",) * 3, (4096,)))
+    input = Input(3, 4, 4, 50, ("ax", "ay", "az"), ("g",) * 3, (4096,))
     said, queued, rng = [], [], np.random.default_rng(0)
 
-    def blocks(recorder):
+    def blocks(recorder, stream):
         while True:
             block = [queued.pop(0) if queued else (0, 0, 1) for _ in range(input.hop)]
-            yield input.quantise(block + rng.normal(0, 0.005, (input.hop, 3)))
+            yield input.quantise(block + rng.normal(0, 0.005, (input.hop, 3))).tobytes()
 
     def record(*answers):
         def tell(text):
@@ -188,11 +189,15 @@ def cued(tmp_path, monkeypatch):
             if text.endswith("now"):
                 queued.extend(next(motions, []))
 
-        motions, store = iter(answers), Workspace(tmp_path).takes
-        recorder = RepeatRecorder(None, store, input, tell, pytest.fail)
-        return recorder.record("up", 2, None), recorder.failures, said
+        motions, reporter = iter(answers), Reporter()
+        reporter.cue, reporter.count_down, reporter.warn = tell, print, pytest.fail
+        recorder = RepeatRecorder(Session(tmp_path, None, reporter), input, "up")
+        recorder.record_repeats(2, None)
+        return recorder.takes, recorder.failures, said
 
-    monkeypatch.setattr(RepeatRecorder, "_blocks", blocks)
+    monkeypatch.setattr(RepeatRecorder, "heard", blocks)
+    monkeypatch.setattr(Session, "client", None)
+    monkeypatch.setattr(repeats, "sample_stream", lambda *_: None)
     monkeypatch.setattr(repeats, "with_window_shape", lambda *_: nullcontext())
     return record
 

@@ -56,9 +56,9 @@ def add_calibrate(commands: Commands) -> None:
 
 
 def _show_calibration(data: dict[str, Any], args: Arguments) -> Outcome:
-    from bitgist._commands.encoders import FOR_MACHINES
+    from bitgist._core.front_ends import named  # which needs NumPy
 
-    if data["front_end"] in FOR_MACHINES:
+    if named(data["front_end"]).for_machine:
         return Outcome(
             data, "let the healthy machine run through all its states, then: bitgist sketch"
         )

@@ -132,12 +132,8 @@ def _readings(
         deployed = Deployed.on(client, session.workspace)  # a replay may not suit every slot
         client.require_streams("watching")
         stream = RecordStream(client, messages.VERDICTS, verdicts.BYTES, deployed.input)
-        try:
-            with stream:
-                yield from islice(deployed.readings(_heard(stream, session.reporter.warn)), count)
-        finally:
-            for trouble in stream.troubles():
-                session.reporter.warn(trouble)
+        with session.listening(stream):
+            yield from islice(deployed.readings(_heard(stream, session.reporter.warn)), count)
 
 
 def _heard(stream: RecordStream, warn: Notify) -> Iterator[tuple[Verdict, float]]:

@@ -126,6 +126,16 @@ class Session:
 
             yield show
 
+    @contextmanager
+    def listening(self, stream: RecordStream) -> Iterator[None]:
+        """Open a stream, and on leaving warn of what it lost."""
+        try:
+            with stream:
+                yield
+        finally:
+            for trouble in stream.troubles():
+                self.reporter.warn(trouble)
+
     def with_port(self, command: str) -> str:
         """A command to suggest, for the same board."""
         return f"{command} --port {self.port}" if self.port else command

@@ -14,7 +14,6 @@ from bitgist._cluster.baseline import learn
 from bitgist._cluster.drift import compare
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands import encoders, slots
-from bitgist._commands.encoders import _stretches
 from bitgist._commands.history import snapshots
 from bitgist._commands.session import Session
 from bitgist._core.input import Input
@@ -22,6 +21,7 @@ from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums, Taken
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
+from bitgist._folder.streams import stretches
 from bitgist._folder.takes import Piece
 from bitgist._folder.windows import Shape
 from bitgist._folder.workspace import Output, Workspace, read_stored
@@ -211,7 +211,7 @@ def sketch_of(pieces: Iterable[Piece], sketcher: Sketcher, notify: Notify) -> Sk
     """A recording that repeats an earlier one, value for value, adds nothing."""
     input, nothing = sketcher.input, Sketch.empty(sketcher).sums
     total, content, seen = nothing, hashlib.sha256(), set()
-    for (_, source), parts in groupby(_stretches(pieces, input, notify), lambda part: part[0]):
+    for (_, source), parts in groupby(stretches(pieces, input, notify), lambda part: part[0]):
         sums, own, longer = nothing, hashlib.sha256(), content.copy()
         for _, samples in parts:
             features = np.ascontiguousarray(input.scan(samples).observed.features, "<i2")

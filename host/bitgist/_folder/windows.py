@@ -1,14 +1,13 @@
 """From takes of raw samples to windows: choosing their shape, and cutting them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bitgist._core.arrays import Array
-from bitgist._core.front_ends import named
-from bitgist._core.front_ends.sound import FULL_RATE
+from bitgist._core.front_ends import named, process
 from bitgist._core.input import Input
 from bitgist._errors import BitgistError
 from bitgist._folder.conform import common_form, conform
@@ -21,9 +20,11 @@ _LONGEST_GESTURE = 1500  # samples
 _LONGEST_GESTURE_S = 3
 _ENOUGH_WINDOWS = 10  # a class
 
+Form = tuple[Sequence[str], Sequence[str], float | None]  # names, units and rate
+
 
 class Shape(NamedTuple):
-    """What the user asked for, if anything."""
+    """The window, hop and front end that the user asked for. None leaves the choice to us."""
 
     window: int | None = None
     hop: int | None = None
@@ -37,68 +38,95 @@ class Shape(NamedTuple):
             )
 
 
-def usual_window(rate_hz: float | None) -> int:
-    """128 samples at the rates of motion sensors; else about a second, or three when slow."""
-    if not rate_hz or 25 <= rate_hz <= 200:
-        return _USUAL_WINDOW
-    seconds = 1 if rate_hz > 200 else 3
-    return int(np.clip(2 ** round(np.log2(rate_hz * seconds)), 32, 1024))
+def choose_input(
+    plain: Input,
+    asked: Shape,
+    lengths: Sequence[Sequence[int]] = (),
+    *,
+    sound: bool,
+    labelled: bool = True,
+    calibrating: bool = False,
+) -> Input:
+    """The front end, window and hop for samples in the form and scale of `plain`.
+
+    `lengths` has those of each class's takes, or is empty for a live sensor.
+    """
+    if plain.vectors:
+        return plain.suited(asked.features, 1, 1)
+    slow = plain.rate_hz and plain.rate_hz <= process.FASTEST_HZ
+    features = asked.features or ("sound" if sound else None)
+    if slow and not labelled and asked == Shape():
+        features = "process"
+    window, hop = asked.window, asked.hop
+    if not (window or named(features).picks_window):
+        window, hop = _window_and_hop(plain.rate_hz, list(map(np.array, lengths)), hop)
+    input = plain.suited(features, window, hop)
+    if calibrating and not window:
+        return input.front_end.shortened(input, int(np.median(np.concatenate(lengths))), hop)
+    return input
 
 
-def choose_shape(rate_hz: float | None, lengths: Iterable[Sequence[int]], asked: Shape) -> Shape:
-    """Window and hop for takes of these lengths, one list a class."""
-    if asked.window or (asked.features and named(asked.features).picks_window):
-        return asked
-    by_class = [np.array(each) for each in lengths]
+def _window_and_hop(
+    rate_hz: float | None, by_class: list[Array], hop: int | None
+) -> tuple[int, int | None]:
+    """128 samples at the rates of motion sensors, else a second or three; less for short takes."""
+    window = _USUAL_WINDOW
+    if rate_hz and not 25 <= rate_hz <= 200:
+        seconds = 1 if rate_hz > 200 else 3
+        window = int(np.clip(2 ** round(np.log2(rate_hz * seconds)), 32, 1024))
+    if not by_class:
+        return window, hop
     every = np.concatenate(by_class)
     brief = every.max() <= min(_LONGEST_GESTURE, _LONGEST_GESTURE_S * (rate_hz or np.inf))
     if brief and np.ptp(every) == 0 and len(every) >= 3 * len(by_class) and every[0] > 1:
         # Each take is one gesture. A short hop lets some live window line up with it.
-        return Shape(int(every[0]), asked.hop or max(1, int(every[0]) // 8), asked.features)
-
-    def enough(window: int) -> bool:
-        return all(
-            np.median(each) >= window
-            and np.maximum(each // (window // 2) - 1, 0).sum() >= _ENOUGH_WINDOWS
-            for each in by_class
-        )
-
-    window = usual_window(rate_hz)
-    while window > 2 * _SHORTEST_WINDOW and not enough(window):
+        return int(every[0]), hop or max(1, int(every[0]) // 8)
+    while window > 2 * _SHORTEST_WINDOW and not all(
+        np.median(each) >= window
+        and np.maximum(each // (window // 2) - 1, 0).sum() >= _ENOUGH_WINDOWS
+        for each in by_class
+    ):
         window //= 2
-    return asked._replace(window=max(2, min(window, *(int(np.median(each)) for each in by_class))))
+    return max(2, min(window, *(int(np.median(each)) for each in by_class))), hop
 
 
 def fit_input(
-    takes: Sequence[Take], asked: Shape, notify: Notify, rate_hz: float | None = None
+    takes: Sequence[Take],
+    asked: Shape,
+    notify: Notify,
+    rate_hz: float | None = None,
+    calibrating: bool = False,
 ) -> Input:
     """An input that suits these takes, at their commonest rate unless one is given."""
     if len({take.vectors for take in takes}) > 1:
         raise BitgistError("some takes are vectors and some are recordings; keep one kind a folder")
-    if not asked.features and all(take.is_sound for take in takes):
-        asked = asked._replace(features="sound")
+    sound = all(take.is_sound for take in takes)
     names, units, commonest = common_form(takes)
-    rate_hz = rate_hz or commonest
-    if asked.features == "sound" and rate_hz:  # it keeps no more, so nothing is resampled twice
-        rate_hz = min(rate_hz, FULL_RATE)
-    lengths: dict[str, list[int]] = defaultdict(list)
-    parts = []
+    if rate_hz := rate_hz or commonest:  # no faster than is kept, so nothing is resampled twice
+        rate_hz = min(rate_hz, named(asked.features or ("sound" if sound else None)).fastest_hz)
+    lengths, parts = defaultdict(list), []
     for take in takes:
         parts.append(samples_of(conform(take, names, units, rate_hz, notify)))
         lengths[take.label].append(len(parts[-1]))
-    shape = (
-        Shape(1, 1, asked.features)
-        if takes[0].vectors
-        else choose_shape(rate_hz, lengths.values(), asked)
+    plain = scaled(np.concatenate(parts), (names, units, rate_hz), takes[0].vectors, asked, notify)
+    labelled = len(lengths) > 1 or not calibrating
+    return choose_input(
+        plain, asked, [*lengths.values()], sound=sound, labelled=labelled, calibrating=calibrating
     )
-    return Input.fit(
-        np.concatenate(parts),
-        **shape._asdict(),
-        rate_hz=rate_hz,
-        names=names,
-        units=units,
-        notify=notify,
-    )
+
+
+def scaled(rows: Array, form: Form, vectors: bool, asked: Shape, notify: Notify) -> Input:
+    """A plain input for `choose_input`, whose scale suits these rows."""
+    (names, units, rate_hz), window = form, 1 if vectors or asked.window == 1 else 2
+    return Input.fit(rows, window=window, rate_hz=rate_hz, names=names, units=units, notify=notify)
+
+
+def sensor_input(sensor: dict[str, Any], asked: Shape, labelled: bool = True) -> Input:
+    """An input that suits the sensor that a board's status describes."""
+    names, units, scales = (tuple(sensor[field]) for field in ("names", "units", "scales"))
+    plain = Input(len(names), 2, 1, sensor["rate_hz"], names, units, scales)
+    sound = Take("", names=names, rate_hz=plain.rate_hz).is_sound
+    return choose_input(plain, asked, sound=sound, labelled=labelled)
 
 
 def samples_of(take: Take) -> Array:
@@ -106,7 +134,7 @@ def samples_of(take: Take) -> Array:
     return take.samples
 
 
-def form_of(input: Input) -> tuple[Sequence[str], Sequence[str], float | None]:
+def form_of(input: Input) -> Form:
     """Names, units and rate, as `conform` takes them."""
     blank = ("",) * input.channels
     return input.names or blank, input.units or blank, input.rate_hz
@@ -142,9 +170,9 @@ def cut(takes: Sequence[Take], input: Input, notify: Notify) -> list[Array]:
         )
     if short:
         counts = Counter(take.label for take in short)
-        named = ", ".join(f"{count} of {label!r}" for label, count in counts.items())
+        which = ", ".join(f"{count} of {label!r}" for label, count in counts.items())
         notify(
-            f"takes shorter than a window of {input.window} samples are not used ({named}); "
+            f"takes shorter than a window of {input.window} samples are not used ({which}); "
             "record longer ones, or give a shorter --window"
         )
     return windows
