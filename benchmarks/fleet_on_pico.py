@@ -14,6 +14,8 @@ from rig.pico import CYCLES_PER_US, pico
 _NETWORK = b"""
 from time import ticks_diff, ticks_ms
 class Network:
+    reason = ""
+
     def __init__(self, settings): self.answer = [0, 0, 2, 0x20]; self.sent = 0
     def dial(self): return self
     def failed(self, problem): raise SystemExit(problem)

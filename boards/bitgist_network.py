@@ -7,6 +7,7 @@ import network
 from machine import RTC
 
 from bitgist_device.fleet.dialing import Dialer
+from bitgist_shared.messages import NO_RADIO, NO_WIFI
 
 __all__ = ("Network", "ticks_diff", "ticks_ms")
 
@@ -24,6 +25,8 @@ _CAUSES = {
 
 
 class Network:
+    reason = ""  # the code of why `dial` last found no Wi-Fi
+
     def __init__(self, settings: "dict[str, Any]") -> None:
         self._login = settings["wifi"], settings["wifi_password"]
         self._dialer = Dialer(settings["host"], settings["port"], settings["authority"])
@@ -39,8 +42,10 @@ class Network:
         try:
             radio = self._radio = self._radio or _started_radio()
         except (OSError, RuntimeError) as error:
+            self.reason = NO_RADIO
             raise OSError("the Wi-Fi radio did not start: %s" % error)
-        if radio.isconnected():
+        self.reason = "" if radio.isconnected() else NO_WIFI
+        if not self.reason:
             self._joining, self._cause = None, _NOT_JOINED
             if self._doubts_clock:
                 self._doubts_clock = False

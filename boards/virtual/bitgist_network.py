@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Network:
+    reason = ""
+
     def __init__(self, settings: "dict[str, Any]") -> None:
         self._broker = settings["host"], settings["port"], settings["authority"]
         if sys.implementation.name == "micropython":

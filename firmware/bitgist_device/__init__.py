@@ -2,7 +2,7 @@
 
 import gc
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

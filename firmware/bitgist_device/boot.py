@@ -5,6 +5,7 @@ import sys
 
 from bitgist_device import VERSION, console, overlay
 from bitgist_device.store import FOLDER
+from bitgist_shared.container import NotInstalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def choose_tier() -> "tuple[Any, list[str]]":
     if "tier" in known:
         try:
             return overlay.load("kernels." + known["tier"]), known["notes"]
-        except overlay.NotInstalled:
+        except NotInstalled:
             pass
     unfinished = known["unfinished"]
     running: list[str] = []
@@ -57,8 +58,8 @@ def choose_tier() -> "tuple[Any, list[str]]":
         _write_json(path, known)
 
     hung = tuple(name for name in unfinished if unfinished[name] >= _ATTEMPTS)
-    tier, notes = overlay.load("kernels.choice").choose(skip=hung, trying=trying)
-    if "memory" not in "".join(notes):  # which the next boot may have more of
+    tier, notes, lasting = overlay.load("kernels.choice").choose(skip=hung, trying=trying)
+    if lasting:
         known["tier"], known["notes"] = tier.NAME, notes
         _write_json(path, known)
     return tier, notes

@@ -101,12 +101,13 @@ class Commands:
         if self._baud:
             status["baud"] = self._baud
         if pipeline.broker is not None:
-            status["broker"] = pipeline.broker
+            status["broker"], status["broker_reason"] = pipeline.broker, pipeline.broker_reason
         if sensor and sampler:
             fields = ("name", "names", "units", "scales", "rate_hz", "clip")
             status["sensor"] = {field: getattr(sensor, field) for field in fields}
             status["sensor"].update(sensor.report())
             status["sensor"]["error"] = sampler.error or None
+            status["sensor_reason"] = sensor.reason
         return json.dumps(status, separators=(",", ":")).encode()
 
     def _begin(self, _: bytes, slot: int, length: int, crc: int) -> bytes:
@@ -142,7 +143,7 @@ class Commands:
         return struct.pack(messages.FILE, *((file.length, file.crc) if file else (0, 0)))
 
     def _listen(self, _: bytes, stream: int) -> "bytes | None":
-        if stream > messages.FRAMES:
+        if stream not in messages.STREAMS:
             raise ValueError("unknown stream %d" % stream)
         pipeline = self._pipeline
         pipeline.outbox = None
@@ -154,10 +155,9 @@ class Commands:
         if not (pipeline.routed and self._sampler):
             problems = "; ".join(pipeline.problems.values())
             raise ValueError(problems or "the board has nothing to sample")
-        if stream in (messages.LABELS, messages.VERDICTS):
-            length = verdicts.BYTES if stream == messages.VERDICTS else verdicts.SHORT_BYTES
+        if stream == messages.VERDICTS:
             hop = min(front.hop for front in pipeline.fronts.values())
-            pipeline.listeners["host"] = self._open_outbox(pipeline.verdict, length, hop)
+            pipeline.listeners["host"] = self._open_outbox(pipeline.verdict, verdicts.BYTES, hop)
         else:
             self._record(stream)
             pipeline.restart()  # a take holds nothing from before it began
@@ -179,10 +179,9 @@ class Commands:
         elif stream == messages.SAMPLES:
             content, length = front.buffer.samples, 2 * front.buffer.step * front.buffer.channels
         elif stream == messages.FRAMES:
-            content = getattr(front, "newest", None)
-            if content is None:
+            if front.newest is None:
                 raise ValueError("only sound is sent as frames")
-            length = 2 * len(content)
+            content, length = front.newest, 2 * len(front.newest)
         if stream == messages.CODES and stage:
             content, length = stage.output, len(stage.output)
         else:
@@ -201,7 +200,7 @@ class Commands:
             raise Forgotten
         self._gather_levels()
         peak, self._peak = min(self._peak, 65535), 0
-        ended = not data and getattr(sampler.sensor, "ended", False)
+        ended = not data and sampler.sensor.ended
         return struct.pack(messages.LEVELS, sampler.missed, sampler.clipped, peak, ended) + data
 
     def _window(self, data: bytes, offset: int, into_sketch: int) -> "bytes | None":

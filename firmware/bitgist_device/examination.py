@@ -7,7 +7,6 @@ from bitgist_device import console, overlay, store
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
     from bitgist_device.pipeline import Pipeline
@@ -21,7 +20,7 @@ _NAPS_MS = (1, 2, 3, 5, 8)
 def run(pipeline: "Pipeline", request: bytes) -> "Any":
     words = bytes(byte & 127 for byte in request).decode().split()
     if len(words) == 3 and words[0] == "kernels" and words[2] in (pipeline.tier.NAME, "portable"):
-        return list(_kernels(pipeline, words[1], words[2]))
+        return _kernels(pipeline, words[1], words[2])
     if words == ["flash"]:
         return _flash(pipeline)
     if words == ["sleep"]:
@@ -31,17 +30,11 @@ def run(pipeline: "Pipeline", request: bytes) -> "Any":
     raise ValueError("unknown test")
 
 
-def _kernels(pipeline: "Pipeline", pack: str, name: str) -> "Iterator[tuple[str, int]]":
-    """Each kernel's name, with a checksum of what it computed."""
-    tier = pipeline.tier
+def _kernels(pipeline: "Pipeline", pack: str, name: str) -> "Any":
     try:
-        if pack != "core":
-            yield from overlay.load("kernels.packs").checksums(tier, pack, name)
-        else:
-            tried = tier if name == tier.NAME else overlay.load("kernels." + name)
-            yield from overlay.load("kernels.selftest").trial(tried)
+        return overlay.load("kernels.packs").checksums(pipeline.tier, pack, name)
     finally:
-        path = "bitgist_device.kernels." + ("selftest" if pack == "core" else pack)
+        path = "bitgist_device.kernels." + ("trial" if pack == "core" else pack)
         overlay.forget(path, but=path + ".viper")  # as `overlay.release` does
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from array import array
     from collections.abc import Sequence
 
+    from bitgist_device.alarm_log import Log
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.kernels import Program
     from bitgist_device.pipeline import Pipeline
@@ -28,6 +29,7 @@ class Stage:
     output: "array[int] | bytearray" = bytearray()  # its scores, or its code
     decision: "Decision | None" = None  # follows `run`
     sums: "Sums | None" = None  # a stage that has these sees only the board's own samples
+    log: "Log | None" = None  # a stage that has one is an alarm
 
     def __init__(self, front: "FrontEnd", run: "Program") -> None:
         self.front, self.run = front, run

@@ -1,6 +1,7 @@
 """The board's end of the link: one reply to each request, and no second effect from a repeat."""
 
 from bitgist_shared import frame, messages
+from bitgist_shared.container import NotInstalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +16,17 @@ class Forgotten(Exception):
 
 class Disarms(ValueError):
     """The request would stop the alarm, and was not told that it may."""
+
+
+class TooLarge(ValueError):
+    """The board has too little RAM or flash for the request."""
+
+
+_CODES: "dict[type, int]" = {
+    Disarms: messages.DISARMS,
+    TooLarge: messages.TOO_LARGE,
+    NotInstalled: messages.LEFT_OUT,
+}
 
 
 class Link:
@@ -51,12 +63,10 @@ def _answer(handle: "Callable[[int, bytes], bytes]", request: frame.Frame) -> "t
         return messages.OK, handle(request.code, request.payload)
     except Forgotten:
         return messages.FORGOTTEN, b"the board restarted"
-    except Disarms:
-        return messages.DISARMS, b"it would stop the alarm"
     except ValueError as error:
-        reason = str(error)
+        code, reason = _CODES.get(type(error), messages.REFUSED), str(error)
     except MemoryError:
-        reason = "the board is out of memory"
+        code, reason = messages.REFUSED, "the board is out of memory"
     except OSError as error:
-        reason = "the board's flash is full or failing (%s)" % error
-    return messages.REFUSED, reason[:600].encode()
+        code, reason = messages.REFUSED, "the board's flash is full or failing (%s)" % error
+    return code, reason[:600].encode()

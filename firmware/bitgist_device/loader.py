@@ -120,7 +120,7 @@ def _front(pipeline: "Pipeline", sections: container.Sections) -> "FrontEnd":
     key = kept.get(b"FRNT", b"")
     if key not in pipeline.fronts:
         view = InputView(container.Sections({tag: memoryview(kept[tag]) for tag in kept}))
-        block = getattr(pipeline.sensor, "block", limits.BLOCK)
+        block = pipeline.sensor.block if pipeline.sensor else limits.BLOCK
         build = overlay.load("front_ends." + view.front_end).build
         pipeline.fronts[key], pipeline.input = build(pipeline.tier, view, block), kept[b"INPT"]
     return pipeline.fronts[key]

@@ -35,9 +35,10 @@ class Outbox:
         self._pipeline, self._number = pipeline, 0
         self._copy = Copier(content, length).to if length else None
         self._size = messages.RECORD_BYTES + padded(length)
+        sensor = pipeline.sensor
         # Windows that one read of the sensor can complete.
-        self._burst = getattr(pipeline.sensor, "block", BLOCK) // hop + 1
-        lasting = int(getattr(pipeline.sensor, "rate_hz", 0) * _LASTS_S) // hop
+        self._burst = (sensor.block if sensor else BLOCK) // hop + 1
+        lasting = int(sensor.rate_hz * _LASTS_S) // hop if sensor else 0
         lasting = min(lasting, _MOST_BYTES // self._size)
         self._ring = bytearray(self._size * max(_BYTES // self._size, self._burst + 2, lasting))
         # A reply of the usual size takes a Pico 2 ms, and raw sound would need 125 a second.

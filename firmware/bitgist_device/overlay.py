@@ -3,6 +3,8 @@
 import gc
 import sys
 
+from bitgist_shared.container import NotInstalled
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -20,10 +22,6 @@ _LINK_CODE = (
     ("bitgist_device.", "commands feeding link outbox upload"),
     ("bitgist_shared.", "frame probes"),
 )
-
-
-class NotInstalled(ValueError):
-    """A small board has only part of the firmware."""
 
 
 def load(name: str) -> "Any":

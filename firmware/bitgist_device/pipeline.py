@@ -13,7 +13,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
     from collections.abc import Callable
-    from typing import Any
 
     from bitgist_device.feeding import Feed
     from bitgist_device.front_ends import FrontEnd
@@ -30,6 +29,7 @@ class Pipeline:
     """`loader` installs the front ends and the stages."""
 
     broker: "str | None" = None  # with a broker: "" when connected, and else why not
+    broker_reason = ""  # that as a code
     upload: "Upload | None" = None  # the one that is open, by cable or over the network
 
     def __init__(self, tier: "Tier", store: "Store", sensor: "Sensor | None", board_id: bytes):
@@ -94,8 +94,8 @@ class Pipeline:
 
     def alarm(self) -> str:
         """One of "raised", "armed", "disarmed" for a board that once was armed, and "none"."""
-        stage: Any = self.stages.get("centroids")
-        log = getattr(stage, "log", None)
+        stage = self.stages.get("centroids")
+        log = stage and stage.log
         if log and (self.routed or not self.sensor):
             return "raised" if log.open else "armed"
         return "disarmed" if log or "alarms" in self.store.files else "none"

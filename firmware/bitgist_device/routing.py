@@ -16,7 +16,6 @@ def routes(wanted: "InputView", sensor: "Sensor") -> "list[tuple[int, int, int, 
             "or `bitgist flash --rate %g` if the sensor has that rate"
             % (wanted.rate_hz, sensor.rate_hz, sensor.rate_hz, wanted.rate_hz)
         )
-    offsets = getattr(sensor, "offsets", None)
     free = list(range(len(sensor.names)))
     found = []
     described = wanted.described() or [["", ""]] * wanted.channels
@@ -25,7 +24,7 @@ def routes(wanted: "InputView", sensor: "Sensor") -> "list[tuple[int, int, int, 
         fitting = [index for index in free if unit in ("counts", sensor.units[index])]
         alike = sum(other == unit for _, other in described)
         source = _closest(name, fitting, sensor.names, alike) if fitting else None
-        if source is None or offset != (offsets[source] if offsets else 0):
+        if source is None or offset != (sensor.offsets[source] if sensor.offsets else 0):
             raise ValueError(_no_channel(name or str(channel), unit, sensor))
         free.remove(source)
         # A model in counts takes the raw values of a sensor that has some other unit.

@@ -151,6 +151,7 @@ class Sampler:
         self._due = ticks_add(ticks_us(), self._period)
 
     def _start(self) -> None:
+        self.sensor.reason = ""
         try:
             self.sensor.start()
         except OSError as error:
@@ -162,8 +163,8 @@ class Sampler:
     def _lost(self, error: OSError) -> None:
         # One failed read is a hiccup. A sensor that cannot be started again either is gone.
         armed = self._pipeline.stages.get("centroids")
-        if self.error and hasattr(armed, "silence"):
-            self._alarmed = armed.silence(self.clock())  # type: ignore[union-attr]
+        if self.error and armed and armed.log:
+            self._alarmed = armed.silence(self.clock())  # type: ignore[attr-defined]
         self.error = str(error) or "no answer"
         self._miss(_RETRY_US // self._sample_us)
         self._due = ticks_add(ticks_us(), _RETRY_US)

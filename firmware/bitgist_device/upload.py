@@ -4,7 +4,7 @@ import gc
 
 from bitgist_device import store
 from bitgist_device.lanes import Stage
-from bitgist_device.link import Disarms, Forgotten
+from bitgist_device.link import Disarms, Forgotten, TooLarge
 from bitgist_shared import container, limits, messages, probes
 from bitgist_shared.verdicts import ANOMALY, STATE, UNKNOWN
 
@@ -63,7 +63,7 @@ class Upload:
         working()
         pipeline.save()
         keeps_alarm = not disarm and pipeline.alarm() in messages.ARMED
-        refusal = ValueError
+        refusal: ValueError
         try:
             if store.unsealed_bytes(self._file) != self._file.length:
                 raise ValueError("truncated, or not what it was said to be")
@@ -71,16 +71,17 @@ class Upload:
             self._file.reserve()
             pipeline.set_up("load", (self._slot, self._file))
             if keeps_alarm and pipeline.alarm() not in messages.ARMED:
-                refusal = Disarms
-                raise ValueError(messages.DISARMING)
+                raise Disarms(messages.DISARMING)
             require_flash_for_sums(pipeline, self._slot)
             if _prove(pipeline, self._slot, working) != proof:
                 raise ValueError("computed differently by the board and the host")
             pipeline.store.adopt(self._slot, self._file)
         except MemoryError:
-            reason = str(self._too_large())
-        except (ValueError, OSError) as error:
-            reason = str(error)
+            refusal = self._too_large()
+        except ValueError as error:
+            refusal = error
+        except OSError as error:
+            refusal = ValueError(str(error))
         else:
             pipeline.remove("encoder")
             pipeline.remove("tallier")
@@ -90,10 +91,10 @@ class Upload:
         del self._file  # with what it reserved
         working()
         pipeline.set_up("load")
-        raise refusal(reason)
+        raise refusal
 
-    def _too_large(self) -> ValueError:
-        return ValueError(
+    def _too_large(self) -> TooLarge:
+        return TooLarge(
             "too large: it needs %d bytes of RAM in one piece and more to run in, and %d are free"
             % (self._file.length, max(0, self._free))
         )
@@ -120,7 +121,7 @@ def _stored(flash: store.Store, slot: str) -> int:
 def _require_flash(flash: store.Store, what: str, needed: int) -> None:
     free = flash.room(needed)
     if free < needed:
-        raise ValueError("too large: %s %d bytes of flash, and %d are free" % (what, needed, free))
+        raise TooLarge("too large: %s %d bytes of flash, and %d are free" % (what, needed, free))
 
 
 def _prove(pipeline: "Pipeline", slot: str, working: "Callable[[], None]") -> int:

@@ -29,6 +29,10 @@ class FormatError(ValueError):
     """Bytes that are not what they claim to be."""
 
 
+class NotInstalled(FormatError):
+    """It needs a part of the firmware that a small board lacks."""
+
+
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise FormatError(problem)

@@ -22,6 +22,16 @@ DAMAGED = 2  # a line arrived spoiled; sent with sequence 0, so that the host re
 WORKING = 3  # the real reply will follow; with sequence 0, the board is still starting
 FORGOTTEN = 4  # the board has restarted, or moved on, since this exchange began
 DISARMS = 5  # refused, because it would stop the alarm and did not end in DISARM
+TOO_LARGE = 6  # refused for lack of RAM or flash
+LEFT_OUT = 7  # refused, because it needs a part of the firmware that this board has no room for
+
+# In STATUS, the reasons of a sensor or a broker whose fault has a remedy of its own.
+UNSUPERVISED = "unsupervised"
+TWIN = "twin"
+DEFECTIVE = "defective"
+NO_PROGRAM = "no-program"
+NO_RADIO = "no-radio"
+NO_WIFI = "no-wifi"
 
 ARMED = ("armed", "raised")  # a status has these for an alarm that runs
 DISARM = b"\1"
@@ -56,10 +66,10 @@ NOTHING = 0  # the outbox is closed
 FEATURES = 1  # int16 features
 CODES = 2  # the encoder's code
 SAMPLES = 3  # the window's first `hop` samples, so that records join up
-LABELS = 4  # a short verdict
 TICKS = 5  # no content
 VERDICTS = 6  # a whole verdict
 FRAMES = 7  # the int16 frames of sound that a hop adds
+STREAMS = (NOTHING, FEATURES, CODES, SAMPLES, TICKS, VERDICTS, FRAMES)
 
 RECORD = "<IB3s"  # window number, breaks in the samples so far; both wrap
 RECORD_BYTES = 8

@@ -14,7 +14,7 @@ CLOCK = 12  # four bytes: how many samples had come when the window ended; it wr
 
 LAYOUT = "<BBBBBBHBB2xI"  # for the host
 BYTES = 16
-SHORT_BYTES = 8  # what the WINDOW command and the LABELS stream carry
+SHORT_BYTES = 8  # what the WINDOW command carries
 NONE = 255
 
 BLANK = bytes((NONE, 0, 0, NONE, NONE, NONE)) + bytes(BYTES - 6)

@@ -63,6 +63,8 @@ broker = Broker()
 
 
 class Network:
+    reason = ""
+
     def __init__(self, settings):
         self.dial = broker.dial
 

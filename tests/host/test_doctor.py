@@ -1,12 +1,14 @@
 """What `doctor` makes of a board's status, and the commands with no physical board."""
 
 import json
-from importlib.metadata import version
+import tomllib
 
 import pytest
 
 from bitgist._board import doctor
+from bitgist._board.client import FIRMWARE_VERSION
 from bitgist._cli.main import main
+from rig import ROOT
 from rig.micropython import silent_port
 
 MPU = {
@@ -21,7 +23,7 @@ MPU = {
 HEALTHY = {
     "board": "pico",
     "id": "00",
-    "firmware": version("bitgist"),
+    "firmware": FIRMWARE_VERSION,
     "tier": "thumb",
     "notes": [],
     "free_bytes": 150_000,
@@ -48,6 +50,11 @@ def complaints(monkeypatch):
     return complaints
 
 
+def test_the_firmware_has_the_version_of_the_package():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert project["version"] == FIRMWARE_VERSION
+
+
 def test_a_healthy_board_has_no_complaint(complaints):
     assert complaints() == complaints(sensor=None) == []
 
@@ -55,9 +62,10 @@ def test_a_healthy_board_has_no_complaint(complaints):
 @pytest.mark.parametrize(
     ("changes", "parts"),
     [
-        ({"firmware": "0.0.1"}, ["firmware | warning", "bitgist flash"]),
+        ({"firmware": "0.0.1"}, ["firmware | failed", "bitgist flash"]),
         ({"tier": "viper", "notes": ["thumb: why"]}, ["kernels | warning", "thumb: why"]),
         ({"sensor": {**MPU, "error": "mute"}}, ["sensor | failed | mute", "GPIO 4", "GPIO 17"]),
+        ({"sensor": {**MPU, "error": "?"}, "sensor_reason": "defective"}, ["replace it"]),
         ({"samples": 150, "missed": 50}, ["rate | failed | 75.0 Hz", "lower --rate"]),
         ({"samples": 230}, ["rate | warning | 115.0 Hz", "own clock"]),
         ({"samples": 0}, ["rate | failed | 0.0 Hz"]),
@@ -65,8 +73,8 @@ def test_a_healthy_board_has_no_complaint(complaints):
         ({"clipped": 9, "sensor": {**MPU, "scales": [2048, 131]}}, ["flash --gyro-range 500`"]),
         ({"clipped": 9, "sensor": {**MPU, "scales": [2048, 16.4]}}, ["no wider"]),
         ({"free_bytes": 20_000}, ["memory | warning", "--budget"]),
-        ({"broker": "the Wi-Fi network was not found"}, ["broker | failed", "2.4 GHz and WPA2"]),
-        ({"broker": "the Wi-Fi radio did not start: 257"}, ["broker | failed", "lack RAM"]),
+        ({"broker": "?", "broker_reason": "no-wifi"}, ["broker | failed", "2.4 GHz and WPA2"]),
+        ({"broker": "?", "broker_reason": "no-radio"}, ["broker | failed", "lack RAM"]),
         ({"free_bytes": 2000}, ["memory | failed"]),
         ({"problems": {"model": "too large"}}, ["model | failed | too large"]),
     ],

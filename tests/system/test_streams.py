@@ -45,14 +45,14 @@ def test_watch_gives_each_label_its_time_and_its_own_confidence(bitgist_cli, tmp
     ]
 
 
-def test_the_first_releases_firmware_is_told_to_flash_only_for_what_it_lacks(monkeypatch):
+def test_other_firmware_is_sent_to_flash_and_can_still_be_examined(bitgist_cli, monkeypatch):
     status = Client.status
-    monkeypatch.setattr(Client, "status", lambda self: status(self) | {"firmware": "0.1.0"})
-    with bitgist.connect("virtual") as board:
-        board.deploy(made_up.model())
-        with pytest.raises(bitgist.BitgistError, match=r"too old .* `bitgist flash`"):
-            board.deploy(replace(made_up.model(), rule=Rule.vote(3, 5)))
-        assert board._client.holds("model", made_up.model())
+    with bitgist_cli.served() as url:
+        monkeypatch.setattr(Client, "status", lambda self: status(self) | {"firmware": "0.2.0"})
+        with pytest.raises(bitgist.BitgistError, match=r"runs firmware 0.2.0, .* `bitgist flash`"):
+            bitgist.connect(url)
+        ran = bitgist_cli.run("doctor", "--thorough", "--port", url)
+    assert ran.status == 1 and "failed  firmware  0.2.0" in ran.out and "ok      memory" in ran.out
 
 
 def test_a_board_refuses_reordered_columns_as_the_estimator_does():

@@ -56,11 +56,12 @@ def test_a_kernel_that_miscomputes_is_named(bitgist_cli, monkeypatch):
     def spoil_the_first(lib, without):
         install(lib, without)
         if not boards:  # the second is the reference
-            with (lib / "bitgist_device/kernels/selftest.py").open("a") as file:
+            with (lib / "bitgist_device/kernels/trial.py").open("a") as file:
                 file.write(
-                    "sound_trial = trial\n"
-                    "def trial(tier):\n"
-                    "    return [(name, n + (name == 'score')) for name, n in sound_trial(tier)]\n"
+                    "sound_steps = steps\n"
+                    "def steps():\n"
+                    "    for step, buffers in sound_steps():\n"
+                    "        yield step, [b'?'] * len(buffers) if step[0] == 'score' else buffers\n"
                 )
         boards.append(lib)
 
@@ -76,11 +77,7 @@ def test_the_trials_leave_no_kernel_out():
         table = FIRMWARE / "thumb" / ("" if pack == "core" else pack) / "run.json"
         if not table.exists():
             continue
-        if pack == "core":
-            portable = import_module(f"{package}.portable")
-            tried = {name for name, _ in import_module(f"{package}.selftest").trial(portable)}
-        else:
-            tried = {step[0] for step, _ in import_module(f"{package}.trial").steps()}
+        tried = {step[0] for step, _ in import_module(f"{package}.trial").steps()}
         assert set(json.loads(table.read_text())) - {"stop"} <= tried
 
 
@@ -89,4 +86,4 @@ def test_verbose_logs_the_traffic_on_standard_error(bitgist_cli):
     with bitgist_cli.start(*arguments, stderr=subprocess.PIPE) as doctor:
         out, err = doctor.communicate()
     assert json.loads(out)["ok"]
-    assert "command 1, 0 bytes" in err and '"board":"virtual"' in err
+    assert "command 1, 0 bytes" in err and "code 0, b'{\"" in err

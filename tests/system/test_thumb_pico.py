@@ -33,14 +33,14 @@ def test_thumb_is_chosen_and_the_other_tiers_leave_the_heap(board):
     printed = board.run(
         "import sys\n"
         "from bitgist_device.kernels import choice\n"
-        "tier, notes = choice.choose()\n"
+        "tier, notes, _ = choice.choose()\n"
         "print(tier.NAME, notes, sorted(n.split('.')[2] for n in sys.modules if 'kernels.' in n))"
     )
     assert printed == "thumb [] ['choice', 'thumb', 'thumb_code']"
 
 
 def test_viper_is_next(board):
-    script = "from bitgist_device.kernels.choice import choose\nt, n = choose(['thumb'])\n"
+    script = "from bitgist_device.kernels.choice import choose\nt, n, _ = choose(['thumb'])\n"
     assert board.run(script + "print(t.NAME, n)") == "viper ['thumb: skipped']"
 
 

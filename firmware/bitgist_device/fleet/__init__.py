@@ -71,6 +71,7 @@ class Fleet:
         except Exception as error:  # whatever the network does, sampling goes on
             self._hang_up(" ".join(str(error).split()) or "out of memory")
         self._pipeline.broker = client.problem
+        self._pipeline.broker_reason = self._network.reason
         self._rest_ms = _BUSY_MS if busy or client.sending() else _IDLE_MS
         self._served = ticks_ms()
 

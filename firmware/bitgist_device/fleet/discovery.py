@@ -19,7 +19,7 @@ def entities(
 ) -> "Iterator[tuple[str, bytes]]":
     """Topics and payloads. An empty payload takes away an entity that no longer applies."""
     device, model, states = "bitgist_" + identity, stages.get("model"), "centroids" in stages
-    events = list(model.names) if model and hasattr(model.decision, "background") else []
+    events = list(model.names) if model and model.decision and model.decision.fires else []
     labels = model and not events
     alarm = {
         "device_class": "problem",

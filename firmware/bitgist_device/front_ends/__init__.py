@@ -27,6 +27,7 @@ class FrontEnd:
     advance: "Callable[[], object] | None" = None
     extract: "Program" = int
     fresh = 0  # how many of the frames, at their end, are new since the last window
+    newest: "array[int] | memoryview | None" = None  # those frames, if they can be sent to a host
 
     def __init__(self, tier: "Tier", view: "InputView", block: int) -> None:
         layout = view.layout

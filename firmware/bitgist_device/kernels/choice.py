@@ -15,41 +15,43 @@ _FAST_TIERS = ("thumb", "viper")
 
 def choose(
     skip: "Container[str]" = (),
-    trying: "Callable[[str | None], object] | None" = None,
-) -> "tuple[Tier, list[str]]":
-    """The fastest tier that passes its self-test, and why the faster ones were passed over.
+    trying: "Callable[[str | None], object]" = bool,
+) -> "tuple[Tier, list[str], bool]":
+    """The fastest tier that passes its self-test, why the faster ones were passed over, and whether
+    the choice is lasting: one that a lack of memory forced is not.
 
     `trying` hears a tier's name before its code first runs, and None once it has come back.
     """
     notes: list[str] = []
+    lasting = True
     for name in _FAST_TIERS:
-        problem = "skipped" if name in skip else _problem(name, trying)
+        try:
+            problem = "skipped" if name in skip else _problem(name, trying)
+        except MemoryError:
+            problem, lasting = "not enough memory", False
         if not problem:
             _forget("portable")
-            return _load(name), notes
+            return _load(name), notes, lasting
         notes.append("%s: %s" % (name, problem))
         _forget(name)
-    return _load("portable"), notes
+    return _load("portable"), notes, lasting
 
 
-def _problem(name: str, trying: "Callable[[str | None], object] | None") -> "str | None":
+def _problem(name: str, trying: "Callable[[str | None], object]") -> "str | None":
     try:
         tier = _load(name)
     except MemoryError:
-        return "not enough memory"
+        raise
     except Exception:  # left out, or no such emitter, or compiled for another chip
         return "not available on this board"
-    if trying:
-        trying(name)
+    trying(name)
     try:
-        kernel = _load("selftest").first_difference(tier, _load("portable"))
-        return "failed its self-test (%s)" % kernel if kernel else None
-    except Exception as error:
-        return "failed its self-test (%r)" % error
+        difference = _load("packs").difference(tier, "core", name)
     finally:
-        _forget("selftest")
-        if trying:
-            trying(None)
+        _forget("packs")
+        _forget("trial")
+        trying(None)
+    return "failed its self-test (%s)" % difference if difference else None
 
 
 def _load(name: str) -> "Tier":

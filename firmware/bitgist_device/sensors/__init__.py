@@ -14,6 +14,7 @@ class Sensor:
     names: "tuple[str, ...]" = ()  # this and the next two have an entry for each channel
     units: "tuple[str, ...]" = ()  # "g", "dps", "counts", or "" when unknown
     scales: "tuple[float, ...]" = ()  # counts a unit
+    offsets: "tuple[float, ...]" = ()  # in units, if any channel's zero is elsewhere
     rate_hz: float = 100  # what the chip will do, which is not always what was asked for
     big_endian = False
     clip = 32767  # the magnitude at which a value is at the end of its range
@@ -21,6 +22,8 @@ class Sensor:
     block = 16  # the most samples that a read gives
     depth = 32  # the samples that its FIFO holds
     lost = 0  # by the last OVERRUN, if it can tell
+    ended = False  # a recording that has been played to its end
+    reason = ""  # a code of `messages`, if `start` last failed in a way that has one
     # True inside `with Device()`, whose end calls `stop`. Only then may DMA run: it outlives a
     # soft reset, and would write into the next program's heap.
     supervised = False
@@ -35,6 +38,11 @@ class Sensor:
         Allocates nothing once it has seen `block`. Raises OSError when the device is gone.
         """
         raise NotImplementedError
+
+    def failure(self, reason: str, text: str) -> OSError:
+        """The error to raise for a fault that has a remedy of its own."""
+        self.reason = reason
+        return OSError(text)
 
     def supervise(self) -> bool:
         """True if it should be started again, now that it may use DMA."""

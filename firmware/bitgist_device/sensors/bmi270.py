@@ -13,6 +13,7 @@ from bitgist_device.sensors.chip import (
     Chip,
     nearest,
 )
+from bitgist_shared.messages import NO_PROGRAM
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ class Bmi270(Chip):
         try:
             file = open(_FILE, "rb")
         except OSError:
-            raise OSError("the board lacks the bmi270's configuration file")
+            raise self.failure(NO_PROGRAM, "the board lacks the bmi270's configuration file")
         with file:
             self.set(_INIT_CTRL, 0x00)
             word = 0
@@ -93,7 +94,7 @@ class Bmi270(Chip):
             time.sleep_ms(10)
             if self.get(_INTERNAL_STATUS) & 15 == 1:
                 return
-        raise OSError("the bmi270 refused its configuration file")
+        raise self.failure(NO_PROGRAM, "the bmi270 refused its configuration file")
 
 
 create = Bmi270

@@ -1,6 +1,7 @@
 """What the motion sensors have in common."""
 
 from bitgist_device.sensors import OVERRUN, Sensor
+from bitgist_shared.messages import DEFECTIVE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,7 +113,8 @@ class Chip(Sensor):
                 continue
             if found in self.ids:
                 return self.ids[found]
-            what = "defective" if found in self.defective_ids else "no " + self._settings["sensor"]
+            self.reason = DEFECTIVE if found in self.defective_ids else ""
+            what = "defective" if self.reason else "no " + self._settings["sensor"]
             problem = "the chip at I2C address %s is %s: its id is %s"
             problem %= (hex(address), what, hex(found))
         raise OSError(problem)

@@ -7,6 +7,7 @@ from micropython import const
 
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, SIX_AXES, SIX_UNITS, Chip, nearest
+from bitgist_shared.messages import TWIN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Lsm6dsox(Chip):
         gravity = sum((axis / self.scales[0]) ** 2 for axis in struct.unpack("<3h", axes)) ** 0.5
         if abs(gravity / self.twins_gravity - 1) < 0.07:
             problem = "gravity reads %.1f g, so this is an %s and no %s"
-            raise OSError(problem % (gravity, self.twin, self.name))
+            raise self.failure(TWIN, problem % (gravity, self.twin, self.name))
 
     def restart_fifo(self) -> None:
         self.set(_FIFO_CTRL4, 0x00)  # bypass, which empties it

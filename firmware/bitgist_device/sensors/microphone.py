@@ -8,6 +8,7 @@ from micropython import const
 from bitgist_device import overlay
 from bitgist_device.kernels import packs
 from bitgist_device.sensors import Sensor
+from bitgist_shared.messages import UNSUPERVISED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +51,10 @@ class Microphone(Sensor):
 
     def start(self) -> None:
         if not self.supervised:
-            raise OSError("a microphone needs `with Device() as device:`, whose end stops its DMA")
+            raise self.failure(
+                UNSUPERVISED,
+                "a microphone needs `with Device() as device:`, whose end stops its DMA",
+            )
         if not self._running:  # after a failure the clocks go on, or it would fall asleep again
             try:
                 self._source = self._source or self.open()

@@ -15,6 +15,7 @@ from bitgist_device import overlay
 from bitgist_device.kernels import packs
 from bitgist_device.sensors.adxl345_spi import Adxl345Spi
 from bitgist_device.sensors.dma_ring import PioRing
+from bitgist_shared.messages import UNSUPERVISED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,8 +103,9 @@ class RingAdxl345(Adxl345Spi):
 
     def start(self) -> None:
         if not self.supervised:
-            raise OSError(
-                "the adxl345_spi needs `with Device() as device:`, whose end stops its DMA"
+            raise self.failure(
+                UNSUPERVISED,
+                "the adxl345_spi needs `with Device() as device:`, whose end stops its DMA",
             )
         self.stop()
         super().start()

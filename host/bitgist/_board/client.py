@@ -1,6 +1,7 @@
 """The board's commands as methods, and opening a board by its port."""
 
 import json
+import runpy
 import struct
 from collections.abc import Callable
 from pathlib import Path
@@ -18,17 +19,21 @@ from bitgist._core.input import Input
 from bitgist._core.model import Model, Verdict
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
+from bitgist._paths import FIRMWARE
 from bitgist_shared import container, frame, limits, messages, probes, verdicts
 
 Installable = Model | Encoder | Sketcher | Centroids
 Progress = Callable[[float], None]
 _Result = TypeVar("_Result")
 
+FIRMWARE_VERSION = runpy.run_path(str(FIRMWARE / "bitgist_device/__init__.py"))["VERSION"]
+
 _ATTEMPTS = 8  # restarts of the board that one exchange puts up with
 _LARGER_BOARD = "use a larger board; a microSD card gives a Pyboard more flash"
 _PIECE = frame.REQUEST_BYTES - 6
 _STATUS_TYPES: dict[str, Any] = {
     "board": str,
+    "firmware": str,
     "tier": str,
     "notes": list,
     "sensor": (dict, type(None)),
@@ -64,14 +69,6 @@ class Client:
             pass
         raise malformed("status")
 
-    def require_streams(self, need: str) -> None:
-        """Refuse the first release's firmware, which has no front ends and no decisions."""
-        if self.status().get("firmware") == "0.1.0":
-            raise BitgistError(
-                f"the board's firmware is too old for {need}; run `bitgist flash`, which keeps its "
-                "model and its sums"
-            )
-
     def holds(self, slot: str, item: Installable) -> bool:
         """Whether the board has exactly this, and is using it."""
         held = self.status()["slots"].get(slot)
@@ -79,11 +76,8 @@ class Client:
 
     def armed(self) -> Centroids | None:
         """The centroids whose alarm the board runs, if any."""
-        status = self.status()
-        idle = "centroids" in status["problems"] or status.get("alarm") in ("none", "disarmed")
-        blob = None if idle or "centroids" not in status["slots"] else self.read("centroids")
-        centroids = Centroids.from_bytes(blob) if blob else None
-        return centroids if centroids and centroids.baseline else None
+        blob = self.read("centroids") if self.status()["alarm"] in messages.ARMED else None
+        return Centroids.from_bytes(blob) if blob else None
 
     def keep_alarm(self, new: Installable | Input) -> None:
         """Refuse what would stop the alarm. The board would too, but only once it was sent."""
@@ -109,8 +103,6 @@ class Client:
                 f"the {slot} needs {len(blob)} bytes, and a board takes {limits.BOARD_BYTES} at "
                 "most; train again with a smaller budget"
             )
-        if container.header(blob)[1] > 1:
-            self.require_streams(f"this {slot}")
         self.keep_alarm(item)
         opening = struct.pack(messages.UPLOAD, _index(slot), *container.header(blob)[2:])
         proof = struct.pack(messages.PROOF, proof_of(item)) + messages.DISARM * self.disarm
@@ -124,19 +116,18 @@ class Client:
             try:
                 self.link.request(messages.COMMIT, proof)
             except RefusedError as error:
-                if start and str(error).startswith("damaged"):
-                    return upload()  # a power cut tore the part that was resumed
+                if start and error.code == messages.REFUSED:
+                    return upload()  # a power cut may have torn the part that was resumed
                 raise
 
         try:
             _again_after_restart(upload)
         except RefusedError as error:
-            remedy = ""
-            if "leaves out" in str(error) or "not installed" in str(error):
-                remedy = f"; train with other --features, or {_LARGER_BOARD}"
-            elif "too large" in str(error):
-                smaller = "train again with a smaller --budget"
-                remedy = f"; {smaller if slot == 'model' else _LARGER_BOARD}"
+            smaller = "train again with a smaller --budget" if slot == "model" else _LARGER_BOARD
+            remedy = {
+                messages.LEFT_OUT: f"; train with other --features, or {_LARGER_BOARD}",
+                messages.TOO_LARGE: f"; {smaller}",
+            }.get(error.code, "")
             raise BitgistError(
                 f"the board refused the {slot}, and keeps what it had: {error}{remedy}"
             ) from None
@@ -192,7 +183,6 @@ class Client:
         Gives the verdicts, and for each the microseconds that the board worked since the last.
         The board's sensor waits meanwhile, and nothing is added to its sums.
         """
-        self.require_streams("following a stream")
         data, timing = samples.astype("<i2").tobytes(), struct.calcsize(messages.TIMING)
 
         def run() -> tuple[list[Verdict], list[int]]:
@@ -258,19 +248,26 @@ def proof_of(item: Installable) -> int:
     return proof
 
 
-def open_client(port: str | None, folder: Path | None, replay: Replay | None = None) -> Client:
+def open_client(
+    port: str | None, folder: Path | None, replay: Replay | None = None, any_firmware: bool = False
+) -> Client:
     """The virtual board keeps its flash in `folder`. Without a port, the attached board."""
     if port == "virtual":
         return client_on(VirtualPort(folder, replay), "the virtual port")
     name = str(port or find_port())
-    return client_on(SerialPort(name), name)
+    return client_on(SerialPort(name), name, any_firmware)
 
 
-def client_on(port: Port, name: str) -> Client:
-    """A client whose board has answered. If it does not, the port is closed again."""
+def client_on(port: Port, name: str, any_firmware: bool = False) -> Client:
+    """A client whose board runs this bitgist's firmware. If it does not, the port is closed."""
     client = Client(Link(port, name))
     try:
-        client.status()
+        found = client.status()["firmware"]
+        if found != FIRMWARE_VERSION and not any_firmware:
+            raise BitgistError(
+                f"the board on {name} runs firmware {found}, and this bitgist needs "
+                f"{FIRMWARE_VERSION}; run `bitgist flash`, which keeps what the board has stored"
+            )
     except BaseException:
         client.close()
         raise

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bitgist._board import catalog, sensors
-from bitgist._board.client import Client, malformed
+from bitgist._board.client import FIRMWARE_VERSION, Client, malformed
 from bitgist._board.link import Link, RefusedError
 from bitgist._board.sensors import RANGES_DPS, RANGES_G, Settings
 from bitgist._board.virtual import VirtualPort
@@ -25,23 +25,20 @@ from bitgist_shared import frame, messages
 from bitgist_shared.fleet import NO_UPDATES
 from bitgist_shared.messages import COUNTER_MASK
 
-Found = dict[str, Any]
-Verdict = tuple[str, Literal["ok", "warning", "failed"], str, str]  # as `doctor.Check`
-
-_FULL_SCALE_RMS = 32768 / math.sqrt(2)
-_FULL_SCALE_SPL = 120  # of all three I2S microphones, which give -26 dBFS at 94 dB
-_CLIPPED_TOLERANCE = 0.001
-
 Status = dict[str, Any]
+Found = dict[str, Any]  # a status's sensor
+
+REPORT = "doctor-report.json"  # in the working folder
 
 _MEASURE_MS = 2000  # on the board's clock
 _PATIENCE_SECONDS = 20
 _RATE_TOLERANCE = 0.05  # a chip's own oscillator may be this far off
 _RATE_SLACK_SECONDS = 0.08  # of samples that are still not counted
 _MISSED_TOLERANCE = 0.02  # answering this very check costs an ADC a few samples
+_CLIPPED_TOLERANCE = 0.001
 _WORKING_BYTES = 8192
-
-REPORT = "doctor-report.json"  # in the working folder
+_FULL_SCALE_RMS = 32768 / math.sqrt(2)
+_FULL_SCALE_SPL = 120  # of all three I2S microphones, which give -26 dBFS at 94 dB
 
 _LOG_LINES = 1000
 _ECHOES = 50
@@ -51,23 +48,33 @@ _CLOCK_TOLERANCE = 0.05
 _LATEST_WAKE_US = 3000
 _PYBOARD_FLASH_BYTES = 112 * 1024
 
+_SENSOR_REMEDIES = {
+    messages.UNSUPERVISED: "in your main.py, write `with Device() as device:`",
+    messages.DEFECTIVE: "replace it; chips that give this id are rejects",
+    messages.NO_PROGRAM: "put Bosch's bmi270.c in the working folder, and flash again",
+}
+_BROKER_REMEDIES = {
+    "": "it keeps trying; check that the broker runs, or flash again with --broker",
+    messages.NO_RADIO: "the radio may lack RAM; import less in main.py, or use a smaller --budget",
+    messages.NO_WIFI: "it keeps trying; the network must offer 2.4 GHz and WPA2. To correct its "
+    "name or password, flash again with --broker and --wifi",
+}
 
-def described(found: Found) -> str:
-    steps = f", in steps of {1000 * found['step_g']:.0f} mg" if "step_g" in found else ""
-    return f"{found['name']} ({', '.join(found['names'])}) at {found['rate_hz']:g} Hz{steps}"
+
+class Check(NamedTuple):
+    name: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+    remedy: str = ""
 
 
-def remedy(found: Found, wiring: dict[str, Any]) -> str:
-    """For a sensor that reports an error. `wiring` is the board's settings, with its defaults."""
-    name, error = str(wiring.get("sensor", found["name"])), found["error"]
-    if "with Device()" in error:
-        return "in your main.py, write `with Device() as device:`"
-    if "gravity reads" in error:
+def remedy(found: Found, wiring: dict[str, Any], reason: str = "") -> str:
+    """What to do about a sensor's error. `wiring` is the board's settings, with its defaults."""
+    name = str(wiring.get("sensor", found["name"]))
+    if reason in _SENSOR_REMEDIES:
+        return _SENSOR_REMEDIES[reason]
+    if reason == messages.TWIN:
         return f"flash with --sensor {'lsm6dsox' if name == 'lsm6dso32' else 'lsm6dso32'}"
-    if "is defective" in error:
-        return "replace it; chips that give this id are rejects"
-    if "configuration file" in error:
-        return "put Bosch's bmi270.c in the working folder, and flash again"
     if name == "analog_mic" and "adc_pins" in wiring:
         out = _pin(wiring["adc_pins"][0])
         return f"connect VCC to 3V3, GND to GND and OUT to {out}, or flash with other --adc-pins"
@@ -87,7 +94,7 @@ def remedy(found: Found, wiring: dict[str, Any]) -> str:
     )
 
 
-def hearing(first: dict[str, Any], last: dict[str, Any]) -> list[Verdict]:
+def hearing(first: Status, last: Status) -> Iterator[Check]:
     """A microphone's level and channel, and its clipping between two statuses of its board."""
     before, after = first["sensor"], last["sensor"]
     samples = (last["samples"] - first["samples"]) & COUNTER_MASK
@@ -96,33 +103,27 @@ def hearing(first: dict[str, Any], last: dict[str, Any]) -> list[Verdict]:
     level = f"{dbfs:.0f} dBFS at a gain of {gain}"
     if after["name"] in sensors.I2S_MICROPHONES:
         level += f", or about {_FULL_SCALE_SPL + dbfs - 20 * math.log10(gain):.0f} dB SPL"
-    verdicts: list[Verdict] = [("level", "ok", level, "")]
+    yield Check("level", "ok", level)
     if after.get("channel") == "right":
         detail = "the microphone sends on the right channel, so the board listens there"
-        verdicts.append(("channel", "warning", detail, "connect L/R (SEL) to GND for the left one"))
+        yield Check("channel", "warning", detail, "connect L/R (SEL) to GND for the left one")
     clipped = (after["clipped"] - before["clipped"]) & COUNTER_MASK
     detail = f"{clipped} of {samples} samples clipped"
     if clipped <= _CLIPPED_TOLERANCE * samples:
-        return [*verdicts, ("clipping", "ok", detail, "")]
+        yield Check("clipping", "ok", detail)
+        return
     advice = "move the microphone away from the sound"
     if gain > 1:
         advice += f", or run `bitgist flash --gain {max(gain // 4, 1)}`"
-    return [*verdicts, ("clipping", "warning", detail, advice)]
+    yield Check("clipping", "warning", detail, advice)
 
 
 def _pin(pin: int | str) -> str:
     return f"GPIO {pin}" if isinstance(pin, int) else pin
 
 
-class Check(NamedTuple):
-    name: str
-    result: Literal["ok", "warning", "failed"]
-    detail: str
-    remedy: str = ""
-
-
 def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
-    """`ask` gets the board's status. `settings` only serve to name the pins in a remedy."""
+    """The usual checks. `ask` gets the board's status, and `settings` name the pins in a remedy."""
     status = ask()
     yield _firmware(status)
     yield kernels(status)
@@ -132,7 +133,7 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
         status = _a_while_later(before, ask)
         yield _rate(before, status)
         if "gain" in status["sensor"]:
-            yield from map(Check._make, hearing(before, status))
+            yield from hearing(before, status)
         else:
             yield _clipping(status)
     yield _memory(status)
@@ -145,7 +146,7 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
 
 
 def _alarm(status: Status) -> Iterator[Check]:
-    """Nothing for a board that was never armed, and has room for all that it saves."""
+    """The checks of the alarm, if the board was ever armed, and of room for what it saves."""
     if (state := status.get("alarm")) == "disarmed":
         remedy = "`bitgist cluster --deploy` arms it again"
         yield Check("alarm", "warning", "the board was armed, and is not", remedy)
@@ -160,21 +161,14 @@ def _alarm(status: Status) -> Iterator[Check]:
 
 
 def broker(status: Status) -> Iterator[Check]:
-    """Nothing for a board that has no broker."""
+    """The check of the broker, if the board has one."""
     if (problem := status.get("broker")) == "":
         yield Check("broker", "ok", "connected")
     elif problem == NO_UPDATES:
         remedy = "let the board's account read bitgist/NAME/update/#, and restart the board"
         yield Check("broker", "failed", f"connected, but {problem}", remedy)
     elif problem:
-        remedy = "it keeps trying; check that the broker runs, or flash again with --broker"
-        if "Wi-Fi radio" in problem:
-            remedy = "the radio may lack RAM; import less in main.py, or use a smaller --budget"
-        elif "Wi-Fi" in problem:
-            remedy = (
-                "it keeps trying; the network must offer 2.4 GHz and WPA2. To correct its name or "
-                "password, flash again with --broker and --wifi"
-            )
+        remedy = _BROKER_REMEDIES.get(status.get("broker_reason", ""), "")
         yield Check("broker", "failed", f"not connected: {problem}", remedy)
 
 
@@ -196,18 +190,21 @@ def sensor(status: Status, settings: Settings) -> Check:
     if not found:
         return Check("sensor", "ok", "none: the host or your main.py supplies the samples")
     if not found["error"]:
-        return Check("sensor", "ok", described(found))
+        steps = f", in steps of {1000 * found['step_g']:.0f} mg" if "step_g" in found else ""
+        channels = f"{found['name']} ({', '.join(found['names'])})"
+        return Check("sensor", "ok", f"{channels} at {found['rate_hz']:g} Hz{steps}")
     kind = catalog.kinds().get(status["board"])
     wiring = {**(kind.defaults if kind else {}), **settings}
-    return Check("sensor", "failed", found["error"], remedy(found, wiring))
+    advice = remedy(found, wiring, status.get("sensor_reason", ""))
+    return Check("sensor", "failed", found["error"], advice)
 
 
 def _firmware(status: Status) -> Check:
     detail = f"{status['firmware']} on board {status['board']}, id {status['id']}"
-    if status["firmware"] == version("bitgist"):
+    if status["firmware"] == FIRMWARE_VERSION:
         return Check("firmware", "ok", detail)
-    remedy = f"run `bitgist flash` for {version('bitgist')}; the model and the sums stay"
-    return Check("firmware", "warning", detail, remedy)
+    remedy = f"run `bitgist flash` for {FIRMWARE_VERSION}; the model and the sums stay"
+    return Check("firmware", "failed", detail, remedy)
 
 
 def _fresh(ask: Callable[[], Status]) -> Status:
@@ -288,12 +285,7 @@ def packs() -> list[str]:
     return ["core", *sorted(path.parent.name for path in trials)]
 
 
-def examine_thoroughly(client: Client) -> Iterator[Check]:
-    status = client.status()
-    if status["firmware"] != version("bitgist"):
-        remedy = "run `bitgist flash`; the model and the sums stay"
-        yield Check("thorough", "failed", "it needs this bitgist's own firmware", remedy)
-        return
+def examine_thoroughly(client: Client, status: Status) -> Iterator[Check]:
     with closing(VirtualPort()) as port:
         reference = Client(Link(port, "the virtual board"))
         for pack in packs():
@@ -339,7 +331,7 @@ def _guarded(name: str, check: Callable[..., Check], *arguments: object) -> Chec
     try:
         return check(*arguments)
     except RefusedError as error:
-        if "leaves out" in str(error):
+        if error.code == messages.LEFT_OUT:
             return Check(name, "ok", "not on this board, whose flash is small")
         return Check(name, "failed", str(error), "reset the board, and try again")
     except (ValueError, TypeError, KeyError):

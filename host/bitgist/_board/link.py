@@ -63,7 +63,11 @@ class ForgottenError(BitgistError):
 
 
 class RefusedError(BitgistError):
-    """The board's reason, which callers put into a sentence."""
+    """The board's reason, which callers put into a sentence, and its status of `messages`."""
+
+    def __init__(self, reason: str, code: int) -> None:
+        super().__init__(reason)
+        self.code = code
 
 
 class DisarmsError(BitgistError):
@@ -113,7 +117,7 @@ class Link:
         if reply.code == messages.DISARMS:
             raise DisarmsError
         if reply.code != messages.OK:
-            raise RefusedError(reply.payload.decode(errors="replace"))
+            raise RefusedError(reply.payload.decode(errors="replace"), reply.code)
         return reply.payload
 
     def _exchange(self, line: bytes) -> frame.Frame:

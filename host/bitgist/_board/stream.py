@@ -43,7 +43,7 @@ class RecordStream:
         self._size = messages.RECORD_BYTES + padded(length)
         status = client.status()
         self._sensor = require_sensor(status)
-        if stream not in (messages.LABELS, messages.VERDICTS):  # of which a few may be lost
+        if stream != messages.VERDICTS:  # of which a few may be lost
             _require_speed(status, self._size / shape.hop)
         self._rest_s = min(_LONGEST_REST_S, shape.hop / self._sensor["rate_hz"] / 4)
         self._longest_wait_s = 60 + 20 * shape.window / self._sensor["rate_hz"]

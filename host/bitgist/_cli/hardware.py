@@ -196,7 +196,7 @@ def doctor(args: Arguments) -> Outcome:
 def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
     """Yield each check as it is made, and keep the board's latest status in `status`."""
     from bitgist._board import discovery, sensors
-    from bitgist._board.client import open_client
+    from bitgist._board.client import FIRMWARE_VERSION, open_client
     from bitgist._board.doctor import Check, examine, examine_thoroughly
 
     wiring = sensors.load_settings(args.folder / sensors.SETTINGS_FILE) or {}
@@ -207,7 +207,7 @@ def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
             discovery.open_port(port).close()
         yield Check("port", "ok", port)
         stage = "firmware"
-        with closing(open_client(port, args.folder)) as client:
+        with closing(open_client(port, args.folder, any_firmware=True)) as client:
 
             def ask() -> dict[str, Any]:
                 latest = client.status()
@@ -215,8 +215,8 @@ def _examine(args: Arguments, status: dict[str, Any]) -> "Iterator[Check]":
                 return latest
 
             yield from examine(ask, wiring)
-            if args.thorough:
-                yield from examine_thoroughly(client)
+            if args.thorough and status["firmware"] == FIRMWARE_VERSION:
+                yield from examine_thoroughly(client, status)
     except BitgistError as error:
         cause, _, remedy = str(error).partition("; ")
         yield Check(stage, "failed", cause, remedy or "run `bitgist flash`")

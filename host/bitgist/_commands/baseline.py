@@ -100,8 +100,7 @@ def chosen(session: Session, owner: str | None, by_board: bool) -> tuple[Record,
 def arm(session: Session, record: Record, version: Version) -> Record:
     """Send it to the board, which also goes on sketching, so that drift can be seen."""
     client, sketcher = session.client, session.workspace.find("sketcher")
-    if (centroids := version.centroids).baseline:
-        client.require_streams("an alarm")
+    centroids = version.centroids
     slots.ensure(client, "centroids", centroids)
     ours = sketcher and sketcher.hash == centroids.sketcher
     status = client.status()

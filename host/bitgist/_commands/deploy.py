@@ -130,7 +130,6 @@ def _readings(
 ) -> Generator[Reading, None, None]:
     with session.playing(replay) as client:
         deployed = Deployed.on(client, session.workspace)  # a replay may not suit every slot
-        client.require_streams("watching")
         stream = RecordStream(client, messages.VERDICTS, verdicts.BYTES, deployed.input)
         with session.listening(stream):
             yield from islice(deployed.readings(_heard(stream, session.reporter.warn)), count)

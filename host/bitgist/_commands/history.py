@@ -93,7 +93,6 @@ def earliest(old: Sequence[Sketch]) -> Sketch:
 
 def pull_alarms(workspace: Workspace, client: Client) -> list[dict[str, Any]]:
     """The board's log joins alarms.json, which keeps what the board has since forgotten."""
-    client.require_streams("a log of alarms")
     status, blob, now = client.status(), client.read("alarms"), datetime.now(UTC)
     # A log is saved for reading only if the board has judged something since it started.
     running = bool(status["windows"] or (status["sensor"] or {}).get("error"))

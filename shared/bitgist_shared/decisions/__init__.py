@@ -20,6 +20,8 @@ VERSIONS = {"vote": 1, "event": 1, "alarm": 1}
 class Decision:
     """Made from its settings, which it checks, and the number of classes or states."""
 
+    fires = False  # whether it gives events, rather than a steady label
+
     def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
         self.reset()
 

@@ -24,6 +24,8 @@ _LARGEST = 1 << 28  # keeps sums of two within MicroPython's small integers
 
 
 class Decision(decisions.Decision):
+    fires = True
+
     def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
         assert settings
         numbers = settings.numbers(SETTINGS)

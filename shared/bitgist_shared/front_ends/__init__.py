@@ -4,7 +4,7 @@ Each has a module here with a `Layout`, a module of the same name in the host's 
 and a folder in the firmware's `front_ends`.
 """
 
-from bitgist_shared.container import FormatError, require
+from bitgist_shared.container import NotInstalled, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def layout(name: str, version: int, shape: "Shape", settings: "Reader") -> Layou
     try:
         module = __import__("bitgist_shared.front_ends." + name, None, None, ("_",))
     except ImportError:
-        raise FormatError("made for the %s front end, which is not installed" % name)
+        raise NotInstalled("made for the %s front end, which is not installed" % name)
     found: Layout = module.Layout(shape, settings, version)
     settings.finish()
     return found

@@ -15,7 +15,6 @@ class Filling(FrontEnd):
     measure: "Program" = int
     append: "Program" = int
     count = a_step = 0  # frames
-    newest: "Any" = None  # the frames that the latest step added, for a host that records them
     _held = 0
 
     def __init__(self, *arguments: "Any") -> None:

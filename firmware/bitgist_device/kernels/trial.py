@@ -10,30 +10,22 @@ if TYPE_CHECKING:
 
     from bitgist_device.kernels import Job, Tier
 
-
-def first_difference(tier: "Tier", reference: "Tier") -> "str | None":
-    """The first kernel after which the two tiers' buffers differ."""
-    for (kernel, found), (_, expected) in zip(trial(tier), trial(reference)):
-        if found != expected:
-            return kernel
-    return None
+_NOISE = bytearray(pow(7, 455).to_bytes(160, "little"))
 
 
-def trial(tier: "Tier") -> "Iterator[tuple[str, int]]":
-    noise = bytearray(pow(7, 455).to_bytes(160, "little"))
-    samples = array("h", noise[:64])
-    state = array("i", (0, 0, 0))
+def push(tier: "Tier") -> int:
+    """A checksum of what the tier's `push` leaves."""
+    samples, state = array("h", _NOISE[:64]), array("i", (0, 0, 0))
     routes = array("H", (0, 1, 30000, 14, 3, 2, 1, 0))
     job = tier.pack((state, samples, routes, 2, 4, 25000, 16, 16))
-    whole = tier.push(job, noise, 3)
-    yield "push", crc32(samples, crc32(state, int(whole)))
-    for step in _steps(samples, noise):
-        tier.bind([step])()
-        check = 0
-        for argument in step[1 : 5 if step[0] == "extract" else None]:  # the rest is scratch
-            if not isinstance(argument, int):
-                check = crc32(argument, check)
-        yield step[0], check
+    whole = tier.push(job, _NOISE, 3)
+    return crc32(samples, crc32(state, int(whole)))
+
+
+def steps() -> "Iterator[tuple[Job, list[Any]]]":
+    for step in _steps(array("h", _NOISE[:64]), bytearray(_NOISE)):
+        results = step[1 : 5 if step[0] == "extract" else None]  # the rest is scratch
+        yield step, [each for each in results if not isinstance(each, int)]
 
 
 def _steps(samples: "array[int]", noise: "Any") -> "list[Job]":
