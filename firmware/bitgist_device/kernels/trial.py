@@ -19,7 +19,8 @@ def push(tier: "Tier") -> int:
     routes = array("H", (0, 1, 30000, 14, 3, 2, 1, 0))
     job = tier.pack((state, samples, routes, 2, 4, 25000, 16, 16))
     whole = tier.push(job, _NOISE, 3)
-    return crc32(samples, crc32(state, int(whole)))
+    checksum: int = crc32(samples, crc32(state, int(whole)))
+    return checksum
 
 
 def steps() -> "Iterator[tuple[Job, list[Any]]]":
