@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from sklearn.covariance import LedoitWolf
-from sklearn.ensemble import IsolationForest
+from sklearn.neighbors import NearestNeighbors
 
 _RISE, _CLEAR = 5, 8
 _INSIDE = 0.99
+_OVERLAP = 16  # windows
 
 
 class Mahalanobis:
@@ -35,19 +36,26 @@ class Mahalanobis:
         return nearest > self.margin**2
 
 
-class Forest:
-    title = "isolation forest"
+class Neighbours:
+    """It keeps every healthy window, and measures how far a new one is from the nearest."""
+
+    title = "nearest neighbour"
+    margin = 1.5  # times the distance from a healthy window to the nearest that it does not overlap
 
     def __init__(self, states: Sequence[np.ndarray]) -> None:
-        self._fits = [IsolationForest(contamination=1 - _INSIDE, random_state=0) for _ in states]
-        for fit, rows in zip(self._fits, states, strict=True):
-            fit.fit(rows)
+        rows = np.concatenate(states)
+        rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+        self._scale = np.median([each.std(axis=0) for each in states], axis=0) + 0.3
+        self._index = NearestNeighbors().fit(rows / self._scale)
+        distances, found = self._index.kneighbors(n_neighbors=2 * _OVERLAP + 1)
+        apart = np.abs(found - np.arange(len(rows))[:, None]) > _OVERLAP
+        self._edge = np.quantile(np.where(apart, distances, np.inf).min(axis=1), _INSIDE)
 
     def outside(self, rows: np.ndarray) -> np.ndarray:
-        return np.all([fit.predict(rows) < 0 for fit in self._fits], axis=0)
+        return self._index.kneighbors(rows / self._scale, 1)[0][:, 0] > self.margin * self._edge
 
 
-PEERS = (Mahalanobis, Forest)
+PEERS = (Neighbours, Mahalanobis)
 
 
 def lasting(outside: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python benchmarks/alarms.py DATA [--parts NAME...]
 
-DATA holds fan.npz and pump/. Everything is the default flow of `sketch` and `cluster --deploy`.
+DATA holds fan.npz, cooling_fan.npz and pump/. Everything is the default flow.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from alarm_peers import PEERS, lasting
+from alarm_states import FAN_HZ, LEARNT_S, SPEEDS, alone, failures, fan_recordings, states
 from markdown_table import print_table
 
 import machines
@@ -25,8 +26,6 @@ from bitgist._cluster.editing import widened
 from bitgist._core.sketch import Sketch
 from machines import Motor
 
-FAN_HZ, LEARNT_S = 200, 350
-SPEEDS = ("off", "low", "medium", "high")
 PUMP_HEALTHY_ROWS = 400
 DAYS, CHILLER_DAYS = 100, 5
 TITLES = ["bitgist", *(peer.title for peer in PEERS)]
@@ -65,10 +64,6 @@ def caught(
         on = alarm(np.concatenate([healthy, faulty]))[-int(len(faulty) / hz) :]
         cells.append(f"{100 * on.mean():.1f}" + f" ({on.argmax() + 1} s)" * int(on.any()))
     return cells
-
-
-def fan_recordings(args: argparse.Namespace) -> dict[str, np.ndarray]:
-    return {name: x.reshape(-1, 3) / 2048 for name, x in np.load(args.data / "fan.npz").items()}
 
 
 def fan_splits(fan: dict[str, np.ndarray]) -> dict[str, tuple[list, list]]:
@@ -202,21 +197,6 @@ def made_up(args: argparse.Namespace) -> None:
         print_table([f"{title}, {len(centroids.names)} states: % in alarm", *TITLES], rows)
 
 
-def speeds(args: argparse.Namespace) -> None:
-    """How many states can be told from sums, with and without having calibrated on them."""
-    motor, rows = Motor(), []
-    for count in 4, 5, 7, 10:
-        levels = [0, *np.linspace(0.4, 1, count - 1)]
-        healthy = [motor.run(200, speed, seed) for seed, speed in enumerate(levels)]
-        rows.append([f"{count} speeds"])
-        for shown in healthy, healthy[-1:]:
-            sketcher = machines.sketched(shown, motor.rate_hz).sketcher
-            found = solve(machines.sketched(healthy, motor.rate_hz, sketcher=sketcher), None)
-            on = [machines.alarms(found.centroids, motor.run(60, v, 99)) > 0 for v in levels]
-            rows[-1].append(f"{100 * np.mean(on):.1f}" + ", with a warning" * bool(found.warnings))
-    print_table(["% of healthy time in alarm, calibrated on", "every speed", "one speed"], rows)
-
-
 def pico(args: argparse.Namespace) -> None:
     from alarms_on_pico import measure
 
@@ -224,7 +204,8 @@ def pico(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (fan, pump, drift, made_up, speeds, pico)}
+    every = states, alone, failures, fan, pump, drift, made_up, pico
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

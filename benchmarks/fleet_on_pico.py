@@ -11,7 +11,7 @@ from bitgist._core.sketcher import Sketcher
 from rig import firmware
 from rig.pico import CYCLES_PER_US, pico
 
-_NETWORK = b"""
+NETWORK = b"""
 from time import ticks_diff, ticks_ms
 class Network:
     reason = ""
@@ -74,7 +74,7 @@ print(json.dumps([gc.mem_alloc() - alone, first, sketch, sent, state, idle, read
 
 def measure(sketcher: Sketcher) -> None:
     files = {k: v for k, v in firmware.files().items() if "bitgist_network" not in k}
-    files |= {"lib/bitgist_network.py": _NETWORK, "sketcher": sketcher.to_bytes()}
+    files |= {"lib/bitgist_network.py": NETWORK, "sketcher": sketcher.to_bytes()}
     with pico(files, paced=False) as board:
         board.run(_FIRST_START, timeout=900)
         board.power_cycle()

@@ -12,6 +12,7 @@ from bitgist._commands import encoders, sketch
 from bitgist._folder.takes import Piece, Take
 from bitgist._folder.windows import Shape
 from bitgist_shared.decisions.alarm import KINDS
+from bitgist_shared.verdicts import LEVELS
 
 AXES = ("ax", "ay", "az")
 _GRAVITY = np.array([0.2, -0.3, 0.933])
@@ -90,6 +91,21 @@ def chiller(seconds, seed=0, flow=1.0):
     return levels + random.normal(size=levels.shape) * [0.4, 0.05, 0.15, 0.05]
 
 
+WASHER_HZ = 9.6
+
+
+def wash(seed=0, imbalance=1.0):
+    """A logger that is far too slow for the drum: it fills, tumbles, spins and rests."""
+    random = np.random.default_rng(seed)
+    plan = [(0.003, 120), *[(0.04, 14), (0.004, 6)] * 40, (0.01, 90)]
+    plan += [*[(0.04, 14), (0.004, 6)] * 15, (0.12 * imbalance, 300), (0.003, 60)]
+    sizes = np.concatenate([np.full(int(s * WASHER_HZ), size) for size, s in plan])
+    sizes *= 1 + 0.1 * _slow(random, len(sizes), 60 * WASHER_HZ)
+    rows = random.normal(size=(len(sizes), 3)) * sizes[:, None]
+    rows += _GRAVITY + 0.01 * _slow(random, len(sizes), 300 * WASHER_HZ)[:, None]
+    return np.rint(rows * _COUNTS_A_G) / _COUNTS_A_G
+
+
 def pieces(recordings, rate_hz, names=AXES):
     units = ("g" if names == AXES else "",) * len(names)
     takes = (Take("", rows, names=names, units=units, rate_hz=rate_hz) for rows in recordings)
@@ -118,3 +134,8 @@ def alarms(centroids, rows):
 def changes(kinds):
     """The names of the alarms in turn, with "" between them."""
     return [KINDS[kind] for kind, _ in groupby(kinds)]
+
+
+def levels(centroids, rows):
+    """The levels that a stream goes through, in turn."""
+    return [level for level, _ in groupby(LEVELS[kind] for kind in alarms(centroids, rows))]

@@ -13,6 +13,7 @@ from bitgist_shared.alarm_log import (
     RECENT_VALUES,
     VERSION,
 )
+from bitgist_shared.decisions.alarm import DANGER
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +22,11 @@ if TYPE_CHECKING:
 
     from bitgist_device.store import Store
 
+    Pins = list[tuple[str, Callable[[int], object] | None]]  # for any alarm, and for danger
+
 _HEAD_BYTES, _ENTRY_BYTES = struct.calcsize(HEAD), struct.calcsize(ENTRY)
 RECENT_AT = struct.calcsize(RECENT_HEAD)
+KIND, PEAK = 5, 7  # among an entry's fields
 
 
 class Log:
@@ -46,8 +50,7 @@ class Log:
             self._origin = (bytes(8) + board_id)[-8:] + os.urandom(4)
         self.run, self.size = run + 1, len(self._blob)
         self.open: list[Any] | None = None  # the fields of the alarm that lasts
-        self.pin: Callable[[int], object] | None = None
-        self.pin_name = ""
+        self.pins: Pins = []
         self.rule = 0  # a checksum of what the alarm takes as healthy
         self.changed = False
         self._clock = self._wraps = 0
@@ -71,22 +74,27 @@ class Log:
             self._write()
             self.open, self.changed = None, True
 
-    def hand_over(self, rule: int, pin_name: str, pin: "Callable[[int], object] | None") -> None:
-        """A raised alarm goes on if the rule is the same, on whichever pin it now has."""
+    def hand_over(self, rule: int, pins: "Pins") -> None:
+        """A raised alarm goes on if the rule is the same, on whichever pins it now has."""
         ends = self.open and rule != self.rule
         if ends:
             self.end(ENDED)
-        if self.pin and self.pin is not pin:
-            self.pin(0)
-        if pin:
-            pin(1 if self.open else 0)
-        self.rule, self.pin_name, self.pin = rule, pin_name, pin
+        for pin in self.pins:
+            if pin[1] and pin not in pins:
+                pin[1](0)
+        self.rule, self.pins = rule, pins
+        self.drive(self.open[KIND] if self.open else 0)
         if ends or not (rule or "alarms" in self.store.files):  # which tells that it was armed
             self.changed = True
             try:
                 self.save()
             except OSError:
                 pass  # the status says so
+
+    def drive(self, kind: int) -> None:
+        for (_, pin), high in zip(self.pins, (kind, kind == DANGER)):
+            if pin:
+                pin(1 if high else 0)
 
     def save(self) -> None:
         if self.changed:
@@ -116,4 +124,4 @@ def of(store: "Store", board_id: bytes) -> Log:
 def disarm() -> None:
     """No alarm runs any more, so a raised one ends and the pin goes low."""
     if _log:
-        _log.hand_over(0, "", None)
+        _log.hand_over(0, [])

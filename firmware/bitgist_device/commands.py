@@ -13,6 +13,7 @@ from bitgist_device import VERSION, kernels, overlay
 from bitgist_device.lanes import Stage
 from bitgist_device.link import Disarms, Forgotten, Link
 from bitgist_shared import limits, messages, verdicts
+from bitgist_shared.container import text
 from bitgist_shared.messages import COUNTER_MASK
 
 TYPE_CHECKING = False
@@ -302,6 +303,18 @@ class Commands:
         self._store.drop(name)
         pipeline.set_up("load")
 
+    def _learn(self, leave: bytes, seconds: int, *pins: bytes) -> None:
+        pipeline = self._pipeline
+        self._end_feed()
+        self._link.working()
+        if not seconds:
+            if "learning" in pipeline.stages:
+                pipeline.teach("finish")
+        elif pipeline.alarm() in messages.ARMED and leave != messages.DISARM:
+            raise Disarms
+        else:
+            pipeline.teach("begin", seconds, *[text(pin).rstrip("\0") for pin in pins])
+
     def _examine(self, words: bytes) -> bytes:
         self._link.working()
         try:
@@ -333,4 +346,5 @@ _HANDLERS: "tuple[tuple[Callable[..., bytes | None], str], ...]" = (
     (Commands._drop, "B"),
     (Commands._feed, messages.PIECE),
     (Commands._examine, ""),
+    (Commands._learn, messages.LESSON),
 )

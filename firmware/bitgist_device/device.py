@@ -10,8 +10,8 @@ from bitgist_device import console, overlay, sensors
 from bitgist_device.pipeline import Pipeline
 from bitgist_device.sampler import Sampler
 from bitgist_device.store import Store
-from bitgist_shared.messages import COUNTER_MASK, SLOTS
-from bitgist_shared.verdicts import ALARM, ANOMALY, LABEL, LABEL_CONFIDENCE, NONE, STATE
+from bitgist_shared.messages import ARMED, COUNTER_MASK, SLOTS
+from bitgist_shared.verdicts import ALARM, ANOMALY, LABEL, LABEL_CONFIDENCE, LEVELS, NONE, STATE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ class Device:
 
     `label` is the steady label: None for "unknown", and before the first window. `event` is the
     event that fired with the latest window, if one did, and `event_ms` is `time.ticks_ms()` of the
-    last one. `confidence` is that of the label or the event, in percent. `state`, `anomaly` and
-    `alarm` come from deployed centroids.
+    last one. `confidence` is that of the label or the event, in percent. `state`, `anomaly`,
+    `alarm` and `level` ("ok", "warning" or "danger") come from deployed centroids.
     """
 
     def __init__(self, sensor: "sensors.Sensor | None" = None) -> None:
@@ -42,6 +42,7 @@ class Device:
         self.state: str | None = None
         self.anomaly = 0
         self.alarm = False
+        self.level = "ok"
 
         # The loop's larger frames go on the heap, in the first gap that fits. Without an early one,
         # each call searches past the whole model, which takes up to 40,000 cycles.
@@ -158,6 +159,46 @@ class Device:
         clock, self._pushed = self._pushed, (self._pushed + 1) & COUNTER_MASK
         return pipeline.feed(values, clock) and self._publish()
 
+    @property
+    def learning(self) -> bool:
+        return "learning" in self._pipeline.stages
+
+    @property
+    def armed(self) -> bool:
+        return self._pipeline.alarm() in ARMED
+
+    def learn(
+        self,
+        seconds: float,
+        pin: "int | str" = "",
+        danger_pin: "int | str" = "",
+        disarm: bool = False,
+        wait: bool = True,
+    ) -> bool:
+        """Learn the machine's healthy states, and then arm the alarm. Returns whether it is armed.
+
+        Without `disarm`, an armed board stays as it is and one that is learning goes on, so this
+        may run at every power-up. It waits only if the board has a sensor.
+        """
+        if disarm or not (self.armed or self.learning):
+            self._pipeline.teach("begin", seconds, str(pin), str(danger_pin))
+            self._publish_state(self._pipeline.verdict)
+        while wait and self._sampler and self.learning:
+            self.wait()
+        return self.armed
+
+    def accept(self) -> bool:
+        """Take the machine's state since its alarm rose as healthy. Returns whether it was added.
+
+        The state must have lasted for about 40 seconds.
+        """
+        pipeline = self._pipeline
+        before = pipeline.store.files.get("centroids")
+        if pipeline.alarm() == "raised":
+            pipeline.teach("accept")
+            self._publish_state(pipeline.verdict)
+        return pipeline.store.files.get("centroids") is not before
+
     def save(self) -> None:
         """Write the running sums to flash now. This also happens by itself, at intervals."""
         self._saved = ticks_ms()
@@ -197,6 +238,8 @@ class Device:
             self.confidence, pipeline.fired = pipeline.fired_confidence, NONE
         if "centroids" in stages or self.state:
             self._publish_state(verdict)
+        elif "learning" in stages:
+            self._end_lesson(stages["learning"])
         if self._commands and not 0 <= ticks_diff(ticks_ms(), self._asked) < _QUIET_MS:
             self._forget_host()
         if not 0 <= ticks_diff(ticks_ms(), self._saved) < self._checkpoint_ms:
@@ -207,7 +250,14 @@ class Device:
         state = verdict[STATE]
         self.state = None if state == NONE else self._pipeline.stages["centroids"].names[state]
         self.anomaly = verdict[ANOMALY] | verdict[ANOMALY + 1] << 8
-        self.alarm = verdict[ALARM] != 0
+        self.alarm, self.level = verdict[ALARM] != 0, LEVELS[verdict[ALARM]]
+
+    def _end_lesson(self, lesson: "Any") -> None:
+        if lesson.done >= lesson.wanted:
+            try:
+                self._pipeline.teach("finish")
+            except OSError:  # the flash is full, and the host's status says so
+                self._pipeline.remove("learning")
 
     def _checkpoint(self) -> None:
         try:

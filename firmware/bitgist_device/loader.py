@@ -27,6 +27,7 @@ _BUILDERS = {
     "sketcher": "sketching",
     "encoder": "coding",
     "tallier": "coding",
+    "learning": "learning",
 }
 _ON_DEMAND = ("encoder", "tallier")  # these take RAM only while they are in use
 
@@ -40,6 +41,8 @@ def load(pipeline: "Pipeline", trial: "tuple[str, File] | None" = None) -> None:
 
 def settle(pipeline: "Pipeline") -> None:
     """Hand the alarm to what now runs, and note which of its files the flash has no room for."""
+    if "centroids" in pipeline.store.files and "learning" in pipeline.store.files:
+        pipeline.store.drop("learning")
     sizes = {each.sums.slot: each.sums.size for each in pipeline.stages.values() if each.sums}
     armed: Any = pipeline.stages.get("centroids")
     if pipeline.alarm() in messages.ARMED:
@@ -56,10 +59,12 @@ def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:
     files = {slot: file for slot, file in pipeline.store.files.items() if slot in _BUILDERS}
     if trial:
         files[trial[0]] = trial[1]
+    if "centroids" in files:  # they end a lesson, whoever made them
+        files.pop("learning", None)
     if not files:
         return
     newest = trial[0] if trial else max(files, key=lambda slot: files[slot].counter)
-    for slot in [newest] + [slot for slot in messages.UPLOADED if slot != newest and slot in files]:
+    for slot in [newest] + [slot for slot in messages.SLOTS if slot != newest and slot in files]:
         try:
             sections = _open(pipeline, slot, files[slot])
             if slot not in _ON_DEMAND or (trial and slot == newest):

@@ -14,7 +14,8 @@ _SET_UP_CODE = (
     ("bitgist_device.", "boot front_ends. kernels.choice kernels.packs loader routing stages"),
     (
         "bitgist_shared.",
-        "decisions encoders front_ends inputs limits models motifs sketchers spectrum sums",
+        "alarm_rule decisions encoders front_ends inputs limits models motifs sketchers spectrum "
+        "sums vibration",
     ),
 )
 _KERNELS = "bitgist_device.kernels."

@@ -51,6 +51,7 @@ class Pipeline:
         self.routed = False  # whether the sensor suits the input
         self.scalings: list[tuple[float, float]] = []  # of pushed samples
         self.live = True  # false while the samples are a host's, which leave no trace
+        self.departed = False  # whether an alarm takes the latest window for anything but healthy
         self.fired = NONE  # the latest event, until the device has taken it
         self.fired_confidence = 0
         self.verdict[:] = BLANK
@@ -85,6 +86,15 @@ class Pipeline:
         finally:
             self.arrange()
             overlay.release()
+
+    def teach(self, function: str, *arguments: object) -> None:
+        """Call a function of `arming`, and then run what it has left in flash."""
+        try:
+            getattr(overlay.load("front_ends.vibration.arming"), function)(self, *arguments)
+        finally:
+            overlay.release()
+            if not self.fronts:
+                self.set_up("load")
 
     def remove(self, slot: str) -> None:
         """Stop a stage or a listener."""

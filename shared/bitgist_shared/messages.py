@@ -14,6 +14,7 @@ TALLY = 10  # OFFSET (how many windows to count), label in UTF-8
 DROP = 11  # slot, DISARM or not
 FEED = 12  # PIECE (its flag marks the last), bytes of int16 samples -> TIMING, verdicts
 EXAMINE = 13  # words in ASCII -> JSON: one test of `doctor --thorough`
+LEARN = 14  # LESSON, DISARM or not: learn the machine, and then arm the alarm
 
 # Statuses. Every one but OK carries a sentence.
 OK = 0
@@ -38,7 +39,9 @@ DISARM = b"\1"
 DISARMING = "disarming"  # that same refusal, as the result of an update through a broker
 
 # A slot travels as its position here: append only.
+SLOTS: "tuple[str, ...]"
 SLOTS = ("model", "encoder", "sketcher", "centroids", "tallier", "sketch", "tally", "alarms")
+SLOTS += ("learning",)
 KINDS = {  # of the container in each slot
     "model": "model",
     "encoder": "encoder",
@@ -48,6 +51,7 @@ KINDS = {  # of the container in each slot
     "sketch": "sums",
     "tally": "sums",
     "alarms": "sums",
+    "learning": "sums",
 }
 UPLOADED = ("model", "encoder", "sketcher", "centroids", "tallier")  # the board writes the others
 
@@ -58,6 +62,7 @@ PLACE = "<BII"  # slot, the container's CRC, offset
 FILE = "<II"  # length, the container's CRC
 LEVELS = "<IIHB"  # samples missed and clipped so far, peak since the last poll, recording ended
 PIECE = "<IB"  # offset, whether to add the window to the sketch
+LESSON = "<I10s10s"  # seconds, or 0 to end it now; the pins for any alarm and for danger
 TIMING = "<I"  # microseconds from window to label
 REPLY_BYTES = 256  # of data; longer replies would seldom survive a noisy line
 

@@ -1,6 +1,7 @@
 """The running sums that a board keeps, the same in its RAM and in its flash.
 
-FROM names the encoder and the stream, NAME a tally's label, and SUMS holds the counters.
+FROM names the encoder and the stream, NAME a tally's label, and SUMS holds the counters. A sketch
+of vibration also has SEEN, the list of states.
 """
 
 from bitgist_shared.container import Reader, Sections
@@ -8,6 +9,9 @@ from bitgist_shared.container import Reader, Sections
 HASH_BYTES = 8
 STREAM_BYTES = 16  # the board's id, then random bytes drawn when these sums began
 FULL = 0xFFFFFFFF  # at this many windows (497 days at 100 a second) a board stops adding
+# SUMS of a board that learns alone: windows so far and in all, the most axes that stood still, the
+# most sway, and the pins for any alarm and for danger.
+LEARNING = "<IIHH10s10s"
 
 
 def sketch_fields(dimensions: int, frequencies: int, far: int) -> "tuple[int, ...]":

@@ -16,5 +16,6 @@ LAYOUT = "<BBBBBBHBB2xI"  # for the host
 BYTES = 16
 SHORT_BYTES = 8  # what the WINDOW command carries
 NONE = 255
+LEVELS = ("ok", "warning", "warning", "warning", "warning", "danger")  # by the kind of alarm
 
 BLANK = bytes((NONE, 0, 0, NONE, NONE, NONE)) + bytes(BYTES - 6)

@@ -9,6 +9,7 @@ from test_power_cuts import _FLASH
 import bench_board
 from bitgist._cluster.alarm_log import read_log
 from bitgist_shared.alarm_log import ENTRIES
+from bitgist_shared.decisions.alarm import DANGER
 from kernel_cases.alarms import MOTOR, motor_story, small_motor
 
 _ARM = """
@@ -156,4 +157,4 @@ while at + 3 * buffer.wanted() <= len(samples):
 print(json.dumps([kinds[0], kinds[-1]]))
 """
     story = np.concatenate([MOTOR.run(20), MOTOR.scaled(1, 3).run(300)])
-    assert run(script, story=story) == [0, 1]
+    assert run(script, story=story) == [0, DANGER]

@@ -46,7 +46,9 @@ def importers(folder, *modules, only=False):
 
 @pytest.mark.slow
 def test_the_import_rules_hold():
-    assert not importers("shared", "struct", "array", "binascii", "bitgist_shared", only=True)
+    assert not importers(
+        "shared", "struct", "array", "binascii", "math", "bitgist_shared", only=True
+    )
     assert not importers("firmware", "bitgist", "typing", "numpy")
     assert all("/sensors/" in path for path, _ in importers("firmware", "machine", "rp2"))
     assert not importers("host", "machine", "bitgist_device", "bitgist_board", "pickle")

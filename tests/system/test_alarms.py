@@ -18,7 +18,7 @@ from bitgist._folder.workspace import Workspace, read_stored
 from kernel_cases.alarms import MOTOR
 from rig import ROOT
 
-FAULTY = MOTOR.scaled(1, 3)
+FAULTY = MOTOR.scaled(1, 2.2)
 VIRTUAL = ("--port", "virtual")
 
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import bitgist
 import machines
 from bitgist._cli.main import main
 from bitgist._cluster.alarm_log import read_log
+from bitgist._core.sketch import Sketch
 from bitgist._folder.baselines import Baselines
 from bitgist._folder.workspace import Workspace
 from kernel_cases.alarms import MOTOR
@@ -212,11 +215,16 @@ def test_a_baseline_that_is_known_to_be_false_is_not_armed(bitgist_cli, tmp_path
     speeds = (10, 14, 19, 24, 30, 37, 44)
     day = write(tmp_path / "day.csv", *(run(150, hz) for hz in speeds), rate_hz=200)
     bitgist_cli("calibrate", "--features", "vibration", "--replay", first)
-    bitgist_cli("sketch", day)
+    path = Path(bitgist_cli("sketch", day)["path"])
+    whole = path.read_bytes()
+    # As a board has it whose sums began before there were lists of states.
+    path.write_bytes(replace(Sketch.from_bytes(whole), entries=None).to_bytes())
     assert "false most of the time" in bitgist_cli.refusal(*DEPLOY)
     assert not list(bitgist_cli.folder.glob("virtual-board/bitgist/centroids.*"))
     assert "false most of the time" in " ".join(bitgist_cli("cluster")["warnings"])
     assert not Baselines.load(Workspace(bitgist_cli.folder)).records  # so no fleet is sent it
+    path.write_bytes(whole)
+    assert len(bitgist_cli(*DEPLOY)["names"]) == len(speeds)
 
 
 def test_drift_refuses_a_snapshot_that_holds_nothing_new(armed, files):
@@ -259,7 +267,7 @@ def test_merge_does_not_drop_the_windows_of_a_clone(armed, files, tmp_path):
 def test_lost_alarms_are_counted_and_long_names_stay_apart(armed, tmp_path):
     names = [f"the second pump of the hall, {end}" for end in ("stopped", "running")]
     armed("states", f"1={names[0]}", f"2={names[1]}")
-    watched(armed, write(tmp_path / "often.csv", *[FAULTY.run(25), MOTOR.run(30)] * 35))
+    watched(armed, write(tmp_path / "often.csv", *[MOTOR.scaled(1, 2).run(25), MOTOR.run(30)] * 35))
     pulled = armed("alarms")
     assert (len(pulled["alarms"]), pulled["lost"]) == (32, 3)
     assert {alarm["state"] for alarm in pulled["alarms"]} == {names[1]}
@@ -281,7 +289,7 @@ def test_a_folder_of_the_first_layout_opens_whole_and_decides_as_it_did(bitgist_
     blobs |= {path.read_bytes() for path in old.glob("baselines/*")}
     assert [state["name"] for state in cli("states")["states"]] == ["off", "on", "slow"]
     (alarm,) = json.loads((old / "alarms.json").read_bytes())["alarms"]
-    assert cli("alarms")["alarms"] == [alarm]
+    assert cli("alarms")["alarms"] == [alarm | {"level": "warning"}]
 
     cli("states", "slow=slow")  # the first change moves the old files
     assert not list(cli.folder.glob("**/baseline*.bitgist"))

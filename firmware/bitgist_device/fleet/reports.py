@@ -33,7 +33,7 @@ _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on lo
 _STATE_MS = 250  # at least, between states
 _STATUS_MS = 5000  # at least, between statuses that only count dropped messages
 _FEWEST_WINDOWS = 4  # in sums that are published: fewer would give a window's own features away
-_ALARM_KINDS = (None, "machine", "stuck", "loose", "silent")  # their module is not kept in RAM
+_ALARM_KINDS = (None, "machine", "stuck", "loose", "silent", "machine")  # not kept in RAM
 _WATCHED = ("model", "centroids", "alarms", "sketch")
 
 
@@ -273,7 +273,7 @@ def _private_in_log(log: "File") -> "Spans":
 
 
 def _private_in_sums(sums: "File", sketcher: "File | None") -> "Spans":
-    """Returns where the far list is, or nothing if the sums are not to be published."""
+    """Returns where single windows are, or nothing if the sums are not to be published."""
     if not sketcher:
         return ()
     frequencies, _, far = struct.unpack("<III", sketcher.read(_section(sketcher, b"FREQ")[0], 12))
@@ -285,4 +285,19 @@ def _private_in_sums(sums: "File", sketcher: "File | None") -> "Spans":
     fits = samples + container.padded(2 * far * dimensions) == at + size
     if not fits or struct.unpack("<I", sums.read(at, 4))[0] < _FEWEST_WINDOWS:
         return ()
-    return (at + 4, at + 8), (distances, distances + 4 * far), (samples, at + size)
+    spans = (at + 4, at + 8), (distances, distances + 4 * far), (samples, at + size)
+    return spans + _seldom_seen(sums) if at + size < sums.length else spans
+
+
+def _seldom_seen(sums: "File") -> "Spans":
+    """Returns where the entries of the list of states are that hold only a window or few."""
+    from bitgist_shared.state_list import HEAD, MOST, SHOWN
+
+    at, size = _section(sums, b"SEEN")
+    width, spans = (size - 2 * HEAD) // MOST, []
+    with open(sums.path, "rb") as file:
+        for row in range(at + 2 * HEAD, at + size, width):
+            file.seek(row)
+            if 0 < struct.unpack("<I", file.read(4))[0] < SHOWN:
+                spans.append((row, row + width))
+    return tuple(spans)

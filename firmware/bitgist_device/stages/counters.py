@@ -25,12 +25,15 @@ def begin(
     encoder: container.Sections,
     fields: "tuple[int, ...]",
     label: bytes = b"",
+    seen_bytes: int = 0,
 ) -> Sums:
     origin = bytes(encoder[b"HASH"])
     container.require(len(origin) == sums.HASH_BYTES, "malformed (its hash)")
     origin += (bytes(8) + pipeline.board_id)[-8:] + os.urandom(sums.STREAM_BYTES - 8)
     size = sum(map(container.padded, fields))
     layout = [(b"FROM", len(origin)), (b"NAME", len(label)), (b"SUMS", size)]
+    if seen_bytes:
+        layout.append((b"SEEN", seen_bytes))
     begun = Sums(slot, container.allocate("sums", layout))
     begun.sections[b"FROM"][:] = origin
     begun.sections[b"NAME"][:] = label

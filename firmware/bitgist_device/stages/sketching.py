@@ -1,5 +1,6 @@
 """Adding each window to the sketch."""
 
+from bitgist_device import overlay
 from bitgist_device.lanes import Stage
 from bitgist_device.stages import counters
 from bitgist_device.stages.projection import reduce
@@ -8,17 +9,24 @@ from bitgist_shared.sums import SketchSumsView, sketch_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from array import array
+
     from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
+    from bitgist_device.kernels import Job, Program
     from bitgist_device.pipeline import Pipeline
     from bitgist_shared.container import Sections
+    from bitgist_shared.state_list import StateList
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stage:
     view = SketcherView(sections)
     shape = view.dimensions, view.frequencies, view.far
-    sketch = counters.resume(pipeline, "sketch", sections)
-    sketch = sketch or counters.begin(pipeline, "sketch", sections, sketch_fields(*shape))
+    lists = view.input.front_end == "vibration" and not view.projection
+    learning = overlay.load("stages.learning") if lists else None
+    seen_bytes = learning.table_bytes(view.dimensions - 3) if learning else 0
+    sketch = counters.resume(pipeline, "sketch", sections) or counters.begin(
+        pipeline, "sketch", sections, sketch_fields(*shape), seen_bytes=seen_bytes
+    )
     sums = SketchSumsView(sketch.sections, *shape)
 
     steps: list[Job] = [("admit", sums.windows)]
@@ -31,4 +39,17 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
         steps.append(("keep_far",) + sample + (view.centre,) + far)
     stage = Stage(front, front.tier.bind(steps))
     stage.sums = sketch
+    if learning and b"SEEN" in sketch.sections:  # sums that an earlier release began have none
+        stage.run = _listing(pipeline, stage.run, learning.list_in(sketch, front), front.features)
     return stage
+
+
+def _listing(
+    pipeline: "Pipeline", add: "Program", seen: "StateList", features: "array[int]"
+) -> "Program":
+    def run() -> None:
+        add()
+        if not pipeline.departed:
+            seen.learn(features)
+
+    return run

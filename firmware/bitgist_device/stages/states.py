@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from bitgist_device.alarm_log import Pins
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.kernels import Job
     from bitgist_device.pipeline import Pipeline
@@ -21,10 +22,11 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     view = CentroidsView(sections)
     steps: list[Job] = []
     values = reduce(front, view, steps)
-    centroids = (view.centres, len(view.names), view.shift, view.units)
-    steps.append(("nearest", values, view.dimensions) + centroids + (pipeline.verdict,))
-    run = front.tier.bind(steps)
     alarm: Any = decisions.read(sections, len(view.names), ("alarm",))
+    if not (alarm and alarm.judges):  # and otherwise the container can leave RAM
+        centroids = (view.centres, len(view.names), view.shift, view.units)
+        steps.append(("nearest", values, view.dimensions) + centroids + (pipeline.verdict,))
+    run = front.tier.bind(steps) if steps else int
     if not alarm:
         plain = Stage(front, run)
         plain.names = view.names
@@ -34,8 +36,7 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     log = overlay.load("alarm_log").of(pipeline.store, pipeline.board_id)
     armed: Any = overlay.load("alarms").Armed(front, run)
     armed.names, armed.log, armed.space = view.names, log, space_of(sections)
-    # Setting a pin up again would pull it low in the middle of an alarm.
-    armed.pin = log.pin if alarm.pin == log.pin_name else _output(alarm.pin)
+    armed.pins = [(name, output(name, log.pins)) for name in alarm.pins]
     armed.millihertz = round(view.input.rate_hz * 1000)
     armed.every = min(max(1, view.input.window // view.input.hop // 2), 1000)
     armed.arm(pipeline, alarm, values)
@@ -43,10 +44,16 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     return stage
 
 
-def _output(name: str) -> "Any":
-    from bitgist_outputs import output
+def output(name: str, pins: "Pins") -> "Any":
+    """Returns what drives a pin. Setting one up again would pull it low during an alarm."""
+    if not name:
+        return None
+    import bitgist_outputs
 
+    for held, drive in pins:
+        if held == name:
+            return drive
     try:
-        return output(name) if name else None
+        return bitgist_outputs.output(name)
     except ValueError:
         raise ValueError("made for an alarm on pin %s, which this board cannot drive" % name)

@@ -159,6 +159,14 @@ class Client:
     def start_tally(self, label: str, windows: int) -> None:
         self.link.request(messages.TALLY, struct.pack(messages.OFFSET, windows) + label.encode())
 
+    def learn(self, seconds: int, pin: str = "", danger_pin: str = "") -> None:
+        """Have the board learn its machine and then arm itself. 0 seconds ends a lesson now."""
+        lesson = struct.pack(messages.LESSON, seconds, pin.encode(), danger_pin.encode())
+        try:
+            self.link.request(messages.LEARN, lesson + messages.DISARM * self.disarm)
+        except RefusedError as error:
+            raise BitgistError(f"the board cannot learn: {error}") from None
+
     def judge(self, window: Array, into_sketch: bool = False) -> tuple[Verdict, int]:
         """Run one int16 window on the board: its verdict, and the microseconds it took."""
         data = window.astype("<i2").tobytes()
@@ -237,13 +245,13 @@ def proof_of(item: Installable) -> int:
     shape, proof = item.input, 0
     for runs in shape.layout.probes():
         pieces = probes.samples(runs, shape.layout.span, shape.channels)
-        observed = shape.scan(np.concatenate(list(pieces)).reshape(-1, shape.channels)).observed
+        samples = np.concatenate(list(pieces)).reshape(-1, shape.channels)
         if isinstance(item, Model):
-            results = np.column_stack(item.judge_observed(observed)[:4])
+            results = np.column_stack(item.judge_observed(shape.scan(samples).observed)[:4])
         elif isinstance(item, Centroids):
-            results = np.column_stack(item.judge(observed.features))
+            results = np.array([(each.state, each.anomaly) for each in item.follow(samples)])
         else:
-            results = item.encode(observed.features)
+            results = item.encode(shape.scan(samples).observed.features)
         proof = probes.fold(proof, results.ravel().tolist())
     return proof
 

@@ -11,7 +11,8 @@ from bitgist._cluster.feature_spaces import FeatureSpace, feature_space
 from bitgist._core.arrays import Array
 from bitgist_shared import alarm_log, container
 from bitgist_shared.container import Reader, require
-from bitgist_shared.decisions.alarm import KINDS, MACHINE
+from bitgist_shared.decisions.alarm import KINDS
+from bitgist_shared.verdicts import LEVELS
 
 _SENSOR_CAUSES = {
     "stuck": "the sensor is stuck: its readings have stopped changing",
@@ -27,8 +28,9 @@ class Alarm(NamedTuple):
     run: int  # which power-up of the board
     start: float  # seconds on that run's sample clock; samples, if the rate is unknown
     end: float | None  # None while it lasts
-    state: str  # the nearest when it rose
+    state: str  # the nearest at its peak
     kind: str
+    level: str
     cause: str
     peak: int  # the highest score, on which 100 is the edge
     ending: str | None
@@ -55,6 +57,7 @@ def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) 
                 None if lasts else round(end / rate, 3),
                 state,
                 KINDS[kind],
+                LEVELS[kind],
                 _SENSOR_CAUSES.get(KINDS[kind]) or _cause(spaces.get(space_crc), pairs, state),
                 peak,
                 None if lasts else _ENDINGS[how],
@@ -81,7 +84,7 @@ def recent(blob: bytes, centroids: Centroids) -> tuple[Array, int] | None:
     kept = min(count, alarm_log.RECENT_VALUES // dimensions)
     values = np.frombuffer(reader.take(2 * kept * dimensions), "<i2").reshape(kept, dimensions)
     values = np.roll(values, -count, axis=0)
-    if rose and kind == MACHINE and centroids.baseline:
+    if rose and KINDS[kind % len(KINDS)] == "machine" and centroids.baseline:
         scores = centroids.baseline.judge(values)[1]
         if (scores > 100).any() and (scores[-_BACK_INSIDE:] <= 100).all():
             return None  # it is about to clear

@@ -3,12 +3,15 @@
 import hashlib
 import struct
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
-from bitgist._cluster.feature_spaces import EDGE, Check, FeatureSpace, feature_space, listed
+from bitgist._cluster import union
+from bitgist._cluster.feature_spaces import Check, FeatureSpace, feature_space, listed
 from bitgist._cluster.kmeans import Cloud
 from bitgist._cluster.modes import find_modes
 from bitgist._cluster.observation import Modes
@@ -17,11 +20,12 @@ from bitgist._core.input import Input
 from bitgist._core.model import Rule, Verdict, check_names, decide
 from bitgist._core.sketch import Sketch
 from bitgist._core.sketcher import Projection
+from bitgist._core.state_list import Entries
 from bitgist._errors import BitgistError
-from bitgist_shared import container, limits
+from bitgist_shared import alarm_rule, container, decisions, limits
+from bitgist_shared.alarm_rule import MOST_MODES
 from bitgist_shared.container import Reader, require
 from bitgist_shared.decisions import alarm
-from bitgist_shared.decisions.alarm import MOST_MODES
 from bitgist_shared.sketchers import (
     CENTRE_FRACTION,
     LARGEST_ANOMALY,
@@ -43,6 +47,7 @@ _ENOUGH_WINDOWS = 12  # that do not overlap, to know a state's spread
 _ENOUGH_S = 120
 _KNOWN = 0.02  # a mode with fewer of its windows outside adds nothing
 _ACCEPTED_MODES = 6
+_LISTED = 0.9  # of the windows, from which on the list of states speaks for them all
 _FALSE = 4  # a misfit from which on most healthy windows are outside the modes
 _UNEXPLAINED = (
     "these states explain the sketch poorly, so expect false alarms; `bitgist accept` each healthy "
@@ -56,6 +61,8 @@ UNFIT = (
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
+    """Modes beyond the last of `gains` and `stays` get the space's gains, and are lasting."""
+
     space: FeatureSpace
     modes: Modes  # their weights are windows
     owners: Array  # each mode's state
@@ -63,84 +70,120 @@ class Baseline:
     checks: Sequence[Check] = ()
     rise: int = 0  # windows; 0 leaves it to the space
     pin: str = ""
+    danger_pin: str = ""
+    limit: int = alarm.NO_LIMIT  # the level of velocity above which there is danger
+    sensitivity: int = alarm_rule.USUAL_SENSITIVITY
+    version: int = 2  # of its rule; the first knows no danger, and follows no slow channel
+    gains: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    stays: Array = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def __post_init__(self) -> None:
+        given = self.gains.reshape(-1, self.space.dimensions)
+        gains = np.vstack([given, self.space.gains(self.modes)[len(given) :]])
+        stays = np.append(self.stays, np.full(len(gains) - len(self.stays), alarm.LASTS))
+        object.__setattr__(self, "gains", gains)
+        object.__setattr__(self, "stays", stays)
+
+    def with_modes(self, chosen: Array) -> Self:
+        """Returns it with only these modes, which may be in any order and may repeat."""
+        arrays = {name: getattr(self, name)[chosen] for name in ("owners", "gains", "stays")}
+        return replace(self, modes=self.modes[chosen], **arrays)
+
+    @property
+    def limit_mm_s(self) -> float | None:
+        point = np.full(self.space.dimensions, self.limit)
+        return None if self.limit == alarm.NO_LIMIT else self.space.velocity(point)
+
+    def lasting(self) -> Self:
+        return self.with_modes(self.stays == alarm.LASTS)
+
+    def outline(self) -> Self:
+        """Returns it without modes that are brief, or within an earlier one of their state."""
+        whole = self.lasting()
+        inside = whole.space.distances(whole.modes.means, whole.modes) <= 1
+        inside &= whole.owners[:, None] == whole.owners
+        return whole.with_modes(np.tril(inside, -1).sum(axis=1) == 0)
 
     def state(self, index: int) -> Modes:
-        return self.modes[self.owners == index].pooled()
+        return self.modes[(self.owners == index) & (self.stays == alarm.LASTS)].pooled()
 
     def windows(self) -> Array:
         return np.bincount(self.owners, self.modes.weights, len(self.names))
 
-    def judge(self, points: Array) -> tuple[Array, Array]:
-        """Each point's state and score, in the board's integers."""
-        centres, gains = self._integers()
+    def judge(self, points: Array, brief: bool = False) -> tuple[Array, Array]:
+        """Each point's state and score, in the board's integers, by the lasting modes or by all."""
+        used = brief | (self.stays == alarm.LASTS)
+        centres = self._centres()[used]
+        gains = self._sharpened[used]
         costs = np.empty((len(points), len(centres)), np.int64)
         for part in chunks(len(points), centres.size):
             gaps = np.abs(points[part, None].astype(np.int64) - centres)
             distances = np.minimum(gaps * gains >> alarm.GAIN_SHIFT, alarm.MOST_DISTANCE)
             costs[part] = (((distances**2 + 32) >> 6) ** 2).sum(axis=2)
         roots = np.sqrt(costs.min(axis=1)).astype(np.int64)
-        return self.owners[costs.argmin(axis=1)], roots * 100 // alarm.ONE
+        return self.owners[used][costs.argmin(axis=1)], roots * 100 // alarm.ONE
 
     def rule(self) -> Rule:
-        (centres, gains), rise = self._integers(), self.rise or self.space.rise
-        clear = min(2 * rise, self.space.clear)
-        patience = rise + (_PATIENCE - 1) * self.space.rise
-        times = [min(windows, _LONGEST) for windows in (rise, clear, patience)]
-        times += [round(alarm.EDGE * each**4) for each in (self.space.inside, self.space.still)]
-        sizes = centres.shape[1], len(centres), len(self.checks)
-        parts = [
-            struct.pack(alarm.SETTINGS, *times, *sizes, self.space.is_machine, self.pin.encode())
-        ]
-        parts += [stored(self.owners, "u1"), *(stored(row, "<i2") for row in centres)]
-        parts += [stored(row, "<u2") for row in gains]
-        parts += [struct.pack(alarm.CHECK, *check) for check in self.checks]
-        return Rule("alarm", container.fields(*parts))
+        space, rule, rise = self.space, alarm_rule.AlarmRule(), self.rise or self.space.rise
+        times = rise, min(2 * rise, space.clear), rise + (_PATIENCE - 1) * space.rise
+        rule.rise, rule.clear, rule.patience = (min(windows, _LONGEST) for windows in times)
+        rule.inside, rule.still = (round(alarm.EDGE * x**4) for x in (space.inside, space.still))
+        rule.judges, rule.danger, rule.leash = space.is_machine, space.danger, space.leash
+        rule.pin, rule.danger_pin, rule.checks = self.pin, self.danger_pin, list(self.checks)
+        rule.limit, rule.sensitivity = self.limit, self.sensitivity
+        arrays = self.owners, self.stays, self._centres(), self.gains
+        for mode in zip(*(each.tolist() for each in arrays), strict=True):
+            rule.add(*mode)
+        return Rule("alarm", rule.pack(self.version), self.version)
+
+    @cached_property
+    def _sharpened(self) -> Array:
+        return np.asarray(np.vectorize(alarm_rule.sharpened)(self.gains, self.sensitivity))
+
+    def _centres(self) -> Array:
+        """Returns them from what is stored, so that a reloaded baseline gives the same alarm."""
+        return saturate(np.rint(self.modes.means.astype(np.float32)))
 
     def sections(self) -> dict[bytes, bytes]:
-        """BASE is for the host alone, which needs the modes themselves to accept more."""
-        modes = self.modes
-        arrays = (stored(each, "<f4") for each in (modes.weights, modes.means, modes.variances))
-        return self.rule().sections() | {b"BASE": b"".join(arrays)}
+        """BASE is for the host alone. The modes of vibration follow from the rule itself."""
+        arrays = [self.modes.weights]
+        if self.version == 1 or not self.space.danger:
+            arrays += [self.modes.means, self.modes.variances]
+        return self.rule().sections() | {b"BASE": b"".join(stored(a, "<f4") for a in arrays)}
 
     @classmethod
     def from_sections(
         cls, sections: container.Sections, space: FeatureSpace, names: tuple[str, ...]
     ) -> Self | None:
-        if not (rule := Rule.read(sections)):
+        if not decisions.read(sections, len(names), ("alarm",)):
             return None
-        require(rule.name == "alarm", "malformed (its decision is for another kind of file)")
-        decision = rule.start(len(names))
-        assert isinstance(decision, alarm.Decision)
-        count, reader = len(decision.owners), Reader(sections, b"BASE")
-        weights, means, variances = (
-            np.frombuffer(reader.take(4 * count * size), "<f4").astype(float).reshape(count, -1)
-            for size in (1, space.dimensions, space.dimensions)
+        settings, reader = Reader(sections, b"DECI"), Reader(sections, b"BASE")
+        version = settings.named(decisions.HEAD)[1]
+        rule = alarm_rule.read(settings, version, len(names))
+        owners, stays, gains = (
+            np.array(x, np.int64) for x in (rule.owners, rule.stays, rule.gains)
         )
+        require(gains.shape[1] == space.dimensions, "malformed (its baseline)")
+
+        def floats(size: int) -> Array:
+            return np.frombuffer(reader.take(4 * size), "<f4").astype(float)
+
+        weights, means = floats(len(owners)), np.array(rule.centres, float)
+        variances = space.variances(gains)
+        if version == 1 or not space.danger:
+            means, variances = floats(2 * gains.size).reshape(2, *gains.shape)
         reader.finish()
         require(
-            len(decision.centres[0]) == space.dimensions
-            and set(decision.owners) == set(range(len(names)))
-            and np.isfinite(np.hstack([weights, means, variances])).all()
+            set(owners[stays == alarm.LASTS]) == set(owners) == set(range(len(names)))
+            and np.isfinite(np.column_stack([weights, means, variances])).all()
             and weights.min() > 0
             and variances.min() >= 0,
             "malformed (its baseline)",
         )
-        owners = np.array(list(decision.owners))
-        checks = [(a, b, c, d) for a, b, c, d in decision.checks]
-        modes = Modes(weights[:, 0], means, variances)
-        return cls(space, modes, owners, names, checks, decision.rise, decision.pin)
-
-    def _integers(self) -> tuple[Array, Array]:
-        # From what is stored, so that a reloaded baseline gives the same alarm.
-        means, variances = (
-            each.astype(np.float32).astype(float)
-            for each in (self.modes.means, self.modes.variances)
-        )
-        scored = self.space.scored
-        reach = self.space.spreads(Modes(self.modes.weights, means, variances))
-        gains = (alarm.ONE << alarm.GAIN_SHIFT) / (reach * EDGE * scored.sum() ** 0.25)
-        gains = np.clip(np.rint(gains), 1, alarm.MOST_GAIN).astype(np.int64) * scored
-        return saturate(np.rint(means)), gains
+        checks = [(a, b, c, d) for a, b, c, d in rule.checks]
+        chosen = rule.rise, rule.pin, rule.danger_pin, rule.limit, rule.sensitivity
+        modes = Modes(weights, means, variances)
+        return cls(space, modes, owners, names, checks, *chosen, version, gains, stays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,43 +271,70 @@ class Centroids:
 
 
 def learn(sketch: Sketch, k: int | None = None) -> tuple[Baseline, list[str]]:
-    """The baseline, and reasons to let it run longer. Without `k`, every mode is a state."""
-    space = feature_space(sketch.sketcher.input, sketch.sketcher.projection)
+    """The baseline, and reasons to let it run longer. Without `k`, it says how many states."""
+    space, entries = (
+        feature_space(sketch.sketcher.input, sketch.sketcher.projection),
+        sketch.entries,
+    )
     clumps, misfit = find_modes(sketch)
     clumps = clumps[lasting(space, clumps)]
     groups = _grouped(space, clumps, _SAME, k or 1)
     modes = Modes.joined([clumps[group].pooled() for group in groups])
-    baseline, warnings = arranged(space, modes, space.checks(sketch.sums), k)
+    kept, found = np.ones(len(modes), bool), Baseline(space, modes, np.arange(len(modes)), ())
+    if entries and entries.lasting.any():
+        if entries.taken >= _LISTED * sketch.windows:  # so no state depends on the sums
+            kept, misfit = union.trusted(space, modes, entries) & (misfit <= 1), 0
+        modes, owners, gains, stays = union.united(space, modes[kept], entries.thinned(), _SAME)
+        found = Baseline(space, modes, owners, (), gains=gains, stays=stays)
+    baseline, warnings = arranged(replace(found, checks=space.checks(sketch.sums)), k)
     if misfit > 1:
         warnings.insert(0, UNFIT if misfit > _FALSE else _UNEXPLAINED)
-    for mode, group in enumerate(groups):
-        state = baseline.names[baseline.judge(np.rint(modes.means[[mode]]))[0][0]]
-        if moved := space.wander(modes[[mode]], clumps[group], state):
+    for group in compress(groups, kept):
+        mode = clumps[group].pooled()
+        state = baseline.names[baseline.judge(np.rint(mode.means))[0][0]]
+        if moved := space.wander(mode, clumps[group], state):
             warnings.append(f"the baseline is still changing: {moved}; let it run longer")
     return baseline, list(dict.fromkeys(warnings))
 
 
-def arranged(
-    space: FeatureSpace, modes: Modes, checks: Sequence[Check], k: int | None
-) -> tuple[Baseline, list[str]]:
-    """These modes as `k` states, and a warning if there are too few modes for that."""
-    warnings = []
-    if k and k > len(modes):
-        warnings.append(f"the sketch shows only {len(modes)} distinct states; leave out -k")
-        modes = _divided(space, modes, min(k, MOST_MODES))
-    owners = np.arange(len(modes))
-    if k and k < len(modes):
-        cloud = Cloud(modes.means[:, space.scored], modes.weights)
-        owners = np.unique(cloud.nearest(cloud.k_means(k, 8, 0))[0], return_inverse=True)[1]
-    places = [space.rank(modes[owners == state].pooled()) for state in np.unique(owners)]
+def arranged(baseline: Baseline, k: int | None) -> tuple[Baseline, list[str]]:
+    """It as `k` states with plain names, and a warning if there are too few states for that."""
+    space, count, warnings = baseline.space, int(baseline.owners.max()) + 1, []
+    if k and k > count:
+        warnings.append(f"the sketch shows only {count} distinct states; leave out -k")
+        for _ in range(min(k - count, MOST_MODES - len(baseline.modes))):
+            baseline = _divided(baseline)
+    if k and k < count:
+        means = Modes.joined([baseline.state(state) for state in range(count)]).means
+        cloud = Cloud(means[:, space.scored], baseline.windows())
+        joined = np.unique(cloud.nearest(cloud.k_means(k, 8, 0))[0], return_inverse=True)[1]
+        baseline = replace(baseline, owners=joined[baseline.owners])
+    places = [space.rank(baseline.state(state)) for state in np.unique(baseline.owners)]
     ranks = np.argsort(np.argsort(places, kind="stable"))
     names = tuple(f"state {index + 1}" for index in range(len(ranks)))
-    return Baseline(space, modes, ranks[owners], names, checks), warnings
+    return replace(baseline, owners=ranks[baseline.owners], names=names), warnings
 
 
 def rejects(baseline: Baseline, sketch: Sketch) -> bool:
-    """Whether a sketch holds a lasting mode in which this baseline raises the alarm."""
-    return bool((baseline.judge(np.rint(learn(sketch)[0].modes.means))[1] > 100).any())
+    """Whether a sketch holds a lasting state in which this baseline raises the alarm.
+
+    The sums are asked by themselves too, since the list leaves out what raised an alarm.
+    """
+    summed, warnings = learn(replace(sketch, entries=None))
+    entries = sketch.entries
+    means = [union.points(entries[entries.lasting])] if entries else []
+    if not (entries and {UNFIT, _UNEXPLAINED}.intersection(warnings)):
+        means.append(np.rint(summed.modes.means))
+    return bool((baseline.judge(np.vstack(means))[1] > 100).any())
+
+
+def false_alarm_share(baseline: Baseline, entries: Entries | None) -> float | None:
+    """Returns the share of a list's windows that are likely to lie beyond the edge."""
+    if not entries:
+        return None
+    outside = [baseline.judge(drawn, brief=True)[1] > 100 for drawn in union.draws(entries)]
+    windows = np.mean(outside, axis=1) @ entries.counts + entries.forgotten
+    return min(1.0, float(windows) / entries.taken)
 
 
 def require_room(modes: int) -> None:
@@ -357,12 +427,13 @@ def _grouped(space: FeatureSpace, clumps: Modes, within: float, fewest: int = 1)
     return groups
 
 
-def _divided(space: FeatureSpace, modes: Modes, count: int) -> Modes:
-    """Halve the heaviest along its widest feature. Both halves keep the whole's spread."""
-    while len(modes) < count:
-        heavy = int(modes.weights.argmax())
-        halves = modes[[heavy, heavy]].scaled(0.5)
-        widest = int((halves.variances[0] * space.scored).argmax())
-        halves.means[:, widest] += np.array([0.8, -0.8]) * np.sqrt(halves.variances[0, widest])
-        modes = Modes.joined([modes[np.arange(len(modes)) != heavy], halves])
-    return modes
+def _divided(baseline: Baseline) -> Baseline:
+    """Halve the heaviest mode along its widest feature. The second half is a new state."""
+    heavy = int((baseline.modes.weights * (baseline.stays == alarm.LASTS)).argmax())
+    wider = baseline.with_modes(np.append(np.arange(len(baseline.modes)), heavy))
+    modes, halves = wider.modes, [heavy, -1]
+    widest = int((modes.variances[heavy] * baseline.space.scored).argmax())
+    modes.weights[halves] /= 2
+    modes.means[halves, widest] += np.array([0.8, -0.8]) * np.sqrt(modes.variances[heavy, widest])
+    wider.owners[-1] = baseline.owners.max() + 1
+    return wider

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from bitgist._cluster.baseline import Baseline, Centroids, learn, too_short
+from bitgist._cluster.baseline import Baseline, Centroids, false_alarm_share, learn, too_short
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._cluster.kmeans import Cloud, suggest
 from bitgist._cluster.mixture import Objective, fit_plain, fit_rich
@@ -28,7 +28,7 @@ from bitgist._core.sketch import Sketch
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
 from bitgist_shared import limits
-from bitgist_shared.decisions.alarm import MOST_MODES
+from bitgist_shared.alarm_rule import MOST_MODES
 from bitgist_shared.sketchers import CENTRE_FRACTION, LARGEST_GAP
 
 _TRAITS = 3
@@ -265,6 +265,7 @@ class Clustering:
     mixture: Mixture  # in the user's units
     centroids: Centroids  # for a board
     modes: Modes  # each state's windows, mean and variances, in the sketched space
+    false_alarm_share: float | None = None  # of the windows, if the sketch has a list of states
 
 
 def check_request(k: int | None, method: str) -> None:
@@ -398,6 +399,7 @@ def solve(sketch: Sketch, k: int | None, method: str = "mixture", seed: int = 0)
         mixture_of(baseline),
         centroids_of(baseline, sketch.hash),
         states,
+        false_alarm_share(baseline, sketch.entries),
     )
 
 

@@ -16,10 +16,12 @@ from bitgist._core.arrays import Array, squared_distances
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
 from bitgist._core.sketcher import MOST_LANDMARKS, Calibration, Projection, Sketcher
+from bitgist._core.state_list import bands_of
 from bitgist._errors import BitgistError
 from bitgist_shared import limits
 from bitgist_shared.front_ends.summary import outline_points
 from bitgist_shared.sketchers import DITHER_SHIFT
+from bitgist_shared.state_list import table_bytes
 from bitgist_shared.sums import sketch_fields
 
 _FOCUSED_RADII = (1.2, 2.8)
@@ -36,6 +38,7 @@ FAR_SAMPLES = 64
 
 _BOARD_PRODUCTS = 8300  # multiply-accumulates a window
 _BOARD_FREQUENCIES = 576
+_LISTED_FREQUENCIES = 288  # beside a list of states; more would crowd a Pico W with a broker
 _SUMS_ENVELOPE = 80  # bytes around a board's sums
 _DIMENSIONS = 12  # after projection
 _FEWEST_DIMENSIONS = 4
@@ -116,6 +119,8 @@ def design_sketcher(
 
     if feature_space(input).is_machine:
         probe = design_for_machine(input, features, seed, 4)
+        if bands_of(probe):
+            return design_for_machine(input, features, seed, _LISTED_FREQUENCIES)
         spare = BOARD_BYTES - max(board_bytes(probe), len(Sketch.empty(probe).to_bytes()) + 64)
         room = min(4 + spare // (count + 10), _BOARD_FREQUENCIES)
         return design_for_machine(input, features, seed, room - room % 4)
@@ -142,7 +147,8 @@ def host_dimensions(input: Input) -> int:
 def board_bytes(sketcher: Sketcher) -> int:
     """All that a board stores to sketch with it."""
     fields = sketch_fields(sketcher.dimensions, len(sketcher.rows), sketcher.far)
-    return len(sketcher.to_bytes()) + sum(fields) + _SUMS_ENVELOPE
+    listed = table_bytes(bands) if (bands := bands_of(sketcher)) else 0
+    return len(sketcher.to_bytes()) + sum(fields) + listed + _SUMS_ENVELOPE
 
 
 def mixed_units(input: Input) -> bool:

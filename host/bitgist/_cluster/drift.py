@@ -207,6 +207,7 @@ class Comparison:
 
 def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
     """The sketch must hold windows, and be of the baseline's encoder."""
+    usual, baseline = baseline.windows() / baseline.windows().sum(), baseline.outline()
     space, healthy = baseline.space, baseline.modes
     found = find_modes(sketch, healthy.means)[0]
     found = found.scaled(1 / found.weights.sum())
@@ -230,7 +231,6 @@ def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
         shifts.append(Shift(state, share, severity, part.means[0], words))
     shifts.sort(key=lambda shift: -shift.severity)
     rarer = np.count_nonzero(chance >= shifts[0].severity * limit)
-    usual = baseline.windows() / baseline.windows().sum()
     duty = bool(np.abs(shares - usual).sum() / 2 >= _DUTY)
     p_value = min(1.0, len(parts) * max(1, int(rarer)) / _DRAWS)
     return Comparison(shifts, shares, p_value, duty, _summary(baseline, shifts, shares, duty))
@@ -238,6 +238,7 @@ def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
 
 def departure(baseline: Baseline, point: Array) -> tuple[int, str]:
     """The state nearest to a point, and how the point differs from it, in words."""
+    baseline = baseline.lasting()
     space, healthy = baseline.space, baseline.modes
     mode = int(space.distances(point[None], healthy).argmin())
     gaps, state = point - healthy.means[mode], int(baseline.owners[mode])

@@ -14,27 +14,26 @@ from bitgist._core.arrays import Array
 from bitgist._core.front_ends.vibration import DECIBEL, Vibration, hertz
 from bitgist._core.input import Input
 from bitgist._core.sketcher import Projection
-from bitgist_shared.decisions.alarm import LOOSE, STUCK
-from bitgist_shared.front_ends.vibration import RADIAN
+from bitgist_shared import alarm_rule
+from bitgist_shared.decisions.alarm import GAIN_SHIFT, LOOSE, MOST_GAIN, NO_LIMIT, ONE, STUCK
 
 if TYPE_CHECKING:
     from bitgist._core.sketch import Sums
 
 Check = tuple[int, int, int, int]  # a dimension, its least and most, and the kind of alarm
 
-EDGE = 2.3  # spreads, as the fourth root of the mean fourth power over the scored dimensions
-STEADY_WINDOWS = 5
+EDGE = alarm_rule.MODE_EDGE  # spreads: the fourth root of the mean fourth power of those scored
+STEADY_WINDOWS = alarm_rule.RISE
 _STEADY_S = 4
 _CLEAR = 1.6  # times as long as rising takes
 _NAMED = 3
 
 _NOTABLE = 0.5  # of the most telling gap
 _WANDER_DB = 2.0
-_LOOSE_SWAY = round(np.radians(4) * RADIAN)
 
-_SETTLED = 6  # times the variance that a channel's jitter explains
-_WANDERING = 4  # times that again
-_MOST_LENIENT = 12
+_SETTLED = 3  # times the variance that a channel's jitter explains
+_WANDERING = 8  # times that again
+_MOST_LENIENT = 4
 _COMMON = 0.25  # of the windows; a lighter mode may be only the smear of a change
 _LIVELY = 0.2  # of its mean: a jitter that was never below this is not expected to vanish
 
@@ -50,10 +49,9 @@ class FeatureSpace:
     # anomaly scores then come from those modes too.
     is_machine: ClassVar[bool] = False
     unit: ClassVar[float] = 1  # about a mode's spread, in the sketched space
-    least_spread: ClassVar[float] = 1  # units
     slack: ClassVar[float] = 1.3  # a machine goes on to wander more than its baseline showed
-    inside: ClassVar[float] = 0.93  # of the edge: where an alarm begins to clear
-    still: ClassVar[float] = 0.595  # and how far a steady machine moves while an alarm rises
+    inside: ClassVar[float] = alarm_rule.INSIDE  # of the edge: where an alarm begins to clear
+    still: ClassVar[float] = alarm_rule.STILL  # and how far a steady machine moves meanwhile
 
     @property
     def dimensions(self) -> int:
@@ -86,6 +84,35 @@ class FeatureSpace:
         floor = self.least_spread * self.unit
         return np.asarray(np.sqrt(self.slack**2 * modes.variances + floor**2))
 
+    def gains(self, modes: Modes) -> Array:
+        """Returns what a board multiplies each gap by."""
+        gains = np.clip(np.rint(self._gain_of_a_spread / self.spreads(modes)), 1, MOST_GAIN)
+        return np.asarray(gains.astype(np.int64) * self.scored)
+
+    def variances(self, gains: Array) -> Array:
+        """Returns the variances of modes that have these gains, and 0 where a gain is."""
+        squares = (self._gain_of_a_spread / np.maximum(gains, 1)) ** 2 * (gains > 0)
+        return np.asarray((squares - (self.least_spread * self.unit) ** 2).clip(0) / self.slack**2)
+
+    @property
+    def _gain_of_a_spread(self) -> float:
+        return float((ONE << GAIN_SHIFT) / (EDGE * self.scored.sum() ** 0.25))
+
+    @property
+    def least_spread(self) -> float:
+        """In units."""
+        return 1
+
+    @property
+    def danger(self) -> int:
+        """The gain for what lies above the loudest state, or 0 if nothing is ever danger."""
+        return 0
+
+    @property
+    def leash(self) -> int:
+        """The distance by which a centre may follow each feature."""
+        return 0
+
     def distances(self, points: Array, modes: Modes) -> Array:
         """(points, modes), where 1 is the edge. The board's score is 100 times their square."""
         gaps = (points[:, None] - modes.means) / self.spreads(modes)
@@ -110,6 +137,12 @@ class FeatureSpace:
 
     def velocity(self, point: Array) -> float | None:
         return None
+
+    def level(self, mm_s: float) -> int | None:
+        """Returns the first feature at which `velocity` gives this much, if it gives any."""
+        if not (least := self.velocity(np.zeros(self.dimensions))):
+            return None
+        return round(float(np.clip(20 * np.log10(mm_s / least) * DECIBEL, 1, NO_LIMIT - 1)))
 
     @property
     def reference(self) -> str:
@@ -210,7 +243,6 @@ class BandSpace(FeatureSpace):
 
 class VibrationSpace(BandSpace):
     unit = DECIBEL
-    least_spread = 0.5
     first = 1
 
     @property
@@ -231,6 +263,14 @@ class VibrationSpace(BandSpace):
     def rise(self) -> int:
         return STEADY_WINDOWS if self._front.trim >= 2 else super().rise
 
+    @property
+    def least_spread(self) -> float:
+        return alarm_rule.least_spread_db(self.dimensions - 3)
+
+    @property
+    def danger(self) -> int:
+        return alarm_rule.danger_gain(self.dimensions - 3)
+
     def edges(self) -> Array:
         edges = self._front.edges(self.input)
         return np.column_stack([edges[:-1], edges[1:]])
@@ -245,7 +285,7 @@ class VibrationSpace(BandSpace):
     def checks(self, sums: "Sums") -> list[Check]:
         """An axis that stood still in the baseline may do so again."""
         still, sway = sums.high[-2:].tolist()
-        swaying = max(_LOOSE_SWAY, 3 * sway)
+        swaying = max(alarm_rule.LOOSE_SWAY, 3 * sway)
         return [(self.dimensions - 2, 0, still, STUCK), (self.dimensions - 1, 0, swaying, LOOSE)]
 
     def features(self, points: Array) -> Array:
@@ -254,6 +294,13 @@ class VibrationSpace(BandSpace):
 
     def velocity(self, point: Array) -> float | None:
         return self._front.velocity(self.input, point)
+
+    def change(self, gaps: Sequence[tuple[int, float]], state: str) -> str:
+        """A board gives the velocity's own level first, when that is over its limit."""
+        if gaps[0][0] or not gaps[0][1] or not gaps[1:]:
+            return super().change(gaps, state)
+        velocity = self.velocity(np.full(self.dimensions, gaps[0][1]))
+        return f"{velocity or 0:.3g} mm/s is over the limit, and {super().change(gaps[1:], state)}"
 
     def describe(self, point: Array, others: Modes) -> str:
         levels = self._front.rms(self.input, point)[self.first :]
@@ -288,8 +335,7 @@ def _span(low: float, high: float) -> str:
 class ProcessSpace(FeatureSpace):
     is_machine = True
     unit = 64
-    least_spread = 1 / 32
-    slack = 0.9  # its long persistence allows a near edge
+    slack = 1.13
     inside = 0.75
     still = 1.5  # by then, its noise is new
 
@@ -321,6 +367,14 @@ class ProcessSpace(FeatureSpace):
     def clear(self) -> int:
         return max(STEADY_WINDOWS, self.rise // 2)
 
+    @property
+    def least_spread(self) -> float:
+        return 1 / 32
+
+    @property
+    def leash(self) -> int:
+        return int(ONE / self.input.channels**0.25)
+
     def spreads(self, modes: Modes) -> Array:
         """A channel that wandered in the baseline, as a temperature does, will wander further.
 
@@ -328,7 +382,7 @@ class ProcessSpace(FeatureSpace):
         """
         noise, ratio = self._wandering(modes)
         spreads = np.sqrt(np.maximum(np.split(modes.variances, 2, axis=1)[0], noise))
-        spreads *= self.slack * np.clip(ratio, 1, _MOST_LENIENT)
+        spreads *= self.slack * np.clip(np.sqrt(ratio), 1, _MOST_LENIENT)
         common = modes.weights >= _COMMON * modes.weights.sum()
         spreads = np.maximum(
             spreads, (spreads * (ratio > _WANDERING))[common].max(axis=0, initial=0)

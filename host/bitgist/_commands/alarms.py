@@ -63,7 +63,7 @@ def accept(
         given = [name, *(f"{name} {number + 2}" for number in range(count - 1))]
         new = editing.named(new, [*old.names, *map(checked_label, given)])
     assert new.baseline and old.baseline
-    learnt = _rows(new.baseline, new.baseline.windows())
+    learnt = rows_of(new.baseline, new.baseline.windows())
     for state, row in list(enumerate(learnt))[len(old.names) :]:
         time = span(row["samples"], new.baseline.space.hop_s)
         change = departure(old.baseline, new.baseline.state(state).means[0])[1]
@@ -98,7 +98,7 @@ def undo_accept(session: Session, owner: str | None = None) -> dict[str, Any]:
     removed = [name for name in old.names if name not in new.names]
     session.reporter.say(f"No longer healthy: {', '.join(removed)}.")
     assert new.baseline
-    learnt = _rows(new.baseline, new.baseline.windows())
+    learnt = rows_of(new.baseline, new.baseline.windows())
     return {"states": list(new.names), "added": [], "removed": removed, "baseline": learnt}
 
 
@@ -122,7 +122,7 @@ def states(
     if intervals := history.intervals(found, centroids.sketcher):
         sketch = Sketch.chained([interval.sketch for interval in intervals])
         windows = compare(centroids.baseline, sketch).shares * sketch.windows
-    return {"states": _rows(centroids.baseline, windows)}
+    return {"states": rows_of(centroids.baseline, windows)}
 
 
 def _recorded(
@@ -140,7 +140,7 @@ def _lately(session: Session, centroids: Centroids) -> tuple[Array, int] | None:
     return slots.parsed("log of alarms", lambda data: alarm_log.recent(data, centroids), blob)
 
 
-def _rows(baseline: Baseline, windows: Array) -> list[dict[str, Any]]:
+def rows_of(baseline: Baseline, windows: Array) -> list[dict[str, Any]]:
     hop_s = baseline.space.hop_s
     return [
         {

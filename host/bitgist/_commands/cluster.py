@@ -213,7 +213,7 @@ def _unchanged(record: Record, sources: Sources, k: int | None) -> tuple[Version
     if k not in (None, len(old.names)):
         if not old.space.is_machine:
             raise BitgistError(f"{_KEPT}; so leave out -k, or add --no-alarm")
-        baseline, warnings = learning.arranged(old.space, old.modes, old.checks, k)
+        baseline, warnings = learning.arranged(old, k)
         centroids, accepts = decode.centroids_of(baseline, sketch.hash), [0] * len(baseline.names)
     remedy = "`bitgist accept` adds a healthy state while its alarm is raised"
     if sketch.hash != version.centroids.sketcher:

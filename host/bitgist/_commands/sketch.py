@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -20,6 +21,7 @@ from bitgist._core.input import Input
 from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums, Taken
 from bitgist._core.sketcher import Sketcher
+from bitgist._core.state_list import Lister
 from bitgist._errors import BitgistError
 from bitgist._folder.streams import stretches
 from bitgist._folder.takes import Piece
@@ -211,16 +213,20 @@ def sketch_of(pieces: Iterable[Piece], sketcher: Sketcher, notify: Notify) -> Sk
     """A recording that repeats an earlier one, value for value, adds nothing."""
     input, nothing = sketcher.input, Sketch.empty(sketcher).sums
     total, content, seen = nothing, hashlib.sha256(), set()
+    lister = Lister(sketcher)
     for (_, source), parts in groupby(stretches(pieces, input, notify), lambda part: part[0]):
-        sums, own, longer = nothing, hashlib.sha256(), content.copy()
+        sums, own, longer, before = nothing, hashlib.sha256(), content.copy(), deepcopy(lister)
         for _, samples in parts:
             features = np.ascontiguousarray(input.scan(samples).observed.features, "<i2")
             own.update(features.data)
+            lister.add(features)
             longer.update(features.data)
             sums = Sums.total(sketcher, [sums, Sums.of(sketcher, features)])
         if own.digest() in seen:
             notify(f"{source} repeats an earlier recording, which is counted once")
+            lister = before
         else:
             seen.add(own.digest())
             total, content = Sums.total(sketcher, [total, sums]), longer
-    return Sketch(sketcher, total, Provenance.of(content.digest(), total.windows))
+    provenance = Provenance.of(content.digest(), total.windows)
+    return Sketch(sketcher, total, provenance, entries=lister.entries())

@@ -13,6 +13,7 @@ import numpy as np
 from bitgist._core.arrays import Array, stored
 from bitgist._core.provenance import Provenance, distinct
 from bitgist._core.sketcher import Sketcher
+from bitgist._core.state_list import Entries, Lister, bands_of
 from bitgist._errors import BitgistError
 from bitgist_shared import container
 from bitgist_shared.container import Reader, Sections, require
@@ -208,6 +209,7 @@ class Sketch:
     sums: Sums
     provenance: Provenance
     taken: Taken | None = None
+    entries: Entries | None = None  # the list of states, which only vibration has
 
     @property
     def windows(self) -> int:
@@ -231,11 +233,13 @@ class Sketch:
     @classmethod
     def of(cls, sketcher: Sketcher, batches: Iterable[Array]) -> Self:
         """Sketch one stream of int16 features in constant memory. How it is cut does not matter."""
-        sums, content = cls.empty(sketcher).sums, hashlib.sha256()
+        sums, content, lister = cls.empty(sketcher).sums, hashlib.sha256(), Lister(sketcher)
         for features in batches:
             content.update(np.ascontiguousarray(features, "<i2").data)
             sums = Sums.total(sketcher, [sums, Sums.of(sketcher, features)])
-        return cls(sketcher, sums, Provenance.of(content.digest(), sums.windows))
+            lister.add(features)
+        provenance = Provenance.of(content.digest(), sums.windows)
+        return cls(sketcher, sums, provenance, entries=lister.entries())
 
     @classmethod
     def from_board(cls, sketcher: Sketcher, blob: bytes) -> Self:
@@ -244,13 +248,18 @@ class Sketch:
         provenance = Provenance.of_board(bytes(sections[b"FROM"]), sketcher.hash, windows)
         sums = Sums.from_board(sketcher, sections)
         require(sums.possible, _IMPOSSIBLE)
-        return cls(sketcher, sums, provenance)
+        entries = None
+        if b"SEEN" in sections:
+            entries = Entries.from_board(sections[b"SEEN"], bands_of(sketcher), windows)
+        return cls(sketcher, sums, provenance, entries=entries)
 
     @classmethod
     def chained(cls, parts: "Sequence[Sketch]") -> Self:
         """The sketch of consecutive pieces of one data set, which may well be alike."""
         sums = Sums.total(parts[0].sketcher, [part.sums for part in parts])
-        return cls(parts[0].sketcher, sums, Provenance.chained([part.provenance for part in parts]))
+        provenance = Provenance.chained([part.provenance for part in parts])
+        entries = Entries.merged([part.entries for part in parts])
+        return cls(parts[0].sketcher, sums, provenance, entries=entries)
 
     @classmethod
     def merged(cls, parts: "Sequence[Sketch]", names: Sequence[str]) -> tuple[Self, list[str]]:
@@ -260,7 +269,8 @@ class Sketch:
         chosen = [parts[order[index]] for index in kept]
         sums = Sums.total(parts[0].sketcher, [part.sums for part in chosen])
         provenance = Provenance.union(part.provenance for part in chosen)
-        return cls(parts[0].sketcher, sums, provenance), notes
+        entries = Entries.merged([part.entries for part in chosen])
+        return cls(parts[0].sketcher, sums, provenance, entries=entries), notes
 
     def follows(self, earlier: "Sketch") -> bool:
         """Whether this holds all the windows of `earlier`, and more."""
@@ -271,7 +281,7 @@ class Sketch:
         )
 
     def __sub__(self, earlier: "Sketch") -> "Sketch":
-        """The interval between an earlier snapshot and this one."""
+        """The interval between an earlier snapshot and this one. It has no list of states."""
         if self.hash != earlier.hash or not self.provenance.contains(earlier.provenance):
             raise BitgistError(
                 "only an earlier snapshot of the same stream can be subtracted from a sketch"
@@ -292,7 +302,8 @@ class Sketch:
                 b"FROM": self.provenance.to_bytes(),
                 b"SUMS": self.sums.to_section(),
             }
-            | ({b"WHEN": struct.pack(_TAKEN, *self.taken)} if self.taken else {}),
+            | ({b"WHEN": struct.pack(_TAKEN, *self.taken)} if self.taken else {})
+            | ({} if self.entries is None else {b"SEEN": self.entries.to_section()}),
         )
 
     @classmethod
@@ -304,11 +315,15 @@ class Sketch:
         reader = Reader(sections, b"FROM")
         provenance = Provenance.read(reader, sums.windows)
         reader.finish()
-        taken = None
+        taken = entries = None
+        if b"SEEN" in sections:
+            entries = Entries.from_section(
+                Reader(sections, b"SEEN"), bands_of(sketcher), sums.windows
+            )
         if b"WHEN" in sections:
             taken = Taken(*struct.unpack(_TAKEN, Reader(sections, b"WHEN").take(16)))
             require(taken.time < _LAST_TIME, "malformed (its time)")
-        return cls(sketcher, sums, provenance, taken)
+        return cls(sketcher, sums, provenance, taken, entries)
 
 
 @lru_cache(maxsize=4)

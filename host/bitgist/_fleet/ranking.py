@@ -95,7 +95,7 @@ def _screened(
     changes: dict[int, peers.Change] = {}
     for baseline in dict.fromkeys(armed):
         if baseline:
-            states = _sketched(sketcher, baseline.modes)
+            states = _sketched(sketcher, baseline.outline().modes)
             changes |= peers.departure(len(armed), states, last_if(baseline))
         else:
             changes |= peers.drift(len(armed), first, last_if(None))
@@ -107,7 +107,7 @@ def _since(first: Sketch, last: Sketch) -> Shift:
     from scipy.optimize import nnls
 
     baseline = learn(first)[0]
-    shifts, old = compare(baseline, last).shifts, baseline.modes
+    shifts, old = compare(baseline, last).shifts, baseline.outline().modes
     if not (far := [shift for shift in shifts if shift.severity >= 1]):
         return shifts[0]
     means = np.array([shift.mean for shift in far])

@@ -56,7 +56,7 @@ def choose_input(
     slow = plain.rate_hz and plain.rate_hz <= process.FASTEST_HZ
     features = asked.features or ("sound" if sound else None)
     if slow and not labelled and asked == Shape():
-        features = "process"
+        features = "vibration"
     window, hop = asked.window, asked.hop
     if not (window or named(features).picks_window):
         window, hop = _window_and_hop(plain.rate_hz, list(map(np.array, lengths)), hop)

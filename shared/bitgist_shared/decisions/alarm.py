@@ -4,8 +4,7 @@ A value's distance from a mode is its gap times the mode's gain for it, and the 
 the distances' fourth powers: one band that rises counts for more than all bands stirring.
 """
 
-from bitgist_shared import decisions, limits
-from bitgist_shared.container import require, text
+from bitgist_shared import decisions
 from bitgist_shared.verdicts import ALARM, ANOMALY, STATE
 
 TYPE_CHECKING = False
@@ -14,95 +13,143 @@ if TYPE_CHECKING:
 
     from bitgist_shared.container import Reader
 
-# Windows to rise, to clear, and to rise unsteadily; the cost under which it clears, and that of a
-# move which is still steady; dimensions, modes, checks; whether it gives the verdict's state and
-# anomaly; the pin. Each mode's state, centres and gains follow, and the checks.
-SETTINGS = "<5H4B10s"
-CHECK = "<hhhh"  # a dimension, the least and the most that it may be, and the kind of alarm
+# DANGER is an alarm of the machine too, at the higher level.
+KINDS = ("", "machine", "stuck", "loose", "silent", "machine")
+MACHINE, STUCK, LOOSE, SILENT, DANGER = 1, 2, 3, 4, 5
 
-KINDS = ("", "machine", "stuck", "loose", "silent")
-MACHINE, STUCK, LOOSE, SILENT = 1, 2, 3, 4
-
-MOST_MODES = 48
 GAIN_SHIFT, MOST_GAIN = 10, 16383
 ONE, MOST_DISTANCE = 64, 511  # of a distance; their fourth powers stay small integers
 EDGE = ONE * ONE  # the cost at the edge of a mode
+LASTS = 255  # the stay of a mode that is healthy for any length of time
+NO_LIMIT = 32767
 
 _SENSOR_WINDOWS = 2
+_TELLING_WINDOWS = 3  # steady ones, after which a window is no start or stop
+_SOON = 4  # windows that a warning waits for danger on its way, so that one fault is one alarm
 _NO_BOUND = (1 << 30) - 1
+_VISIT = 3  # buckets fill and leak as those of the list of states do
 
 
 class Decision(decisions.Decision):
+    """`known` says that the latest window lay within a lasting mode, and no alarm is raised.
+
+    `telling` says that it shows what is wrong, which a machine that is starting does not.
+    """
+
     def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
+        from bitgist_shared import alarm_rule  # here, so that it can leave a board's RAM
+
         assert settings
-        head = settings.numbers(SETTINGS)
-        self.rise, self.clear, self.patience, self._inside, self._still = head[:5]
-        dimensions, modes, checks, self.judges = head[5:9]
-        self.pin = text(head[9]).rstrip("\0")  # type: ignore[arg-type]
-        self.owners = bytes(settings.take(modes))
-        self.centres = [settings.numbers("<%dh" % dimensions) for _ in range(modes)]
-        self.gains = [settings.numbers("<%dH" % dimensions) for _ in range(modes)]
-        self.checks = [settings.numbers(CHECK) for _ in range(checks)]
-        require(
-            min(head[:7]) > 0
-            and modes <= MOST_MODES
-            and dimensions <= limits.DIMENSIONS
-            and max(self.owners) < count
-            and max(map(max, self.gains)) <= MOST_GAIN
-            and all(
-                0 <= each[0] < dimensions and STUCK <= each[3] <= LOOSE for each in self.checks
-            ),
-            "malformed (its alarm)",
-        )
-        self._anchor = [0] * dimensions
+        rule = alarm_rule.read(settings, version, count)
+        self.rise, self.clear, self.patience = rule.rise, rule.clear, rule.patience
+        self._inside, self._still, self.judges = rule.inside, rule.still, rule.judges
+        self.pins, self.limit, self._leash = (rule.pin, rule.danger_pin), rule.limit, rule.leash
+        self.owners, self.centres, self.gains = rule.owners, rule.centres, rule.gains
+        self.checks, self._stays = rule.checks, rule.stays
+        modes, dimensions = range(len(rule.stays)), range(len(rule.centres[0]))
+        for gains in self.gains:
+            for index in dimensions:
+                gains[index] = alarm_rule.sharpened(gains[index], rule.sensitivity)
+        self._lasting = bytes([mode for mode in modes if rule.stays[mode] == LASTS])
+        self._brief = bytes([mode for mode in modes if rule.stays[mode] != LASTS])
+        self._buckets = bytearray(len(modes))
+        self._drifts = [[0] * len(dimensions) for _ in modes if rule.leash]  # in 256ths
+        self._ceiling = [max(rule.centres[mode][i] for mode in self._lasting) for i in dimensions]
+        self._danger_gains = [rule.danger if gain else 0 for gain in self.gains[0]]
+        self._anchor, self._raised = [0] * len(dimensions), [0] * len(dimensions)
         super().__init__(settings, version, count)
 
     def reset(self) -> None:
-        self.kind = self.mode = self.score = 0
-        self._steady = self._outside = self._faulty = self._held = 0
+        self.mode = self._home = self._lasting[0]  # the nearest mode, and the nearest that lasts
+        self.kind = self.score = 0
+        self.known = self.telling = False
+        self._steady = self._outside = self._faulty = self._loud = self._held = 0
+        for mode in self._brief:
+            self._buckets[mode] = 0
+        for centre, drifts in zip(self.centres, self._drifts):
+            for index in range(len(drifts)):
+                centre[index] -= drifts[index] >> 8
+                drifts[index] = 0
 
     def resume(self, kind: int) -> None:
-        """Go on with an alarm of this kind, as if it had just risen."""
-        self.kind, self._held = kind, self.clear
+        """Go on with an alarm of this kind, as if it had just risen. Danger outranks any other."""
+        self.kind, self._held = DANGER if self.kind == DANGER else kind, self.clear
 
     def silence(self) -> None:
         """The sensor gives no samples."""
+        self.telling = False
         self.resume(SILENT)
 
     def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
-        cost = self._nearest(values)
+        cost = self._nearest_lasting(values)
+        within = cost <= EDGE
+        if self._brief:
+            cost = self._nearest_brief(values, cost)
         self.score = _root(cost) * 100 // ONE
-        fault = self._fault(values)
-        self._faulty = min(self._faulty + 1, _SENSOR_WINDOWS) if fault else 0
-        if self._faulty == _SENSOR_WINDOWS:
-            self.kind, self._held = fault, self.clear
-        elif self.kind:
-            if self.kind == MACHINE and cost > self._inside:
-                self._held = min(self._held + 1, self.clear)
-            else:
-                self._held -= 1
-            if not self._held:
-                self.kind = 0
-        elif not fault and self._lasts(values, cost):
-            self.kind, self._held = MACHINE, self.clear
-        if self.kind:
-            self._steady = self._outside = 0
+        self._decide(values, cost)
+        self.known = within and not self.kind
+        if self._leash and not self.kind:
+            self._follow(values)
         verdict[ALARM] = self.kind
         if self.judges:
             verdict[STATE] = self.owners[self.mode]
             verdict[ANOMALY] = self.score & 255
             verdict[ANOMALY + 1] = self.score >> 8
 
-    def _nearest(self, values: "Sequence[int]") -> int:
+    def _decide(self, values: "Sequence[int]", cost: int) -> None:
+        fault = self._fault(values)
+        self._faulty = min(self._faulty + 1, _SENSOR_WINDOWS) if fault else 0
+        loud = not fault and (values[0] > self.limit or (cost > EDGE and self._louder(values)))
+        self._loud = min(self._loud + 1, self.rise) if loud else 0
+        lasts = not fault and self._lasts(values, cost)
+        self.telling = loud or (not fault and self._steady >= _TELLING_WINDOWS)
+        if self._loud == self.rise:
+            self.resume(DANGER)
+        elif self._faulty == _SENSOR_WINDOWS:
+            self.resume(fault)
+        elif not self.kind:
+            if lasts and not (loud and self._loud + _SOON >= self.rise):
+                self.resume(MACHINE)
+        elif not STUCK <= self.kind <= SILENT and (loud or cost > self._inside):
+            self._held = min(self._held + 1, self.clear)
+        else:
+            self._held -= 1
+            if not self._held:
+                self.kind = self._steady = self._outside = 0
+
+    def _nearest_lasting(self, values: "Sequence[int]") -> int:
         """The last window's mode goes first, so that the others are given up on early."""
-        last = self.mode
-        least = _cost(values, self.centres[last], self.gains[last], _NO_BOUND)
-        for mode in range(len(self.centres)):
+        last = self._home
+        least = cost_of(values, self.centres[last], self.gains[last], _NO_BOUND)
+        for mode in self._lasting:
             if mode != last:
-                cost = _cost(values, self.centres[mode], self.gains[mode], least)
-                if cost < least or (cost == least and mode < self.mode):
-                    self.mode, least = mode, cost
+                cost = cost_of(values, self.centres[mode], self.gains[mode], least)
+                if cost < least or (cost == least and mode < self._home):
+                    self._home, least = mode, cost
+        self.mode = self._home
         return least
+
+    def _nearest_brief(self, values: "Sequence[int]", lasting: int) -> int:
+        """What was only ever brief is healthy for twice its longest stay."""
+        chosen, least = -1, min(lasting, EDGE)
+        if lasting > self._inside:
+            for mode in self._brief:
+                cost = cost_of(values, self.centres[mode], self.gains[mode], least)
+                if cost < least:
+                    chosen, least = mode, cost
+        self._visit(chosen, _VISIT if chosen < 0 and lasting <= EDGE else 1)
+        if chosen < 0 or self._buckets[chosen] > 2 * self._stays[chosen]:
+            return lasting
+        self.mode = chosen
+        return least
+
+    def _visit(self, chosen: int, leak: int) -> None:
+        buckets = self._buckets
+        for mode in self._brief:
+            if mode == chosen:
+                buckets[mode] = min(buckets[mode] + _VISIT, 255)
+            elif buckets[mode]:
+                buckets[mode] = max(buckets[mode] - leak, 0)
 
     def _fault(self, values: "Sequence[int]") -> int:
         for check in self.checks:
@@ -110,27 +157,49 @@ class Decision(decisions.Decision):
                 return check[3]
         return 0
 
+    def _louder(self, values: "Sequence[int]") -> bool:
+        """Returns whether the bands are far above the loudest that any lasting mode has them."""
+        raised, ceiling = self._raised, self._ceiling
+        for index in range(len(raised)):
+            raised[index] = max(values[index], ceiling[index])
+        return cost_of(raised, ceiling, self._danger_gains, EDGE) > EDGE
+
     def _lasts(self, values: "Sequence[int]", cost: int) -> bool:
         """A machine that starts or stops is outside too, but keeps moving until it arrives."""
         if cost <= EDGE:
             self._steady, self._outside = 0, max(0, self._outside - 1)
             return False
-        self._outside += 1
+        self._outside = min(self._outside + 1, self.patience)
         # It may move by a quarter of how far out it is.
-        allowed = max(self._still, cost >> 8)
-        if self._steady and _cost(values, self._anchor, self.gains[self.mode], allowed) <= allowed:
-            self._steady += 1
+        most = max(self._still, cost >> 8)
+        if self._steady and cost_of(values, self._anchor, self.gains[self.mode], most) <= most:
+            self._steady = min(self._steady + 1, self.patience)
         else:
             self._steady = 1
             for index in range(len(self._anchor)):
                 self._anchor[index] = values[index]
         return self._steady >= self.rise or self._outside >= self.patience
 
+    def _follow(self, values: "Sequence[int]") -> None:
+        """A slow channel draws its centre along, by a spread in 256 windows, up to the leash."""
+        centre, drifts = self.centres[self.mode], self._drifts[self.mode]
+        for index in range(len(drifts)):
+            if self.gains[self.mode][index]:
+                most = (self._leash << GAIN_SHIFT) // self.gains[self.mode][index]
+                gap = _held_to(values[index] - centre[index], most * 3 // 8 + 1)
+                gap = _held_to(drifts[index] + gap, most << 8)
+                centre[index] += (gap >> 8) - (drifts[index] >> 8)
+                drifts[index] = gap
 
-def _cost(
+
+def _held_to(value: int, most: int) -> int:
+    return max(-most, min(value, most))
+
+
+def cost_of(
     values: "Sequence[int]", centre: "Sequence[int]", gains: "Sequence[int]", bound: int
 ) -> int:
-    """It stops adding once it is above the bound."""
+    """Returns the cost of these values in one mode. It stops adding once it is above the bound."""
     total = 0
     for index in range(len(centre)):
         gap = values[index] - centre[index]

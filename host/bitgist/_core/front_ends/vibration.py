@@ -10,40 +10,32 @@
    samples, and the high bands from consecutive blocks at the full rate.
 5. Two last features watch the sensor: how many axes stand still, and the median angle by which
    gravity moves from one hop to the next.
+6. Below 25 Hz there is one band, which says how much the machine shakes.
 """
 
-import struct
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._core.arrays import Array, chunks, stored
+from bitgist._core.arrays import Array, chunks
 from bitgist._core.front_ends import FrontEnd, Observed, Scan, process
-from bitgist._core.spectrum import Powers, band_powers, band_table
+from bitgist._core.spectrum import Powers, band_powers
 from bitgist._errors import BitgistError
 from bitgist_shared import front_ends
-from bitgist_shared.container import fields
+from bitgist_shared.container import Reader, Sections
 from bitgist_shared.front_ends import vibration as shared
-from bitgist_shared.spectrum import OCTAVE, SMALLEST, UNIT_LEVEL, WHOLE
+from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL
+from bitgist_shared.vibration import MM_S2, SLOWEST_HZ, design, is_process, settings
 
 if TYPE_CHECKING:
     from bitgist._core.input import Input
 
 DECIBEL = OCTAVE / (10 * np.log10(2))  # in a feature's steps
-SLOWEST_HZ = 25
-
-_BANDS = 24
-_HOPS, _TRIM = 9, 2
-_LARGEST_BLOCK = 1024
-_UNDECIMATED_HZ = 4000
-_VELOCITY_HZ = 10, 1000
-_STAIR = 1.06  # each step of the velocity's weights spans this ratio of frequencies
-_MM_S2 = {"g": 9806.65, "mg": 9.80665, "m/s^2": 1000.0}
 
 
 @dataclass(frozen=True)
@@ -67,19 +59,18 @@ class Vibration(FrontEnd):
     def suit(cls, input: "Input", window: int | None, hop: int | None) -> "Input":
         if not (rate := input.rate_hz):
             raise BitgistError("vibration is measured in Hz, so it needs the rate; give --rate")
-        if rate < SLOWEST_HZ:
+        if is_process(rate, input.names, input.units):
             return process.Process.suit(input, window, hop)
-        if (window or SMALLEST) < SMALLEST:
-            raise BitgistError(f"a window of vibration has at least {SMALLEST} samples")
-        decimation = 1 << int(np.clip(np.ceil(np.log2(rate / _UNDECIMATED_HZ)), 0, 6))
-        decimation = min(decimation, _power_of_two((window or np.inf) / _LARGEST_BLOCK, 1, 64))
-        size = _power_of_two(min(rate, window or rate) / decimation, SMALLEST, _LARGEST_BLOCK)
-        shape = _shape(size * decimation, rate, window, hop)
-        accelerations = [index for index, unit in enumerate(input.units) if unit in _MM_S2]
-        axes = tuple(accelerations or range(input.channels))
-        trim = min((shape[3] - 1) // 2, shape[3] * _TRIM // _HOPS)
-        front = cls(size, decimation, *shape[2:], trim, axes, *_tables(size, decimation, rate))
-        return replace(_alike(input, axes), window=shape[0], hop=shape[1], front_end=front)
+        try:
+            window, hop, packed = design(
+                rate, input.units or [""] * input.channels, window or 0, hop or 0
+            )
+        except ValueError as error:
+            raise BitgistError(str(error)) from None
+        reader = Reader(Sections({b"FRNT": memoryview(packed)}), b"FRNT")
+        shape = _Shape(input.channels, window, hop, rate)
+        front = cls.from_layout(shared.Layout(shape, reader, cls.version))
+        return replace(_alike(input, front.axes), window=window, hop=hop, front_end=front)
 
     def shortened(self, input: "Input", rows: int, hop: int | None) -> "Input":
         """Short recordings get windows short enough for each to hold several."""
@@ -95,9 +86,7 @@ class Vibration(FrontEnd):
 
     def settings(self) -> bytes:
         shape = self.size, self.decimation, self.blocks, self.hops, self.trim
-        used = sum(1 << axis for axis in self.axes)
-        head = struct.pack(shared.SETTINGS, *shape, used, len(self.low), len(self.high))
-        return fields(head, stored(self.low, "<u2"), stored(self.high, "<u2"))
+        return settings(shape, self.axes, self.low, self.high)
 
     def observe(self, input: "Input", windows: Array) -> Observed:
         features = np.empty((len(windows), input.n_features), np.int16)
@@ -142,8 +131,8 @@ class Vibration(FrontEnd):
         return input.units[self.axes[0]] if input.units else ""
 
     def velocity(self, input: "Input", features: Array) -> float | None:
-        """RMS in mm/s, of all the axes together. None unless the samples are accelerations."""
-        if (factor := _MM_S2.get(self.unit(input))) is None:
+        """RMS in mm/s, of all the axes together. None unless the samples are fast accelerations."""
+        if (factor := MM_S2.get(self.unit(input))) is None or (input.rate_hz or 0) < SLOWEST_HZ:
             return None
         reference_hz = self.low[1] * self._bin_hz(input)
         return float(self.rms(input, features)[0] * factor / (2 * np.pi * reference_hz))
@@ -197,30 +186,11 @@ def _added(spans: Array, table: tuple[int, ...], size: int | None = None) -> Arr
     return total.levels().astype(np.int32)
 
 
-def _power_of_two(most: float, smallest: int, largest: int) -> int:
-    return 1 << int(np.log2(np.clip(most, smallest, largest)))
-
-
-def _shape(
-    span: int, rate: float, window: int | None, hop: int | None
-) -> tuple[int, int, int, int]:
-    """Window, hop, blocks in a hop, and hops in a window. A hop is a second unless told."""
-    if not hop:
-        wanted = max(span // 2, (window - span // 2) // _HOPS) if window else max(span, round(rate))
-        parts = -(-wanted // (span // 2))
-        hop = wanted // parts * parts
-    most = int(np.clip(hop / (0.45 * span) + 1, 1, 1024))
-    fitting = [n for n in range(most, 0, -1) if hop % n == 0 and (n == 1 or 3 * hop >= n * span)]
-    for blocks in fitting:
-        spare = max(0, span - hop // blocks)
-        hops = (window - spare) // hop if window else _HOPS
-        if hops > shared.MOST_HOPS:
-            raise BitgistError(
-                f"a window of vibration spans at most {shared.MOST_HOPS} hops; give a longer --hop"
-            )
-        if hops >= 1:
-            return window or hops * hop + spare, hop, blocks, hops
-    raise BitgistError(f"a hop of {hop} is longer than the window; give a shorter --hop")
+class _Shape(NamedTuple):
+    channels: int
+    window: int
+    hop: int
+    rate_hz: float
 
 
 def _alike(input: "Input", axes: tuple[int, ...]) -> "Input":
@@ -232,32 +202,3 @@ def _alike(input: "Input", axes: tuple[int, ...]) -> "Input":
     peak = (np.abs(offset) + 8192 / scale)[used].max()
     scale[used], offset[used] = np.exp2(np.floor(np.log2(16384 / peak))), 0
     return replace(input, scale=tuple(scale), offset=tuple(offset))
-
-
-def _tables(size: int, decimation: int, rate: float) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Bands widen with frequency, and none is under two bins. Gravity leaks into bin 1."""
-    end, edges = size * decimation // 2, [2]
-    for left in range(min(_BANDS, (end - 2) // 2), 0, -1):
-        edges.append(max(edges[-1] + 2, round(edges[-1] * (end / edges[-1]) ** (1 / left))))
-    low, high = edges, []
-    if decimation > 1:
-        low = [edge for edge in edges if edge <= size // 3]
-        high = [round(edge / decimation) for edge in edges[len(low) - 1 :]]
-        low[-1] = high[0] * decimation
-    bands = [[[(*pair, WHOLE)] for pair in pairwise(each)] for each in (low, high)]
-    velocity = _velocity_runs(size, decimation, rate / (size * decimation))
-    return tuple(band_table([velocity, *bands[0]])), tuple(band_table(bands[1]))
-
-
-def _velocity_runs(size: int, decimation: int, bin_hz: float) -> list[tuple[int, int, int]]:
-    first = int(np.clip(round(_VELOCITY_HZ[0] / bin_hz), 2, size // 2 - 1))
-    end = int(np.clip(round(_VELOCITY_HZ[1] / bin_hz) + 1, first + 1, size // 2))
-    bins = np.arange(1, end)
-    # Taking means of samples dims the higher bins, so they weigh that much more.
-    dimmed = np.sinc(bins / size) / np.sinc(bins / (size * decimation))
-    weights = WHOLE * (first / (bins * dimmed)) ** 2
-    edges = [first]
-    while edges[-1] < end:
-        edges.append(min(end, max(edges[-1] + 1, round(edges[-1] * _STAIR))))
-    runs = ((a, b, round(weights[a - 1 : b - 1].mean())) for a, b in pairwise(edges))
-    return [(a, b, int(np.clip(weight, 1, WHOLE))) for a, b, weight in runs]

@@ -1,0 +1,31 @@
+"""The stage of a board that learns its machine alone, for a set number of windows."""
+
+from struct import pack_into
+
+from bitgist_device.lanes import Stage
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bitgist_device.front_ends import FrontEnd
+    from bitgist_device.sums import Sums
+    from bitgist_shared.state_list import StateList
+
+
+class Lesson(Stage):
+    """Its sums are saved as a sketch's are, so it goes on after a power cut."""
+
+    def __init__(
+        self, front: "FrontEnd", sums: "Sums", seen: "StateList", progress: "tuple[int, ...]"
+    ) -> None:
+        super().__init__(front, self._take)
+        self.sums, self.seen, self._record = sums, seen, sums.sections[b"SUMS"]
+        self.done, self.wanted, self._still, self._sway = progress
+
+    def _take(self) -> None:
+        if self.done < self.wanted:
+            features = self.front.features
+            self.seen.learn(features)
+            self.done += 1
+            self._still = max(self._still, features[self.seen.bands + 1])
+            self._sway = max(self._sway, features[self.seen.bands + 2])
+            pack_into("<IIHH", self._record, 0, self.done, self.wanted, self._still, self._sway)
