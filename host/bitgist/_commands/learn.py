@@ -56,7 +56,6 @@ def learn(
 def lesson(session: Session, seconds: int, pin: str, danger_pin: str) -> None:
     """Start a lesson, and return when the board has ended it."""
     client = session.client
-    client.require_streams("learning")
     require_sensor(client.status())
     client.learn(seconds, pin, danger_pin)
     session.reporter.note(

@@ -15,7 +15,7 @@ from bitgist._errors import BitgistError
 # paths of a part's modules. No module may import an earlier part, or the firmware's core any part.
 OPTIONAL = {
     "viper": r"/viper",
-    "vibration": r"/vibration\b",
+    "vibration": r"/(vibration|state_list|learning|lesson)\b",
     "sound": r"/(sound|spectrum)\b",
     "motion": r"/(motion|gesture|trigger|motifs|sliding|event)\b",
 }
