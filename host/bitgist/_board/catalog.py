@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from bitgist._core.front_ends import named
 from bitgist._errors import BitgistError
 from bitgist._folder.atomic import write_atomically
 from bitgist._paths import BOARDS
@@ -141,7 +142,7 @@ def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> int:
         firmware = thumb if kind.tier == "thumb" else viper
     if broker:
         firmware += _BROKER_BYTES + kind.limits.radio_bytes + tls * _TLS_BYTES
-    firmware += (front_end == "sound") * MICROPHONE_BYTES
+    firmware += named(front_end).hears * MICROPHONE_BYTES
     return kind.limits.heap_bytes - firmware
 
 
@@ -192,7 +193,7 @@ class Installation(NamedTuple):
         return []
 
     def _for_model(self, front_end: str) -> int:
-        sketched = "summary" if front_end == "motion" else front_end  # from before it is trained
+        sketched = named(front_end).sketched_as or front_end  # from before it is trained
         has_sketch = self._room(sketched) - SKETCH_BYTES >= _SMALLEST_USEFUL
         return self._room(front_end) - has_sketch * SKETCH_BYTES
 

@@ -14,6 +14,7 @@ from bitgist._classify.examples import Examples, softmax
 from bitgist._classify.sound_repeats import windows_of
 from bitgist._classify.steady import train
 from bitgist._core.arrays import Array
+from bitgist._core.front_ends import named
 from bitgist._core.input import Input
 from bitgist._core.model import Verdicts
 from bitgist._errors import BitgistError
@@ -207,9 +208,9 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _fitted_input(X: Array, features: str | None, columns: tuple[str, ...]) -> Input:
-    if features == "sound":  # a clip's length is no window
+    if named(features).hears:  # a clip's length is no window
         return Input.fit(np.concatenate(np.atleast_3d(X)), features=features)
-    if features == "vibration":  # an array has no rate, and the bands need one only in proportion
+    if named(features).spectral:  # an array has no rate, and bands need one only in proportion
         suited = Input.fit(np.atleast_3d(X), rate_hz=_NOMINAL_HZ, features=features)
         return replace(suited, rate_hz=None)
     if X.ndim == 2 and features:  # each row is a series

@@ -125,6 +125,6 @@ def _usual_peak(heights: Array) -> float:
 
 def windows_of(input: Input, X: Array) -> Array:
     """int16 (rows, window, channels). A clip of sound may have any length."""
-    if input.front_end.name == "sound" and X.ndim > 1 and X.shape[2:] in ((), (1,)):
+    if input.front_end.hears and X.ndim > 1 and X.shape[2:] in ((), (1,)):
         return centred(input, input.quantise(np.atleast_3d(X)))
     return input.quantise(input.shaped(X))

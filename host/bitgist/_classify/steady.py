@@ -39,6 +39,9 @@ _LEARNERS: dict[str, Callable[..., Learner]] = {
     "joined": JoinedLearner,
     "sound": SoundLearner,
 }
+# A front end's learner where every take has its samples: by default, and if `features` names it.
+_USUAL = {"summary": "joined", "motion": "joined", "sound": "sound"}
+_ASKED: dict[str | None, str] = {"summary": "softmax", "motion": "motion"}
 
 
 def reserved_bytes(examples: Examples, method: str, budget: int | None) -> int:
@@ -232,19 +235,17 @@ def train(
 
 def _kind(examples: Examples, method: str, features: str | None, budget: int | None) -> str:
     """Which learner these examples get."""
-    front = examples.input.front_end.name
+    usual, asked = _USUAL.get(examples.input.front_end.name, method), _ASKED.get(features)
     if method != "softmax" or not examples.samples:
-        if features == "motion":
+        if asked == "motion":
             raise BitgistError(
                 "the motion features need the method softmax and the samples of every take; "
                 "use `record --raw` or `import`, or choose the summary features"
             )
         return method
-    if front == "sound":
-        return front
-    if front not in ("summary", "motion") or features == "summary":
-        return method
-    return features or ("joined" if room_for_both(examples, budget) else method)
+    if usual != "joined":
+        return usual
+    return asked or ("joined" if room_for_both(examples, budget) else method)
 
 
 def _suited(examples: Examples, kind: str) -> Examples:
@@ -255,7 +256,7 @@ def _suited(examples: Examples, kind: str) -> Examples:
         return replace(examples, input=input, features=None, encoder=None, codes=None)
     if kind == "joined":
         return replace(examples, input=motion_input(input, summary=True))
-    if kind == "softmax" and examples.features is not None and input.front_end.name == "motion":
+    if kind == "softmax" and examples.features is not None and input.front_end.sketched_as:
         return replace(examples, input=input.suited("summary", input.window, input.hop))
     return examples
 

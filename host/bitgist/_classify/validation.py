@@ -38,7 +38,7 @@ def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
     labels, windows = examples.labels, len(examples.labels)
     count = 5 if windows <= 500 else 3
     once = windows > (
-        _CROSS_VALIDATED_SOUNDS if examples.input.front_end.name == "sound" else _CROSS_VALIDATED
+        _CROSS_VALIDATED_SOUNDS if examples.input.front_end.hears else _CROSS_VALIDATED
     )
     if once:
         count = max(5, windows // _ENOUGH_HELD_OUT)

@@ -104,7 +104,7 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
     if "events" in summary:
         show_events(summary["events"])
         examples = "clips"
-    elif summary["features"] == "vector":
+    elif summary["window"] == 1:
         examples = "vectors"
     else:
         examples = f"windows of {summary['window']} samples"
@@ -279,7 +279,7 @@ def _fields(reading: "Reading", fires: bool) -> list[str]:
 
 
 def _bars(readings: Iterator["Reading"], labels: tuple[str, ...], pause_s: float) -> None:
-    """A bar is the confidence that its class has had over the last few windows."""
+    """Draw a bar for each label: the confidence that it has had over the last few windows."""
     from rich.live import Live
     from rich.progress_bar import ProgressBar
     from rich.table import Table

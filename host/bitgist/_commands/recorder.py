@@ -142,7 +142,7 @@ class RepeatRecorder(Recorder):
     failures: Counter[str] = field(default_factory=Counter)  # how many were missed, and cut
 
     def record_repeats(self, repeats: int | None, seconds: float | None) -> None:
-        """A background is recorded for `seconds`. None means the usual, or all that is replayed."""
+        """Store so many repeats, or `seconds` of a background. None is the usual, or a replay."""
         client, reporter, label = self.session.client, self.session.reporter, self.label
         resting, ideas = "hold still", "Handle it, move, put it down."
         if self._is_sound:

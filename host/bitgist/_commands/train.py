@@ -26,6 +26,7 @@ from bitgist._commands.playing import play, steady, unbroken_runs
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.cost import sample_cycles, window_cycles
+from bitgist._core.front_ends import named
 from bitgist._core.model import Model
 from bitgist._errors import BitgistError
 from bitgist._folder.overlaps import one_sitting_warning, without_leaks
@@ -107,7 +108,7 @@ def _as_events(takes: Sequence[Take], flags: TrainFlags) -> bool:
                 "events choose their own windows and method; leave out --window, --hop and --method"
             )
         return True
-    if flags.events is False or windowed or flags.features not in (None, "motion", "sound"):
+    if flags.events is False or windowed or not named(flags.features or "motion").for_events:
         return False
     return wants_events(takes) or sounds_like_events(takes, flags.background)
 
@@ -199,7 +200,7 @@ def _summary(trained: Training, method: str, windows: int) -> Summary:
 
 
 def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
-    """The label shown in recordings where it changes, each take by a model that has not met it."""
+    """How well the shown label follows its changes, with each take played to its fold's model."""
     takes, input, shown = gathered.takes, trained.model.input, []
     runs = [run for run in unbroken_runs(trained.model, takes) if len(run) > 1] if takes else []
     windowed = set(gathered.origins.tolist())
@@ -247,7 +248,7 @@ def _pace(model: Model, workspace: Workspace, board: catalog.Installation) -> st
     fifo = sensor in sensors.NAMES and sensor not in sensors.POLLED
     fifo |= sensor == "adc" and kind.chip.startswith("RP")  # by DMA
     # A microphone's samples come in blocks so large that they cost next to nothing.
-    sampling = 0 if shape.front_end.title == "sound" else shape.hop * sample_cycles(fifo)
+    sampling = 0 if shape.front_end.hears else shape.hop * sample_cycles(fifo)
     busy = (sampling + window_cycles(model, workspace.find("sketcher"), kind.tier)) / kind.clock_hz
     if not shape.rate_hz or busy <= _BUSIEST * shape.hop / shape.rate_hz:
         return None

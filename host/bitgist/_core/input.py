@@ -18,7 +18,6 @@ from bitgist_shared.inputs import HEAD, InputView, check_shape
 _FASTEST_HZ = 4_000_000  # what INPT can hold
 _MOST_NAMED = 64  # names of more channels than this would crowd the tables out of a model
 _IMPLIED = named(None)()  # becomes `vector` for a window of 1
-_IMPLIED_NAMES = ("summary", "vector")
 
 SENSOR_UNITS = ("g", "dps", "counts")
 _PEAK = 8192  # where the largest value kept lands: four times that still fits
@@ -44,7 +43,7 @@ class Input:
     front_end: FrontEnd = _IMPLIED
 
     def __post_init__(self) -> None:
-        if self.front_end.name in _IMPLIED_NAMES:
+        if self.front_end.implied:
             object.__setattr__(self, "front_end", named(front_ends.implied(self.window))())
         if not 0 <= (self.rate_hz or 0) <= _FASTEST_HZ:
             raise BitgistError(
@@ -105,7 +104,7 @@ class Input:
 
     def suited(self, features: str | None, window: int | None, hop: int | None) -> "Input":
         """The same samples, for the front end of this name. It chooses what is not given."""
-        if self.window == 1 and features not in (None, *_IMPLIED_NAMES):
+        if self.window == 1 and not named(features).implied:
             raise BitgistError(f"the {features} features need recordings, and this data is vectors")
         return named(features).suit(self, window, hop)
 
@@ -125,7 +124,7 @@ class Input:
 
     @property
     def vectors(self) -> bool:
-        return self.front_end.name == "vector"
+        return self.front_end.implied and self.window == 1
 
     def feature_names(self) -> list[str]:
         given = self.names or ("",) * self.channels
@@ -188,7 +187,7 @@ class Input:
         head = struct.pack(HEAD, *shape, millihertz, len(described))
         factors = stored(self.scale, "<f4"), stored(self.offset, "<f4")
         sections, front = {b"INPT": fields(head, *factors, described)}, self.front_end
-        if front.name not in _IMPLIED_NAMES:
+        if not front.implied:
             name = struct.pack(front_ends.HEAD, front.name.encode(), front.version)
             windows = struct.pack(front_ends.WINDOWS, self.window, self.hop)
             sections[b"FRNT"] = name + windows + front.settings()

@@ -176,7 +176,7 @@ def _base(unit: str) -> tuple[str, float]:
 
 
 def _common_unit(units: list[str]) -> str:
-    """Unknown while some takes state none, unless the others could not be left as they are."""
+    """The unit to convert to; none if some takes state none and the others all agree."""
     stated = [unit for unit in units if unit]
     if len(stated) < len(units) and len(set(stated)) < 2:
         return ""

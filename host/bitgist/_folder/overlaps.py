@@ -169,8 +169,7 @@ def _families(count: int, ones: Any, others: Any) -> list[int]:
 def _fingerprints(
     samples: NDArray[Any], rows: int, share: int
 ) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
-    """Of each stretch of so many rows, a power of two, and which to keep. They are thinned by
-    their own values, so that every copy keeps the same ones."""
+    """A hash of each stretch of so many rows (a power of two), and the indices of those to keep."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.ascontiguousarray(samples, np.float32) + np.float32(0)
         steps = np.abs(np.diff(values, axis=0, prepend=values[:1]))
@@ -182,6 +181,7 @@ def _fingerprints(
     least = np.where(steps > 0, steps, np.inf).min(axis=0)
     bits = np.cumsum((steps > 0).sum(axis=1) + 3 * (steps > 2.5 * least).sum(axis=1))
     telling = bits[rows - 1 :] - bits[: len(hashes)] >= _LEAST_BITS
+    # Thinned by their own values, so that every copy keeps the same ones.
     chosen = (hashes >> np.uint64(32)).astype(np.uint32) % share == 0
     return hashes, np.flatnonzero(telling & chosen)
 
@@ -197,7 +197,7 @@ def recorded_now() -> str:
 
 
 def one_sitting_warning(takes: Sequence[Take]) -> str | None:
-    """Takes are of one sitting if they share a file or a group, or were recorded together."""
+    """A warning if a class's takes all share a file or a group, or were recorded together."""
     classes: dict[str, list[Take]] = {}
     for take in takes:
         if not take.vectors:

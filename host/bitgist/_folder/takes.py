@@ -104,7 +104,7 @@ class Take:
 
     @property
     def is_sound(self) -> bool:
-        """From a microphone or a sound file, unless its channels were given other names."""
+        """Whether it is from a microphone or a sound file, going by its channels and rate."""
         named = bool(self.names) and all(map(_SOUND_CHANNEL.fullmatch, self.names))
         return named and (self.rate_hz or 0) >= SOUND_HZ
 
@@ -115,7 +115,7 @@ class Take:
 
     @cached_property
     def id(self) -> str:
-        """Names the values alone, so that a take keeps it when its description is corrected."""
+        """A hash of the values alone, which a take keeps when its description is corrected."""
         digest = hashlib.sha256(self.encoder.encode())
         for array in (self.samples, self.codes):
             if array is not None:
@@ -156,7 +156,7 @@ class Take:
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> "Take":
-        """Raises FormatError for anything that `to_bytes` would not have written."""
+        """The take in these bytes. Anything that `to_bytes` cannot write is a FormatError."""
         sections = container.unpack(blob, "take")
         about = _description(bytes(sections[b"INFO"]))
         samples = _array(about["samples"], sections[b"SAMP"]) if "samples" in about else None
@@ -211,6 +211,13 @@ def _array(form: object, data: memoryview) -> NDArray[Any]:
     raise FormatError("malformed (its data has the wrong length or type)")
 
 
+class Piece(NamedTuple):
+    """Part of a take that is read a little at a time."""
+
+    take: Take
+    continues: bool  # its rows follow those of the piece before, in the same take
+
+
 class Storable(Protocol):
     @property
     def id(self) -> str: ...
@@ -219,7 +226,7 @@ class Storable(Protocol):
 
 
 class TakeStore:
-    """One file a take, named by its place in the order and its id. No label becomes a path."""
+    """A folder's takes, each in a file named by its number and id. No label becomes a path."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(folder) / "takes"
@@ -331,8 +338,3 @@ def _load(path: Path) -> Take:
         raise BitgistError(
             f"{path} is {error}; restore it from a copy, or move it out of the folder"
         ) from None
-
-
-class Piece(NamedTuple):
-    take: Take
-    continues: bool  # its rows follow those of the piece before, in the same take

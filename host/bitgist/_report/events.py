@@ -130,7 +130,7 @@ def build_sounds(workspace: Workspace) -> Part | None:
     model = workspace.find("model")
     rate_hz = next(iter(classes.values()))[0].rate_hz
     input = Input(1, 2, 1, rate_hz, ("audio",), ("counts",)).suited("sound", None, None)
-    if model and model.input.front_end.name == "sound" and model.input.units == input.units:
+    if model and model.input.front_end.hears and model.input.units == input.units:
         input = model.input
     assert isinstance(input.front_end, Sound) and input.rate_hz
 

@@ -40,6 +40,7 @@ class FrontEnd(ABC):
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
+    implied: ClassVar[bool] = False  # by the window, so a stored input does not name it
     picks_window: ClassVar[bool] = False  # by itself, whatever the lengths of the takes
     judges_windows: ClassVar[bool] = True  # false if it decides where windows are as it goes
     for_machine: ClassVar[bool] = False  # it watches a machine, and is calibrated on that alone

@@ -55,6 +55,7 @@ _SUMMARY_NAMES = (
 
 class Summary(FrontEnd):
     name = "summary"
+    implied = True
     stand_in = "vector"
 
     def observe(self, input: "Input", windows: Array) -> Observed:

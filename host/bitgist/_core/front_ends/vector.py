@@ -13,6 +13,7 @@ _MOST_GUARDED = 400  # on wider vectors a guard costs more than the tables
 
 class Vector(FrontEnd):
     name = "vector"
+    implied = True
 
     def observe(self, input: "Input", windows: Array) -> Observed:
         return Observed(windows[:, 0, :])
