@@ -28,6 +28,7 @@ from bitgist._cluster.decode import solve
 from bitgist._cluster.design import design_for_machine, design_sketcher
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands.fleet import status
+from bitgist._commands.session import Reporter, Session
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch, Sums
@@ -267,9 +268,9 @@ def drift(fans: Fans, count: int, apart_db: float, armed: bool) -> list[str]:
     with collected(fans, fans.messages(count, 2000, apart_db, 4, slots)) as workspace:
         Baselines.put(workspace, Record(EVERY_BOARD, history=[Version.of(centroids)]))
         began = time.process_time()
-        standings = status(workspace, thorough=False).standings
-    faulty = np.array([int(each.board.name.split()[1]) % 4 == 0 for each in standings])
-    flagged = np.array([each.drifting for each in standings])
+        standings = status(Session(workspace.folder, None, Reporter()))["boards"]
+    faulty = np.array([int(each["name"].split()[1]) % 4 == 0 for each in standings])
+    flagged = np.array([each["drifting"] for each in standings])
     counts = [f"{flagged[x].sum()} of {x.sum()}" for x in (faulty, ~faulty)]
     return [
         "armed" if armed else "first day",

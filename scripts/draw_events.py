@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from importlib.resources import files
 from pathlib import Path
 from xml.etree.ElementTree import tostring
 
@@ -19,7 +20,7 @@ from bitgist._cli.main import main
 from bitgist._commands import demo
 from bitgist._folder.workspace import Workspace
 from bitgist._report.charts import tag
-from bitgist._report.events import STYLE, Trace, stream_figure
+from bitgist._report.events import Trace, stream_figure
 
 COLOURS = {"soft": "#596272", "well": "#eef0f4", "right": "#0067a5", "wrong": "#b84a00"}
 HUES = ("#0072b2", "#e69f00", "#009e73")
@@ -39,7 +40,9 @@ stream = unbroken(parts)
 figure = stream_figure(Trace.of(trace_of(model, stream, fires_of(model.follow(stream.samples)))))
 
 # Not every viewer of SVG knows CSS variables.
-style = STYLE.replace("var(--mark)", COLOURS["right"]).replace("stroke: var(--hue);", "")
+sheet = files("bitgist._report").joinpath("style.css").read_text("utf-8")
+style = "".join(re.findall(r"^\.stream .*\n", sheet, re.MULTILINE))
+style = style.replace("var(--mark)", COLOURS["right"]).replace("stroke: var(--hue);", "")
 style = re.sub(r"var\(--(\w+)\)", lambda found: COLOURS[found[1]], style)
 style += "".join(f".hue{index} {{ stroke: {hue}; }}\n" for index, hue in enumerate(HUES))
 style += "svg { font-family: sans-serif; }\n"

@@ -22,7 +22,7 @@ from bitgist._core.arrays import Array
 from bitgist._core.model import Model
 from bitgist._core.sketch import Sketch
 from bitgist._errors import LEAST, MOST, BitgistError
-from bitgist._folder.windows import Shape
+from bitgist._folder.workspace import read_stored
 from bitgist._importers.table import ReadOptions
 from bitgist_shared.container import FormatError
 
@@ -407,14 +407,12 @@ class Board:
         sketch
             Its `to_bytes()` is a file for `bitgist merge`, `cluster` and `drift`.
         """
-        from bitgist._commands.sketch import Sketching
+        from bitgist._commands.sketch import sketch
 
         with self._disarming(disarm):
-            sketch = Sketching(self._session, ReadOptions(), Shape(), True).of_board(
-                optional_path(replay)
-            )
-        self._session.workspace.add_sketch(sketch)
-        return sketch
+            kept = sketch(self._session, replay=optional_path(replay))
+        pulled: Sketch = read_stored(Path(kept["path"]))
+        return pulled
 
     def cluster(
         self,
@@ -440,12 +438,12 @@ class Board:
         disarm : bool, default=False
             Go on even if that stops the board's alarm, which is otherwise refused.
         """
-        from bitgist._commands.cluster import cluster
+        from bitgist._commands.cluster import ClusterFlags, cluster
 
         require_positive(Integral, k=k)
         session, pin = self._keeping("cluster"), None if pin is None else str(pin)
         with self._disarming(disarm):
-            found = cluster(session, k=k, deploy=deploy, names=names, pin=pin)
+            found = cluster(session, ClusterFlags(k=k, deploy=deploy, names=names, pin=pin))
         for warning in found["warnings"]:
             session.reporter.warn(warning)
         return found
@@ -470,16 +468,11 @@ class Board:
         undo : bool, default=False
             Take back the last `accept` instead.
         """
-        from bitgist._commands.alarms import accept, undo_accept
+        from bitgist._commands.alarms import accept
 
         if undo and (name or replay):
             raise BitgistError("undo takes neither a name nor a replay")
-        session = self._keeping("accept")
-        return (
-            undo_accept(session)
-            if undo
-            else accept(session, name=name, replay=optional_path(replay))
-        )
+        return accept(self._keeping("accept"), name=name, replay=optional_path(replay), undo=undo)
 
     @property
     def _session(self) -> Session:

@@ -1,10 +1,12 @@
-"""Wording counts and lists, and keeping the notes about many like files short."""
+"""The wording of counts, lists and times, and of the notes about many like files."""
 
 import re
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, Self
 
 _VARIANTS = 4  # notes that differ only in their figures
+_ENDINGS = {None: ", and goes on", "power-off": ", until power-off"}
 
 Notify = Callable[[str], None]
 
@@ -38,3 +40,33 @@ class Notes:
 
 def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def listed(parts: Sequence[str], most: int | None = None) -> str:
+    """The parts as "a, b and c". Of more than `most`, the last are only counted."""
+    if most and len(parts) > most:
+        parts = [*parts[: most - 1], f"{len(parts) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def duration(seconds: float) -> str:
+    for size, unit in (86400, "days"), (3600, "h"), (60, "min"):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds:.0f} s"
+
+
+def span(windows: float, hop_s: float | None) -> str:
+    """The time that these windows take, or their number if the rate is unknown."""
+    return counted(round(windows), "window") if hop_s is None else duration(windows * hop_s)
+
+
+def timestamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def alarm_times(alarm: Mapping[str, Any]) -> tuple[str, str]:
+    """When an alarm of `bitgist alarms` rose, and how long it lasted."""
+    rose = str(alarm.get("time") or "").replace("T", " ").replace("Z", " UTC")
+    lasted = duration(alarm.get("seconds") or 0) + _ENDINGS.get(alarm.get("ending"), "")
+    return rose or f"{duration(alarm['start'])} into power-up {alarm['run']}", lasted

@@ -60,7 +60,7 @@ def test_noise_and_an_untaught_word_fire_nothing(model):
 
 
 def test_the_report_shows_three_spectrograms_of_each_class(folder):
-    [section] = events.build_sounds(Workspace(folder)).sections
+    [section] = events.sounds(Workspace(folder))
     assert len(section.findall(".//svg")) == 12
     assert sum(path.get("d").startswith("M") for path in section.iter("path")) == 12 * 7
 

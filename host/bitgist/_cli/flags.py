@@ -164,6 +164,12 @@ def add_shape(parser: Parser) -> None:
     )
 
 
+def add_output(parser: Parser, note: str, required: bool = False) -> None:
+    parser.add_argument(
+        "-o", dest="output", metavar="FILE", type=Path, required=required, help=note
+    )
+
+
 def add_far_list(parser: Parser) -> None:
     parser.add_argument(
         "--no-far-list",

@@ -129,7 +129,7 @@ def flash(args: Arguments) -> Outcome:
     changes = sensors.checked(given)
     kind = catalog.kind_named(args.board) if args.board not in (None, "virtual") else None
     wiring: sensors.Settings
-    membership = fleet.membership(args, for_flash=True)
+    membership = _membership(args, for_flash=True)
     if "virtual" in (args.port, args.board):
         console.note("The virtual board always runs this firmware; --replay FILE is its sensor.")
         if "sensor" in changes and "rate_hz" in changes:
@@ -152,7 +152,7 @@ def flash(args: Arguments) -> Outcome:
         ).install(args.port)
 
     with closing(open_client(port, args.folder)) as client:
-        status = fleet.welcome(args, client) if membership else client.status()
+        status = _welcome(args, client) if membership else client.status()
     console.say(f"Firmware {status['firmware']} runs on {port}; {written} files were written.")
     if installation and installation.lacks:
         console.say(
@@ -261,7 +261,7 @@ def _serve(args: Arguments) -> Outcome:
 
     if args.speed > _FASTEST or args.tcp_port > 65535:
         raise BitgistError(f"--speed goes up to {_FASTEST}, and --tcp-port to 65535")
-    membership = fleet.membership(args, for_flash=False)
+    membership = _membership(args, for_flash=False)
     if args.board:
         kind = None if args.board == "virtual" else catalog.kind_named(args.board)
         flash_like(kind, args.folder, bool(membership))
@@ -284,6 +284,32 @@ def _serve(args: Arguments) -> Outcome:
         closing(VirtualPort(args.folder, replay, membership=membership)) as board,
     ):
         if membership:
-            fleet.equip(args, board)
+            _equip(args, board)
         serve(board, args.tcp_port, announce)
     return Outcome(None, "bitgist sketch --port virtual, for what it has seen")
+
+
+def _membership(args: Arguments, for_flash: bool) -> Any:
+    from bitgist._cli import session
+    from bitgist._commands.fleet import membership
+
+    flags = args.broker, args.name, args.ca, args.allow_plain_password, args.new_key
+    with session.of(args) as work:
+        work.port = "virtual" if args.board == "virtual" else work.port
+        return membership(work, *flags, getattr(args, "wifi", None), for_flash)
+
+
+def _welcome(args: Arguments, client: Any) -> dict[str, Any]:
+    from bitgist._cli import session
+    from bitgist._commands.fleet import welcome
+
+    with session.of(args) as work:
+        return welcome(work, client)
+
+
+def _equip(args: Arguments, port: Any) -> None:
+    from bitgist._board.client import client_on
+    from bitgist._commands.fleet import equip
+    from bitgist._folder.workspace import Workspace
+
+    equip(client_on(port, "the virtual port"), Workspace(args.folder), console.note)

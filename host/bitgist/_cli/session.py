@@ -1,8 +1,10 @@
 """The session that a command works in, which reports to the terminal."""
 
+import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
+from getpass import getpass
 from typing import Any
 
 from bitgist._cli import console
@@ -31,6 +33,10 @@ class _Terminal(Reporter):
 
     def agrees(self, question: str) -> bool:
         return not console.interactive() or console.confirm(question)
+
+    def secret(self, question: str) -> str | None:
+        asked = console.plain(f"{question}: ")
+        return getpass(asked, sys.stderr) if console.interactive() else None
 
     def count_down(self, text: str) -> None:
         console.note(text)

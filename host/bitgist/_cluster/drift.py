@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from bitgist._core.sketch import Sketch, Sums
 from bitgist._errors import BitgistError
 
 RANK_LEVEL = 0.05
-LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as LEVEL
+LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as RANK_LEVEL
 
 _RIDGE = 0.2
 _SUCCESSORS = 3
@@ -59,6 +59,19 @@ class Drift:
     def drifted(self) -> bool | None:
         return None if self.p_value is None else self.p_value <= RANK_LEVEL
 
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "drifted": self.drifted,
+            "p_value": self.p_value,
+            "distance": self.distance,
+            "features": [move._asdict() for move in self.moves],
+            "spread_ratio": self.spread_ratio,
+            "history": self.history,
+            "history_needed": LEAST_HISTORY,
+            "old_samples": self.old_windows,
+            "new_samples": self.new_windows,
+        }
+
 
 def distance(first: Sums, second: Sums) -> float:
     """0 to 2. It estimates the maximum mean discrepancy under the encoder's kernel."""
@@ -72,7 +85,7 @@ def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -
     """
     old, new = interval(old, new)
     earlier = [sketch for sketch in archive if any(each.follows(sketch) for each in old)]
-    history = _intervals([*old, *earlier])
+    history = [each.sums for each in intervals([*old, *earlier]).values()]
     if not history or not new.windows:
         raise BitgistError("one of the sketches holds no windows; sketch some data first")
 
@@ -106,25 +119,26 @@ def interval(old: Sequence[Sketch], new: Sketch) -> tuple[Sequence[Sketch], Sket
     return [latest, *filter(latest.follows, earlier)], new - latest
 
 
-def _intervals(snapshots: Sequence[Sketch]) -> list[Sums]:
-    """Stretches that share no window, each stream's in order of time."""
-    chains: dict[bytes, list[Sketch]] = defaultdict(list)
-    # Backwards from the latest, so that a snapshot which a power cut undid is passed over.
-    for snapshot in sorted(filter(lambda each: each.windows, snapshots), key=lambda s: -s.windows):
-        streams = snapshot.provenance.streams
-        key = next((name for name in streams if name in chains), min(streams))
-        chain = chains[key]
-        if not chain or (
-            chain[-1].follows(snapshot) and chain[-1].sums.without(snapshot.sums).possible
-        ):
-            chain.append(snapshot)
-        elif not any(each.provenance.shared(snapshot.provenance) for each in chain):
-            chains[snapshot.provenance.to_bytes()].append(snapshot)
-    intervals = []
+def intervals(snapshots: Sequence[Sketch]) -> dict[int, Sketch]:
+    """Stretches that share no window, by the index of the snapshot that ends each.
+
+    Each stream's are in order of time.
+    """
+    chains: dict[bytes, list[int]] = defaultdict(list)
+    held = (at for at, each in enumerate(snapshots) if each.windows)
+    # Backwards from the latest, so that a snapshot which an older flash undid is passed over.
+    for at in sorted(held, key=lambda at: -snapshots[at].windows):
+        source = snapshots[at].provenance
+        chain = chains[next((n for n in source.streams if n in chains), min(source.streams))]
+        if not chain or snapshots[chain[-1]].continues(snapshots[at]):
+            chain.append(at)
+        elif not any(snapshots[later].provenance.shared(source) for later in chain):
+            chains[source.to_bytes()].append(at)
+    found = {}
     for chain in chains.values():
-        sums = [snapshot.sums for snapshot in reversed(chain)]
-        intervals += [sums[0], *(later.without(sooner) for sooner, later in pairwise(sums))]
-    return intervals
+        found[chain[-1]] = snapshots[chain[-1]]
+        found |= {b: snapshots[b] - snapshots[a] for a, b in pairwise(reversed(chain))}
+    return found
 
 
 def _p_value(history: Sequence[Sums], new: Sums) -> float:

@@ -1,30 +1,41 @@
-"""`alarms`, `accept` and `states`."""
+"""`alarms`, `accept` and `states`: an armed board's log, and changes to its healthy states."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bitgist._board.client import Client
 from bitgist._cluster import alarm_log, editing
-from bitgist._cluster.baseline import Baseline, Centroids, span, too_short
+from bitgist._cluster.baseline import Baseline, Centroids, too_short
 from bitgist._cluster.decode import describe
 from bitgist._cluster.drift import compare, departure
-from bitgist._commands import baseline, history, slots
+from bitgist._commands import baseline, slots
+from bitgist._commands.history import History
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
+from bitgist._folder.baselines import Baselines
 from bitgist._folder.takes import checked_label
 from bitgist._folder.windows import integers
+from bitgist._folder.workspace import Workspace
 from bitgist._importers import ReadOptions
+from bitgist._words import span, timestamp
 from bitgist_shared.alarm_log import ENTRIES
+
+_LOG = "log of alarms"
+_FIELDS: dict[str, Any] = dict.fromkeys(("id", "state", "cause", "kind"), str)
+_FIELDS |= {"start": int | float, "run": int | float, "seconds": int | float | None}
 
 
 def alarms(session: Session) -> dict[str, Any]:
-    baseline.aim(session)
-    pulled = history.pull_alarms(session.workspace, session.client)
+    """Pull the board's log, and return all of its alarms that the folder has seen."""
+    baseline.has_board(session)
+    pulled = pull_alarms(session.workspace, session.client)
     status = session.client.status()
     if problem := status["problems"].get("centroids"):
         session.reporter.warn(f"the board is not armed: its centroids are {problem}")
@@ -35,11 +46,54 @@ def alarms(session: Session) -> dict[str, Any]:
             "the board's flash is full or failing, so alarms and windows may have been lost; "
             "run `bitgist doctor`"
         )
-    if lost := history.lost(pulled):
+    if lost := _lost(pulled):
         session.reporter.warn(
             f"alarms lost: {lost:,}; the board keeps its last {ENTRIES}, so pull its log more often"
         )
     return {"alarms": pulled, "lost": lost}
+
+
+def pull_alarms(workspace: Workspace, client: Client) -> list[dict[str, Any]]:
+    """Add the board's log to alarms.json, which outlasts it, and return this board's alarms."""
+    status, blob, now = client.status(), client.read("alarms"), time.time()
+    # A log is saved for reading only if the board has judged something since it started.
+    running = bool(status["windows"] or (status["sensor"] or {}).get("error"))
+    known = Baselines.load(workspace).known()
+    logged: list[alarm_log.Alarm] = []
+    if blob:
+        logged = slots.parsed(_LOG, lambda data: alarm_log.read_log(data, known, running), blob)
+    with workspace.locked():
+        kept = {alarm["id"]: alarm for alarm in stored_alarms(workspace)}
+        for alarm in logged:
+            fields = alarm._asdict()
+            age, rose = fields.pop("age"), kept.get(alarm.id, {}).get("time")
+            if rose is None and age is not None:
+                rose = timestamp(now - age)
+            lasted = age if alarm.end is None else alarm.end - alarm.start
+            more = {"time": rose, "seconds": lasted and round(lasted, 3), "board": status["id"]}
+            kept[alarm.id] = fields | more
+        if logged:
+            workspace.save_json("alarms", {"alarms": list(kept.values())})
+    return [alarm for alarm in kept.values() if alarm.get("board") == status["id"]]
+
+
+def _lost(alarms: Sequence[dict[str, Any]]) -> int:
+    """How many of a board's alarms left its log unread. An id ends in the alarm's number."""
+    numbers = defaultdict(set)
+    for origin, _, number in (alarm["id"].partition("-") for alarm in alarms):
+        numbers[origin].add(int(number) if number.isdecimal() else 1)
+    return sum(max(each) - len(each) for each in numbers.values())
+
+
+def stored_alarms(workspace: Workspace) -> list[dict[str, Any]]:
+    return workspace.parse_json("alarms", _checked, "restore it, or remove it") or []
+
+
+def _checked(data: dict[str, Any]) -> list[dict[str, Any]]:
+    alarms = [dict(alarm) for alarm in data.get("alarms", [])]
+    if not all(isinstance(a.get(key), kind) for a in alarms for key, kind in _FIELDS.items()):
+        raise TypeError
+    return alarms
 
 
 def accept(
@@ -48,12 +102,17 @@ def accept(
     name: str | None = None,
     replay: Path | None = None,
     options: ReadOptions | None = None,
+    undo: bool = False,
     owner: str | None = None,
 ) -> dict[str, Any]:
-    """Add what the board sees now to its baseline, or what a recording holds."""
+    """Add what the board sees now to its baseline, or what a recording holds; or take that back."""
+    if undo and (replay or name):
+        raise BitgistError("--undo takes neither --replay nor --name")
+    if undo:
+        return _undo_accept(session, owner)
     if owner and not replay:
         raise BitgistError("--baseline takes --replay; a board's alarm is accepted by --port")
-    record, attached = baseline.chosen(session, owner, by_board=not replay or baseline.aim(session))
+    record, attached = baseline.chosen(session, owner, not replay or baseline.has_board(session))
     version, say = record.current, session.reporter.say
     old = version.centroids
     seen = _recorded(session, old, replay, options) if replay else _lately(session, old)
@@ -65,15 +124,13 @@ def accept(
     assert new.baseline and old.baseline
     learnt = rows_of(new.baseline, new.baseline.windows())
     for state, row in list(enumerate(learnt))[len(old.names) :]:
-        time = span(row["samples"], new.baseline.space.hop_s)
+        lasted = span(row["samples"], new.baseline.space.hop_s)
         change = departure(old.baseline, new.baseline.state(state).means[0])[1]
-        say(f"To be added as `{row['name']}`: {time} in which {change}.")
+        say(f"To be added as `{row['name']}`: {lasted} in which {change}.")
     if count and not session.reporter.agrees("Is that healthy?"):
         raise BitgistError("nothing was accepted")
     accepts = version.accepts + [max(version.accepts) + 1] * count
-    baseline.change(
-        session, record, replace(version, blob=new.to_bytes(), accepts=accepts), attached
-    )
+    baseline.change(session, record, version.changed(new, accepts), attached)
     if added := new.names[len(old.names) :]:
         say(f"Now healthy too: {', '.join(added)}.")
     elif seen:
@@ -85,16 +142,14 @@ def accept(
     return {"states": list(new.names), "added": list(added), "baseline": learnt}
 
 
-def undo_accept(session: Session, owner: str | None = None) -> dict[str, Any]:
-    record, attached = baseline.chosen(session, owner, by_board=baseline.aim(session))
+def _undo_accept(session: Session, owner: str | None) -> dict[str, Any]:
+    record, attached = baseline.chosen(session, owner, by_board=baseline.has_board(session))
     version, old = record.current, record.current.centroids
     if not (last := max(version.accepts)):
         raise BitgistError("nothing has been accepted since `bitgist cluster --deploy`")
     kept = [state for state, number in enumerate(version.accepts) if number != last]
     new, accepts = editing.only(old, kept), [version.accepts[state] for state in kept]
-    baseline.change(
-        session, record, replace(version, blob=new.to_bytes(), accepts=accepts), attached
-    )
+    baseline.change(session, record, version.changed(new, accepts), attached)
     removed = [name for name in old.names if name not in new.names]
     session.reporter.say(f"No longer healthy: {', '.join(removed)}.")
     assert new.baseline
@@ -103,23 +158,20 @@ def undo_accept(session: Session, owner: str | None = None) -> dict[str, Any]:
 
 
 def states(
-    session: Session, names: Mapping[str, str] | None = None, owner: str | None = None
+    session: Session, names: Iterable[tuple[str, str]] = (), owner: str | None = None
 ) -> dict[str, Any]:
-    """Times are over all the snapshots. `names` maps a name or a number to a new name."""
-    record, attached = baseline.chosen(
-        session, owner, by_board=bool(session.port or (names and baseline.aim(session)))
-    )
+    """The time in each state, over all the snapshots. `names` pairs old names with new ones."""
+    changes = {old: checked_label(new) for old, new in names}
+    by_board = bool(session.port or (changes and baseline.has_board(session)))
+    record, attached = baseline.chosen(session, owner, by_board)
     centroids = record.current.centroids
-    if names:
-        centroids = editing.renamed(centroids, {a: checked_label(b) for a, b in names.items()})
-        baseline.change(
-            session, record, replace(record.current, blob=centroids.to_bytes()), attached
-        )
+    if changes:
+        centroids = editing.renamed(centroids, changes)
+        baseline.change(session, record, record.current.changed(centroids), attached)
     assert centroids.baseline
     windows = centroids.baseline.windows()
-    found = history.snapshots(session.workspace, session.reporter.note)
-    found = baseline.own_snapshots(session.workspace, record, found)
-    if intervals := history.intervals(found, centroids.sketcher):
+    history = History(session.workspace, session.reporter.note)
+    if intervals := history.intervals(centroids.sketcher, record):
         sketch = Sketch.chained([interval.sketch for interval in intervals])
         windows = compare(centroids.baseline, sketch).shares * sketch.windows
     return {"states": rows_of(centroids.baseline, windows)}
@@ -137,7 +189,7 @@ def _recorded(
 def _lately(session: Session, centroids: Centroids) -> tuple[Array, int] | None:
     if not (blob := session.client.read("alarms")):
         return np.empty((0, centroids.centres.shape[1]), np.int16), 1
-    return slots.parsed("log of alarms", lambda data: alarm_log.recent(data, centroids), blob)
+    return slots.parsed(_LOG, lambda data: alarm_log.recent(data, centroids), blob)
 
 
 def rows_of(baseline: Baseline, windows: Array) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The folder's frozen baseline: arming a board with it, widening it, and taking that back."""
+"""Finding the baseline that a command means, and changing it on the board and in the folder."""
 
 import re
 from collections.abc import Mapping
@@ -12,16 +12,15 @@ from bitgist._cluster.baseline import Baseline, Centroids
 from bitgist._commands import slots
 from bitgist._commands.deploy import warn_of_idle_slots
 from bitgist._commands.session import Session
-from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
 from bitgist._fleet import ranking
-from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
+from bitgist._folder.baselines import Baselines, Record, Version, board_key
 from bitgist._folder.workspace import Workspace
 
 _SENSOR_PINS = ("sda", "scl", "sck", "mosi", "miso", "cs", "ws", "sd")
 
 
-def aim(session: Session) -> bool:
+def has_board(session: Session) -> bool:
     """Whether there is a board to talk to. A folder goes on with the virtual one that it armed."""
     cables = [each.cable for each in Baselines.load(session.workspace).records if each.cable]
     if not session.port and cables[-1:] == ["virtual"]:
@@ -30,7 +29,7 @@ def aim(session: Session) -> bool:
 
 
 def on_board(session: Session) -> Record | None:
-    """What the session's board is armed with. One that was armed elsewhere brings its own."""
+    """The record that the session's board is armed with. One armed elsewhere brings its own."""
     status = session.client.status()
     board, held = board_key(status["id"]), status["slots"].get("centroids")
     record = Baselines.load(session.workspace).armed_on(board, held and held["crc"])
@@ -40,52 +39,20 @@ def on_board(session: Session) -> Record | None:
     return record and replace(record, boards=sorted({*record.boards, board}))
 
 
-def for_sketch(workspace: Workspace, sketch: Sketch | None) -> Record | None:
-    """The baseline of the board that made a sketch; or else the folder's only one."""
-    store = Baselines.load(workspace)
-    for stream in sketch.provenance.streams if sketch else ():
-        if record := store.armed_on(stream[:8].hex()):
-            return record
-    owned = [each for each in store.records if each.boards]
-    if len(owned) > 1:
-        return store.named(EVERY_BOARD)
-    armed = [each for each in store.records if each.history]
-    return next(reversed(owned or armed or store.records), None)
-
-
-def own_snapshots(
-    workspace: Workspace, record: Record, found: dict[Path, Sketch]
-) -> dict[Path, Sketch]:
-    """Without the snapshots of boards that have another baseline."""
-    others = {b for each in Baselines.load(workspace).records for b in each.boards} - {
-        *record.boards
-    }
-    return {
-        at: it for at, it in found.items() if not it.taken or it.taken.board.hex() not in others
-    }
-
-
-def judging(record: Record | None) -> Centroids | None:
-    """Its centroids, if they are a baseline: armed, or else a machine's states from `cluster`."""
-    if not record or not (baseline := record.current.centroids.baseline):
-        return None
-    return record.current.centroids if record.history or baseline.space.is_machine else None
-
-
 def chosen(session: Session, owner: str | None, by_board: bool) -> tuple[Record, bool]:
     """The baseline that is named, or else the board's; and whether that board is to be sent it."""
     workspace, store = session.workspace, Baselines.load(session.workspace)
     names = {board: each.name for board, each in ranking.members(workspace).items()}
     attached = by_board and not owner
     if attached:
-        aim(session)
+        has_board(session)
         record = on_board(session) or store.of(session.client.status()["id"])
     elif owner:
         board = next((board for board, name in names.items() if name == owner), owner)
         record = store.named(owner) or store.armed_on(board) or store.named(board)
     else:
         sketch = workspace.latest_sketch() if workspace.sketch_paths() else None
-        record = for_sketch(workspace, sketch)
+        record = store.for_sketch(sketch)
     if record and record.current.centroids.baseline:
         return record, attached
     owners = [names.get(e.owner, e.owner) for e in store.records if e.boards or e.draft]
@@ -98,7 +65,7 @@ def chosen(session: Session, owner: str | None, by_board: bool) -> tuple[Record,
 
 
 def arm(session: Session, record: Record, version: Version) -> Record:
-    """Send it to the board, which also goes on sketching, so that drift can be seen."""
+    """Send a version to the board, which goes on sketching, and return the record after that."""
     client, sketcher = session.client, session.workspace.find("sketcher")
     centroids = version.centroids
     slots.ensure(client, "centroids", centroids)
@@ -112,7 +79,7 @@ def arm(session: Session, record: Record, version: Version) -> Record:
 
 
 def change(session: Session, record: Record, version: Version, attached: bool) -> None:
-    """The board comes first, so that its refusal changes nothing in the folder."""
+    """Put a version in force: on the board first, so that a refusal changes nothing here."""
     if attached:
         record = arm(session, record, version)
     else:
@@ -125,7 +92,7 @@ def change(session: Session, record: Record, version: Version, attached: bool) -
 
 
 def save(workspace: Workspace, record: Record, shown: Version) -> None:
-    """centroids.bitgist and clusters.json are copies for other programs, and decide nothing."""
+    """Store a record. centroids.bitgist and clusters.json are copies, for other programs."""
     centroids = shown.centroids
     with workspace.locked():
         Baselines.put(workspace, record)
@@ -135,23 +102,8 @@ def save(workspace: Workspace, record: Record, shown: Version) -> None:
             workspace.save_json("clusters", facts | learnt | {"armed": record.cable})
 
 
-def sent(workspace: Workspace, records: Mapping[str, Record]) -> None:
-    """Note that a fleet's boards, given by their ids, were sent these records' centroids."""
-    changed: dict[str, Record] = {}
-    for board, record in records.items():
-        record = changed.get(record.owner, record)
-        changed[record.owner] = record.in_force(record.newest, [board_key(board)])
-    if changed:
-        moved = {board_key(board): record.owner for board, record in records.items()}
-        kept = (
-            replace(each, boards=[b for b in each.boards if moved.get(b, owner) == owner])
-            for owner, each in changed.items()
-        )
-        Baselines.put(workspace, *kept)
-
-
 def free_pin(folder: Path, name: str) -> str:
-    """An output on one of the sensor's own pins would cut the sensor off."""
+    """The pin's name as a baseline holds it. One of the sensor's own is refused."""
     if not re.fullmatch(r"\w{1,10}", name, re.ASCII):
         raise BitgistError(f"{name!r} is no pin; give its number, or a name such as LED")
     given = sensors.load_settings(folder / sensors.SETTINGS_FILE) or {}

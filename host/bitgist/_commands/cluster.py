@@ -1,9 +1,9 @@
-"""`cluster` and `merge`: from sketches to states, and from states to an armed board."""
+"""`cluster`: from sketches to states, and from states to an armed board."""
 
 import io
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,92 +13,91 @@ from bitgist._cluster import baseline as learning
 from bitgist._cluster import decode, editing
 from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import Clustering
-from bitgist._cluster.observation import Mixture
+from bitgist._cluster.drift import compare
+from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands import baseline as baselines
-from bitgist._commands import history
-from bitgist._commands import sketch as snapshots
+from bitgist._commands.alarms import pull_alarms
+from bitgist._commands.history import FEWEST_WINDOWS, History
+from bitgist._commands.merge import merged, read_all
 from bitgist._commands.session import Session
 from bitgist._commands.sources import Healthy, Sources
-from bitgist._core.merging import merge
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
-from bitgist._fleet import ranking
 from bitgist._folder.baselines import EVERY_BOARD, Record, Version, board_key
 from bitgist._folder.takes import checked_label
-from bitgist._folder.workspace import Output, holding_arrays, read_header, read_stored
-from bitgist._words import Notify
-from bitgist_shared.container import MAGIC
+from bitgist._folder.workspace import Output, holding_arrays
+from bitgist._words import counted
 
-_MOST_NOTES = 5
 _MACHINE_HZ = 200  # gestures are seldom sampled as fast
-_MOST_NAMED = 10
+_WINDOWS_A_STATE = 10  # that show its edge
 _LONGEST_RISE = 60_000  # windows
 _KEPT = "the sketch holds windows that raised or would raise the alarm, so the baseline stays"
 
 
-def cluster(
-    session: Session,
-    paths: Sequence[Path] = (),
-    *,
-    k: int | None = None,
-    method: str = "mixture",
-    seed: int = 0,
-    deploy: bool = False,
-    names: Sequence[str] | None = None,
-    pin: str | None = None,
-    persist: float | None = None,
-    alarm: bool = True,
-    keep_odd: bool = False,
-    mixture: Path | None = None,
-    group: str | None = None,
-    afresh: bool = False,
-) -> dict[str, Any]:
-    """Learn the baseline of a board or a group, from these sketches or else from its latest."""
-    workspace, reporter = session.workspace, session.reporter
+@dataclass(frozen=True)
+class ClusterFlags:
+    paths: Sequence[Path] = ()
+    k: int | None = None
+    method: str = "mixture"
+    seed: int = 0
+    deploy: bool = False
+    names: Sequence[str] | None = None
+    pin: str | None = None
+    persist: float | None = None
+    alarm: bool = True
+    keep_odd: bool = False
+    mixture: Path | None = None
+    group: str | None = None
+    afresh: bool = False
+
+
+def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
+    """Learn the baseline of a board or a group, from some sketches or else from its latest."""
+    workspace, reporter, group = session.workspace, session.reporter, flags.group
     earlier = holding_arrays("format_version", "weights", "means", "factors")
-    output = mixture and Output(mixture, workspace.folder, "mixture", earlier)
-    pin = baselines.free_pin(workspace.folder, pin) if pin else None
-    if files := read_all(paths, "sketch"):
+    output = flags.mixture and Output(flags.mixture, workspace.folder, "mixture", earlier)
+    pin = baselines.free_pin(workspace.folder, flags.pin) if flags.pin else None
+    if files := read_all(flags.paths, "sketch"):
         merged(files, reporter.note)  # refuses what cannot be added, and notes what repeats
-    board = board_key(session.client.status()["id"]) if deploy else None
-    mine = baselines.on_board(session) if deploy else None
+    board = board_key(session.client.status()["id"]) if flags.deploy else None
+    mine = baselines.on_board(session) if flags.deploy else None
     if mine and mine.last_alarm and "alarms" in session.client.status()["slots"]:
-        history.pull_alarms(workspace, session.client)
+        pull_alarms(workspace, session.client)
     sources = Sources(session, board, mine)
     owner = checked_label(group) if group else sources.owner(files)
     record = sources.store.named(owner) or Record(owner)
     if mine and mine.owner == owner:
         record = replace(record, boards=mine.boards, history=mine.history)
 
-    found, settings = None, bool(names or persist or pin is not None)
-    if settings and alarm and not (files or afresh) and _stands(session, record, k):
+    found, settings = None, bool(flags.names or flags.persist or flags.pin)
+    if settings and _stands(session, record, flags):
         reporter.note("The states stay as they are. `cluster` without these flags learns again.")
         version, warnings = record.current, list[str]()
     else:
         wanted = [owner] if not record.is_group else [] if owner == EVERY_BOARD else record.boards
         if record.is_group and wanted:
             wanted = [*wanted, *record.joining, *filter(None, [board])]
-        parts = sources.of_files(files, keep_odd) if files else sources.of_boards(wanted, keep_odd)
-        healthy = sources.healthy(parts, afresh, guarded=alarm)
-        _check(session, sources, healthy, deploy, k)
-        found = decode.solve(healthy.sketch, k, method, seed % 2**32) if healthy.sketch else None
-        version, warnings = _learnt(session, record, sources, healthy, found, k, afresh)
-    centroids = version.centroids
-    centroids = editing.named(centroids, list(map(checked_label, names or centroids.names)))
-    centroids = _alarming(centroids, pin, persist)
-    data = _facts(version, centroids, found) | {
-        "method": method,
-        "alarm": alarm and bool(centroids.baseline),
-    }
-    if not alarm:
+        healthy = sources.gather(files, wanted, flags.keep_odd, flags.afresh, flags.alarm)
+        _check(session, sources.last, healthy.sketch, flags)
+        if healthy.sketch:
+            found = decode.solve(healthy.sketch, flags.k, flags.method, flags.seed % 2**32)
+        version, warnings = _learnt(record, sources, healthy, found, flags)
+    names = list(map(checked_label, flags.names or version.centroids.names))
+    centroids = _alarming(editing.named(version.centroids, names), pin, flags.persist)
+    data = _facts(version, centroids, found)
+    if not flags.alarm:
         centroids = replace(centroids, baseline=None)
         warnings = [text for text in warnings if text != learning.UNFIT]
-    left_out = sorted([*sources.odd, *sources.alarmed, *sources.absent])
-    data |= {"warnings": warnings, "left_out": left_out, "fleet": sources.fleet}
-    data["group"] = (
-        owner if record.is_group and (group or sources.boards[1:] or sources.fleet) else None
-    )
-    gaussians = _mixture(centroids, found) if output else None
+    shared = record.is_group and (group or sources.boards[1:] or sources.fleet)
+    data |= {
+        "method": flags.method,
+        "alarm": bool(centroids.baseline),
+        "warnings": warnings,
+        "left_out": sorted([*sources.odd, *sources.alarmed, *sources.absent]),
+        "fleet": sources.fleet,
+        "group": owner if shared else None,
+    }
+    mixture = _mixture_file(centroids, found) if output else b""
     version = replace(version, blob=centroids.to_bytes(), facts=data)
 
     if group or not record.is_group:
@@ -106,68 +105,60 @@ def cluster(
         record = replace(record, joining=sorted(joining - set(record.boards)))
     if learning.UNFIT not in warnings:
         record = replace(record, draft=version)
-    elif deploy:
+    elif flags.deploy:
         raise BitgistError(learning.UNFIT)
-    if deploy:  # first, so that a board's refusal changes nothing here
+    if flags.deploy:  # first, so that a board's refusal changes nothing here
         record = baselines.arm(session, record, version)
     baselines.save(workspace, record, version)
-    if (
-        centroids.input.front_end.name == "summary"
-        and (centroids.input.rate_hz or 0) >= _MACHINE_HZ
-    ):
+    input = centroids.input
+    if input.front_end.name == "summary" and (input.rate_hz or 0) >= _MACHINE_HZ:
         reporter.note(
             "These states follow tilt and slow movement. To watch a machine, calibrate or sketch "
             "in a new folder with --features vibration."
         )
-    if output and gaussians:
-        np.savez_compressed(packed := io.BytesIO(), format_version=1, **vars(gaussians))
-        output.write(packed.getvalue())
+    if output:
+        output.write(mixture)
     return data
 
 
-def _stands(session: Session, record: Record, k: int | None) -> bool:
+def _stands(session: Session, record: Record, flags: ClusterFlags) -> bool:
     """Whether a baseline is in force that nothing has asked to learn again."""
     armed, sketcher = record.armed, session.workspace.find("sketcher")
-    if record.draft or not (armed and armed.baseline) or k not in (None, len(armed.names)):
+    if flags.paths or flags.afresh or not flags.alarm or record.draft:
+        return False
+    if not (armed and armed.baseline) or flags.k not in (None, len(armed.names)):
         return False
     return not sketcher or sketcher.hash == armed.sketcher
 
 
 def _check(
-    session: Session, sources: Sources, healthy: Healthy, deploy: bool, k: int | None
+    session: Session, last: Sketch | None, total: Sketch | None, flags: ClusterFlags
 ) -> None:
-    """Say what is learnt from, and refuse to deploy from a sketch that cannot serve."""
-    reporter, count = session.reporter, len(healthy.names)
-    if sources.fleet and count:
-        reporter.note(f"Learning from the fleet that was collected; boards: {count:,}.")
-    if sources.odd:
-        reporter.say(
-            f"Left out, as unlike the other machines: {_some(sources.odd)}. Look at them; "
-            "if they are healthy, add --keep-odd."
+    """Refuse to deploy from a sketch whose encoder is retired, or that is too small."""
+    workspace, current = session.workspace, session.workspace.find("sketcher")
+    replaced = last and current and current.hash != last.hash
+    if last and replaced and workspace.path(f"retired/sketcher-{last.hash}").exists():
+        stale = (
+            f"the sketch was made with encoder {last.hash}, which this folder has since retired; "
+            "run `bitgist sketch` for one with the present encoder"
         )
-    if sources.alarmed and count:
-        reporter.say(f"Left out, as they have been in alarm: {_some(sources.alarmed)}.")
-    if sources.absent:
-        reporter.say(
-            f"Left out, with no sketch by this folder's encoder: {_some(sorted(sources.absent))}. "
-            "`bitgist flash --broker` gives a board the encoder."
-        )
-    if sources.last and (stale := snapshots.staleness(session.workspace, sources.last)):
-        if deploy:
+        if flags.deploy:
             raise BitgistError(stale)
-        reporter.warn(stale)
-    if deploy and healthy.sketch:
-        snapshots.require_enough(healthy.sketch, k or 1)
+        session.reporter.warn(stale)
+    needed = max(FEWEST_WINDOWS, _WINDOWS_A_STATE * (flags.k or 1))
+    if flags.deploy and total and total.windows < needed:
+        raise BitgistError(
+            f"the sketch holds {counted(total.windows, 'window')}, too few to deploy: that takes "
+            f"{needed} or more; let the board run longer, or sketch more data"
+        )
 
 
 def _learnt(
-    session: Session,
     record: Record,
     sources: Sources,
     healthy: Healthy,
     found: Clustering | None,
-    k: int | None,
-    afresh: bool,
+    flags: ClusterFlags,
 ) -> tuple[Version, list[str]]:
     """The new baseline, with what it keeps of the one before, and the doubts about it."""
     armed = [each.last_alarm for each in filter(None, map(sources.armed_on, sources.boards))]
@@ -176,25 +167,33 @@ def _learnt(
     latest = record.draft if record.draft and record.draft.centroids.baseline else before
     if found and healthy.sketch:
         new, accepts = found.centroids, [0] * len(found.centroids.names)
-        if (
-            before
-            and not afresh
-            and new.baseline
-            and before.centroids.baseline
-            and before.centroids.space_crc == new.space_crc
-        ):
+        old = before.centroids if before and new.baseline and not flags.afresh else None
+        if before and old and old.baseline and old.space_crc == new.space_crc:
             lost = before.blob in sources.guards  # what a board that was left out had taught it
             wanted = [state for state, accept in enumerate(before.accepts) if accept or lost]
-            new, kept = editing.keeping(new, before.centroids, wanted)
+            new, kept = editing.keeping(new, old, wanted)
             accepts += [before.accepts[state] for state in kept]
         sketch = healthy.sketch
         facts = {"samples": sketch.windows, "far_samples": len(sketch.sums.far)}
         version = Version(new.to_bytes(), accepts, healthy.streams, facts)
-        warnings = [*found.warnings, *snapshots.unsettled(session.workspace, sketch)]
+        warnings = [*found.warnings, *_unsettled(sources.history, sketch)]
     else:
-        version, warnings = _unchanged(record, sources, k)
+        version, warnings = _unchanged(record, sources, flags.k)
     new = editing.inheriting(version.centroids, latest.centroids) if latest else version.centroids
-    return replace(version, blob=new.to_bytes()), warnings
+    return version.changed(new), warnings
+
+
+def _unsettled(history: History, sketch: Sketch) -> list[str]:
+    """A warning, if what a machine's sketch gained since its last snapshot was new to it."""
+    is_machine = feature_space(sketch.sketcher.input, sketch.sketcher.projection).is_machine
+    if not (is_machine and (before := history.before(sketch)) and before.windows >= FEWEST_WINDOWS):
+        return []
+    if not (found := compare(learning.learn(before)[0], sketch - before)).drifted:
+        return []
+    return [
+        f"the baseline is still changing: {found.shifts[0].share:.0%} of the time since the "
+        "snapshot before was unlike anything earlier; let it run until nothing new appears"
+    ]
 
 
 def _unchanged(record: Record, sources: Sources, k: int | None) -> tuple[Version, list[str]]:
@@ -218,33 +217,19 @@ def _unchanged(record: Record, sources: Sources, k: int | None) -> tuple[Version
     remedy = "`bitgist accept` adds a healthy state while its alarm is raised"
     if sketch.hash != version.centroids.sketcher:
         remedy = "if the machine has been healthy since `bitgist calibrate`, add --afresh"
-    return replace(version, blob=centroids.to_bytes(), accepts=accepts), [
-        f"{_KEPT}; {remedy}",
-        *warnings,
-    ]
+    warnings.insert(0, f"{_KEPT}; {remedy}")
+    return version.changed(centroids, accepts), warnings
 
 
-def _mixture(centroids: Centroids, found: Clustering | None) -> Mixture:
-    if centroids.baseline and centroids.baseline.space.is_machine and not found:
-        return decode.mixture_of(centroids.baseline)
-    if not found:
+def _mixture_file(centroids: Centroids, found: Clustering | None) -> bytes:
+    if found:
+        mixture = found.mixture
+    elif centroids.baseline and centroids.baseline.space.is_machine:
+        mixture = decode.mixture_of(centroids.baseline)
+    else:
         raise BitgistError("no states are learnt, so there is no mixture; add --no-alarm for one")
-    return found.mixture
-
-
-def odd_among(found: Sequence[tuple[str, Any]]) -> str | None:
-    """A warning for a sum of sketches, in which a faulty machine would pass for normal."""
-    names, items = zip(*found, strict=True)
-    if not isinstance(items[0], Sketch) or not (odd := ranking.odd_ones(items, names)):
-        return None
-    return (
-        f"unlike the other machines: {_some([names[index] for index in sorted(odd)])}; to leave "
-        "them out, give the files themselves to `bitgist cluster`"
-    )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + ", ..." * (len(names) > _MOST_NAMED)
+    np.savez_compressed(packed := io.BytesIO(), format_version=1, **vars(mixture))
+    return packed.getvalue()
 
 
 def _alarming(centroids: Centroids, pin: str | None, persist: float | None) -> Centroids:
@@ -263,11 +248,9 @@ def _alarming(centroids: Centroids, pin: str | None, persist: float | None) -> C
 
 def _facts(version: Version, centroids: Centroids, found: Clustering | None) -> dict[str, Any]:
     input, baseline = centroids.input, centroids.baseline
-    data: dict[str, Any] = {
-        "centroids": [],
-        "samples": round(baseline.windows().sum()) if baseline else 0,
-    }
-    data |= version.facts | {"evidence": [], "structure": None, "far_samples": 0}
+    samples = round(baseline.windows().sum()) if baseline else 0
+    data: dict[str, Any] = {"centroids": [], "samples": samples, **version.facts}
+    data |= {"evidence": [], "structure": None, "far_samples": 0}
     if found:
         data |= version.facts | {
             "centroids": found.centres.tolist(),
@@ -277,54 +260,10 @@ def _facts(version: Version, centroids: Centroids, found: Clustering | None) -> 
             "evidence": found.evidence,
         }
     data |= {"names": list(centroids.names), "features": input.feature_names()}
-    data |= {"encoder": centroids.sketcher} | (
-        baselines.summary(baseline, data) if baseline else {}
-    )
+    data["encoder"] = centroids.sketcher
+    data |= baselines.summary(baseline, data) if baseline else {}
     if found and len(found.weights) == len(centroids.names):
         windows = found.weights * version.facts["samples"]
         hours = input.rate_hz and (windows * input.hop / input.rate_hz / 3600).tolist()
         data |= {"weights": found.weights.tolist(), "hours": hours}
     return data
-
-
-def read_all(paths: Sequence[Path], *kinds: str) -> list[tuple[str, Any]]:
-    """Names and contents of these files, and of the files of these kinds below these folders."""
-
-    def wanted(path: Path) -> bool:
-        if path.name.startswith(".") or not path.is_file():
-            return False
-        with path.open("rb") as file:
-            ours = file.read(len(MAGIC)) == MAGIC or path.suffix == ".bitgist"
-        return ours and read_header(path)[0] in kinds
-
-    found = []
-    for path in paths:
-        files = sorted(filter(wanted, path.rglob("*"))) if path.is_dir() else [path]
-        if not files:
-            raise BitgistError(f"{path} holds no {' or '.join(kinds)}; `bitgist sketch` makes one")
-        found += [(str(file), read_stored(file, *kinds)) for file in files]
-    return found
-
-
-def merged(found: Sequence[tuple[str, Any]], notify: Notify) -> Any:
-    """The sum of what `read_all` gave."""
-    total, notes = merge([item for _, item in found], [name for name, _ in found])
-    if isinstance(total, Sketch):
-        _require_one_past(found)
-    for text in notes[:_MOST_NOTES]:
-        notify(f"{text}.")
-    if len(notes) > _MOST_NOTES:
-        notify(f"The same goes for {len(notes) - _MOST_NOTES:,} more.")
-    return total
-
-
-def _require_one_past(found: Sequence[tuple[str, Sketch]]) -> None:
-    """A snapshot adds nothing to a later one of its stream only if that one really holds it."""
-    latest: dict[tuple[bytes, ...], tuple[str, Sketch]] = {}
-    for name, sketch in sorted(found, key=lambda each: -each[1].windows):
-        other, later = latest.setdefault(tuple(sorted(sketch.provenance.streams)), (name, sketch))
-        if later.follows(sketch) and not later.sums.without(sketch.sums).possible:
-            raise BitgistError(
-                f"{name} and {other} come from copies of one board's flash that then counted "
-                "different windows, and sums cannot be taken apart; leave one of them out"
-            )

@@ -2,28 +2,201 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bitgist._board.client import Client, Installable, proof_of
-from bitgist._commands import baseline
-from bitgist._commands import sketch as snapshots
-from bitgist._commands import slots as boards
+from bitgist._commands.session import Session
+from bitgist._commands.sketch import drop_far_list
+from bitgist._commands.slots import start_sketching
 from bitgist._errors import BitgistError
 from bitgist._fleet import deploying, keys
 from bitgist._fleet.broker import Broker, file_name
 from bitgist._fleet.collecting import Collector
-from bitgist._fleet.messages import Message
-from bitgist._fleet.ranking import Ranking, is_silent, rank
-from bitgist._fleet.store import FILE_NAME, Board, Designs, History, Store, open_store
-from bitgist._folder.baselines import Baselines, Record
+from bitgist._fleet.messages import NEEDS_FLASH, Message
+from bitgist._fleet.ranking import is_silent, rank
+from bitgist._fleet.store import FILE_NAME, Collected, Designs, open_store, store_if_any
+from bitgist._folder.baselines import Baselines, Record, board_key
 from bitgist._folder.workspace import Output, Workspace, of_kind
-from bitgist._words import Notify
+from bitgist._words import Notify, timestamp
 from bitgist_shared import fleet
 
+_STALE_S = 600
 _CONNECT_S = 30
+
+
+def collect(
+    session: Session,
+    broker: str,
+    ca: Path | None = None,
+    allow_plain_password: bool = False,
+    seconds: float | None = None,
+) -> dict[str, Any]:
+    """Store what boards publish until `seconds` have passed, or Ctrl-C, and return the totals."""
+    workspace, notify = session.workspace, session.reporter.note
+    source = Broker.parse(broker, ca, session.reporter.secret, allow_plain_password)
+    path = workspace.folder / FILE_NAME
+    if _has_fleet(workspace):
+        owner_key(workspace)
+    with open_store(path, collecting=True) as store:
+        collector = Collector(store, Designs(workspace), notify, lambda: owner_key(workspace))
+        with suppress(KeyboardInterrupt):
+            collector.run(source, seconds)
+        counts = [board.samples for board in store.boards()]
+        totals = {"boards": len(counts), "samples": sum(counts), "messages": collector.messages}
+        return totals | {"dropped": store.dropped(), "path": str(path)}
+
+
+def status(session: Session, thorough: bool = False) -> dict[str, Any]:
+    """Every collected board, the most worrying first."""
+    workspace, warn = session.workspace, session.reporter.warn
+    with open_store(workspace.folder / FILE_NAME) as store:
+        data, listened = rank(store, Designs(workspace), thorough), store.listened()
+    for name in data["needs_flash"]:
+        warn(f"{name} is not heard: {NEEDS_FLASH}")
+    if data["undecoded"]:
+        warn(f"{data['undecoded']:,} more may have drifted; add --thorough to find out")
+    if listened and time.time() - listened > _STALE_S:
+        warn(f"nothing has been collected since {timestamp(listened)}; run `bitgist fleet collect`")
+    return data
+
+
+def forget(session: Session, name: str) -> dict[str, Any]:
+    """Drop all that is stored of a board, by its name or id. Of namesakes, the silent ones go."""
+    with open_store(session.workspace.folder / FILE_NAME, writes=True) as store:
+        named = [board for board in store.boards() if name in (board.name, board.id)]
+        if not named and name not in store.outdated():
+            raise BitgistError(f"no board is named {name!r}; `bitgist fleet status` lists them")
+        gone = [board for board in named if len(named) == 1 or is_silent(board, store.listened())]
+        if named and not gone:
+            ids = " or ".join(board.id for board in named)
+            raise BitgistError(f"several live boards are named {name!r}; give an id: {ids}")
+        store.forget(name, [board.id for board in gone])
+    return {"boards": [{"name": it.name, "id": it.id, "samples": it.samples} for it in gone]}
+
+
+def deploy(
+    session: Session,
+    broker: str,
+    ca: Path | None = None,
+    allow_plain_password: bool = False,
+    names: Sequence[str] = (),
+    only: str | None = None,
+    seconds: float = 30,
+) -> dict[str, Any]:
+    """Send the model and each board's own centroids, or `only` one of them, through the broker."""
+    workspace = session.workspace
+    target = Broker.parse(broker, ca, session.reporter.secret, allow_plain_password)
+    known, model = Baselines.load(workspace), only != "centroids" and workspace.find("model")
+    has = {"model": model, "centroids": only != "model" and known.records}
+    if not (slots := [each for each in fleet.UPDATE_SLOTS if has[each]]):
+        if only:
+            workspace.load(only)  # says what makes it
+        raise BitgistError(
+            f"there is no model and there are no centroids in {workspace.where}; "
+            "run `bitgist train` or `bitgist cluster` first"
+        )
+    records: dict[str, Record] = {}
+
+    @cache
+    def parcel(name: str, item: Installable) -> deploying.Parcel:
+        return deploying.Parcel(name, item.to_bytes(), proof_of(item), session.disarm)
+
+    def parcels_for(status: Message) -> list[deploying.Parcel]:
+        items, held = {"model": model}, status.fields["slots"].get("centroids")
+        if "centroids" in slots and (record := known.of(status.board, held)):
+            records[status.board], items["centroids"] = record, record.newest.centroids
+        return [parcel(each, item) for each in slots if (item := items.get(each))]
+
+    owner = owner_key(workspace)
+    with store_if_any(workspace) as store:
+        deliveries = deploying.deploy(target, owner, store, parcels_for, names, seconds)
+    taken = {it.id for it in deliveries if it.result in (deploying.INSTALLED, deploying.WAITING)}
+    _note_sent(workspace, {board_key(board): records[board] for board in taken & set(records)})
+    return {"boards": [each._asdict() for each in deliveries], "sent": slots}
+
+
+def _note_sent(workspace: Workspace, records: dict[str, Record]) -> None:
+    """Put in force the records that these boards were sent."""
+    changed = []
+    for owner, record in {each.owner: each for each in records.values()}.items():
+        boards = {*record.boards, *records}
+        own = sorted(board for board in boards if records.get(board, record).owner == owner)
+        changed.append(replace(record.in_force(record.newest, own), boards=own))
+    if changed:
+        Baselines.put(workspace, *changed)
+
+
+def export(session: Session, output: Path) -> dict[str, Any]:
+    """Write each board's whole sketch as a file, for the commands that read sketches."""
+    workspace, note = session.workspace, session.reporter.note
+    written: list[dict[str, Any]] = []
+    with open_store(workspace.folder / FILE_NAME) as store:
+        designs = Designs(workspace)
+        for board in store.boards():
+            if sketch := Collected(store, designs, board.id).whole():
+                sketch = drop_far_list(workspace, sketch, far=True)
+                path = output / f"{file_name(board.name, board.id)}.bitgist"
+                Output(path, workspace.folder, "sketch", of_kind("sketch")).write(sketch.to_bytes())
+                written.append({"name": board.name, "samples": sketch.windows, "path": str(path)})
+            else:
+                note(f"{board.name} has sent no sketch made with this folder's encoder.")
+    return {"boards": written, "samples": sum(each["samples"] for each in written)}
+
+
+def membership(
+    session: Session,
+    broker: str | None,
+    name: str | None = None,
+    ca: Path | None = None,
+    allow_plain_password: bool = False,
+    new_key: bool = False,
+    wifi: str | None = None,
+    for_flash: bool = False,
+) -> keys.Membership | None:
+    """What `flash` or `virtual` gives a board to join a fleet. The broker "none" is no fleet."""
+    if broker is None or broker == "none":
+        if name is not None or ca or new_key or wifi:
+            raise BitgistError(
+                "--name, --ca, --new-key and --wifi are for a fleet; add --broker URL"
+            )
+        return None
+    if for_flash and session.port == "virtual":
+        raise BitgistError(
+            "the virtual board is in a fleet only while it runs; "
+            "use `bitgist virtual --broker URL --name NAME`"
+        )
+    ask = session.reporter.secret
+    parsed = Broker.parse(broker, ca, ask, allow_plain_password)
+    member = keys.with_wifi(parsed, name, wifi, ask) if for_flash else keys.Membership(parsed, name)
+    enrol(session.workspace, new_key)
+    return member
+
+
+def equip(client: Client, workspace: Workspace, notify: Notify) -> None:
+    """Give a board the folder's sketcher: that cannot come through the broker."""
+    if sketcher := workspace.find("sketcher"):
+        try:
+            start_sketching(client, workspace, sketcher, notify, needed=True)
+        except BitgistError as error:
+            notify(f"It will not sketch with this folder's encoder: {error}.")
+    elif "sketcher" not in client.status()["slots"]:
+        notify("It will publish no sketch until you have run `bitgist calibrate` on it, by cable.")
+
+
+def welcome(session: Session, client: Client) -> dict[str, Any]:
+    """Equip a board that `flash` has added, and return its status once it could have connected."""
+    note = session.reporter.note
+    note(f"Hearing it and updating it need {keys.key_path()}. Keep a copy of that.")
+    equip(client, session.workspace, note)
+    note("Waiting for the board to reach the broker.")
+    deadline = time.monotonic() + _CONNECT_S
+    while (status := client.status()).get("broker") and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return status
 
 
 def owner_key(workspace: Workspace) -> bytes:
@@ -50,117 +223,5 @@ def enrol(workspace: Workspace, new_key: bool) -> None:
 def _has_fleet(workspace: Workspace) -> bool:
     if workspace.find_json("owner") or any(workspace.folder.glob("virtual-board/fleet.json")):
         return True
-    with _store_if_any(workspace) as store:
+    with store_if_any(workspace) as store:
         return bool(store and any(store.boards()))
-
-
-def _store_if_any(workspace: Workspace) -> AbstractContextManager[Store | None]:
-    return open_store(path) if (path := workspace.folder / FILE_NAME).exists() else nullcontext()
-
-
-def equip(client: Client, workspace: Workspace, notify: Notify) -> None:
-    """Give a board the folder's sketcher: that cannot come through the broker."""
-    if sketcher := workspace.find("sketcher"):
-        try:
-            boards.start_sketching(client, workspace, sketcher, notify, needed=True)
-        except BitgistError as error:
-            notify(f"It will not sketch with this folder's encoder: {error}.")
-    elif "sketcher" not in client.status()["slots"]:
-        notify("It will publish no sketch until you have run `bitgist calibrate` on it, by cable.")
-
-
-def await_connection(client: Client) -> dict[str, Any]:
-    """The board's status, once it is connected to its broker or has had time enough."""
-    deadline = time.monotonic() + _CONNECT_S
-    while (status := client.status()).get("broker") and time.monotonic() < deadline:
-        time.sleep(0.5)
-    return status
-
-
-def collect(
-    workspace: Workspace, broker: Broker, seconds: float | None, notify: Notify
-) -> dict[str, Any]:
-    """Until `seconds` have passed, or Ctrl-C. Returns what the store then holds."""
-    path = workspace.folder / FILE_NAME
-    if _has_fleet(workspace):
-        owner_key(workspace)
-    with open_store(path, collecting=True) as store:
-        collector = Collector(store, Designs(workspace), notify, lambda: owner_key(workspace))
-        with suppress(KeyboardInterrupt):
-            collector.run(broker, seconds)
-        counts = [board.samples for board in store.boards()]
-        totals = {"boards": len(counts), "samples": sum(counts), "messages": collector.messages}
-        return totals | {"dropped": store.dropped(), "path": str(path)}
-
-
-def status(workspace: Workspace, thorough: bool) -> Ranking:
-    with open_store(workspace.folder / FILE_NAME) as store:
-        return rank(store, Designs(workspace), thorough)
-
-
-def forget(workspace: Workspace, name: str) -> list[Board]:
-    """Drop all that is stored of a board, by its name or id. Of namesakes, the silent ones go."""
-    with open_store(workspace.folder / FILE_NAME, writes=True) as store:
-        named = [board for board in store.boards() if name in (board.name, board.id)]
-        if not named and name not in store.outdated():
-            raise BitgistError(f"no board is named {name!r}; `bitgist fleet status` lists them")
-        gone = [board for board in named if len(named) == 1 or is_silent(board, store.listened())]
-        if named and not gone:
-            ids = " or ".join(board.id for board in named)
-            raise BitgistError(f"several live boards are named {name!r}; give an id: {ids}")
-        store.forget(name, [board.id for board in gone])
-    return gone
-
-
-def deploy(
-    workspace: Workspace,
-    broker: Broker,
-    slot: str | None,
-    names: Sequence[str],
-    seconds: float,
-    disarm: bool = False,
-) -> tuple[list[str], list[deploying.Delivery]]:
-    """Sends what is in `slot`, or else the model and centroids: to each board, its own."""
-    known, model = Baselines.load(workspace), slot != "centroids" and workspace.find("model")
-    has = {"model": model, "centroids": slot != "model" and known.records}
-    if not (slots := [each for each in fleet.UPDATE_SLOTS if has[each]]):
-        if slot:
-            workspace.load(slot)  # says what makes it
-        raise BitgistError(
-            f"there is no model and there are no centroids in {workspace.where}; "
-            "run `bitgist train` or `bitgist cluster` first"
-        )
-    records: dict[str, Record] = {}
-
-    @cache
-    def parcel(name: str, item: Installable) -> deploying.Parcel:
-        return deploying.Parcel(name, item.to_bytes(), proof_of(item), disarm)
-
-    def parcels_for(status: Message) -> list[deploying.Parcel]:
-        items, held = {"model": model}, status.fields["slots"].get("centroids")
-        if "centroids" in slots and (record := known.of(status.board, held)):
-            records[status.board], items["centroids"] = record, record.newest.centroids
-        return [parcel(each, item) for each in slots if (item := items.get(each))]
-
-    owner = owner_key(workspace)
-    with _store_if_any(workspace) as store:
-        deliveries = deploying.deploy(broker, owner, store, parcels_for, names, seconds)
-    taken = {it.id for it in deliveries if it.result in (deploying.INSTALLED, deploying.WAITING)}
-    baseline.sent(workspace, {board: records[board] for board in taken & set(records)})
-    return slots, deliveries
-
-
-def export(workspace: Workspace, folder: Path, notify: Notify) -> list[dict[str, Any]]:
-    """Each board's whole sketch, as a file for the commands that read sketches."""
-    written = []
-    with open_store(workspace.folder / FILE_NAME) as store:
-        designs = Designs(workspace)
-        for board in store.boards():
-            if sketch := History(store, designs, board.id).whole():
-                sketch = snapshots.drop_far_list(workspace, sketch, far=True)
-                path = folder / f"{file_name(board.name, board.id)}.bitgist"
-                Output(path, workspace.folder, "sketch", of_kind("sketch")).write(sketch.to_bytes())
-                written.append({"name": board.name, "samples": sketch.windows, "path": str(path)})
-            else:
-                notify(f"{board.name} has sent no sketch made with this folder's encoder")
-    return written

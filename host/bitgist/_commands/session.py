@@ -43,6 +43,10 @@ class Reporter:
         """A last chance to say no, if there is someone to ask."""
         return True
 
+    def secret(self, question: str) -> str | None:
+        """A password, if there is someone to ask."""
+        return None
+
     def cue(self, text: str) -> None:
         """What the person who holds the board is to do now."""
         self.note(text)

@@ -7,15 +7,13 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bitgist._board.stream import RecordStream
-from bitgist._cluster.baseline import learn
-from bitgist._cluster.drift import compare
-from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands import encoders, slots
-from bitgist._commands.history import snapshots
+from bitgist._commands.history import History
 from bitgist._commands.session import Session
 from bitgist._core.input import Input
 from bitgist._core.provenance import Provenance
@@ -26,26 +24,50 @@ from bitgist._errors import BitgistError
 from bitgist._folder.streams import stretches
 from bitgist._folder.takes import Piece
 from bitgist._folder.windows import Shape
-from bitgist._folder.workspace import Output, Workspace, read_stored
+from bitgist._folder.workspace import Output, Workspace, of_kind, read_stored
 from bitgist._importers.collecting import stream_takes
 from bitgist._importers.table import ReadOptions
-from bitgist._words import Notify, counted
+from bitgist._words import Notify
 from bitgist_shared import messages
-
-_WINDOWS_A_STATE = 10
-_FEWEST_WINDOWS = 20
 
 _SERVED_BY = {("vibration", "process"), ("summary", "vector")}  # on slow data, and on vectors
 
 
-def stamped(sketch: Sketch) -> Sketch:
-    """A snapshot that has just come from a board, whose id begins the name of its stream."""
-    stream = next(iter(sketch.provenance.streams), None)
-    return replace(sketch, taken=Taken(stream[:8], int(time.time()))) if stream else sketch
+def sketch(
+    session: Session,
+    paths: Sequence[Path] = (),
+    *,
+    output: Path | None = None,
+    replay: Path | None = None,
+    window: int | None = None,
+    hop: int | None = None,
+    features: str | None = None,
+    far: bool = True,
+    options: ReadOptions | None = None,
+) -> dict[str, Any]:
+    """Keep a snapshot of these files, or else of the board's running sums."""
+    workspace, note = session.workspace, session.reporter.note
+    if paths and (session.port or replay):
+        raise BitgistError("sketch either files or a board; leave out the paths, or the port")
+    copy = output and Output(output, workspace.folder, "sketch", of_kind("sketch"))
+    work = _Sketching(session, options or ReadOptions(), Shape(window, hop, features), far)
+    made = drop_far_list(workspace, work.of_files(paths) if paths else work.of_board(replay), far)
+    path = workspace.add_sketch(made)
+    if copy:
+        _write_copy(workspace, copy, made, note)
+    if kept := len(made.sums.far):
+        note(f"It holds {kept} actual samples, the most unusual; see --no-far-list.")
+    return {
+        "samples": made.windows,
+        "bytes": len(made.to_bytes()),
+        "path": str(output or path),
+        "encoder": made.hash,
+        "features": made.sketcher.input.front_end.title,
+    }
 
 
 def drop_far_list(workspace: Workspace, sketch: Sketch, far: bool) -> Sketch:
-    """Without its far list, once that has been asked for. Its sums and its encoder stay."""
+    """The sketch without its far list, once that has been asked for. Its sums stay."""
     if not far and sketch.sketcher.far:
         workspace.save_json("sketching", {"no_far_list": sketch.hash})
     if (workspace.find_json("sketching") or {}).get("no_far_list") != sketch.hash:
@@ -53,57 +75,18 @@ def drop_far_list(workspace: Workspace, sketch: Sketch, far: bool) -> Sketch:
     return replace(sketch, sums=replace(sketch.sums, far=sketch.sums.far[:0]))
 
 
-def write_copy(workspace: Workspace, output: Output, sketch: Sketch, notify: Notify) -> None:
-    """Sums cannot be made again, so a sketch that the copy displaces is kept."""
+def _write_copy(workspace: Workspace, output: Output, sketch: Sketch, notify: Notify) -> None:
+    """Write the copy, and keep a sketch that it displaces, since sums cannot be made again."""
     if output.path.is_file() and output.path.stat().st_size:
         old = read_stored(output.path, "sketch")
-        kept = (each.name == old.name for each in snapshots(workspace, notify).values())
-        if not sketch.follows(old) and not any(kept):
+        if not sketch.follows(old) and not History(workspace, notify).copies(old):
             path = workspace.retire(f"sketch-{old.name}", old)
             notify(f"the sketch that was in {output.path} is kept as {path}")
     output.write(sketch.to_bytes())
 
 
-def staleness(workspace: Workspace, sketch: Sketch) -> str | None:
-    """Why a sketch does not describe what the folder's boards now measure, if it does not."""
-    current = workspace.find("sketcher")
-    retired = workspace.path(f"retired/sketcher-{sketch.hash}").exists()
-    if not current or current.hash == sketch.hash or not retired:
-        return None
-    return (
-        f"the sketch was made with encoder {sketch.hash}, which this folder has since retired; "
-        "run `bitgist sketch` for one with the present encoder"
-    )
-
-
-def unsettled(workspace: Workspace, sketch: Sketch) -> list[str]:
-    """A warning, if what a machine's sketch gained since its last snapshot was new to it."""
-    if not feature_space(sketch.sketcher.input, sketch.sketcher.projection).is_machine:
-        return []
-    kept = snapshots(workspace, lambda note: None).values()
-    earlier = [each for each in kept if each.windows >= _FEWEST_WINDOWS and sketch.follows(each)]
-    before = max(earlier, key=lambda each: each.windows, default=None)
-    if not before or not sketch.sums.without(before.sums).possible:
-        return []
-    if not (found := compare(learn(before)[0], sketch - before)).drifted:
-        return []
-    return [
-        f"the baseline is still changing: {found.shifts[0].share:.0%} of the time since the "
-        "snapshot before was unlike anything earlier; let it run until nothing new appears"
-    ]
-
-
-def require_enough(sketch: Sketch, k: int) -> None:
-    """A board judges by each state's edge, which a handful of windows cannot show."""
-    if sketch.windows < (needed := max(_FEWEST_WINDOWS, _WINDOWS_A_STATE * k)):
-        raise BitgistError(
-            f"the sketch holds {counted(sketch.windows, 'window')}, too few to deploy: that takes "
-            f"{needed} or more; let the board run longer, or sketch more data"
-        )
-
-
 @dataclass(frozen=True)
-class Sketching:
+class _Sketching:
     """`asked` and `far` say how to design a sketcher, if the folder has none."""
 
     session: Session
@@ -112,7 +95,7 @@ class Sketching:
     far: bool
 
     def of_files(self, paths: Sequence[Path]) -> Sketch:
-        paths = once_each(paths, self.session.reporter.note)
+        paths = _once_each(paths, self.session.reporter.note)
         designed = self._sketcher(paths)
         assert designed
         sketcher = self._kept(designed)
@@ -122,7 +105,7 @@ class Sketching:
             raise BitgistError(
                 f"no take in those files is as long as a window of {sketcher.input.window} samples"
             )
-        return drop_far_list(self.session.workspace, sketch, self.far)
+        return sketch
 
     def of_board(self, replay: Path | None) -> Sketch:
         session, workspace, reporter = self.session, self.session.workspace, self.session.reporter
@@ -154,7 +137,8 @@ class Sketching:
             reporter.warn(
                 "the board sketches with another encoder than this folder's; they cannot mix"
             )
-        return drop_far_list(workspace, stamped(sketch), self.far)
+        name = next(iter(sketch.provenance.streams), None)  # it begins with the board's id
+        return replace(sketch, taken=Taken(name[:8], int(time.time()))) if name else sketch
 
     def _sketcher(self, paths: Sequence[Path]) -> Sketcher | None:
         """The folder's; or else one designed from its takes or these files, and not yet kept."""
@@ -199,7 +183,7 @@ def _require_features(asked: str | None, input: Input) -> None:
         )
 
 
-def once_each(paths: Sequence[Path], notify: Notify) -> list[Path]:
+def _once_each(paths: Sequence[Path], notify: Notify) -> list[Path]:
     kept: dict[Path, Path] = {}
     for path in paths:
         if (place := path.resolve()) in kept:
@@ -210,7 +194,7 @@ def once_each(paths: Sequence[Path], notify: Notify) -> list[Path]:
 
 
 def sketch_of(pieces: Iterable[Piece], sketcher: Sketcher, notify: Notify) -> Sketch:
-    """A recording that repeats an earlier one, value for value, adds nothing."""
+    """The sketch of recordings. One that repeats an earlier one exactly adds nothing."""
     input, nothing = sketcher.input, Sketch.empty(sketcher).sums
     total, content, seen = nothing, hashlib.sha256(), set()
     lister = Lister(sketcher)

@@ -7,15 +7,26 @@ from typing import NamedTuple
 
 from bitgist._cluster import editing
 from bitgist._cluster.baseline import rejects
-from bitgist._commands import history
+from bitgist._commands.alarms import stored_alarms
+from bitgist._commands.history import History, board_of
 from bitgist._commands.session import Session
 from bitgist._core.provenance import distinct
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
 from bitgist._fleet import ranking
 from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
+from bitgist._words import listed
 
-Named = tuple[str, Sketch]
+Files = dict[str, Sketch]  # by name
+
+_MOST_NAMED = 10
+_LEFT_OUT = (
+    "Left out, as unlike the other machines: {}. "
+    "Look at them; if they are healthy, add --keep-odd.",
+    "Left out, as they have been in alarm: {}.",
+    "Left out, with no sketch by this folder's encoder: {}. "
+    "`bitgist flash --broker` gives a board the encoder.",
+)
 
 
 class Source(NamedTuple):
@@ -40,18 +51,15 @@ class Healthy:
 
 
 class Sources:
-    """`board` is the key of the attached board, and `mine` is what it is armed with."""
+    """The sketches at hand. `board` is the attached board's key, and `mine` its record."""
 
     def __init__(self, session: Session, board: str | None, mine: Record | None) -> None:
         self._session, self._board, self._mine = session, board, mine
-        self.store, self._members = (
-            Baselines.load(session.workspace),
-            ranking.members(session.workspace),
-        )
-        self._snapshots = history.snapshots(session.workspace, session.reporter.note)
-        self._known = {each.taken.board.hex() for each in self._snapshots.values() if each.taken}
-        self._known |= {*self._members, *(b for each in self.store.records for b in each.boards)}
-        self._known |= {board} if board else set()
+        self.store = Baselines.load(session.workspace)
+        self.history = History(session.workspace, session.reporter.note)
+        self._members = ranking.members(session.workspace)
+        pulled = map(board_of, self.history.snapshots.values())
+        self._known = {board, *pulled, *self._members, *self.store.boards}
         self.fleet = False
         self.boards: list[str] = []  # that were considered
         self.odd: list[str] = []
@@ -69,48 +77,65 @@ class Sources:
             None if member else next((e for e in unowned if not e.is_group), None)
         )
 
-    def owner(self, files: Sequence[Named]) -> str:
+    def owner(self, files: Files) -> str:
         """Whose baseline is learnt, when no group is named."""
         if files:
-            boards = {board for _, sketch in files for board in self._boards_of(sketch)}
+            boards = self._all_boards(files)
             return self._board or (boards.pop() if len(boards) == 1 else EVERY_BOARD)
         if self._board:
             record = self.store.of(self._board)
             if record and self._board in record.joining:
                 return record.owner
             return self._mine.owner if self._mine else EVERY_BOARD if self._members else self._board
-        boards = set(self._members) or {b for _, s in self._latest(()) for b in self._boards_of(s)}
+        boards = set(self._members) or self._all_boards(self._latest(()))
         records = [self.armed_on(board) for board in boards]
         if len({each and each.owner for each in records}) == 1 and (only := records[0]):
             return only.owner if only.is_group else min(boards) if len(boards) == 1 else EVERY_BOARD
         return min(boards) if len(boards) == 1 and not self._members else EVERY_BOARD
 
-    def of_files(self, files: Sequence[Named], keep_odd: bool) -> Iterator[Source]:
+    def gather(
+        self, files: Files, wanted: Collection[str], keep_odd: bool, afresh: bool, guarded: bool
+    ) -> Healthy:
+        """The healthy part of these files, or else of what was collected or pulled from boards.
+
+        With no board `wanted`, all are. What is left out is said, with the reason.
+        """
+        reporter, members = self._session.reporter, self._members
+        asked = set() if files else set(members).intersection(wanted or members)
+        fleet = ranking.collected(self._session.workspace, asked, keep_odd)
+        if asked and (first := next(fleet, None)):
+            self.fleet = True
+            collected = (Source(members[b].name, s, [b]) for b, s in chain([first], fleet))
+            total = self._healthy(collected, afresh, guarded)
+            self.absent = sorted(members[board].name for board in asked.difference(self.boards))
+        else:
+            sources = self._of_files(files or self._latest(wanted), keep_odd)
+            total = self._healthy(sources, afresh, guarded)
+        if self.fleet and total.names:
+            reporter.note(
+                f"Learning from the fleet that was collected; boards: {len(total.names):,}."
+            )
+        alarmed = self.alarmed if total.names else []
+        for names, text in zip((self.odd, alarmed, self.absent), _LEFT_OUT, strict=True):
+            if names:
+                reporter.say(text.format(listed(names, _MOST_NAMED)))
+        return total
+
+    def _of_files(self, files: Files, keep_odd: bool) -> Iterator[Source]:
         # A board that lost power can count a stretch twice, differently: pick one by its content.
-        names, sketches = zip(*sorted(files, key=lambda f: list(f[1].sums.totals)), strict=True)
+        names = sorted(files, key=lambda name: list(files[name].sums.totals))
+        sketches = [files[name] for name in names]
         odd = set() if keep_odd else ranking.odd_ones(sketches, names)
         rest = [at for at in range(len(names)) if at not in odd]
         kept = distinct([sketches[at].provenance for at in rest], [names[at] for at in rest])[0]
         for at in sorted([*odd, *(rest[at] for at in kept)], key=names.__getitem__):
-            yield Source(
-                names[at], None if at in odd else sketches[at], self._boards_of(sketches[at])
-            )
+            boards = self._boards_of(sketches[at])
+            yield Source(names[at], None if at in odd else sketches[at], boards)
 
-    def of_boards(self, wanted: Collection[str], keep_odd: bool) -> Iterator[Source]:
-        """What was collected from these boards, or else pulled. With none given, from all."""
-        self._wanted = set(self._members).intersection(wanted or self._members)
-        fleet = ranking.collected(self._session.workspace, self._wanted, keep_odd)
-        if first := next(fleet, None):
-            self.fleet = True
-            return (Source(self._members[b].name, s, [b]) for b, s in chain([first], fleet))
-        return self.of_files(self._latest(wanted), keep_odd)
-
-    def healthy(self, sources: Iterable[Source], afresh: bool, guarded: bool) -> Healthy:
-        """Sums are never cleared, so those of a board that has been in alarm hold its fault."""
-        logged = {
-            board_key(each.get("board", ""))
-            for each in history.stored_alarms(self._session.workspace)
-        }
+    def _healthy(self, sources: Iterable[Source], afresh: bool, guarded: bool) -> Healthy:
+        """The sum of those that hold no alarm. Sums are never cleared, so a fault stays in them."""
+        alarms = stored_alarms(self._session.workspace)
+        logged = {board_key(each.get("board", "")) for each in alarms}
         logged |= {board for board, member in self._members.items() if member.has_alarmed}
         total, unproved = Healthy(), dict[bytes, tuple[Version, Healthy]]()
         for name, sketch, boards in sources:
@@ -122,11 +147,12 @@ class Sources:
             streams = {stream.hex(): stop for stream, _, stop in sketch.provenance.records()}
             part = Healthy(sketch, [name], streams)
             guard = self._guard(sketch, boards, afresh) if guarded else None
-            if guarded and not (guard or afresh) and self._in_alarm(boards):
+            in_alarm = any(self._members[b].in_alarm for b in boards if b in self._members)
+            if guarded and not (guard or afresh) and in_alarm:
                 self.alarmed.append(name)
             elif not guard or all(n <= guard.streams.get(s, 0) for s, n in streams.items()):
                 total.add(part)
-            elif logged.intersection(boards) or self._in_alarm(boards):
+            elif logged.intersection(boards) or in_alarm:
                 self.alarmed.append(name)
                 self.guards[guard.blob] = guard
             else:
@@ -140,12 +166,7 @@ class Sources:
                 self.guards[guard.blob] = guard
             else:
                 total.add(part)
-        if self.fleet:
-            self.absent = [self._members[b].name for b in self._wanted.difference(self.boards)]
         return total
-
-    def _in_alarm(self, boards: Sequence[str]) -> bool:
-        return any(self._members[board].in_alarm for board in boards if board in self._members)
 
     def _guard(self, sketch: Sketch, boards: Sequence[str], afresh: bool) -> Version | None:
         """The baseline that may have been judging while these windows were counted."""
@@ -163,14 +184,17 @@ class Sources:
         return None
 
     def _boards_of(self, sketch: Sketch) -> list[str]:
-        """A board's id begins the name of its stream."""
-        known = self._known | ({sketch.taken.board.hex()} if sketch.taken else set())
-        return sorted(known.intersection(stream[:8].hex() for stream in sketch.provenance.streams))
+        """The known boards that counted into a sketch. A board's id begins its stream's name."""
+        starts = {stream[:8].hex() for stream in sketch.provenance.streams}
+        return sorted(each for each in starts if each in self._known or each == board_of(sketch))
 
-    def _latest(self, wanted: Collection[str]) -> list[Named]:
+    def _all_boards(self, files: Files) -> set[str]:
+        return {board for sketch in files.values() for board in self._boards_of(sketch)}
+
+    def _latest(self, wanted: Collection[str]) -> Files:
         """Each board's last snapshot; or a sketch of files, if that is the newest."""
         self._session.workspace.latest_sketch()  # says why, if there is none to read
-        every = [(str(path), s, self._boards_of(s)) for path, s in self._snapshots.items()]
+        every = [(str(path), s, self._boards_of(s)) for path, s in self.history.snapshots.items()]
         ours = [e for e in every if not (wanted and e[2]) or set(e[2]).intersection(wanted)]
         if not ours:
             others = filter(None, map(self.armed_on, every[-1][2]))
@@ -186,4 +210,4 @@ class Sources:
             for name, s, b in ours
             if b and s.hash == newest.hash
         }
-        return list(latest.values()) if boards else [(name, newest)]
+        return dict(latest.values()) if boards else {name: newest}

@@ -280,6 +280,10 @@ class Sketch:
             and self.provenance.contains(earlier.provenance)
         )
 
+    def continues(self, earlier: "Sketch") -> bool:
+        """Whether this follows `earlier` in its sums too, as copies of one flash do not."""
+        return self.follows(earlier) and self.sums.without(earlier.sums).possible
+
     def __sub__(self, earlier: "Sketch") -> "Sketch":
         """The interval between an earlier snapshot and this one. It has no list of states."""
         if self.hash != earlier.hash or not self.provenance.contains(earlier.provenance):
@@ -289,8 +293,9 @@ class Sketch:
         sums = self.sums.without(earlier.sums)
         if not sums.possible:
             raise BitgistError(
-                "the later snapshot does not continue the earlier one: the board lost windows "
-                "in a power cut between them; use another pair"
+                "the later snapshot does not continue the earlier one: they come from copies of "
+                "one board's flash, as in a copied folder, that then counted different windows; "
+                "use another pair"
             )
         return Sketch(self.sketcher, sums, self.provenance.without(earlier.provenance))
 

@@ -5,8 +5,6 @@ screened with a few matrix products, and those that this leaves in doubt are dec
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -24,42 +22,140 @@ from bitgist._core.provenance import distinct
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._core.sketcher import Sketcher
 from bitgist._fleet.messages import NEEDS_FLASH
-from bitgist._fleet.store import FILE_NAME, Board, Designs, Ends, History, Store, open_store
+from bitgist._fleet.store import (
+    FILE_NAME,
+    Board,
+    Collected,
+    Designs,
+    Ends,
+    Store,
+    open_store,
+    store_if_any,
+)
 from bitgist._folder.baselines import board_key
 from bitgist._folder.workspace import Workspace
+from bitgist._words import timestamp
 from bitgist_shared import fleet
+
+SILENT_S = 3 * fleet.HEARTBEAT_S
 
 _DRAWS = 1000  # from each healthy mode, to stand for its sketch
 _BASELINE_WINDOWS = 500  # that a first day needs to be decoded into a baseline
 _EXPLAINED = 0.07  # a distance below which the screen is trusted
 _PRESENT = 0.005  # of a first day, from which on a mode counts as part of it
+_MOST_DECODED = 50
 _MOST_DESCRIBED = 5  # of the boards that the screen alone shows to have drifted
 _UNNAMED = "it does something that is not in its baseline"
-
-_EndsOf = Callable[[int], Ends | None]
-
-SILENT_S = 3 * fleet.HEARTBEAT_S
-_MOST_DECODED = 50
+_RETIRED = "its encoder is retired, so `cluster` leaves it out; flash it again"
+_CALIBRATED_ELSEWHERE = "it was calibrated in another folder, so its sketch cannot be judged here"
+_NAMESAKE = "another board has this name; flash one again with another --name"
 
 
-class Drift(NamedTuple):
-    size: float  # from 1 on, it has drifted
-    words: str
+class Scores(NamedTuple):
+    drift: float | None  # 1 is the edge of the ordinary; None when there is no telling
+    change: str  # the drift in words
+    oddness: float | None
 
 
-def judge(
-    sketcher: Sketcher, armed: Sequence[Baseline | None], ends_of: _EndsOf, most_decoded: int
-) -> tuple[dict[int, Drift], int]:
-    """For boards of one sketcher, by number; and how many more were worth decoding."""
-    changes = _screened(sketcher, armed, ends_of)
-    found = {at: Drift(size, _UNNAMED) for at, (_, size) in changes.items() if size is not None}
-    is_machine = feature_space(sketcher.input, sketcher.projection).is_machine
+def rank(store: Store, designs: Designs, thorough: bool = False) -> dict[str, Any]:
+    """The JSON of `fleet status`: every board, the most worrying first.
+
+    It holds the sketches of at most a few hundred boards at a time, however many there are.
+    """
+    listened, boards = store.listened(), list(store.boards())
+    notes = {b.id: [*b.status.get("problems", ()), *[NEEDS_FLASH] * (not b.signed)] for b in boards}
+    alike: dict[str, tuple[Sketcher, list[Board]]] = {}
+    for board in boards:
+        found = Collected(store, designs, board.id)
+        if sketcher := found.sketcher:
+            alike.setdefault(sketcher.hash, (sketcher, []))[1].append(board)
+            if sketcher.hash != designs.present:
+                notes[board.id].append(_RETIRED)
+        elif found.counted:
+            notes[board.id].append(_CALIBRATED_ELSEWHERE)
+    for first, second in pairwise(board for board in boards if not is_silent(board, listened)):
+        if first.name == second.name:
+            notes[second.id].append(_NAMESAKE)
+
+    scores: dict[str, Scores] = {}
+    most, undecoded = len(boards) if thorough else _MOST_DECODED, 0
+    for sketcher, group in alike.values():
+        judged, more = _judge(sketcher, group, store, designs, most)
+        scores, undecoded = scores | judged, undecoded + more
+    standings = [
+        _standing(b, is_silent(b, listened), store.alarms(b.id), scores.get(b.id), notes[b.id])
+        for b in boards
+    ]
+    return {
+        "boards": sorted(standings, key=_worry),
+        "samples": sum(board.samples for board in boards),
+        "dropped": store.dropped(),
+        "collected_until": timestamp(listened) if listened else None,
+        "undecoded": undecoded,  # boards whose drift was only screened, and is in doubt
+        "needs_flash": store.outdated(),
+    }
+
+
+def is_silent(board: Board, listened: float | None) -> bool:
+    return not board.online or (listened or 0) - board.last_seen > SILENT_S
+
+
+def _standing(
+    board: Board, silent: bool, alarms: list[dict[str, Any]], found: Scores | None, notes: list[str]
+) -> dict[str, Any]:
+    drift, change, oddness = found or (None, "", None)
+    lasting = alarms[-1]["cause"] if alarms and alarms[-1]["end"] is None else None
+    # The log tells, if a namesake's state has taken the place of this board's at the broker.
+    in_alarm = bool(board.state.get("alarm", lasting is not None))
+    disarmed, last_seen = bool(board.status.get("disarmed")), timestamp(board.last_seen)
+    concerns = {  # the most worrying first
+        "alarm": (in_alarm, lasting or "it is in alarm"),
+        "disarmed": (disarmed, "it was armed, and is not; send it its centroids again"),
+        "silent": (silent, f"nothing has come since {last_seen}"),
+        "drifting": ((drift or 0) >= 1, change),
+        "odd": ((oddness or 0) >= 1, "it does something that its peers do not"),
+    }
+    return {
+        "name": board.name,
+        "id": board.id,
+        "samples": board.samples,
+        **{word: applies for word, (applies, _) in concerns.items()},
+        "last_seen": last_seen,
+        "drift": drift,
+        "oddness": oddness,
+        **{key: board.state.get(key) for key in ("state", "label")},
+        **{key: board.status.get(key) for key in ("missed", "dropped")},
+        "alarms": [each | {"time": timestamp(each["time"])} for each in alarms],
+        "concerns": [word for word, (applies, _) in concerns.items() if applies],
+        "reasons": [text for applies, text in concerns.values() if applies] + notes,
+    }
+
+
+def _worry(board: dict[str, Any]) -> tuple[Any, ...]:
+    flags = [board[word] for word in ("alarm", "disarmed", "silent", "drifting", "odd")]
+    flags.append(len(board["reasons"]) > len(board["concerns"]))
+    size = max(board["drift"] or 0, board["oddness"] or 0)
+    return *(not flag for flag in flags), -size, board["name"]
+
+
+def _judge(
+    sketcher: Sketcher, group: Sequence[Board], store: Store, designs: Designs, most_decoded: int
+) -> tuple[dict[str, Scores], int]:
+    """The scores of boards that share a sketcher, and how many more were worth decoding."""
+
+    @lru_cache(maxsize=1)
+    def ends_of(index: int) -> Ends | None:
+        return Collected(store, designs, group[index].id).ends()
 
     def decodable(index: int) -> bool:
         ends = ends_of(index)
         first = ends.first.windows if ends and ends.first else 0
         return bool(armed[index]) or (is_machine and first >= _BASELINE_WINDOWS)
 
+    armed = [designs.baseline(board, sketcher) for board in group]
+    is_machine = feature_space(sketcher.input, sketcher.projection).is_machine
+    changes = _screened(sketcher, armed, ends_of)
+    drifts = {at: (size, _UNNAMED) for at, (_, size) in changes.items()}
     plain, doubtful = [], []
     for index, (distance, size) in sorted(changes.items(), key=lambda each: -each[1].distance):
         if (size or 0) >= 1:
@@ -76,13 +172,14 @@ def judge(
         else:
             worst = _since(ends.first or ends.last, ends.last)
         if worst.severity >= 1 or index not in plain:
-            words = f"for {worst.share:.0%} of the time, {worst.words}"
-            found[index] = Drift(worst.severity, words)
-    return found, max(0, len(doubtful) - most_decoded)
+            drifts[index] = worst.severity, f"for {worst.share:.0%} of the time, {worst.words}"
+    oddness = peers.oddness(len(group), lambda at: it.last.sums if (it := ends_of(at)) else None)
+    scores = {b.id: Scores(*drifts.get(at, (None, "")), oddness[at]) for at, b in enumerate(group)}
+    return scores, max(0, len(doubtful) - most_decoded)
 
 
 def _screened(
-    sketcher: Sketcher, armed: Sequence[Baseline | None], ends_of: _EndsOf
+    sketcher: Sketcher, armed: Sequence[Baseline | None], ends_of: Callable[[int], Ends | None]
 ) -> dict[int, peers.Change]:
     def first(index: int) -> Sums | None:
         return ends.first.sums if (ends := ends_of(index)) and ends.first else None
@@ -126,155 +223,6 @@ def _sketched(sketcher: Sketcher, modes: Modes) -> list[Sums]:
     ]
 
 
-@dataclass
-class Standing:
-    board: Board
-    silent: bool
-    alarms: list[dict[str, Any]]
-    notes: list[str]
-    drift: float | None = None  # 1 is the edge of the ordinary; None when there is no telling
-    change: str = ""
-    oddness: float | None = None  # likewise
-
-    @property
-    def alarm(self) -> bool:
-        """Its log tells, if a namesake's state has taken the place of its own at the broker."""
-        return bool(self.board.state.get("alarm", self._lasting))
-
-    @property
-    def _lasting(self) -> list[str]:
-        return [alarm["cause"] for alarm in self.alarms[-1:] if alarm["end"] is None]
-
-    @property
-    def disarmed(self) -> bool:
-        return bool(self.board.status.get("disarmed"))
-
-    @property
-    def drifting(self) -> bool:
-        return (self.drift or 0) >= 1
-
-    @property
-    def odd(self) -> bool:
-        return (self.oddness or 0) >= 1
-
-    @property
-    def concerns(self) -> list[str]:
-        words = ("alarm", "disarmed", "silent", "drifting", "odd")
-        return [word for word in words if getattr(self, word)]
-
-    @property
-    def reasons(self) -> list[str]:
-        possible = (
-            (self.alarm, self._lasting[0] if self._lasting else "it is in alarm"),
-            (self.disarmed, "it was armed, and is not; send it its centroids again"),
-            (self.silent, f"nothing has come since {timestamp(self.board.last_seen)}"),
-            (self.drifting, self.change),
-            (self.odd, "it does something that its peers do not"),
-        )
-        return [text for applies, text in possible if applies] + self.notes
-
-    def to_json(self) -> dict[str, Any]:
-        board = self.board
-        return {
-            "name": board.name,
-            "id": board.id,
-            "samples": board.samples,
-            "alarm": self.alarm,
-            "disarmed": self.disarmed,
-            "last_seen": timestamp(board.last_seen),
-            "silent": self.silent,
-            "drifting": self.drifting,
-            "drift": self.drift,
-            "odd": self.odd,
-            "oddness": self.oddness,
-            "state": board.state.get("state"),
-            "label": board.state.get("label"),
-            "missed": board.status.get("missed"),
-            "dropped": board.status.get("dropped"),
-            "alarms": [each | {"time": timestamp(each["time"])} for each in self.alarms],
-            "reasons": self.reasons,
-        }
-
-
-@dataclass
-class Ranking:
-    standings: list[Standing]  # the most worrying first
-    listened: float | None
-    dropped: dict[str, int]
-    undecoded: int  # boards whose drift was only screened, and is in doubt
-    outdated: list[str]  # the names that publish without signing
-
-    @property
-    def samples(self) -> int:
-        return sum(each.board.samples for each in self.standings)
-
-
-def rank(store: Store, designs: Designs, thorough: bool = False) -> Ranking:
-    """Holds the sketches of at most a few hundred boards at a time, however many there are."""
-    listened = store.listened()
-    standings: list[Standing] = []
-    alike: dict[str, list[Standing]] = {}  # by sketcher
-    for board in store.boards():
-        silent = is_silent(board, listened)
-        notes = list(board.status.get("problems", ())) + [NEEDS_FLASH] * (not board.signed)
-        standings.append(standing := Standing(board, silent, store.alarms(board.id), notes))
-        history = History(store, designs, board.id)
-        if history.sketcher:
-            alike.setdefault(history.sketcher.hash, []).append(standing)
-            if history.sketcher.hash != designs.present:
-                notes.append("its encoder is retired, so `cluster` leaves it out; flash it again")
-        elif history.counted:
-            notes.append("it was calibrated in another folder, so its sketch cannot be judged here")
-    _note_namesakes(standings)
-
-    most = len(standings) if thorough else _MOST_DECODED
-    undecoded = sum(_judge(group, store, designs, most) for group in alike.values())
-    return Ranking(
-        sorted(standings, key=_worry), listened, store.dropped(), undecoded, store.outdated()
-    )
-
-
-def is_silent(board: Board, listened: float | None) -> bool:
-    return not board.online or (listened or 0) - board.last_seen > SILENT_S
-
-
-def timestamp(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def _judge(group: Sequence[Standing], store: Store, designs: Designs, most_decoded: int) -> int:
-    """Boards that have the same sketcher. Returns how many more were worth decoding."""
-
-    @lru_cache(maxsize=1)
-    def ends(index: int) -> Ends | None:
-        return History(store, designs, group[index].board.id).ends()
-
-    def last_day(index: int) -> Sums | None:
-        return found.last.sums if (found := ends(index)) else None
-
-    sketcher = History(store, designs, group[0].board.id).sketcher
-    assert sketcher
-    armed = [designs.baseline(each.board, sketcher) for each in group]
-    drifts, undecoded = judge(sketcher, armed, ends, most_decoded)
-    for index, oddness in enumerate(peers.oddness(len(group), last_day)):
-        group[index].oddness = oddness
-        if index in drifts:
-            group[index].drift, group[index].change = drifts[index]
-    return undecoded
-
-
-def _note_namesakes(by_name: Sequence[Standing]) -> None:
-    for first, second in pairwise(each for each in by_name if not each.silent):
-        if first.board.name == second.board.name:
-            second.notes.append("another board has this name; flash one again with another --name")
-
-
-def _worry(each: Standing) -> tuple[Any, ...]:
-    size = max(each.drift or 0, each.oddness or 0)
-    flags = each.alarm, each.disarmed, each.silent, each.drifting, each.odd, bool(each.notes)
-    return *(not flag for flag in flags), -size, each.board.name
-
-
 class Member(NamedTuple):
     name: str
     held: int | None  # the checksum of its centroids
@@ -284,9 +232,9 @@ class Member(NamedTuple):
 
 def members(workspace: Workspace) -> dict[str, Member]:
     """The boards that have been collected, by their keys."""
-    if not (path := workspace.folder / FILE_NAME).exists():
-        return {}
-    with open_store(path) as store:
+    with store_if_any(workspace) as store:
+        if not store:
+            return {}
         return {
             board_key(board.id): Member(
                 board.name,
@@ -319,8 +267,8 @@ def collected(
     with open_store(path) as store:
         designs = Designs(workspace)
 
-        def history(index: int) -> History:
-            return History(store, designs, boards[index].id)
+        def history(index: int) -> Collected:
+            return Collected(store, designs, boards[index].id)
 
         def in_all(index: int) -> Sums | None:
             return whole.sums if (whole := history(index).whole()) else None
@@ -332,7 +280,7 @@ def collected(
             board
             for board in store.boards()
             if board_key(board.id) in wanted
-            and (used := History(store, designs, board.id).sketcher)
+            and (used := Collected(store, designs, board.id).sketcher)
             and used.hash == sketcher.hash
         ]
         # A fault of a few days hardly shows in a year's sums, but it fills their far list.

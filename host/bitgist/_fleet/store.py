@@ -7,7 +7,7 @@ twice, late or out of turn changes nothing, and a board's count is that of its f
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -261,6 +261,10 @@ def open_store(path: Path, collecting: bool = False, writes: bool = False) -> It
         ) from None
 
 
+def store_if_any(workspace: Workspace) -> AbstractContextManager[Store | None]:
+    return open_store(path) if (path := workspace.folder / FILE_NAME).exists() else nullcontext()
+
+
 def _least_missed(windows: list[int]) -> int:
     """The snapshot to give up. History stays dense near its start and near its end."""
     first, last = windows[0], windows[-1]
@@ -316,13 +320,15 @@ class Designs:
 
 
 class Ends(NamedTuple):
-    """A board younger than two days has halves in place of days."""
+    """A board's first and last day, or its halves if it is younger than two days."""
 
     first: Sketch | None  # None while there is but one snapshot
     last: Sketch
 
 
-class History:
+class Collected:
+    """The snapshots that were collected from one board, as sketches."""
+
     def __init__(self, store: Store, designs: Designs, board: str) -> None:
         self._store, self._board = store, board
         self._snapshots = store.snapshots(board)
@@ -353,11 +359,8 @@ class History:
         def nearest(windows: float) -> Sketch | None:
             return self._sketch(min(earlier, key=lambda each: abs(each.windows - windows)))
 
-        if earlier and (before := nearest(newest.windows - length)):
-            try:
-                return Ends(nearest(length), whole - before)
-            except BitgistError:
-                pass  # its flash was put back to an older copy
+        if earlier and (before := nearest(newest.windows - length)) and whole.continues(before):
+            return Ends(nearest(length), whole - before)
         return Ends(None, whole)
 
     def _sketch(self, snapshot: Snapshot) -> Sketch | None:

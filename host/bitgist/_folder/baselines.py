@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
-from bitgist._cluster.baseline import Centroids
-from bitgist._errors import BitgistError
+from bitgist._cluster.baseline import Baseline, Centroids
+from bitgist._core.sketch import Sketch
 from bitgist._folder.atomic import writing
 from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared.container import header
@@ -39,6 +39,9 @@ class Version:
     @classmethod
     def of(cls, centroids: Centroids) -> Self:
         return cls(centroids.to_bytes(), [0] * len(centroids.names))
+
+    def changed(self, centroids: Centroids, accepts: list[int] | None = None) -> Self:
+        return replace(self, blob=centroids.to_bytes(), accepts=accepts or self.accepts)
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,14 @@ class Record:
     def newest(self) -> Version:
         return self.draft or self.history[-1]
 
+    @property
+    def judging(self) -> Baseline | None:
+        """What drift is measured from: an armed baseline, or a machine's states from `cluster`."""
+        baseline = self.current.centroids.baseline
+        return baseline if baseline and (self.history or baseline.space.is_machine) else None
+
     def in_force(self, version: Version, boards: Collection[str] = ()) -> Self:
-        """With this version as its last, and these boards among its own."""
+        """The record with this version as its last, and these boards among its own."""
         same = bool(self.history) and self.history[-1].blob == version.blob
         history = [*self.history[: len(self.history) - same], version]
         own = sorted({*self.boards, *boards})
@@ -89,14 +98,12 @@ class Baselines:
 
     @classmethod
     def load(cls, workspace: Workspace) -> Self:
-        if (data := workspace.find_json("baselines")) is None:
-            return cls(_migrated(workspace))
-        try:
-            return cls([_record(**each) for each in data["baselines"]])
-        except (KeyError, TypeError, ValueError):
-            raise BitgistError(
-                f"baselines.json in {workspace.where} is damaged; restore it from a copy"
-            ) from None
+        found = workspace.parse_json(
+            "baselines",
+            lambda data: [_record(**each) for each in data["baselines"]],
+            "restore it from a copy",
+        )
+        return cls(_migrated(workspace) if found is None else found)
 
     @classmethod
     def put(cls, workspace: Workspace, *changed: Record) -> None:
@@ -137,6 +144,21 @@ class Baselines:
         joined = (each for each in self.records if board_key(board_id) in each.joining)
         return next(joined, None) or self.armed_on(board_id, held) or self.named(EVERY_BOARD)
 
+    def for_sketch(self, sketch: Sketch | None) -> Record | None:
+        """The record of the board that made a sketch; or else the folder's only one."""
+        for stream in sketch.provenance.streams if sketch else ():
+            if record := self.armed_on(stream[:8].hex()):
+                return record
+        owned = [each for each in self.records if each.boards]
+        if len(owned) > 1:
+            return self.named(EVERY_BOARD)
+        armed = [each for each in self.records if each.history]
+        return next(reversed(owned or armed or self.records), None)
+
+    @property
+    def boards(self) -> set[str]:
+        return {board for each in self.records for board in each.boards}
+
     def known(self) -> list[Centroids]:
         """All the centroids that the folder has held, to read old alarms by."""
         versions = (v for each in self.records for v in (*each.history, each.draft) if v)
@@ -144,7 +166,7 @@ class Baselines:
 
 
 def _plain(item: Any) -> Any:
-    """As JSON holds it."""
+    """The item as JSON holds it."""
     if isinstance(item, Record | Version):
         return {each.name: _plain(getattr(item, each.name)) for each in fields(item)}
     if isinstance(item, bytes):
@@ -165,7 +187,7 @@ def _record(history: list[Any], draft: Any, **rest: Any) -> Record:
 
 
 def _migrated(workspace: Workspace) -> list[Record]:
-    """The first layout named no owners, so a board is known by the checksum that it reports."""
+    """The records of a folder in the first layout, whose boards are known only by checksums."""
     retired, undoable, frozen = (
         [Version.of(read_stored(path, "centroids")) for path in sorted(workspace.folder.glob(each))]
         for each in _FIRST_LAYOUT

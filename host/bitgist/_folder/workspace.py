@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -28,6 +28,8 @@ from bitgist._folder.takes import Take, TakeStore
 from bitgist_shared import container
 
 JSON_VERSION = 1
+
+_Parsed = TypeVar("_Parsed")
 
 _PARSERS: dict[str, Callable[[bytes], Any]] = {
     "encoder": Encoder.from_bytes,
@@ -214,6 +216,17 @@ class Workspace:
     def find_json(self, name: str) -> dict[str, Any] | None:
         path = self.folder / f"{name.removesuffix('.json')}.json"
         return read_json(path) if path.exists() else None
+
+    def parse_json(
+        self, name: str, parse: Callable[[dict[str, Any]], _Parsed], remedy: str
+    ) -> _Parsed | None:
+        """What `parse` makes of a JSON file, if there is one. People edit and merge such files."""
+        if (data := self.find_json(name)) is None:
+            return None
+        try:
+            return parse(data)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise BitgistError(f"{name}.json in {self.where} is damaged; {remedy}") from None
 
     def save_json(self, name: str, data: dict[str, Any]) -> None:
         kind = name.removesuffix(".json")

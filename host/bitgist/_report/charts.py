@@ -1,8 +1,6 @@
 """The page's markup, tables and SVG charts. It is built as a tree, so users' text stays text."""
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -11,22 +9,10 @@ from bitgist._core.arrays import Array
 
 Child = Element | str | None
 
-STYLE = """
-.chart { display: block; width: 100%; height: 17rem; font-size: 12px; }
-.chart svg { overflow: visible; }
-.chart text { fill: var(--soft); }
-.chart path {
-  fill: none; stroke: var(--hue); stroke-width: 2; stroke-linejoin: round;
-  vector-effect: non-scaling-stroke;
-}
-.chart circle { fill: var(--hue); }
-.chart .limit { stroke: var(--wrong); stroke-width: 1.5; stroke-dasharray: 5 4; }
-"""
-HUES = 7
-_LEFT, _WIDTH, _TOP, _HEIGHT = 0.13, 0.81, 0.04, 0.86
-_TICKS = 5
-
 WIDEST_TABLE = 30  # classes
+
+_LEFT, _WIDTH, _TOP, _HEIGHT = 0.13, 0.8, 0.08, 0.82  # of a chart
+_TICKS = 5
 _MOST_NUMBERED = 30  # classes on the map
 _SHADES = 5
 _SIDE, _MARGIN, _BADGE = 340, 14, 8  # of the map
@@ -43,7 +29,7 @@ _SHAPES = (
 
 
 def tag(kind: str, /, *children: Child, **attributes: object) -> Element:
-    """`tag("p.note", ...)` has the class "note"; `aria_label=` is written aria-label."""
+    """An element. `tag("p.note", ...)` has the class "note"; `aria_label=` is aria-label."""
     name, *classes = kind.split(".")
     element = Element(name, {key.replace("_", "-"): str(each) for key, each in attributes.items()})
     if classes:
@@ -58,12 +44,22 @@ def tag(kind: str, /, *children: Child, **attributes: object) -> Element:
     return element
 
 
-def section(name: str, title: str, *children: Child) -> Element:
-    return tag("section", tag("h2", title), *children, id=name)
+def section(name: str, title: str, note: Child, *children: Child, wide: bool = False) -> Element:
+    """A card of the page. A `note` that is text becomes its first paragraph."""
+    first = tag("p.note", note) if isinstance(note, str) else note
+    return tag("section" + ".wide" * wide, tag("h2", title), first, *children, id=name)
 
 
 def headline(title: str, value: str, note: str, *more: Child) -> Element:
+    """A tile at the top of the page."""
     return tag("div", tag("h2", title), tag("p.figure", value), tag("p.note", note), *more)
+
+
+def row(name: Child, amount: str, *below: Child) -> Element:
+    """An item of a `ul.rows`. A `name` that is text is the user's own, and text below is a note."""
+    head = tag("strong", own_words(name)) if isinstance(name, str) else name
+    rest = (tag("p.note", own_words(each)) if isinstance(each, str) else each for each in below)
+    return tag("li", head, tag("span.amount", amount), *rest)
 
 
 def own_words(text: str) -> Element:
@@ -72,7 +68,7 @@ def own_words(text: str) -> Element:
 
 
 def percent(share: float, digits: int = 0) -> str:
-    """Never rounded to a flat 0% or 100%, which would claim too much."""
+    """A share in percent, never rounded to a flat 0% or 100%, which would claim too much."""
     step = 10**-digits
     if 0 < 100 * share < step:
         return f"<{step:g}%"
@@ -85,18 +81,25 @@ def kilobytes(size: int) -> str:
     return f"{size} B" if size < 1024 else f"{size / 1024:,.1f} KB"
 
 
-def lines(
+def chart(
     description: str,
     series: Mapping[int, Array],
     across: Sequence[tuple[float, str]],
-    unit: str,
+    unit: str = "",
     *,
+    dots: bool = False,
     limit: float | None = None,
+    band: Sequence[float] = (),
+    values: Sequence[str] = (),
 ) -> Element:
-    """`series` holds (x, y) rows by hue, and `across` the ticks. With a limit, y starts at 0."""
+    """A line chart, placed by percentages so that it stretches while its text does not.
+
+    `series` holds (x, y) rows by hue, and `across` the ticks. A `limit` is dashed, and starts y at
+    0. A `band` spans two heights at the right edge. `values` are written over the points.
+    """
     every = np.concatenate(list(series.values()))
-    heights = every[:, 1] if limit is None else np.append(every[:, 1], (0, limit))
-    ticks = round_steps(heights.min(), heights.max())
+    heights = [*every[:, 1], *band, *(() if limit is None else (0, limit))]
+    ticks = _round_steps(min(heights), max(heights))
     low = np.array([every[:, 0].min(), ticks[0]])
     size = np.array([np.ptp(every[:, 0]) or 1, ticks[-1] - ticks[0]])
 
@@ -107,24 +110,30 @@ def lines(
         return f"{_TOP + _HEIGHT * (1 - (value - low[1]) / size[1]):.2%}"
 
     left, right = f"{_LEFT:.0%}", f"{_LEFT + _WIDTH:.0%}"
-    parts = [tag("text", text, x=x(at), y="100%", dy=-6) for at, text in across]
+    parts = []
     for tick in ticks:
         parts.append(tag("line.grid", x1=left, x2=right, y1=y(tick), y2=y(tick)))
-        parts.append(tag("text.tick", f"{tick:g} {unit}".strip(), x=left, y=y(tick), dx=-6, dy=4))
+        parts.append(tag("text.tick", f"{tick:g}{unit}", x=left, y=y(tick), dx=-10, dy=4))
+    if limit is not None:
+        parts.append(tag("line.limit", x1=left, x2=right, y1=y(limit), y2=y(limit)))
+    if band:
+        parts.append(tag("line.span", x1=right, x2=right, y1=y(band[0]), y2=y(band[1])))
     paths = []
     for hue, rows in series.items():
         points = " ".join(f"{a:.1f} {1000 - b:.1f}" for a, b in 1000 * (rows - low) / size)
-        paths.append(tag(f"path.hue{hue % HUES}", d=f"M{points}"))
-        if limit is not None:
-            parts += [tag(f"circle.hue{hue % HUES}", cx=x(a), cy=y(b), r=3.5) for a, b in rows]
-    if limit is not None:
-        parts.append(tag("line.limit", x1=left, x2=right, y1=y(limit), y2=y(limit)))
+        paths.append(tag(f"path.hue{hue % _HUES}", d=f"M{points}"))
+        if dots:
+            parts += [tag(f"circle.hue{hue % _HUES}", cx=x(a), cy=y(b), r=3.5) for a, b in rows]
     box = {"x": left, "y": f"{_TOP:.0%}", "width": f"{_WIDTH:.0%}", "height": f"{_HEIGHT:.0%}"}
-    plot = tag("svg", *paths, viewBox="0 0 1000 1000", preserveAspectRatio="none", **box)
-    return tag("svg.chart", *parts, plot, role="img", aria_label=description)
+    parts.append(tag("svg", *paths, viewBox="0 0 1000 1000", preserveAspectRatio="none", **box))
+    for index, (at, text) in enumerate(across):
+        if values:
+            parts.append(tag("text.value", values[index], x=x(at), y=y(every[index, 1]), dy=-11))
+        parts.append(tag("text", text, x=x(at), y="100%", dy=-6))
+    return _image("svg.chart", description, *parts)
 
 
-def round_steps(low: float, high: float) -> list[float]:
+def _round_steps(low: float, high: float) -> list[float]:
     """A few round numbers, evenly spaced, that enclose these two."""
     rough = (high - low or 1) / _TICKS
     decade = 10 ** np.floor(np.log10(rough))
@@ -138,13 +147,13 @@ def bar(share: float, kind: str = "right") -> Element:
 
 
 def interval_bar(accuracy: float, low: float, high: float) -> Element:
-    """On a scale from 0 to 100%."""
+    """An accuracy within its interval, on a scale from 0 to 100%."""
     span = tag("div.span", style=f"left:{low:.1%};width:{high - low:.1%}")
     return tag("div.bar.interval", span, tag("div.point", style=f"left:{accuracy:.1%}"))
 
 
 def _shades(confusion: Array) -> Array:
-    """0 for no window. By the square root of the row's share, so that rare mistakes show."""
+    """Each cell's shade, by the square root of its row's share, so that rare mistakes show."""
     shares = confusion / np.maximum(1, confusion.sum(axis=1, keepdims=True))
     return np.asarray(np.ceil(_SHADES * np.sqrt(shares)).astype(int))
 
@@ -166,7 +175,7 @@ def confusion_table(classes: Sequence[str], confusion: Array) -> Element:
 
 
 def confusion_image(confusion: Array) -> Element:
-    """For more classes than a table can hold: one square a cell, one path a shade."""
+    """A confusion matrix as squares, for more classes than a table can hold."""
     count, shades = len(confusion), _shades(confusion)
     diagonal = np.eye(count, dtype=bool)
     paths = [
@@ -224,44 +233,9 @@ def picking_rules(classes: int) -> str:
     return f"{picked}{{opacity:1;--dot:var(--hue);stroke-width:1.2}}" if picked else ""
 
 
-def size_curve(sizes: Sequence[tuple[int, float]], interval: Sequence[float]) -> Element:
-    """Placed by percentages, so that it stretches to any width while its text does not."""
-    shares = [*(accuracy for _, accuracy in sizes), *interval]
-    step = next(s for s in (1, 2, 5, 10, 20, 25) if 100 * (max(shares) - min(shares)) <= 4 * s)
-    top = max(step, step * math.ceil(100 * max(shares) / step))
-    bottom = min(top - step, step * math.floor(100 * min(shares) / step))
-    xs = [f"{across:.1%}" for across in np.linspace(0.23, 0.89, len(sizes))]
-
-    def y(share: float) -> str:
-        return f"{0.12 + 0.76 * (top - 100 * share) / (top - bottom):.1%}"
-
-    parts = []
-    for tick in range(bottom, top + 1, step):
-        parts.append(tag("line.grid", x1=38, x2="100%", y1=y(tick / 100), y2=y(tick / 100)))
-        parts.append(tag("text.tick", f"{tick}%", x=32, y=y(tick / 100), dy=4))
-    if interval:
-        parts.append(tag("line.span", x1=xs[-1], x2=xs[-1], y1=y(interval[0]), y2=y(interval[1])))
-    ys = [y(accuracy) for _, accuracy in sizes]
-    for i in range(1, len(sizes)):
-        parts.append(tag("line.curve", x1=xs[i - 1], y1=ys[i - 1], x2=xs[i], y2=ys[i]))
-    spoken = []
-    for (size, accuracy), across, up in zip(sizes, xs, ys, strict=True):
-        parts.append(tag("circle", cx=across, cy=up, r=4.5))
-        parts.append(tag("text.value", percent(accuracy, 1), x=across, y=up, dy=-11))
-        parts.append(tag("text", kilobytes(size), x=across, y="100%", dy=-6))
-        spoken.append(f"{percent(accuracy, 1)} at {kilobytes(size)}")
-    return _image("svg.sizes", ", ".join(spoken), *parts)
-
-
 def _image(kind: str, description: str, *parts: Element, **attributes: object) -> Element:
     return tag(kind, *parts, role="img", aria_label=description, **attributes)
 
 
 def _with_axes(image: Element, across: str, up: str) -> Element:
     return tag("div.axes", tag("span.up", up), image, tag("span.across", across))
-
-
-class Part(NamedTuple):
-    sections: Sequence[Element]
-    headlines: Sequence[Element] = ()
-    style: str = ""  # CSS, which must hold none of the user's text

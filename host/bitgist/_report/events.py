@@ -1,4 +1,4 @@
-"""The sections on events and sounds."""
+"""The tiles and sections on events and sounds."""
 
 from collections import defaultdict
 from itertools import groupby
@@ -15,32 +15,16 @@ from bitgist._core.input import Input
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
-from bitgist._report import saved
-from bitgist._report.charts import Part, headline, own_words, section, tag
+from bitgist._report.charts import headline, own_words, section, tag
 
 _WIDTH, _HEIGHT, _TOP, _BOTTOM = 1000, 200, 36, 160  # the curves lie between the last two
 _LONGEST_NAME = 14
 _MARK_S = 5
 _MOST_SECONDS = 3600
-STYLE = """
-.stream { width: 100%; min-width: 40rem; font-size: 13px; }
-.stream text { fill: var(--soft); text-anchor: middle; unicode-bidi: isolate; }
-.stream rect { fill: var(--well); }
-.stream polyline { fill: none; stroke: var(--hue); stroke-width: 1; }
-.stream .fire { --mark: var(--right); }
-.stream .fire.false { --mark: var(--wrong); }
-.stream .fire path { stroke: var(--mark); stroke-width: 1.5; fill: var(--mark); }
-.stream .fire text { fill: var(--mark); font-weight: 600; }
-"""
 
 _EACH, _MOST_CLASSES = 3, 36
 _SEARCHED_S = 60  # of a take, for its repeats
 _SHADES, _OCTAVES_A_SHADE = 7, 2
-_STYLE = """
-#sounds ul { display: grid; gap: 1em; grid-template-columns: repeat(auto-fill, minmax(18em, 1fr)); }
-#sounds li div { display: grid; gap: .25rem; grid-template-columns: repeat(3, 1fr); }
-#sounds svg { width: 100%; aspect-ratio: 4 / 3; background: var(--well); stroke: var(--right); }
-"""
 
 
 class Trace(NamedTuple):
@@ -62,8 +46,9 @@ class Trace(NamedTuple):
         )
 
 
-def build(workspace: Workspace) -> Part | None:
-    return saved.read(workspace, "training", _part, "bitgist train")
+def stream(workspace: Workspace) -> list[Element]:
+    remedy = "run `bitgist train` again, or remove it"
+    return workspace.parse_json("training", _stream, remedy) or []
 
 
 def stream_figure(trace: Trace) -> Element:
@@ -93,9 +78,9 @@ def stream_figure(trace: Trace) -> Element:
     )
 
 
-def _part(training: dict[str, Any]) -> Part | None:
+def _stream(training: dict[str, Any]) -> list[Element]:
     if not training.get("stream") or not (events := training["events"])["expected"]:
-        return None
+        return []
     delay = "" if events["delay_s"] is None else f", {from_the_end(events['delay_s'])}"
     faults = (f"{int(events[kind])} {kind}" for kind in ("wrong", "missed", "repeated"))
     headlines = [
@@ -115,18 +100,16 @@ def _part(training: dict[str, Any]) -> Part | None:
         f"motion or sound, named below it. An arrow is a fire{delay}; a wrong one is orange."
     )
     figure = tag("div.scroll", stream_figure(Trace.of(training["stream"])), tabindex=0)
-    stream = section("stream", "What fires on a stream", tag("p.note", note), figure)
-    stream.set("class", "wide")
-    return Part([stream], headlines, STYLE)
+    return [*headlines, section("stream", "What fires on a stream", note, figure, wide=True)]
 
 
-def build_sounds(workspace: Workspace) -> Part | None:
+def sounds(workspace: Workspace) -> list[Element]:
     classes: dict[str, list[Take]] = defaultdict(list)
     for take in workspace.takes.all():
         if take.is_sound and take.samples is not None:
             classes[take.label].append(take)
     if not classes:
-        return None
+        return []
     model = workspace.find("model")
     rate_hz = next(iter(classes.values()))[0].rate_hz
     input = Input(1, 2, 1, rate_hz, ("audio",), ("counts",)).suited("sound", None, None)
@@ -146,12 +129,11 @@ def build_sounds(workspace: Workspace) -> Part | None:
     )
     if len(classes) > _MOST_CLASSES:
         note += f" The first {_MOST_CLASSES} of {len(classes)} classes are shown."
-    shown = section("sounds", "What the board hears", tag("p.note", note), tag("ul", *items))
-    return Part([shown], style=_STYLE)
+    return [section("sounds", "What the board hears", note, tag("ul", *items))]
 
 
 def _pictures(input: Input, takes: list[Take]) -> list[Element]:
-    """From takes far apart, or from several repeats where the takes are few."""
+    """Spectrograms from takes far apart, or from several repeats where the takes are few."""
     chosen = takes[:: max(1, len(takes) // _EACH)][:_EACH]
     rate_hz, pictures = input.rate_hz or 0, []
     for take in chosen:

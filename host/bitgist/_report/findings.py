@@ -18,17 +18,13 @@ from bitgist._folder.baselines import Baselines
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import cut, evenly, features_of
 from bitgist._folder.workspace import Workspace
-from bitgist._report import events, fleet, machine, saved
-from bitgist._report.charts import Part
 from bitgist._report.saved import Clusters, Training
 from bitgist._words import counted
 
 MOST_DOTS = 2100
 _MOST_DOTS_A_CLASS = 400
 _MOST_BITS = 4096
-
-
-_PARTS = (events.build, fleet.build, machine.build, events.build_sounds)
+_REMEDY = "run `bitgist {}` again, or remove it"
 
 
 class CodeMap(NamedTuple):
@@ -81,7 +77,6 @@ class Stale(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    title: str
     model: Model | None
     training: Training | None
     clusters: Clusters | None
@@ -90,13 +85,12 @@ class Findings:
     codes: CodeMap | None
     stale: list[Stale]
     warnings: list[str]
-    parts: list[Part]
 
 
 def gather(workspace: Workspace) -> Findings:
     model: Model | None = workspace.find("model")
-    training = saved.read(workspace, "training", Training.of, "bitgist train")
-    clusters = saved.read(workspace, "clusters", Clusters.of, "bitgist cluster")
+    training = workspace.parse_json("training", Training.of, _REMEDY.format("train"))
+    clusters = workspace.parse_json("clusters", Clusters.of, _REMEDY.format("cluster"))
     takes, tallied = {take.id: take for take in workspace.takes.all()}, _tallied(workspace)
 
     # A model's bits can be worked out only from samples; codes are all that other takes have.
@@ -105,12 +99,6 @@ def gather(workspace: Workspace) -> Findings:
     encoder = model.encoder if model and from_model else workspace.find("encoder")
     by_class, left_out = _windows(list(takes.values()), encoder)
     codes = lay_flat(encoder, by_class, from_model)
-    parts = [part for build in _PARTS if (part := build(workspace))]
-    if not (model or training or clusters or codes or tallied or parts):
-        raise BitgistError(
-            f"there is nothing to report in {workspace.where}; run `bitgist train` or "
-            "`bitgist cluster` first"
-        )
 
     trained = training.classes if training else model.classes if model else ()
     stored = Counter(take.label for take in takes.values())
@@ -126,10 +114,7 @@ def gather(workspace: Workspace) -> Findings:
     if clusters and (cause := _stale_clusters(workspace, clusters)):
         stale.append(Stale(cause, "bitgist cluster"))
     warnings = [text for each in (training, clusters) if each for text in each.warnings]
-    title = workspace.folder.resolve().name
-    return Findings(
-        title, model, training, clusters, classes, takes, codes, stale, warnings + left_out, parts
-    )
+    return Findings(model, training, clusters, classes, takes, codes, stale, warnings + left_out)
 
 
 def _tallied(workspace: Workspace) -> Counter[str]:

@@ -1,88 +1,70 @@
 """The sections on a monitored machine: its states, spectra, trend and alarms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from bitgist._cluster.baseline import Baseline, duration, span
+from bitgist._cluster.baseline import Baseline
 from bitgist._cluster.decode import pooled_states
-from bitgist._commands import history
-from bitgist._commands.history import Point, Trend, trend
+from bitgist._commands.alarms import stored_alarms
+from bitgist._commands.drift import Point, Trend, trend
 from bitgist._folder.workspace import Workspace
 from bitgist._report import charts
-from bitgist._report.charts import Part, headline, own_words, percent, section, tag
-
-_ENDINGS = {None: ", and goes on", "power-off": ", until power-off"}
+from bitgist._report.charts import headline, own_words, percent, row, section, tag
+from bitgist._words import alarm_times, span
 
 _MOST_ALARMS = 100
 _HERTZ = [first * 10**power for power in range(-1, 5) for first in (1, 2, 5)]
 _DATES = 4
 
 
-def when(alarm: dict[str, Any]) -> str:
-    if time := alarm.get("time"):
-        return str(time).replace("T", " ").replace("Z", " UTC")
-    return f"{duration(alarm['start'])} into power-up {alarm['run']}"
-
-
-def how_long(alarm: dict[str, Any]) -> str:
-    return duration(alarm.get("seconds") or 0) + _ENDINGS.get(alarm.get("ending"), "")
-
-
-def build(workspace: Workspace) -> Part | None:
-    found, alarms = trend(workspace), history.stored_alarms(workspace)
-    sections, headlines = [], []
-    if found:
-        sections.append(_states(found))
-        if (spectra := _spectra(found.baseline)) is not None:
-            sections.append(spectra)
+def machine(workspace: Workspace) -> Iterator[Element]:
+    if found := trend(workspace):
+        yield _states(found)
+        yield from _spectra(found.baseline)
         if len(found.points) > 1:
-            sections.append(_trend(found))
             last = found.points[-1]
             verdict = "Drifted" if last.comparison.drifted else "No drift"
-            headlines.append(headline("Latest interval", verdict, f"up to {_date(last)}"))
-    if alarms:
+            yield headline("Latest interval", verdict, f"up to {_date(last)}")
+            yield _trend(found)
+    if alarms := stored_alarms(workspace):
         lasting = sum(alarm.get("end") is None for alarm in alarms)
         note = f"{lasting} still on when last pulled" if lasting else "all have ended"
-        headlines.append(headline("Alarms", f"{len(alarms):,}", note))
-        sections.append(_alarms(alarms))
-    return Part(sections, headlines, charts.STYLE) if sections else None
+        yield headline("Alarms", f"{len(alarms):,}", note)
+        yield _alarms(alarms)
 
 
 def _states(found: Trend) -> Element:
-    baseline, windows, total = found.baseline, found.windows, found.windows.sum()
+    baseline, windows = found.baseline, found.windows
     rows = (
-        tag(
-            "li",
-            tag("strong", charts.marker(index), own_words(name)),
-            tag("span.amount", f"{span(count, baseline.space.hop_s)}, {percent(count / total)}"),
+        row(
+            tag("strong", charts.marker(index), own_words(baseline.names[index])),
+            f"{span(count, baseline.space.hop_s)}, {percent(count / windows.sum())}",
             charts.bar(count / windows.max()),
-            tag("p.note", own_words(text)),
+            found.descriptions[index],
         )
-        for index, (name, count, text) in enumerate(
-            zip(baseline.names, windows, found.descriptions, strict=True)
-        )
+        for index, count in enumerate(windows)
     )
     note = "The time in each state, or nearest to it, over all the snapshots."
     if not found.frozen:
         note += " No baseline has been deployed, so the states are those of the first snapshots."
-    return section("states", "States", tag("p.note", note), tag("ul.rows", *rows))
+    return section("states", "States", note, tag("ul.rows", *rows))
 
 
-def _spectra(baseline: Baseline) -> Element | None:
+def _spectra(baseline: Baseline) -> Iterator[Element]:
     series = {}
     for index, mean in enumerate(pooled_states(baseline).means):
         if (spectrum := baseline.space.spectrum(mean)) is None:
-            return None
+            return
         edges, levels = spectrum
         series[index] = np.column_stack([np.log10(edges).ravel(), np.repeat(levels, 2)])
     ticks = [(np.log10(hz), _hertz(hz)) for hz in _HERTZ if edges.min() <= hz <= edges.max()]
-    chart = charts.lines("Each state's spectrum", series, ticks[:: 1 + len(ticks) // 8], "dB")
+    chart = charts.chart("Each state's spectrum", series, ticks[:: 1 + len(ticks) // 8], " dB")
     keys = (tag("label", charts.marker(at), own_words(n)) for at, n in enumerate(baseline.names))
     note = f"The level in each band while healthy. {baseline.space.reference}"
-    return section("spectra", "Spectra", tag("p.note", note), chart, tag("div.legend", *keys))
+    yield section("spectra", "Spectra", note, chart, tag("div.legend", *keys))
 
 
 def _hertz(value: float) -> str:
@@ -99,14 +81,14 @@ def _trend(found: Trend) -> Element:
     times = [point.time or "" for point in points]
     shown = slice(11, 16) if len({time[:10] for time in times}) == 1 else slice(5, 10)
     ticks = [(float(at), times[at][shown]) for at in labelled]
-    chart = charts.lines("Distance from the baseline in each interval", series, ticks, "", limit=1)
+    about = "Distance from the baseline in each interval"
+    chart = charts.chart(about, series, ticks, dots=True, limit=1)
     keys = [tag("label", charts.marker(at), board or "files") for at, board in enumerate(boards)]
     rows = [
-        tag(
-            "li",
-            tag("strong", _date(point), f", board {point.board}" if len(boards) > 1 else ""),
-            tag("span.amount", span(point.windows, found.baseline.space.hop_s)),
-            tag("p.note", own_words(point.comparison.summary)),
+        row(
+            _date(point) + f", board {point.board}" * (len(boards) > 1),
+            span(point.windows, found.baseline.space.hop_s),
+            point.comparison.summary,
         )
         for point in reversed(points)
     ]
@@ -115,8 +97,7 @@ def _trend(found: Trend) -> Element:
         "most. Above the dashed line it has drifted. A change of duty does not count."
     )
     legend = tag("div.legend", *keys) if len(boards) > 1 else None
-    parts = tag("p.note", note), chart, legend, tag("ul.rows.long", *rows)
-    return section("trend", "Trend", *parts)
+    return section("trend", "Trend", note, chart, legend, tag("ul.rows.long", *rows))
 
 
 def _date(point: Point) -> str:
@@ -125,10 +106,8 @@ def _date(point: Point) -> str:
 
 def _alarms(alarms: Sequence[dict[str, Any]]) -> Element:
     rows = (
-        tag(
-            "li",
-            tag("strong", when(alarm)),
-            tag("span.amount", how_long(alarm)),
+        row(
+            *alarm_times(alarm),
             tag("p.note", "From ", own_words(alarm["state"]), ": ", own_words(alarm["cause"])),
         )
         for alarm in alarms[: -_MOST_ALARMS - 1 : -1]

@@ -1,51 +1,73 @@
-"""The page: its sections, and the words that say what each picture is."""
+"""`report`: the page, with its sections on the model and the words for each picture."""
 
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
+from bitgist._commands.session import Session
 from bitgist._core.input import Input
-from bitgist._report import charts
-from bitgist._report.charts import (
-    Child,
-    headline,
-    kilobytes,
-    own_words,
-    percent,
-    section,
-    tag,
-)
-from bitgist._report.findings import CodeMap, Findings
+from bitgist._errors import BitgistError
+from bitgist._folder.workspace import Output, starting_with
+from bitgist._report import charts, events
+from bitgist._report.charts import Child, headline, kilobytes, own_words, percent, row, section, tag
+from bitgist._report.findings import CodeMap, Findings, gather
+from bitgist._report.fleet import fleet
+from bitgist._report.machine import machine
 from bitgist._report.saved import Clusters, TakeScore, Training
 from bitgist._words import counted
 
-SIGNATURE = b"<!doctype html><!-- bitgist report"
+_SIGNATURE = b"<!doctype html><!-- bitgist report"
 _VERSION = 1
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _WORST_TAKES = 6
 _MISTAKES = 6
 _SHORT_ID = 8  # as `bitgist takes` lists them
 _PHONE_COLUMNS, _CARD_COLUMNS = 7, 12  # of the confusion table that fit
+_PARTS = events.stream, fleet, machine, events.sounds  # each gives headlines and sections
 
 
-def render(found: Findings) -> bytes:
+def report(session: Session, output: Path | None = None) -> dict[str, Any]:
+    """Write the page about the working folder, and say what in it is out of date."""
+    workspace = session.workspace
+    path = output or workspace.folder / "report.html"
+    if path.suffix.lower() in (".bitgist", ".json"):  # other commands would take it for theirs
+        raise BitgistError(f"{path} is no name for a page; give -o one that ends in .html")
+    page = Output(path, workspace.folder, "report", starting_with(_SIGNATURE))
+    found, parts = gather(workspace), [each for part in _PARTS for each in part(workspace)]
+    tallied = any(held.tallied for held in found.classes.values())
+    if not (found.model or found.training or found.clusters or found.codes or tallied or parts):
+        raise BitgistError(
+            f"there is nothing to report in {workspace.where}; run `bitgist train` or "
+            "`bitgist cluster` first"
+        )
+    page.write(_render(workspace.folder.resolve().name, found, parts))
+    for cause, command in found.stale:
+        session.reporter.warn(f"{cause} Run `{command}`.")
+    return {"path": str(path), "stale": [cause for cause, _ in found.stale]}
+
+
+def _render(title: str, found: Findings, parts: list[Element]) -> bytes:
     style = files(__package__).joinpath("style.css").read_text("utf-8")
-    parts = found.parts
-    headlines = [*_headlines(found), *(each for part in parts for each in part.headlines)]
+    headlines = [*_headlines(found), *(each for each in parts if each.tag != "section")]
+    sections = [*(each for each in parts if each.tag == "section"), *_sections(found)]
+    if found.clusters and all(each.get("id") != "states" for each in parts):
+        sections.append(_clusters(found.clusters))
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{found.title}: bitgist report"),
-        tag("style", style, charts.picking_rules(len(found.classes)), *(p.style for p in parts)),
+        tag("title", f"{title}: bitgist report"),
+        tag("style", style, charts.picking_rules(len(found.classes))),
     )
     header = tag(
         "header",
         tag("p.brand", "bitgist report"),
-        tag("h1", own_words(found.title)),
+        tag("h1", own_words(title)),
         tag("p.note", _shape(found.model.input)) if found.model else None,
     )
     body = tag(
@@ -54,10 +76,10 @@ def render(found: Findings) -> bytes:
         _stale(found),
         tag("div.headlines", *headlines, id="headlines"),
         _remarks(found),
-        tag("main", *(each for part in parts for each in part.sections), *_sections(found)),
+        tag("main", *sections),
     )
     page = tostring(tag("html", head, body, lang="en"), "unicode", method="html")
-    return SIGNATURE + f", format {_VERSION} -->\n{page}\n".encode(errors="backslashreplace")
+    return _SIGNATURE + f", format {_VERSION} -->\n{page}\n".encode(errors="backslashreplace")
 
 
 def _shape(input: Input) -> str:
@@ -122,9 +144,6 @@ def _sections(found: Findings) -> Iterator[Element]:
         yield _holdings(found)
     if training and training.takes:
         yield _worst_takes(training, found)
-    shown = {each.get("id") for part in found.parts for each in part.sections}
-    if found.clusters and "states" not in shown:
-        yield _clusters(found.clusters)
 
 
 def _confusion(training: Training) -> Element:
@@ -133,10 +152,9 @@ def _confusion(training: Training) -> Element:
     mistakes = confusion - np.diag(np.diag(confusion))
     commonest = np.argsort(-mistakes, axis=None, kind="stable")[: _MISTAKES * (1 if tabled else 2)]
     rows = [
-        tag(
-            "li",
+        row(
             tag("span", own_words(classes[true]), tag("i", " called "), own_words(classes[called])),
-            tag("span.amount", f"{mistakes[true, called]:,} of {confusion[true].sum():,}"),
+            f"{mistakes[true, called]:,} of {confusion[true].sum():,}",
         )
         for true, called in zip(*np.divmod(commonest, len(classes)), strict=True)
         if mistakes[true, called]
@@ -147,17 +165,15 @@ def _confusion(training: Training) -> Element:
         overview = tag("div.phone", charts.confusion_image(confusion), hint)
     note = "Windows called right are blue; mistakes are orange."
     note += " Of a class's only take, the end was held out." * training.optimistic
-    card = section(
+    return section(
         "confusion",
         "Confusion on held-out takes",
-        tag("p.note", note),
+        note,
         overview,
         charts.confusion_table(classes, confusion) if tabled else charts.confusion_image(confusion),
         *((tag("h3", "Commonest mistakes"), tag("ul.rows", *rows)) if rows else ()),
+        wide=tabled and len(classes) > _CARD_COLUMNS,
     )
-    if tabled and len(classes) > _CARD_COLUMNS:
-        card.set("class", "wide")
-    return card
 
 
 def _codes(codes: CodeMap, classes: Sequence[str]) -> Element:
@@ -178,7 +194,7 @@ def _codes(codes: CodeMap, classes: Sequence[str]) -> Element:
     return section(
         "codes",
         "Map of the codes",
-        tag("p.note", "A mark is a window. Choose a class below to pick it out."),
+        "A mark is a window. Choose a class below to pick it out.",
         charts.scatter(dots, codes.explained),
         tag("div.legend", button("all", "all", checked=""), *buttons),
         tag(
@@ -194,7 +210,7 @@ def _worst_takes(training: Training, found: Findings) -> Element:
     flawed = [score for score in training.takes if score.accuracy < 1]
     if not flawed:
         note = f"None: every window of {counted(len(training.takes), 'held-out take')} was right."
-        return section("takes", "Worst takes", tag("p.note", note))
+        return section("takes", "Worst takes", note)
     vectors = any(take.vectors for take in found.takes.values())
     note = (
         f"Mistakes fell in {len(flawed):,} of {counted(len(training.takes), 'held-out take')}. "
@@ -203,7 +219,7 @@ def _worst_takes(training: Training, found: Findings) -> Element:
         "only flatters the accuracy."
     )
     rows = (_take(score, found) for score in flawed[:_WORST_TAKES])
-    return section("takes", "Worst takes", tag("p.note", note), tag("ul.rows", *rows))
+    return section("takes", "Worst takes", note, tag("ul.rows", *rows))
 
 
 def _take(score: TakeScore, found: Findings) -> Element:
@@ -221,10 +237,9 @@ def _take(score: TakeScore, found: Findings) -> Element:
             "details", tag("summary", "Remove or relabel, in the working folder"), *commands
         )
     group = (", ", own_words(take.group)) if take and take.group else ()
-    return tag(
-        "li",
+    return row(
         tag("span", tag("strong", own_words(score.label)), " ", tag("i", score.id[:_SHORT_ID])),
-        tag("span.amount", f"{percent(score.accuracy)} right"),
+        f"{percent(score.accuracy)} right",
         charts.bar(score.accuracy),
         tag("p.note", own_words(score.source), *group),
         remedy,
@@ -232,15 +247,17 @@ def _take(score: TakeScore, found: Findings) -> Element:
 
 
 def _sizes(training: Training) -> Element:
+    values = [percent(accuracy, 1) for _, accuracy in training.sizes]
+    ticks = [(at, kilobytes(size)) for at, (size, _) in enumerate(training.sizes)]
+    points = np.array([(at, 100 * accuracy) for at, (_, accuracy) in enumerate(training.sizes)])
+    spoken = ", ".join(f"{value} at {size}" for value, (_, size) in zip(values, ticks, strict=True))
+    band = [100 * share for share in training.interval]
     return section(
         "sizes",
         "Accuracy against bytes",
-        tag(
-            "p.note",
-            "Held-out accuracy with only the first eighth, quarter and half of the tables, and "
-            "with all. The band is the 95% interval.",
-        ),
-        charts.size_curve(training.sizes, training.interval),
+        "Held-out accuracy with only the first eighth, quarter and half of the tables, and with "
+        "all. The band is the 95% interval.",
+        charts.chart(spoken, {0: points}, ticks, "%", dots=True, band=band, values=values),
         tag(
             "p.note",
             "These are one model cut short, not models trained for each size. If the line is "
@@ -260,36 +277,24 @@ def _holdings(found: Findings) -> Element:
             counted(held.windows, "window"): held.windows,
             f"{held.tallied:,} tallied": held.tallied,
         }
-        rows.append(
-            tag(
-                "li",
-                tag("span", tag("b", str(index + 1)), own_words(label)),
-                tag("span.amount", ", ".join(t for t, n in amounts.items() if n) or "no takes"),
-                charts.bar(totals[index] / max(totals), "plain") if any(totals) else None,
-            )
-        )
+        name = tag("span", tag("b", str(index + 1)), own_words(label))
+        bar = charts.bar(totals[index] / max(totals), "plain") if any(totals) else None
+        rows.append(row(name, ", ".join(t for t, n in amounts.items() if n) or "no takes", bar))
     note = "What the folder holds of each."
     if any(held.tallied for held in found.classes.values()):
         note += " A tally keeps no single windows, so it cannot be held out or mapped."
-    return section("classes", "Classes", tag("p.note", note), tag("ul.rows.long", *rows))
+    return section("classes", "Classes", note, tag("ul.rows.long", *rows))
 
 
 def _clusters(clusters: Clusters) -> Element:
     largest = max((state.share for state in clusters.states), default=0) or 1
     rows = (
-        tag(
-            "li",
-            tag("strong", own_words(state.name)),
-            tag("span.amount", percent(state.share, 1)),
-            charts.bar(state.share / largest),
-            tag("p.note", state.description),
-        )
-        for state in clusters.states
+        row(name, percent(share, 1), charts.bar(share / largest), description)
+        for name, share, description in clusters.states
     )
     note = (
         f"Each state's share of {counted(clusters.windows, 'window')}, and what sets it apart from "
         f"their average. Solved from a sketch, without labels, by the method {clusters.method}."
-        + " The sketch suggested the number of states."
-        * clusters.suggested
     )
-    return section("clusters", "Clusters", tag("p.note", note), tag("ul.rows", *rows))
+    note += " The sketch suggested the number of states." * clusters.suggested
+    return section("clusters", "Clusters", note, tag("ul.rows", *rows))

@@ -1,15 +1,10 @@
 """What `train` and `cluster` wrote down, checked, since people edit and merge JSON files."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bitgist._core.arrays import Array
-from bitgist._errors import BitgistError
-from bitgist._folder.workspace import Workspace
-
-_Saved = TypeVar("_Saved")
 
 
 class TakeScore(NamedTuple):
@@ -91,19 +86,6 @@ class Clusters(NamedTuple):
             bool(data["evidence"]),
             list(map(str, data["warnings"])),
         )
-
-
-def read(
-    workspace: Workspace, name: str, parse: Callable[[dict[str, Any]], _Saved], command: str
-) -> _Saved | None:
-    if (data := workspace.find_json(name)) is None:
-        return None
-    try:
-        return parse(data)
-    except (KeyError, TypeError, ValueError, OverflowError):
-        raise BitgistError(
-            f"{name}.json in {workspace.where} is damaged; run `{command}` again, or remove it"
-        ) from None
 
 
 def _share(value: Any) -> float:
