@@ -7,7 +7,7 @@ import pytest
 
 from bitgist import BitgistError
 from bitgist._cluster.design import design_sketcher
-from bitgist._cluster.drift import detect
+from bitgist._cluster.drift import detect, intervals
 from bitgist._core.input import Input
 from made_up import snapshot
 
@@ -77,3 +77,13 @@ def test_the_command_says_what_a_verdict_needs(bitgist_cli, tmp_path):
     assert (alone["drifted"], alone["p_value"], alone["history_needed"]) == (None, None, 19)
     assert alone["distance"] > 0.2 and alone["spread_ratio"] > 2
     assert bitgist_cli("drift", folder, path)["drifted"] is True
+
+
+def test_copies_of_one_flash_are_named_as_the_cause_and_left_out_of_the_intervals():
+    rows = stream(900, np.random.default_rng(0))
+    first, last = snapshot(SKETCHER, rows[:300], "a"), snapshot(SKETCHER, rows, "a")
+    copy = snapshot(SKETCHER, np.vstack([rows[:300], rows[300:800] + 2000]), "a")
+    with pytest.raises(BitgistError, match="copies of one board's flash"):
+        detect([copy], last)
+    found = intervals([first, copy, last, last])
+    assert {at: each.windows for at, each in found.items()} == {0: 300, 2: 600}

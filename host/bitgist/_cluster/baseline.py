@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from bitgist._cluster import union
-from bitgist._cluster.feature_spaces import Check, FeatureSpace, feature_space, listed
+from bitgist._cluster.feature_spaces import Check, FeatureSpace, feature_space
 from bitgist._cluster.kmeans import Cloud
 from bitgist._cluster.modes import find_modes
 from bitgist._cluster.observation import Modes
@@ -22,6 +22,7 @@ from bitgist._core.sketch import Sketch
 from bitgist._core.sketcher import Projection
 from bitgist._core.state_list import Entries
 from bitgist._errors import BitgistError
+from bitgist._words import listed, span
 from bitgist_shared import alarm_rule, container, decisions, limits
 from bitgist_shared.alarm_rule import MOST_MODES
 from bitgist_shared.container import Reader, require
@@ -357,19 +358,6 @@ def too_short(
             f"the baseline is too short: it holds {listed(short)}, and under "
             f"{span(needed, hop_s)} of a state gives false alarms; {remedy}"
         )
-
-
-def span(windows: float, hop_s: float | None) -> str:
-    if hop_s is None:
-        return f"{windows:,.0f} window" + "s" * (round(windows) != 1)
-    return duration(windows * hop_s)
-
-
-def duration(seconds: float) -> str:
-    for size, unit in (86400, "days"), (3600, "h"), (60, "min"):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
-    return f"{seconds:.0f} s"
 
 
 def accepted(baseline: Baseline, points: Array, windows_each: int = 1) -> Baseline:

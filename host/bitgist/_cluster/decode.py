@@ -87,7 +87,7 @@ class Lift:
             weights = np.linalg.norm(forward * deviations, 2) / deviations
         scale, shift, units = _feature_units(sketcher.input)
         names = sketcher.input.feature_names()
-        summarised = sketcher.input.front_end.name == "summary"
+        summarised = feature_space(sketcher.input).summarised
         return cls(
             matrix / scale, offset / scale + shift, weights * scale, names, units, summarised
         )
@@ -127,7 +127,7 @@ def _feature_units(input: Input) -> tuple[Array, Array, list[str | None]]:
     units = input.units or ("",) * input.channels
     if input.window == 1:
         return scale, offset, list(units)
-    if input.front_end.name != "summary":
+    if not feature_space(input).summarised:
         return np.ones(input.n_features), np.zeros(input.n_features), [None] * input.n_features
     numbered = feature_names(input.window, [str(index) for index in range(input.channels)])
     channels = [int(found[1]) if (found := _LEVEL.match(name)) else None for name in numbered]

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from bitgist._cluster.feature_spaces import FeatureSpace, ProcessSpace, feature_space
+from bitgist._cluster.feature_spaces import FeatureSpace, feature_space
 from bitgist._core.arrays import Array, squared_distances
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
@@ -168,7 +168,7 @@ def feature_weights(input: Input, features: Array) -> Array:
     weights = np.ones(input.n_features)
     if mixed_units(input):
         weights /= deviations_of(features)
-    if input.front_end.name == "summary":
+    if feature_space(input).summarised:
         # An outline depends on where in its cycle a steady signal is, which says nothing of state.
         weights[len(weights) - input.channels * outline_points(input.window, input.channels) :] = 0
     return weights
@@ -245,9 +245,7 @@ def design_for_machine(input: Input, features: Array, seed: int, frequencies: in
 
     It has no far list: the few oddest windows are what a baseline should not hold.
     """
-    random, projection = np.random.default_rng(seed), None
-    if input.front_end.name == "process":
-        projection = ProcessSpace.project(input, features)
+    random, projection = np.random.default_rng(seed), feature_space(input).project(input, features)
     space = feature_space(input, projection)
     count = int(space.sketched.sum())
     singles = frequencies // 2

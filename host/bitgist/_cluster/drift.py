@@ -15,11 +15,12 @@ import numpy as np
 
 from bitgist._cluster.baseline import Baseline, lasting
 from bitgist._cluster.decode import Lift
-from bitgist._cluster.feature_spaces import EDGE, listed
+from bitgist._cluster.feature_spaces import EDGE
 from bitgist._cluster.modes import find_modes
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._errors import BitgistError
+from bitgist._words import listed
 
 RANK_LEVEL = 0.05
 LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as RANK_LEVEL

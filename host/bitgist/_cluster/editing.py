@@ -14,6 +14,7 @@ from bitgist._cluster.observation import Modes
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
+from bitgist._words import duration
 from bitgist_shared.decisions.alarm import NO_LIMIT
 
 _FEWEST_VECTORS = 5
@@ -37,7 +38,7 @@ def widened(centroids: Centroids, vectors: Array, windows_each: int) -> Centroid
         seconds = baseline.space.hop_s and baseline.space.hop_s * windows_each * _FEWEST_VECTORS
         raise BitgistError(
             "there is too little from a working sensor to accept; let the machine run for "
-            f"{f'over {learning.duration(seconds)}' if seconds else 'longer'}, or give --replay"
+            f"{f'over {duration(seconds)}' if seconds else 'longer'}, or give --replay"
         )
     wider = learning.accepted(baseline, vectors, windows_each)
     return decode.centroids_of(wider, centroids.sketcher, centroids)

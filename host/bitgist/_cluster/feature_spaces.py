@@ -1,7 +1,4 @@
-"""The space in which an alarm measures each front end's features.
-
-them speak of the sensor, and how to put a change into words.
-"""
+"""FeatureSpace: how an alarm measures a front end's features, and puts a change into words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +11,7 @@ from bitgist._core.arrays import Array
 from bitgist._core.front_ends.vibration import DECIBEL, Vibration, hertz
 from bitgist._core.input import Input
 from bitgist._core.sketcher import Projection
+from bitgist._words import listed
 from bitgist_shared import alarm_rule
 from bitgist_shared.decisions.alarm import GAIN_SHIFT, LOOSE, MOST_GAIN, NO_LIMIT, ONE, STUCK
 
@@ -40,7 +38,7 @@ _LIVELY = 0.2  # of its mean: a jitter that was never below this is not expected
 
 @dataclass(frozen=True)
 class FeatureSpace:
-    """For any features, in the space that is sketched. Subclasses know more."""
+    """The space that is sketched, for any features. Subclasses know their front end."""
 
     input: Input
     projection: Projection | None
@@ -48,10 +46,16 @@ class FeatureSpace:
     # If true, the sketch is of the features themselves and is designed for tight modes. States and
     # anomaly scores then come from those modes too.
     is_machine: ClassVar[bool] = False
+    summarised: ClassVar[bool] = False  # its features are a window's statistics, in sensor units
     unit: ClassVar[float] = 1  # about a mode's spread, in the sketched space
     slack: ClassVar[float] = 1.3  # a machine goes on to wander more than its baseline showed
     inside: ClassVar[float] = alarm_rule.INSIDE  # of the edge: where an alarm begins to clear
     still: ClassVar[float] = alarm_rule.STILL  # and how far a steady machine moves meanwhile
+
+    @classmethod
+    def project(cls, input: Input, features: Array) -> Projection | None:
+        """The projection that a machine's features need before they are sketched, if any."""
+        return None
 
     @property
     def dimensions(self) -> int:
@@ -174,17 +178,8 @@ class FeatureSpace:
         return None
 
 
-def listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-def feature_space(input: Input, projection: Projection | None = None) -> FeatureSpace:
-
-    kinds = {"vibration": VibrationSpace, "sound": SoundSpace, "process": ProcessSpace}
-    kind = kinds.get(input.front_end.name, FeatureSpace)
-    # An encoder that was designed for clustering alone has principal axes in place of features.
-    own = not projection or projection.rows.shape == (input.n_features,) * 2
-    return kind(input, projection) if own else FeatureSpace(input, projection)
+class SummarySpace(FeatureSpace):
+    summarised = True
 
 
 class BandSpace(FeatureSpace):
@@ -444,3 +439,18 @@ class ProcessSpace(FeatureSpace):
 def _noise(jitter: Array, input: Input) -> Array:
     """The variance of a window's mean, were its samples independent and normal."""
     return np.asarray(np.pi / 4 * jitter**2 / input.window)
+
+
+_SPACES: dict[str, type[FeatureSpace]] = {
+    "summary": SummarySpace,
+    "vibration": VibrationSpace,
+    "sound": SoundSpace,
+    "process": ProcessSpace,
+}
+
+
+def feature_space(input: Input, projection: Projection | None = None) -> FeatureSpace:
+    # An encoder that was designed for clustering alone has principal axes in place of features.
+    own = not projection or projection.rows.shape == (input.n_features,) * 2
+    kind = _SPACES.get(input.front_end.name, FeatureSpace) if own else FeatureSpace
+    return kind(input, projection)

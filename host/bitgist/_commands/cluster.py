@@ -111,7 +111,7 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
         record = baselines.arm(session, record, version)
     baselines.save(workspace, record, version)
     input = centroids.input
-    if input.front_end.name == "summary" and (input.rate_hz or 0) >= _MACHINE_HZ:
+    if feature_space(input).summarised and (input.rate_hz or 0) >= _MACHINE_HZ:
         reporter.note(
             "These states follow tilt and slow movement. To watch a machine, calibrate or sketch "
             "in a new folder with --features vibration."

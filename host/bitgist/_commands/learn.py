@@ -13,6 +13,7 @@ from bitgist._core.input import Input
 from bitgist._errors import BitgistError
 from bitgist._folder.windows import Shape, fit_input
 from bitgist._importers.table import ReadOptions
+from bitgist._words import duration
 from bitgist_shared import container, messages
 from bitgist_shared.inputs import InputView
 
@@ -59,7 +60,7 @@ def lesson(session: Session, seconds: int, pin: str, danger_pin: str) -> None:
     require_sensor(client.status())
     client.learn(seconds, pin, danger_pin)
     session.reporter.note(
-        f"The board learns for {learning.duration(seconds)}, and then arms itself. Take the "
+        f"The board learns for {duration(seconds)}, and then arms itself. Take the "
         "machine through all its healthy states. Ctrl-C or a power cut does not stop the board."
     )
     input = Input.from_view(InputView(container.unpack(client.read("learning") or b"", "sums")))

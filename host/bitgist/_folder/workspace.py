@@ -42,15 +42,22 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
     "take": Take.from_bytes,
 }
 
+_PATIENCE_S = 60
+_MADE_BY = {
+    "encoder": "`bitgist calibrate` or `bitgist record`",
+    "sketcher": "`bitgist calibrate` or `bitgist record`",
+    "model": "`bitgist train`",
+    "centroids": "`bitgist cluster`",
+}
+_JSON_FILES = {"settings", "board", "doctor-report", "recording", "training"}
+_JSON_FILES |= {"sketching", "clusters", "baselines", "alarms", "owner"}
+
 # Every name that the folder uses, with the one kind of output that a user may send there, if any.
 OWN_FILES = {
-    **dict.fromkeys(f"{name}.bitgist" for name in ("encoder", "sketcher", "model", "centroids")),
-    **dict.fromkeys(f"{name}.json" for name in ("settings", "board", "doctor-report", "training")),
-    **dict.fromkeys(f"{name}.json" for name in ("recording", "sketching", "owner")),
-    **dict.fromkeys(
-        ["baselines.json", "baseline.bitgist", "clusters.json", "alarms.json", ".lock"]
-    ),
+    **dict.fromkeys(f"{name}.bitgist" for name in (*_MADE_BY, "baseline")),
+    **dict.fromkeys(f"{name}.json" for name in _JSON_FILES),
     **dict.fromkeys(f"fleet.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")),
+    ".lock": None,
     "report.html": "report",
 }
 OWN_FOLDERS = {  # an output may be added to these, and never replaces anything in them
@@ -58,14 +65,6 @@ OWN_FOLDERS = {  # an output may be added to these, and never replaces anything 
     "sketches": "sketch",
     "tallies": "tally",
     **dict.fromkeys(["retired", "baselines", "board-backups", "virtual-board", "virtual-boards"]),
-}
-
-_PATIENCE_S = 60
-_MADE_BY = {
-    "encoder": "`bitgist calibrate` or `bitgist record`",
-    "sketcher": "`bitgist calibrate` or `bitgist record`",
-    "model": "`bitgist train`",
-    "centroids": "`bitgist cluster`",
 }
 
 
@@ -214,8 +213,7 @@ class Workspace:
         return path
 
     def find_json(self, name: str) -> dict[str, Any] | None:
-        path = self.folder / f"{name.removesuffix('.json')}.json"
-        return read_json(path) if path.exists() else None
+        return read_json(path) if (path := self._json_path(name)).exists() else None
 
     def parse_json(
         self, name: str, parse: Callable[[dict[str, Any]], _Parsed], remedy: str
@@ -229,12 +227,17 @@ class Workspace:
             raise BitgistError(f"{name}.json in {self.where} is damaged; {remedy}") from None
 
     def save_json(self, name: str, data: dict[str, Any]) -> None:
+        path = self._json_path(name)
+        text = json.dumps({"kind": path.stem, "format_version": JSON_VERSION, **data}, indent=1)
+        write_atomically(path, text.encode() + b"\n")
+
+    def _json_path(self, name: str) -> Path:
         kind = name.removesuffix(".json")
-        text = json.dumps({"kind": kind, "format_version": JSON_VERSION, **data}, indent=1)
-        write_atomically(self.folder / f"{kind}.json", text.encode() + b"\n")
+        assert kind in _JSON_FILES, "a file that is not listed could be overwritten by an output"
+        return self.folder / f"{kind}.json"
 
     def _next(self, subfolder: str) -> Path:
-        """Numbered, so that the order holds when the clock does not."""
+        """The path of the next file. They are numbered, since the clock may be wrong."""
         names = (path.name.partition("-")[0] for path in self.folder.glob(f"{subfolder}/*"))
         number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
         return self.folder / subfolder / f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bitgist"
@@ -242,7 +245,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Output:
-    """Make it before the work starts, so that a refusal comes early; `write` checks again."""
+    """A file that the user names. Making one refuses a bad name early; `write` checks again."""
 
     path: Path
     folder: Path  # the working folder
