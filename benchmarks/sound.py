@@ -120,12 +120,12 @@ def stream_table(model: Model, network: Network, test: Clips) -> None:
             return sum(each, Score())
 
         found, noise = total(spoken), total(alone)
-        shares = (found.hit, found.wrong, found.missed, found.repeated)
+        shares = map(found.count, ("hit", "wrong", "missed", "repeated"))
         return [
             title,
             *(f"{count / found.expected:.1%}" for count in shares),
             f"{np.median(found.delays_s):.2f} s",
-            f"{noise.false_per_minute:.2f} ({noise.false} in {noise.minutes:.0f} min)",
+            f"{noise.false_per_hour / 60:.2f} ({noise.false} in {noise.minutes:.0f} min)",
             f"{total(untaught).false / len(others):.0%}",
         ]
 

@@ -26,7 +26,7 @@ class ModelView:
         self.input = self.encoder.input if self.encoder else InputView(sections)
         self.classes = names(sections, limits.CLASSES)
         count = len(self.classes)
-        named = decisions.read(sections, count, ("vote", "event"))
+        named = decisions.read(sections, count, ("vote", "event", "peak"))
         self.decision = named or vote.Decision(None, 1, count)
         self.planes = []  # (bytes a row, [group][pattern] rows of nibbles), or else:
         self.layered = None

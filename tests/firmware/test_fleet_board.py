@@ -17,10 +17,10 @@ from bitgist._board import doctor
 from bitgist._board.client import proof_of
 from bitgist._cluster.alarm_log import read_log
 from bitgist._cluster.decode import solve
-from bitgist._core.model import Timing, event_rule
 from bitgist._core.sketch import Sketch
 from bitgist._fleet import deploying, keys, messages
 from bitgist_shared import container
+from kernel_cases.gestures import stored_rule
 from rig import ROOT, micropython
 
 ROWS = made_up.SMALL.quantise(np.concatenate([made_up.gesture(g, 2) for g in made_up.GESTURES]))
@@ -128,8 +128,7 @@ def armed():
 
 
 def events_model():
-    timing = Timing(persistence=1, patience=0, refractory_s=0.5, rearm=True)
-    rule = event_rule(timing, [False] * 3, 1.0, made_up.RATE_HZ)
+    rule = stored_rule([False] * 3, 2, made_up.RATE_HZ // 2, rearm=True)
     return replace(made_up.model(), rule=rule, classes=('a "b"', "{{ 1/0 }}", "winken ü"))
 
 

@@ -14,7 +14,7 @@ from rig.pico import pico
 
 @cache
 def cases():
-    return [case for pair in drawn(streams(), 60) for case in pair]
+    return [case for some in drawn(streams(), 40) for case in some]
 
 
 def fires(case):
@@ -23,7 +23,7 @@ def fires(case):
 
 @pytest.mark.slow
 def test_portable_tier_under_cpython():
-    assert sum(map(fires, cases())) > 40
+    assert sum(map(fires, cases()[1::3])) > 20 < sum(map(fires, cases()[2::3]))
     for case in cases():
         case.check(driver.answer(portable, case.options, case.blob, case.data, case.sums))
 
@@ -40,8 +40,9 @@ def test_tier_under_micropython(tier, tmp_path):
 def test_thumb_tier_on_the_pico_whose_integers_have_31_bits():
     firing = [index for index, case in enumerate(cases()) if fires(case)]
     loud = [index for index in firing if b"\xff\x7f" in cases()[index].data]
-    shortest = min(loud, key=lambda index: len(cases()[index].data))
-    some = cases()[shortest - 1 : shortest + 1]
+    loud.sort(key=lambda index: len(cases()[index].data))
+    stored, spotting = (next(index for index in loud if index % 3 == kind) for kind in (1, 2))
+    some = [cases()[index] for index in (stored - 1, stored, spotting)]
     files = {**firmware.files(), "cases": batch(some), "driver.py": DRIVER.read_bytes()}
     with pico(files, paced=False) as board:
         check_printed(some, board.run("import driver; driver.answer_file('thumb', 'cases')"))

@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from bitgist._classify.events import clips_of
+from bitgist._classify.events import as_recorded, clips_of
 from bitgist._classify.examples import EventDataset, event_learner
 from bitgist._classify.gesture import find_repeats, triples
 from bitgist._classify.scoring import fires_of
+from bitgist._commands.datasets import cut_clips
 from bitgist._commands.demo import GESTURES, perform
 from bitgist._core.input import Input
 from bitgist._core.model import Model, event_rule
@@ -42,8 +44,9 @@ def taught(rate_hz):
     takes += [joined(shaking(0, rate_hz))] * (rate_hz > 25)
     plain = Input.fit(np.concatenate(takes), window=32, rate_hz=rate_hz, units=("g",) * 3)
     takes = [plain.quantise(take) for take in takes]
-    input = LEARNER.input(plain, [[take] for take in takes])
-    clips = [c for label, t in enumerate(takes) for c in clips_of(LEARNER, input, t, label, False)]
+    repeats = [find_repeats(take, rate_hz) for take in takes]
+    input = LEARNER.input(plain, [[end - start for start, end in own] for own in repeats])
+    clips = [c for label, t in enumerate(takes) for c in clips_of(t, label, repeats[label])]
     classes = (*(*GESTURES, "shake")[: len(takes)], "none")
     background = tuple(name == "none" for name in classes)
     model = LEARNER.fit(EventDataset(input, classes, background, len(takes), clips), 16000, 0, int)
@@ -53,6 +56,7 @@ def taught(rate_hz):
 
 def fired(samples, rate_hz=50):
     model = taught(rate_hz)
+    samples = np.pad(samples, ((model.input.window, rate_hz), (0, 0)), "edge")
     return [
         model.classes[fire.label] for fire in fires_of(model.follow(model.input.quantise(samples)))
     ]
@@ -104,7 +108,7 @@ def test_a_shake_fires_although_it_is_the_same_backwards_or_scrambled():
 
 
 @pytest.mark.slow
-def test_gestures_fire_at_once_a_second_apart_turned_and_as_a_tremble_comes_and_goes():
+def test_gestures_fire_a_second_apart_turned_and_as_a_tremble_comes_and_goes():
     rng, stretches = np.random.default_rng(0), perform(GESTURES * 4, 8)
     for index in range(0, len(stretches), 2):
         rest = stretches[index][1][: 50 if index else 10]
@@ -118,6 +122,46 @@ def test_other_motions_seldom_fire_and_noise_never():
     assert len(fired(joined(perform(["scribble"] * 50, 9)))) <= 5
     noise = np.random.default_rng(0).normal(size=(9000, 3))
     assert fired(noise * np.repeat([0.002, 0.03, 0.01] * 10, 300)[:, None] + [0, 0, 1]) == []
+
+
+@pytest.mark.slow
+def test_gestures_fire_with_hardly_a_pause_between_them():
+    stretches = perform(GESTURES * 4, 11)
+    stretches[::2] = [(name, samples[:10]) for name, samples in stretches[::2]]
+    assert fired(joined(stretches)) == list(GESTURES * 4)
+
+
+def cut(takes, **options):
+    input = Input.fit(np.concatenate([take.samples for take in takes]), window=32, rate_hz=50)
+    return input, cut_clips(LEARNER, input, takes, ("circle", "none"), {"none"}, print, **options)
+
+
+def test_a_labelled_stretch_is_one_event_and_the_clips_make_up_the_recording():
+    samples = joined(perform(["circle"] * 5, 0))
+    borders, labels = [0, 10, 400, 431, 600, len(samples)], ["none", "circle"] * 2 + ["none"]
+    assert len(find_repeats(samples[10:400], 50)) == 2
+    takes = [
+        Take(label, samples[start:end], rate_hz=50, source="a.csv", first_row=start)
+        for label, (start, end) in zip(labels, pairwise(borders), strict=True)
+    ]
+    input, by_take = cut(takes)
+    clips = [clip for own in by_take for clip in own]
+    (whole,) = as_recorded(clips, range(len(clips)), [False, True])
+    assert np.array_equal(whole.samples, input.quantise(samples))
+    assert [each[1:] for each in whole.expected if each.label == 0] == [(10, 400), (431, 600)]
+
+
+def test_a_fidget_is_no_repeat_where_most_files_hold_one():
+    def file(seed, fidget=0.0, repeats=1):
+        samples = joined(perform(["circle"] * repeats, seed))
+        samples = np.pad(samples, ((0, 400 * repeats - len(samples)), (0, 0)), "edge")
+        samples[-40:-25, 0] += fidget * np.sin(np.arange(15))
+        return Take("circle", samples, rate_hz=50)
+
+    fidgety = file(9, fidget=0.7)
+    assert len(cut([fidgety])[1][0]) == 2
+    _, by_take = cut([*map(file, range(5)), fidgety, file(8, repeats=3)])
+    assert list(map(len, by_take)) == [1] * 6 + [3] and by_take[5][0].end < 300
 
 
 def test_a_stored_gesture_model_fires_as_it_did():

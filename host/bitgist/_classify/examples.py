@@ -1,6 +1,6 @@
 """What training is given, and what it asks of a learner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -10,6 +10,7 @@ import numpy as np
 
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder, NibbleTables
+from bitgist._core.front_ends import Scan, named
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing, Verdicts
 from bitgist._errors import BitgistError
@@ -133,6 +134,7 @@ class Clip(NamedTuple):
     label: int
     start: int  # the repeat is samples[start:end]
     end: int
+    follows: bool = False  # it goes on from the clip before it, in one unbroken recording
 
 
 class EventDataset(NamedTuple):
@@ -147,10 +149,13 @@ class EventLearner(Protocol):
     """Samples are int16 (time, channels), as `Input.quantise` gives them."""
 
     rest_s: tuple[float, float]  # the least and most rest between the clips of a stream
-    timing: Timing  # validation chooses its threshold
+    timing: Timing  # with the lowest threshold
+    false_per_hour: float  # the threshold is raised until `untaught` fires no more often,
+    highest_threshold: float  # but no further than this
+    untaught_minutes: float  # how much of `untaught` is unlike the rest
 
-    def input(self, plain: Input, takes: list[list[Array]]) -> Input:
-        """An input with this front end, for each event's takes. It may change rate and scale."""
+    def input(self, plain: Input, lengths: list[list[int]]) -> Input:
+        """An input for events whose repeats are so many samples long. It may change the rate."""
 
     def repeats(self, input: Input, samples: Array) -> list[tuple[int, int]]:
         """The start and end of each repeat in a take. `input` need not have this front end."""
@@ -165,12 +170,15 @@ class EventLearner(Protocol):
     ) -> Model:
         """A model whose temperature turns scores into log-odds. Its rule is set afterwards."""
 
+    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Scan]:
+        """An hour or more of streams that should not fire, and that `fit` never learns from."""
+
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         """The class with the highest score, for each clip as a whole."""
 
 
 def event_learner(front_end: str) -> EventLearner:
-    found: EventLearner = import_module(f"bitgist._classify.{front_end}").LEARNER
+    found: EventLearner = import_module(f"bitgist._classify.{named(front_end).for_events}").LEARNER
     return found
 
 

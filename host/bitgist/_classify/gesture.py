@@ -1,41 +1,29 @@
-"""The learner of gestures: finding repeats, setting the front end, and fitting motifs."""
+"""The learner of gestures: motifs on a sliding window say which one has just ended."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import compress
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from bitgist._classify.examples import (
-    Clip,
     EventDataset,
     EventLearner,
     bare_model_bytes,
     part_of,
     rate_of,
 )
-from bitgist._classify.gesture_augment import KINDS, Augmenter
-from bitgist._classify.motifs import MotifConfig, fit_motifs
+from bitgist._classify.gesture_augment import Augmenter, Stream
+from bitgist._classify.motifs import MotifConfig, choose_measurements, fit_motifs
 from bitgist._classify.unknown import with_confidence
-from bitgist._core.arrays import Array, chunks, saturate
-from bitgist._core.front_ends import Observed
-from bitgist._core.front_ends.gesture import (
-    Gesture,
-    find_segments,
-    layout_of,
-    levels_of,
-    segment_frames,
-)
+from bitgist._core.arrays import Array, saturate
+from bitgist._core.front_ends import Observed, Scan
+from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
-from bitgist._core.model import Model, Timing
-from bitgist_shared.front_ends.gesture import (
-    GAIN_BITS,
-    LARGEST_FLOOR,
-    LARGEST_GAIN,
-    LONGEST_TICK,
-    MEMORY,
-)
+from bitgist._core.model import Model, Timing, background_of
+from bitgist_shared import limits
 
 _COARSE_HZ = 50
 _SMOOTHING_S = 0.3
@@ -46,39 +34,32 @@ _STRONG = 0.15  # of the peak within a second or so
 _FAINTEST = 0.25  # of a usual repeat's peak; less is a fidget
 _EDGES = 0.12, 0.25  # of a repeat's peak: it ends between these, by how calm the take is
 
-_TICK_RATES_HZ = (25, 50, 100)
-_FEWEST_TICKS = 12  # of a usual repeat
-_QUIET_S = 0.16
-_GAP_S = 0.28  # beyond the quiet
-_LONGEST = 750  # ticks
-_PEAK = 8192  # where the largest tick lands
-_FLOOR = 1 / 20  # of the usual peak level of the faintest class
-_LULL = 0.15  # of a repeat's peak level
-_LONGEST_LULL = 1.7  # times the usual
+_FRAMES = 36  # less a projection's span, they fit a plane of 32 bits
+_WINDOW_S = 1.5, 5.0  # the shortest and longest; a longer gesture is known by its end
+_HOP_S = 0.16  # or two frames, if they are longer
+_ENDED_S = 0.1, 0.5  # after a gesture's end, a window is taught as that gesture
+# Windows around those are not taught at all: from this share of the gesture until so long after it.
+_NEARLY, _LATELY_S = 0.8, 1.2
 
-_COPIES = 2400  # of the gestures; more when there are many classes
-_LEAST_COPIES = 400  # of each
-_MOST_COPIES = 8000
-_NEGATIVES = 0.19  # of each kind, for each copy
-_BACKGROUND = 0.4  # copies of background motions, for each copy
-_DEGREES = 12  # about each axis, which is 20 in all
-_BACKGROUND_DEGREES = 25
-_SCREENING = MotifConfig(grown=150, random=250, span=4, rows=1000, candidates=48, epochs=8)
-_LEAST_LIKE = 0.1  # a negative is like a class if it outscores this share of that class's copies
-_MOST_ALIKE = 0.4  # of the negatives of one origin
-_REAL = 0  # the origin of what is not made up
-
+_STREAMS = 8
+_COPIES, _NEGATIVES = 1000, 1500  # pieces in each stream
+_OTHER_WINDOWS = 1500  # from each stream: where a negative has just ended, and as many anywhere
+_STILL = 0.05  # of the usual size; a copy of such a clip would teach that rest is a gesture
 _MOTIFS = MotifConfig(
-    grown=2200, random=600, projections=256, span=4, rows=700, candidates=48, epochs=24, dropout=0.5
+    grown=400,
+    random=1200,
+    projections=192,
+    span=5,
+    recent=0.85,
+    rows=1000,
+    candidates=48,
+    epochs=20,
+    decay=5e-4,
+    choose=choose_measurements,
 )
-_MARGIN_S = 0.25  # of rest around a repeat
 _POSTURE_S = 0.12  # at a clip's end, over which its posture is measured
-_REFRACTORY_S = 0.5
-_THRESHOLD = 1.75  # in log-odds
-# A few repeats show less variety than use will, and leave a model that fires falsely far less.
-# So the gestures' log-odds are raised: by the second pair, at the first pair's repeats a gesture.
-_LENIENCY = (5, 30), (0.75, 0)
-_EDGE = 0.15  # of a clip's peak level
+_UNTAUGHT_MINUTES = 120
+_STREAM_MINUTES = 10
 
 
 def find_repeats(samples: Array, rate_hz: float) -> list[tuple[int, int]]:
@@ -148,183 +129,66 @@ def triples(input: Input) -> list[slice]:
     return found
 
 
-def design(input: Input, classes: list[list[Array]]) -> Gesture:
-    """`classes` has each class's repeats, as int16 samples with a little rest around them."""
-    rate_hz = rate_of(input)
-    ticks = [int(np.clip(round(rate_hz / hz), 1, LONGEST_TICK)) for hz in _TICK_RATES_HZ]
-    front = Gesture(ticks[0], gains=_gains(input, [r for own in classes for r in own], ticks[0]))
-    for tick in sorted(set(ticks), reverse=True)[1:]:
-        finer = replace(front, tick=tick)
-        if any(_needs(finer, front, own) for own in classes):
-            front = finer
-
-    levels = [[_levels(front, repeat) for repeat in own] for own in classes]
-    lengths = [_active(each, 0.1) for own in levels for each in own]
-    floor = _FLOOR * min(np.median([each.max() for each in own]) for own in levels)
-    # A gesture that has a lull in it, such as a double tap, must not be judged at the lull.
-    lull = max(np.median([_longest_lull(each) for each in own]) for own in levels)
-    tick_hz = rate_hz / front.tick
-    quiet = min(max(2, round(_QUIET_S * tick_hz), round(_LONGEST_LULL * lull) + 1), round(tick_hz))
-    longest = int(np.clip(1.6 * np.quantile(lengths, 0.98), 4 * MEMORY, _LONGEST))
-    return replace(
-        front,
-        quiet=max(1, quiet),
-        gap=max(1, quiet) + max(2, round(_GAP_S * tick_hz)),
-        shortest=int(np.clip(0.4 * np.quantile(lengths, 0.05), MEMORY - 2, longest // 4)),
-        longest=longest,
-        floor=int(np.clip(floor, 1, LARGEST_FLOOR)),
-    )
+def make_examples(dataset: EventDataset, rng: np.random.Generator) -> tuple[Array, Array]:
+    """int16 windows of frames, and their labels."""
+    augmenter = Augmenter(_without_still(dataset), triples(dataset.input), rng)
+    windows, labels = [], []
+    for _ in range(_STREAMS):
+        stream = augmenter.lesson(_COPIES, _NEGATIVES)
+        ends, own = _taught(stream, dataset, augmenter.frame_hz, rng)
+        windows.append(_windows(stream.frames, ends, dataset.input))
+        labels.append(own)
+    return np.concatenate(windows), np.concatenate(labels)
 
 
-def _gains(input: Input, repeats: list[Array], tick: int) -> tuple[int, ...]:
-    """Each sensor gets an equal say in the motion, unless what it shows is mostly noise."""
-    plain = Gesture(tick, gains=(1 << GAIN_BITS,) * input.channels)
-    scales = np.broadcast_to(input.scale, input.channels)
-    ticks = [plain.ticks(_at_least(repeat, tick)) / scales for repeat in repeats]
-    sensors = {first: slice(first, first + 1) for first in range(input.channels)}
-    for three in triples(input):
-        sensors |= dict.fromkeys(range(three.start, three.stop), three)
-    gains = np.zeros(input.channels)
-    for channel, sensor in sensors.items():
-        levels = np.concatenate([levels_of(each[:, sensor]) for each in ticks])
-        if (moving := levels[levels > 0]).size:
-            size = max(np.quantile(moving, 0.9), 20 * np.quantile(moving, 0.05))
-            gains[channel] = (sensor.stop - sensor.start) / size / scales[channel]
-    peak = max(np.abs(each * scales * gains).max() for each in ticks)
-    if not peak:
-        return plain.gains
-    gains *= min((_PEAK << GAIN_BITS) / peak, LARGEST_GAIN / gains.max())
-    return tuple(np.rint(gains).astype(int).tolist())
+def _without_still(dataset: EventDataset) -> EventDataset:
+    clips = dataset.clips
+    labels = np.array([clip.label for clip in clips])
+    sizes = np.array([clip.samples[clip.start : clip.end].std(axis=0).mean() for clip in clips])
+    least = {label: _STILL * np.median(sizes[labels == label]) for label in set(labels.tolist())}
+    kept = (dataset.background[label] or sizes[i] >= least[label] for i, label in enumerate(labels))
+    return dataset._replace(clips=list(compress(clips, kept)))
 
 
-def _needs(finer: Gesture, front: Gesture, repeats: list[Array]) -> bool:
-    """Whether a class is too brief for these ticks, or so quick that they average it away."""
-    peaks = [np.median([_levels(each, r).max() for r in repeats]) for each in (front, finer)]
-    ticks = np.median([_active(_levels(front, repeat), 0.1) for repeat in repeats])
-    return bool(ticks < _FEWEST_TICKS or peaks[1] > 2.5 * peaks[0])
+def _taught(
+    stream: Stream, dataset: EventDataset, frame_hz: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The ends of the windows to learn from, and their labels."""
+    gesture, count = ~np.array(dataset.background)[stream.labels], len(stream.frames)
+    free = np.arange(count + 1) >= dataset.input.layout.frames
+    nearly = np.ceil(stream.starts + _NEARLY * (stream.ends - stream.starts)).astype(int)
+    lately = np.ceil(stream.ends + max(3, _LATELY_S * frame_hz)).astype(int)
+    for first, last in zip(nearly[gesture], lately[gesture], strict=True):
+        free[first:last] = False
+
+    ended = np.rint(stream.ends + frame_hz * rng.uniform(*_ENDED_S, len(gesture))).astype(int)
+    ended = np.clip(ended, dataset.input.layout.frames, count)
+    # Otherwise any motion that stops would pass for a gesture.
+    kept = gesture | free[ended]
+    anywhere = rng.choice(np.flatnonzero(free), _OTHER_WINDOWS)
+    around = stream.labels[np.searchsorted(stream.starts, anywhere).clip(1) - 1]
+    around = np.where(np.array(dataset.background)[around], around, dataset.nothing)
+    return np.append(ended[kept], anywhere), np.append(stream.labels[kept], around)
 
 
-def _at_least(repeat: Array, rows: int) -> Array:
-    return np.pad(repeat, ((0, max(0, rows - len(repeat))), (0, 0)), "edge")
-
-
-def _levels(front: Gesture, repeat: Array) -> Array:
-    return levels_of(front.ticks(_at_least(repeat, len(repeat) + MEMORY * front.tick)))
-
-
-def _active(levels: Array, share: float) -> int:
-    return int(np.ptp(np.flatnonzero(levels >= share * levels.max()))) + 1
-
-
-def _longest_lull(levels: Array) -> int:
-    return int(np.diff(np.flatnonzero(levels >= _LULL * levels.max())).max(initial=1)) - 1
-
-
-class Examples(NamedTuple):
-    frames: Array
-    labels: Array
-
-
-def make_examples(dataset: EventDataset, rng: np.random.Generator) -> Examples:
-    input, layout = dataset.input, layout_of(dataset.input)
-    augmenter = Augmenter(layout, triples(input), rng)
-    gestures: dict[int, list[Array]] = {}
-    others: dict[int, list[Array]] = {}
-    for clip in dataset.clips:
-        if not dataset.background[clip.label]:
-            gestures.setdefault(clip.label, []).append(ticks_of(input, clip))
-    lengths = [len(ticks) for own in gestures.values() for ticks in own]
-    for clip in dataset.clips:
-        if dataset.background[clip.label]:
-            others.setdefault(clip.label, []).extend(_motions_in(input, clip, lengths, rng))
-    for label, own in gestures.items():
-        # What would not wake the trigger would teach that stillness is a gesture.
-        gestures[label] = [each for each in own if levels_of(each).max() > layout.floor] or own
-
-    def drawn(classes: dict[int, list[Array]], count: float) -> tuple[list[list[Array]], Array]:
-        """Sources in batches, and their labels. Every class has the same share."""
-        labels = np.resize(list(classes), round(count))
-        sources = [classes[label][rng.integers(len(classes[label]))] for label in labels]
-        cells = 8 * augmenter.length * input.channels
-        return [sources[part] for part in chunks(len(sources), cells)], labels
-
-    frames, labels, origins = [], [], []
-    copies = min(max(_COPIES, _LEAST_COPIES * len(gestures)), _MOST_COPIES)
-    real = (gestures, copies, _DEGREES), (others, _BACKGROUND * copies, _BACKGROUND_DEGREES)
-    for classes, count, degrees in real[: 1 + bool(others)]:
-        batches, own_labels = drawn(classes, count)
-        frames += [augmenter.frames(augmenter.copies(batch, degrees)) for batch in batches]
-        labels.append(own_labels)
-        origins.append(np.full(len(own_labels), _REAL))
-    for number, kind in enumerate(KINDS):
-        batches, own_labels = drawn(gestures, _NEGATIVES * copies)
-        frames += [
-            augmenter.frames(kind(augmenter, augmenter.copies(batch, _DEGREES)))
-            for batch in batches
-        ]
-        labels.append(np.full(len(own_labels), dataset.nothing))
-        origins.append(1 + number * len(dataset.classes) + own_labels)
-    examples = Examples(np.concatenate(frames), np.concatenate(labels))
-    return _screened(examples, np.concatenate(origins), dataset, rng)
-
-
-def ticks_of(input: Input, clip: Clip) -> Array:
-    """Of a clip's repeat and the moments around it. There is at least one."""
-    front = input.front_end
-    assert isinstance(front, Gesture)
-    margin = MEMORY * front.tick
-    samples = clip.samples[max(0, clip.start - margin) : clip.end + margin]
-    return front.ticks(np.pad(samples, ((0, -len(samples) % front.tick), (0, 0)), "edge"))
-
-
-def _motions_in(
-    input: Input, clip: Clip, lengths: list[int], rng: np.random.Generator
-) -> list[Array]:
-    """What the trigger finds in a background clip, and pieces of it as long as gestures."""
-    ticks, layout = ticks_of(input, clip), layout_of(input)
-    found = [ticks[max(0, start - MEMORY) : end] for _, start, end in find_segments(ticks, layout)]
-    if len(ticks) <= layout.longest:
-        found.append(ticks)
-    for length in rng.choice(lengths, len(ticks) // int(np.median(lengths))):
-        start = rng.integers(max(1, len(ticks) - length))
-        found.append(ticks[start : start + length])
-    return found
-
-
-def _screened(
-    examples: Examples, origins: Array, dataset: EventDataset, rng: np.random.Generator
-) -> Examples:
-    """Without the negatives that are gestures after all, as a shake played backwards is.
-
-    An origin is one kind made from one class. It goes if a small model, taught with all of them,
-    scores most of it as it scores real gestures.
-    """
-    motifs = fit_motifs(*examples, len(dataset.classes), budget=None, rng=rng, config=_SCREENING)[0]
-    scores = motifs.scores(examples.frames)
-    margins, alike = scores - scores[:, [dataset.nothing]], np.zeros(len(scores), bool)
-    for label in np.flatnonzero(~np.array(dataset.background)):
-        if (own := examples.labels == label).any():
-            alike |= margins[:, label] > np.quantile(margins[own, label], _LEAST_LIKE)
-    shares = np.bincount(origins, alike) / np.maximum(1, np.bincount(origins))
-    kept = (origins == _REAL) | (shares[origins] <= _MOST_ALIKE)
-    return Examples(examples.frames[kept], examples.labels[kept])
+def _windows(frames: Array, ends: Array, input: Input) -> Array:
+    length = input.layout.frames
+    return np.asarray(sliding_window_view(frames, length, axis=0)[ends - length].swapaxes(1, 2))
 
 
 class Gestures:
     rest_s = (3.0, 4.0)
-    timing = Timing(1, 0, _REFRACTORY_S, rearm=False, disjoint=True, threshold=_THRESHOLD)
+    timing = Timing(threshold=0.75, refractory_s=0.6, patience=6, dip=1.0, smoothing=1)
+    false_per_hour, highest_threshold, untaught_minutes = 5.0, 2.5, 60.0
 
-    def input(self, plain: Input, takes: list[list[Array]]) -> Input:
-        margin = round(_MARGIN_S * rate_of(plain))
-        classes = [
-            [
-                samples[max(0, start - margin) : end + margin]
-                for samples in own
-                for start, end in self.repeats(plain, samples)
-            ]
-            for own in takes
-        ]
-        return replace(plain, front_end=design(plain, [own for own in classes if own] or takes))
+    def input(self, plain: Input, lengths: list[list[int]]) -> Input:
+        """The window holds nine repeats in ten, and the moment after."""
+        rate_hz = rate_of(plain)
+        seconds = np.quantile(np.concatenate(lengths), 0.9) / rate_hz + _ENDED_S[1] + _HOP_S
+        samples = np.clip(seconds, *_WINDOW_S) * rate_hz
+        frame = int(np.clip(round(samples / _FRAMES), 1, limits.WINDOW // _FRAMES))
+        hop = frame * int(np.clip(np.ceil(_HOP_S * rate_hz / frame), 2, _FRAMES // 4))
+        return replace(plain, window=_FRAMES * frame, hop=hop, front_end=Motion(frame, False))
 
     def repeats(self, input: Input, samples: Array) -> list[tuple[int, int]]:
         return find_repeats(samples, rate_of(input))
@@ -350,25 +214,31 @@ class Gestures:
             budget=budget - bare_model_bytes(dataset.input, dataset.classes),
             rng=rng,
             config=_MOTIFS,
-            progress=part_of(progress, 0.3, 1),
+            progress=part_of(progress, 0.2, 1),
         )
-        fires = ~np.array(dataset.background)
-        repeats = sum(fires[clip.label] for clip in dataset.clips) / fires.sum()
-        raised = round(np.interp(repeats, *_LENIENCY) / temperature) * fires.astype(np.int32)
-        motifs = replace(motifs, biases=motifs.biases + raised)
         model = Model.of_motifs(dataset.input, motifs, dataset.classes, temperature)
         return with_confidence(model, 1, np.empty((0, len(dataset.classes))))
 
+    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterator[Scan]:
+        input, augmenter = dataset.input, Augmenter(dataset, triples(dataset.input), rng)
+        frame = input.window // _FRAMES
+        for _ in range(_UNTAUGHT_MINUTES // _STREAM_MINUTES):
+            frames = augmenter.handling(60 * _STREAM_MINUTES).frames
+            ends = np.arange(_FRAMES, len(frames) + 1, input.hop // frame)
+            observed = Observed(np.empty((len(ends), 0), np.int16), _windows(frames, ends, input))
+            yield Scan(ends * frame, np.full(len(ends), input.window), observed)
+
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
-        layout, frames = layout_of(model.input), []
+        """That of the window in which a gesture leads most, with rest around the clip."""
+        background, called = np.array(background_of(model)), []
+        rest = (model.input.window, round(_LATELY_S * rate_of(model.input))), (0, 0)
         for samples in clips:
-            start, end = (self.repeats(model.input, samples) or [(0, len(samples))])[0]
-            ticks = ticks_of(model.input, Clip(samples, 0, start, end))
-            levels = levels_of(ticks)
-            active = np.flatnonzero(levels >= _EDGE * levels.max())
-            frames.append(segment_frames(ticks[None], active[:1], active[-1:] + 1, layout))
-        features = np.empty((len(clips), 0), np.int16)
-        return model.judge_observed(Observed(features, np.concatenate(frames))).labels
+            scan = model.input.scan(np.pad(samples, rest, "edge"))
+            scores = model.judge_observed(scan.observed).scores
+            leads = scores[:, ~background].max(axis=1) - scores[:, background].max(axis=1)
+            # A stored model with a trigger may find nothing to judge.
+            called.append(scores[leads.argmax()].argmax() if len(leads) else background.argmax())
+        return np.array(called, int)
 
 
 LEARNER: EventLearner = Gestures()

@@ -26,6 +26,11 @@ _SAME_BAND = 0.7  # how often the second pair of taps reads the band of the firs
 _NARROWEST = 4  # frames
 _SAMPLE = 200  # windows whose quantiles are the thresholds
 
+_ROUNDS, _MANY_WINDOWS = 2, 20_000  # many get one more
+_NEWCOMERS = 1.5  # in each round, for each projection that is kept
+_TRIAL_SHARE = 0.2  # of the motifs, grown in each round to see which projections they use
+_TRIAL_WINDOWS = 6000
+
 _ROUND = 50  # motifs grown on one sample of the windows
 _PRIOR = 20  # added to a motif's variance, so that one which rarely matches gains little
 _STEP = 2
@@ -56,6 +61,7 @@ class MotifConfig:
     literals: int = 4  # of a grown motif, at most
     span: int = 8  # frames that a projection may read
     lags: int = 16  # how far a literal may lie from its motif's first, in frames
+    recent: float = 0  # the largest share of a window, from its start, that a motif may ignore
     near: int | None = None  # a projection's bands lie this near; None if bands have no order
     candidates: int = 96  # tried for each literal
     rows: int = 2000  # windows that they are tried on
@@ -94,11 +100,46 @@ def draw_measurements(frames: Array, config: MotifConfig, rng: np.random.Generat
     return replace(blank, thresholds=saturate(thresholds))
 
 
+def choose_measurements(
+    frames: Array,
+    targets: Array,
+    config: MotifConfig,
+    rng: np.random.Generator,
+    progress: Progress,
+    draw: Callable[..., Measurements] = draw_measurements,
+) -> Measurements:
+    """Round by round, random projections compete with those that trial motifs have used most."""
+    count, rounds = config.projections, _ROUNDS + (len(frames) > _MANY_WINDOWS)
+    trial = replace(config, grown=1 + int(_TRIAL_SHARE * config.grown))
+    bits = draw(frames, config, rng)
+    for turn in range(rounds):
+        new = draw(frames, replace(config, projections=int(_NEWCOMERS * count)), rng)
+        taps, thresholds = [bits.taps, new.taps], [bits.thresholds, new.thresholds]
+        bits = replace(bits, taps=np.vstack(taps), thresholds=np.vstack(thresholds))
+        rows = rng.permutation(len(frames))[:_TRIAL_WINDOWS]
+        literals = grow_motifs(
+            bits,
+            bits.planes(frames[rows]),
+            targets[:, rows],
+            np.ones(len(rows), np.float32),
+            trial,
+            rng,
+            part_of(progress, turn / rounds, (turn + 1) / rounds),
+        )
+        used = (literals[literals != NO_LITERAL] >> LAG_BITS) // (2 * LEVELS)
+        kept = np.argsort(-np.bincount(used, minlength=len(bits.taps)), kind="stable")[:count]
+        bits = replace(bits, taps=bits.taps[kept], thresholds=bits.thresholds[kept])
+    return bits
+
+
 def draw_motifs(bits: Measurements, config: MotifConfig, rng: np.random.Generator) -> Array:
     shape = config.random, LITERALS
     used = np.arange(LITERALS) < rng.integers(1, min(3, config.literals) + 1, (config.random, 1))
     lags = rng.integers(reach(bits, config) + 1, size=shape)
     lags -= np.where(used, lags, LAG_MASK).min(axis=1, keepdims=True)
+    if config.recent:
+        room = min(LAG_MASK, bits.positions - 1) - np.where(used, lags, 0).max(axis=1)
+        lags += (config.recent * room * rng.random(config.random)).astype(int)[:, None]
     planes = rng.integers(2 * bits.thresholds.size, size=shape)
     return np.where(used, planes << LAG_BITS | lags, NO_LITERAL).astype(np.int32)
 
@@ -142,19 +183,21 @@ def grow_motifs(
 def _grow(
     planes: Array, residuals: Array, longest: int, config: MotifConfig, rng: np.random.Generator
 ) -> list[tuple[int, int]]:
-    """The planes and lags of one motif."""
+    """The planes and lags of one motif. Adding to all its lags skips the oldest positions."""
+    skip = int(config.recent and config.recent * LAG_MASK * rng.random())
     count = residuals.shape[1]
     # The last column sums each candidate's values, in the same product.
     against = np.ones((count, len(residuals) + 1), np.float32)
     against[:, :-1] = (residuals - residuals.mean(axis=1, keepdims=True)).T
     motif: list[tuple[int, int]] = []
-    best, matches = -1.0, planes[0]
+    best, matches, most = -1.0, planes[0], LAG_MASK - skip
     for _ in range(config.literals):
         tried = rng.integers(len(planes), size=config.candidates)
         words, lags = planes[tried], np.zeros(len(tried), int)
+        words >>= skip
         if motif:
             first, last = motif[0][1], max(lag for _, lag in motif)
-            low, high = max(first - longest, last - LAG_MASK), min(first + longest, LAG_MASK)
+            low, high = max(first - longest, last - most), min(first + longest, most)
             lags = np.sort(rng.integers(low, high + 1, len(tried)))
             early, shifts = np.searchsorted(lags, 0), np.abs(lags).astype(planes.dtype)[:, None]
             words[:early] <<= shifts[:early]
@@ -170,7 +213,7 @@ def _grow(
             best, matches = gains[pick], words[pick] >> earlier
             motif.append((int(tried[pick]), int(lags[pick])))
             motif = [(plane, lag + earlier) for plane, lag in motif]
-    return motif
+    return [(plane, lag + skip) for plane, lag in motif]
 
 
 def fit_head(

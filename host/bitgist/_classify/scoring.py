@@ -1,21 +1,26 @@
 """Scoring what fires on a stream against the events that it holds."""
 
-from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, field, fields, replace
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from bitgist._classify.examples import rate_of
 from bitgist._core.arrays import Array
-from bitgist._core.model import Model, Verdict
+from bitgist._core.front_ends import Scan
+from bitgist._core.model import Model, Verdict, background_of, with_thresholds
+from bitgist_shared import verdicts
+from bitgist_shared.decisions import peak
 from bitgist_shared.verdicts import NONE
 
 NOTHING = -1  # the label of what should not fire
 LATEST_S = 1.5  # after an event's end, a fire is no longer its own
 
+_OUTCOMES = ("hit", "wrong", "missed", "repeated")
 _SECONDS = 45
 _POINTS = 1200
 _CHANNELS = 3
@@ -34,38 +39,68 @@ class Fire(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """Each expected event is one of hit, wrong, missed and repeated. Scores add."""
+    """Scores add. Each expected event has one outcome:
 
-    hit: int = 0  # fired once, and right
-    wrong: int = 0  # another class fired, whatever else did
-    missed: int = 0
-    repeated: int = 0  # right, but more than once
-    false: int = 0  # fires that belong to no expected event
+    - hit: it fired once, and nothing else did;
+    - wrong: another class fired, whatever else did;
+    - missed;
+    - repeated: it fired more than once.
+
+    A fire that belongs to no expected event is false.
+    """
+
+    counts: Counter[tuple[str, int]] = field(default_factory=Counter)  # by outcome and label
     minutes: float = 0  # in which a fire would have been false
+    reused_minutes: float = 0  # of those, the ones that only vary others, and so prove no more
     delays_s: tuple[float, ...] = ()  # from each event's end to its first fire, if that was right
 
     def __add__(self, other: "Score") -> "Score":
-        return Score(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Score(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+    def count(self, *outcomes: str) -> int:
+        return sum(count for (outcome, _), count in self.counts.items() if outcome in outcomes)
+
+    @property
+    def hit(self) -> int:
+        return self.count("hit")
+
+    @property
+    def false(self) -> int:
+        return self.count("false")
 
     @property
     def expected(self) -> int:
-        return self.hit + self.wrong + self.missed + self.repeated
+        return self.count(*_OUTCOMES)
 
     @property
-    def false_per_minute(self) -> float:
-        return self.false / self.minutes if self.minutes else 0.0
+    def false_per_hour(self) -> float:
+        return 60 * self.false / self.minutes if self.minutes else 0.0
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "hit": self.hit,
-            "wrong": self.wrong,
-            "missed": self.missed,
-            "repeated": self.repeated,
-            "false_per_minute": self.false_per_minute,
+    @property
+    def false_per_hour_at_most(self) -> float | None:
+        """The 95% upper bound, for fires that come independently of each other."""
+        if (hours := (self.minutes - self.reused_minutes) / 60) <= 0:
+            return None
+        return float(gammaincinv(self.false_per_hour * hours + 1, 0.95) / hours)
+
+    def to_json(self, classes: Sequence[str]) -> dict[str, Any]:
+        def figures(part: Score) -> dict[str, Any]:
+            return {outcome: part.count(outcome) for outcome in (*_OUTCOMES, "false")} | {
+                "expected": part.expected,
+                "false_per_hour": part.false_per_hour,
+                "false_per_hour_at_most": part.false_per_hour_at_most,
+            }
+
+        def only(label: int) -> Score:
+            own = Counter({key: count for key, count in self.counts.items() if key[1] == label})
+            return Score(own, self.minutes, self.reused_minutes)
+
+        labels = sorted({label for _, label in self.counts})
+        return figures(self) | {
+            "false_per_minute": self.false_per_hour / 60,
             "delay_s": median(self.delays_s) if self.delays_s else None,
-            "expected": self.expected,
-            "false": self.false,
             "minutes": self.minutes,
+            "by_label": {classes[label]: figures(only(label)) for label in labels},
         }
 
 
@@ -83,25 +118,103 @@ def score(
 ) -> Score:
     """For one stream of so many samples. Both lists are in the order of time.
 
-    A fire belongs to the last event that began before it, unless that has long been over.
+    An event is open from its start until LATEST_S after its end, so several can be open at once.
+    A fire belongs to the earliest open event of its label that has not fired. Failing that it
+    repeats one that has, and failing that it makes the latest open event wrong.
     """
-    outcomes = dict.fromkeys(("hit", "wrong", "missed", "repeated"), 0)
-    times = [fire.sample for fire in fires]
-    false, idle, delays = len(fires), samples, []
     events = [event for event in expected if event.label != NOTHING]
-    following = [event.start for event in events[1:]] + [samples]
-    for (label, start, end), limit in zip(events, following, strict=False):
-        last = min(limit, end + round(LATEST_S * rate_hz))
-        own = fires[bisect_left(times, start + 1) : bisect_left(times, last + 1)]
-        false, idle = false - len(own), idle - (last - start)
-        if any(fire.label != label for fire in own):
-            outcomes["wrong"] += 1
-        elif own:
-            outcomes["hit" if len(own) == 1 else "repeated"] += 1
-            delays.append((own[0].sample - end) / rate_hz)
+    labels, starts, ends = np.array(events, int).reshape(-1, 3).T
+    lasts = np.minimum(ends + round(LATEST_S * rate_hz), samples)
+    counts: Counter[tuple[str, int]] = Counter()
+    own: list[list[int]] = [[] for _ in events]
+    wrong = set()
+    for sample, label in fires:
+        opened = np.flatnonzero((starts < sample) & (sample <= lasts))
+        if len(alike := opened[labels[opened] == label]):
+            own[next((index for index in alike if not own[index]), alike[-1])].append(sample)
+        elif len(opened):
+            wrong.add(opened[-1])
         else:
-            outcomes["missed"] += 1
-    return Score(**outcomes, false=false, minutes=idle / rate_hz / 60, delays_s=tuple(delays))
+            counts["false", label] += 1
+
+    delays = []
+    for index, (event, times) in enumerate(zip(events, own, strict=True)):
+        outcome = "wrong" if index in wrong else ("missed", "hit", "repeated")[min(len(times), 2)]
+        counts[outcome, event.label] += 1
+        if outcome in ("hit", "repeated"):
+            delays.append((times[0] - event.end) / rate_hz)
+    busy = int((np.minimum(lasts, np.append(starts[1:], samples)) - starts).sum())
+    return Score(counts, (samples - busy) / rate_hz / 60, 0, tuple(delays))
+
+
+class Played(NamedTuple):
+    """What a model made of a stream, from which its fires follow quickly under any thresholds.
+
+    Only the windows in which an event leads are kept, with the one after each: the decision is at
+    rest in all the others.
+    """
+
+    model: Model  # with a `peak` rule
+    expected: list[Expected]
+    samples: int
+    ends: Array  # of the windows that are kept
+    scores: Array  # theirs, smoothed
+
+    @classmethod
+    def of(cls, model: Model, scan: Scan, expected: list[Expected], samples: int) -> Self:
+        scores = model.judge_observed(scan.observed).scores
+        if smoothing := _decision(model).smoothing:
+            smooth = np.zeros(len(model.classes), np.int64)
+            for row in scores:
+                row[:] = smooth = smooth + (row - smooth >> smoothing)
+        background = np.array(background_of(model))
+        kept = scores[:, ~background].max(axis=1) >= scores[:, background].max(axis=1)
+        kept[1:] |= kept[:-1].copy()
+        return cls(model, expected, samples, scan.ends[kept], scores[kept])
+
+    def fires(self, log_odds: float | Array) -> list[Fire]:
+        """With one threshold for all events, or one for each class."""
+        decision = _decision(with_thresholds(self.model, log_odds))
+        decision.smoothing = 0  # already done
+        verdict, fires = bytearray(verdicts.BLANK), []
+        for end, row in zip(self.ends.tolist(), self.scores.tolist(), strict=True):
+            decision.step(verdict, row, end, 0)
+            if verdict[verdicts.EVENT] != NONE:
+                fires.append(Fire(end, verdict[verdicts.EVENT]))
+        return fires
+
+    def score(self, log_odds: float | Array) -> Score:
+        return score(self.expected, self.fires(log_odds), self.samples, rate_of(self.model.input))
+
+
+class Trial(NamedTuple):
+    """The streams on which training measured an events model."""
+
+    held_out: list[Played]  # the user's own clips, played to models that had not learned them
+    untaught: list[Played]  # the learner's streams of what should not fire, played to the final one
+    unlike_minutes: float  # how much of `untaught` is not a variation of the rest
+
+    def false(self, log_odds: float | Array) -> Score:
+        """The fires on `untaught`."""
+        found = sum((each.score(log_odds) for each in self.untaught), Score())
+        return replace(found, reused_minutes=max(0, found.minutes - self.unlike_minutes))
+
+    def score(self, log_odds: float | Array) -> Score:
+        """Made-up rest proves nothing, so of the held-out time only background clips count."""
+        found = sum((each.score(log_odds) for each in self.held_out), Score())
+        seconds = sum(
+            (end - start) / rate_of(each.model.input)
+            for each in self.held_out
+            for label, start, end in each.expected
+            if label == NOTHING
+        )
+        return replace(found, minutes=seconds / 60) + self.false(log_odds)
+
+
+def _decision(model: Model) -> peak.Decision:
+    decision = model.rule.start(len(model.classes))
+    assert isinstance(decision, peak.Decision)
+    return decision
 
 
 class LabelledSignal(NamedTuple):

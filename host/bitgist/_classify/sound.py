@@ -2,33 +2,32 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bitgist._classify.examples import Clip, EventDataset, Progress, bare_model_bytes, part_of
+from bitgist._classify.examples import Clip, EventDataset, bare_model_bytes, part_of
 from bitgist._classify.motifs import (
     MotifConfig,
     MotifLearner,
+    choose_measurements,
     draw_measurements,
     fit_motifs,
-    grow_motifs,
 )
 from bitgist._classify.sound_augment import bursts, noises, steady, synthetic_negatives, vary
 from bitgist._classify.sound_repeats import around, centred, find_repeats, middle
 from bitgist._classify.unknown import with_confidence
 from bitgist._core.arrays import Array, saturate
+from bitgist._core.front_ends import Scan
 from bitgist._core.front_ends.sound import FULL_RATE, STEPS, USUAL_FRAMES, Sound, smoothed
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing
-from bitgist._core.motifs import NO_LITERAL, Measurements
+from bitgist._core.motifs import Measurements
 from bitgist_shared.front_ends.sound import MOST_FRAMES
-from bitgist_shared.motifs import LAG_BITS, LEVELS
+from bitgist_shared.motifs import LEVELS
 
-_ROUNDS, _MANY_WINDOWS = 2, 20_000  # many get one more
-_NEWCOMERS = 1.5  # in each round, for each projection that is kept
-_TRIAL_SHARE = 0.2  # of the motifs, grown in each round to see which projections they use
-_WINDOWS, _THRESHOLD_WINDOWS = 6000, 300
+_THRESHOLD_WINDOWS = 300
 _LOUD = 4 * STEPS  # under a window's peak
 
 NEAR = 5  # frames: some window of a stream always lies this near a sound's middle
@@ -49,36 +48,8 @@ _NOISE_SHARE, _BURST_SHARE, _STRANGER_SHARE, _CUT_SHARE = 0.05, 0.05, 0.05, 0.04
 _NOISE_START = 3
 _LEAST_MADE_UP = 6000  # the shares are of this many at least: few clips need as much contrast
 
-_MEASURED_TAKES = 40  # of a class, to choose the window
 _QUIETEST_S = 0.03
 _CLIPS_AT_ONCE = 512
-
-
-def choose_measurements(
-    frames: Array, targets: Array, config: MotifConfig, rng: np.random.Generator, progress: Progress
-) -> Measurements:
-    """Round by round, random projections compete with those that trial motifs have used most."""
-    count, rounds = config.projections, _ROUNDS + (len(frames) > _MANY_WINDOWS)
-    trial = replace(config, grown=1 + int(_TRIAL_SHARE * config.grown))
-    bits = _drawn(frames, config, rng)
-    for turn in range(rounds):
-        new = _drawn(frames, replace(config, projections=int(_NEWCOMERS * count)), rng)
-        taps, thresholds = [bits.taps, new.taps], [bits.thresholds, new.thresholds]
-        bits = replace(bits, taps=np.vstack(taps), thresholds=np.vstack(thresholds))
-        rows = rng.permutation(len(frames))[:_WINDOWS]
-        literals = grow_motifs(
-            bits,
-            bits.planes(frames[rows]),
-            targets[:, rows],
-            np.ones(len(rows), np.float32),
-            trial,
-            rng,
-            part_of(progress, turn / rounds, (turn + 1) / rounds),
-        )
-        used = (literals[literals != NO_LITERAL] >> LAG_BITS) // (2 * LEVELS)
-        kept = np.argsort(-np.bincount(used, minlength=len(bits.taps)), kind="stable")[:count]
-        bits = replace(bits, taps=bits.taps[kept], thresholds=bits.thresholds[kept])
-    return bits
 
 
 def _drawn(frames: Array, config: MotifConfig, rng: np.random.Generator) -> Measurements:
@@ -123,7 +94,7 @@ def config_for(clips: int) -> MotifConfig:
         rows=2000 if many else 800,
         dropout=0.4 if many else 0.55,
         decay=2e-3,
-        choose=choose_measurements,
+        choose=partial(choose_measurements, draw=_drawn),
     )
 
 
@@ -268,17 +239,14 @@ def _octaves(input: Input, places: list[tuple[Array, int]]) -> tuple[Array, Arra
 
 class Sounds:
     rest_s = (1.0, 1.5)
-    # Two votes in a row look as good on clean clips, but miss a tenth more words in noise.
-    timing = Timing(persistence=1, patience=2, refractory_s=0.6, rearm=True, threshold=1.0)
+    timing = Timing(threshold=1.0, refractory_s=0.6, patience=2)
+    false_per_hour, highest_threshold, untaught_minutes = 5.0, 16.0, 0.0
 
-    def input(self, plain: Input, takes: list[list[Array]]) -> Input:
+    def input(self, plain: Input, lengths: list[list[int]]) -> Input:
         """The window holds the longest class's usual repeat, wherever the hops fall."""
         usual = plain.suited("sound", None, None)
-        front, longest = usual.front_end, 0.0
+        front, longest = usual.front_end, max(float(np.median(own or 0)) for own in lengths)
         assert isinstance(front, Sound)
-        for own in takes:
-            spans = [span for take in own[:_MEASURED_TAKES] for span in self.repeats(plain, take)]
-            longest = max(longest, float(np.median([end - start for start, end in spans] or 0)))
         longest *= (usual.rate_hz or 1) / (plain.rate_hz or 1)
         frames = (np.ceil(longest / usual.hop) + 1) * usual.hop // front.stride
         frames = int(np.clip(frames, USUAL_FRAMES, MOST_FRAMES))
@@ -300,6 +268,9 @@ class Sounds:
         self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
     ) -> Model:
         return fit_sounds(dataset, budget, np.random.default_rng(seed), progress)
+
+    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Scan]:
+        return ()
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         parts = (clips[at : at + _CLIPS_AT_ONCE] for at in range(0, len(clips), _CLIPS_AT_ONCE))

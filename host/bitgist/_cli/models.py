@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from bitgist._cli.flags import (
     positive,
     seed,
 )
+from bitgist._words import counted
 
 if TYPE_CHECKING:
     from bitgist._commands.deploy import Reading, Watch
@@ -91,6 +93,9 @@ def _size(text: str) -> int:
 def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
     from bitgist._board import catalog
 
+    if "events" in summary:
+        show_events(summary["events"])
+        _show_repeats(summary["repeats"])
     if summary["accuracy"] is not None and summary["interval"]:
         low, high = summary["interval"]
         console.say(
@@ -102,7 +107,6 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
     if summary.get("steady"):
         _show_steady(summary["steady"])
     if "events" in summary:
-        show_events(summary["events"])
         examples = "clips"
     elif summary["window"] == 1:
         examples = "vectors"
@@ -205,11 +209,25 @@ def show_events(events: dict[str, Any]) -> None:
             f"{events['wrong']} wrong, {events['missed']} missed, {events['repeated']} repeated."
             + ("" if delay is None else f" A fire comes {from_the_end(delay)}.")
         )
+    if len(by_label := events["by_label"]) > 1:
+        keys = "expected", "hit", "wrong", "missed", "repeated", "false"
+        rows = [[name, *(own[key] for key in keys)] for name, own in by_label.items()]
+        console.table(["event", *keys], rows)
     if events["minutes"]:
         console.say(
             f"False fires: {events['false']} in {events['minutes']:.1f} minutes when nothing "
-            f"should fire ({events['false_per_minute']:.2f} a minute)."
+            f"should fire, which is {events['false_per_hour']:.1f} an hour "
+            f"(95% bound: {events['false_per_hour_at_most']:.0f})."
         )
+
+
+def _show_repeats(takes: list[dict[str, Any]]) -> None:
+    counts: dict[str, Counter[int]] = defaultdict(Counter)
+    for take in takes:
+        counts[take["label"]][take["repeats"]] += 1
+    for label, own in counts.items():
+        found = (f"{repeats} in {counted(count, 'take')}" for repeats, count in own.most_common())
+        console.say(f"Repeats found of {label}: {', '.join(found)}.")
 
 
 def _show_steady(steady: dict[str, Any]) -> None:

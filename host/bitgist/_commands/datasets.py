@@ -1,14 +1,15 @@
 """A folder's takes as what training is given: windows for steady labels, or clips for events."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import partial
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bitgist._classify.codes import tally_encoder
-from bitgist._classify.events import clips_of
+from bitgist._classify.events import FOLDS, clips_of, pieces_of
 from bitgist._classify.examples import (
     Clip,
     EventDataset,
@@ -17,8 +18,10 @@ from bitgist._classify.examples import (
     event_learner,
     rate_of,
 )
+from bitgist._classify.scoring import NOTHING
 from bitgist._classify.sound_repeats import find_repeats
 from bitgist._commands.encoders import input_for
+from bitgist._commands.playing import unbroken_runs
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder
 from bitgist._core.input import Input
@@ -41,7 +44,11 @@ _MOST_FILLED = 0.7  # the share of a long take that its repeats may fill
 _SHORTEST_S = 0.2  # of a take
 _SHORTEST_SOUND_S = 0.05
 _ENOUGH_REPEATS = 5
-_ENOUGH_UNITS = 3  # takes or groups of a class, for them to be held out whole
+_MEASURED_TAKES = 40  # of a class, to choose the window
+_LONGEST_EVENT_S = 12  # a longer labelled stretch is searched for repeats
+_CONTEXT_S = 1.5  # of the background on each side of a labelled event, which its clip takes in
+_MOSTLY = 0.6  # if this share of the files hold one repeat, so do all that are about as long
+_FIDGET = 0.25  # of the energy of a file's strongest repeat
 
 
 def all_sound(takes: Sequence[Take]) -> bool:
@@ -189,7 +196,7 @@ def learner_for(features: str | None, sound: bool) -> EventLearner:
     features = features or ("sound" if sound else "motion")
     if features not in ("motion", "sound"):
         raise BitgistError(f"events are taught with motion or sound features, not with {features}")
-    return event_learner("gesture" if features == "motion" else features)
+    return event_learner(features)
 
 
 class GatheredClips(NamedTuple):
@@ -199,6 +206,7 @@ class GatheredClips(NamedTuple):
     origins: Array  # for each clip, the index of its take
     units: Array  # clips with the same number are held out together
     optimistic: bool  # repeats of one take will be on both sides
+    repeats: list[tuple[Take, int]]  # how many were found in each take that is no labelled stretch
     warnings: list[str]
     advice: list[str]
 
@@ -222,34 +230,113 @@ def gather_clips(
             f"the takes have no sample rate, so {rate_of(plain):g} Hz is assumed; "
             "import them with --rate"
         )
-    takes = _long_enough(takes, plain, warnings)
+    silent = set(compress(classes, flags))
+    stretches = _stretches(takes)
+    takes = _long_enough(takes, plain, warnings, spared=stretches)
     _require_each(classes, flags, {take.label for take in takes}, "is long enough to use")
-    shown = [
-        [integers(take, plain, lambda note: None) for take in takes if take.label == name]
-        for name, flag in zip(classes, flags, strict=True)
-        if not flag
-    ]
-    input = learner.input(plain, shown)
-    del shown
+    lengths = []
+    for name in sorted(set(classes) - silent):
+        own = [take for take in takes if take.label == name]
+        own = own[:: 1 + len(own) // _MEASURED_TAKES]
+        samples = [integers(take, plain, lambda note: None) for take in own]
+        found = _repeats(learner, plain, own, samples, stretches)
+        lengths.append(
+            [end - start for spans in found for start, end in spans] or [len(samples[0])]
+        )
+    input = learner.input(plain, lengths)
 
-    cut = []
-    for take in takes:
-        label = classes.index(take.label)
-        cut.append(clips_of(learner, input, integers(take, input, notify), label, flags[label]))
+    cut = cut_clips(learner, input, takes, classes, silent, notify)
     clips = [clip for own in cut for clip in own]
     _require_each(classes, flags, {classes[clip.label] for clip in clips}, "holds a repeat")
-    if empty := [take for take, own in zip(takes, cut, strict=True) if not own]:
+    repeats = [
+        (take, len(own))
+        for take, own in zip(takes, cut, strict=True)
+        if take.label not in silent and take.id not in stretches
+    ]
+    if empty := [take for take, count in repeats if not count]:
         warnings.append(f"no repeat with a start and an end was found in {_some(empty)}")
 
     origins = np.repeat(np.arange(len(takes)), list(map(len, cut)))
     units, optimistic = _units(takes, origins, clips, flags)
     nothing = classes.index("none") if "none" in classes else flags.index(True)
     dataset = EventDataset(input, classes, flags, nothing, clips)
-    if sitting := one_sitting_warning([t for t in takes if not flags[classes.index(t.label)]]):
+    if sitting := one_sitting_warning([take for take in takes if take.label not in silent]):
         warnings.append(sitting)
     return GatheredClips(
-        learner, dataset, takes, origins, units, optimistic, warnings, _advice(dataset)
+        learner, dataset, takes, origins, units, optimistic, repeats, warnings, _advice(dataset)
     )
+
+
+def cut_clips(
+    learner: EventLearner,
+    input: Input,
+    takes: Sequence[Take],
+    classes: Sequence[str],
+    silent: Container[str],
+    notify: Notify,
+    at_least_one: bool = False,
+) -> list[list[Clip]]:
+    """Each take's clips. In an unbroken recording, an event takes in the background beside it."""
+    rate_hz, samples = rate_of(input), [integers(take, input, notify) for take in takes]
+    events = [index for index, take in enumerate(takes) if take.label not in silent]
+    own = [takes[index] for index in events], [samples[index] for index in events]
+    repeats = dict(zip(events, _repeats(learner, input, *own, _stretches(takes)), strict=True))
+    cut: list[list[Clip]] = []
+    for run in unbroken_runs(takes, silent):
+        whole = np.concatenate([samples[index] for index in run])
+        borders = np.cumsum([0, *(len(samples[index]) for index in run)])
+        moved, context = borders.copy(), round(_CONTEXT_S * rate_hz)
+        for at, (before, after) in enumerate(pairwise(run), 1):
+            if before in repeats and after not in repeats:
+                moved[at] += min(context, len(samples[after]) // 2)
+            elif after in repeats and before not in repeats:
+                moved[at] -= min(context, -(-len(samples[before]) // 2))
+        for index, start, (first, last) in zip(run, borders, pairwise(moved), strict=False):
+            name, part, late = takes[index].label, whole[first:last], int(start - first)
+            label = classes.index(name) if name in classes else NOTHING
+            if index in repeats:
+                spans = repeats[index] or [(0, len(samples[index]))] * at_least_one
+                clips = clips_of(part, label, [(a + late, b + late) for a, b in spans])
+            else:
+                clips = pieces_of(part, label, rate_hz) if len(part) else []
+            follows = [index != run[0], *[len(run) > 1] * len(clips)]
+            cut.append([c._replace(follows=f) for c, f in zip(clips, follows, strict=False)])
+    return cut
+
+
+def _stretches(takes: Sequence[Take]) -> set[str]:
+    """The ids of the takes that a label column cut from a longer recording."""
+    runs = (run for run in unbroken_runs(takes) if takes[run[-1]].first_row)
+    return {takes[index].id for run in runs for index in run}
+
+
+def _repeats(
+    learner: EventLearner,
+    input: Input,
+    takes: Sequence[Take],
+    samples: Sequence[Array],
+    stretches: Container[str],
+) -> list[list[tuple[int, int]]]:
+    """The start and end of each repeat in each take of an event."""
+    found: list[list[tuple[int, int]]] = []
+    files = []
+    for take, rows in zip(takes, samples, strict=True):
+        labelled = take.id in stretches and len(rows) <= _LONGEST_EVENT_S * rate_of(input)
+        files += [len(found)] * (not labelled and not take.events)
+        found.append([(0, len(rows))] if labelled else learner.repeats(input, rows))
+    single = [len(samples[index]) for index in files if len(found[index]) == 1]
+    if len(single) > max(2, _MOSTLY * len(files)):
+        for index in files:
+            if len(found[index]) > 1 and len(samples[index]) <= 1.2 * max(single):
+                found[index] = [_as_one(samples[index], found[index])]
+    return found
+
+
+def _as_one(samples: Array, spans: list[tuple[int, int]]) -> tuple[int, int]:
+    """From the first to the last that is more than a fidget."""
+    energies = np.array([samples[a:b].var(axis=0).sum() * (b - a) for a, b in spans])
+    strong = list(compress(spans, energies >= _FIDGET * energies.max()))
+    return strong[0][0], strong[-1][1]
 
 
 def _recordings(workspace: Workspace, stored: list[Take], warnings: list[str]) -> list[Take]:
@@ -287,11 +374,14 @@ def _classes(takes: list[Take], asked: Sequence[str]) -> tuple[tuple[str, ...], 
     return classes, tuple(name in background for name in classes)
 
 
-def _long_enough(takes: list[Take], input: Input, warnings: list[str]) -> list[Take]:
+def _long_enough(
+    takes: list[Take], input: Input, warnings: list[str], spared: Container[str]
+) -> list[Take]:
     least_s = _SHORTEST_SOUND_S if all(take.is_sound for take in takes) else _SHORTEST_S
 
     def short(take: Take) -> bool:
-        return take.rows < max(3, least_s * (take.rate_hz or rate_of(input)))
+        least = max(3, least_s * (take.rate_hz or rate_of(input)))
+        return take.rows < least and take.id not in spared
 
     if left_out := list(filter(short, takes)):
         warnings.append(f"too short to use, at under {least_s} s: {_some(left_out)}")
@@ -317,15 +407,18 @@ def _some(takes: list[Take]) -> str:
 def _units(
     takes: list[Take], origins: Array, clips: list[Clip], flags: tuple[bool, ...]
 ) -> tuple[Array, bool]:
-    """What each clip is held out with: its group, its take or nothing, as its class allows."""
+    """What each clip is held out with: its group, its recording or its third of its class."""
     labels = np.array([clip.label for clip in clips])
-    groups = np.unique([take.group or take.id for take in takes], return_inverse=True)[1][origins]
+    files = np.repeat(*np.array([(run[0], len(run)) for run in unbroken_runs(takes)]).T)
+    names = [take.group or takes[first].id for take, first in zip(takes, files, strict=True)]
+    groups, files = np.unique(names, return_inverse=True)[1][origins], files[origins]
     units, optimistic = groups.copy(), False
     for label in np.unique(labels):
         own = np.flatnonzero(labels == label)
-        choices = groups[own], len(takes) + origins[own], 2 * len(takes) + own
-        units[own] = next((c for c in choices if len(set(c)) >= _ENOUGH_UNITS), choices[-1])
-        optimistic |= not flags[label] and len(set(units[own])) > len(set(origins[own]))
+        thirds = FOLDS * np.arange(len(own)) // len(own)
+        choices = groups[own], len(takes) + files[own], 2 * len(takes) + thirds
+        units[own] = next((c for c in choices if len(set(c)) >= FOLDS), choices[-1])
+        optimistic |= not flags[label] and len(set(units[own])) > len(set(files[own]))
     return units, optimistic
 
 
@@ -335,8 +428,5 @@ def _advice(dataset: EventDataset) -> list[str]:
     if few := [dataset.classes[label] for label in events if counts[label] < _ENOUGH_REPEATS]:
         advice.append(f"record at least {_ENOUGH_REPEATS} repeats of {listed(few)}")
     if len(counts) == len(events):
-        advice.append(
-            "false fires were counted in made-up rest only; show what should not fire with "
-            "`bitgist record --events none`"
-        )
+        advice.append("show what should not fire with `bitgist record --events none`")
     return advice

@@ -1,7 +1,5 @@
 """`demo`: the workflow on a virtual board, with a smartwatch's recordings and made-up gestures."""
 
-import io
-import lzma
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import chdir
@@ -12,6 +10,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
+from bitgist._classify.gesture_augment import WRIST_PEOPLE, wrist_recordings
 from bitgist._cluster.kmeans import sse_ratio
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
@@ -21,16 +20,14 @@ from bitgist._folder.windows import cut, features_of
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.collecting import read_takes
 from bitgist._importers.table import ReadOptions
-from bitgist._paths import DATA
 from bitgist._words import Notify
 
 Step = Callable[[str, str], dict[str, Any]]  # says why, runs a command line, and gives its JSON
 
 EXERCISES = ("pendulum", "abduction", "elevation", "rotate_in", "rotate_out", "trapezius", "row")
-TAUGHT_BY = 7  # the first people; the others are new to the model
+TAUGHT_BY = WRIST_PEOPLE  # the first people; the others are new to the model
 
 _HEADER = "time (ms),ax (g),ay (g),az (g),gx (rad/s),gy (rad/s),gz (rad/s)"
-_COUNTS_A_UNIT = np.repeat([128, 32], 3)
 _PERIOD_MS = 20
 
 RATE_HZ = 50
@@ -128,8 +125,7 @@ def _sse_ratio() -> float:
 
 def write_watch(folder: Path) -> None:
     """Write train/EXERCISE/PERSON-ARM.csv, and test/ likewise."""
-    steps = np.load(io.BytesIO(lzma.decompress((DATA / "watch.npy.xz").read_bytes())))
-    recordings = np.moveaxis(steps.cumsum(axis=-1), 0, -1) / _COUNTS_A_UNIT
+    recordings = wrist_recordings()
     times = np.arange(recordings.shape[3]) * _PERIOD_MS
     for exercise, person, arm in np.ndindex(recordings.shape[:3]):
         place = folder / ("train" if person < TAUGHT_BY else "test") / EXERCISES[exercise]

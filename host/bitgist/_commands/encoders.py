@@ -99,9 +99,10 @@ def sketcher_for(workspace: Workspace, input: Input, notify: Notify) -> Sketcher
 def sketcher_from(takes: Sequence[Take], input: Input, notify: Notify, far: bool) -> Sketcher:
     """A sketcher to run beside this input, designed from a fair sample of the takes' windows."""
     front = input.front_end
+    clips = front.for_events and not (front.sketched_as and input.n_features)
     if front.sketched_as:
         input = input.suited(front.sketched_as, input.window, input.hop)
-    if front.for_events == front.name:  # its takes are clips, which may be shorter than a window
+    if clips:  # they may be shorter than a window
         windows = [input.windows(np.concatenate([integers(take, input, notify) for take in takes]))]
     else:
         windows = cut(takes, input, notify)

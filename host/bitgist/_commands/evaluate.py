@@ -9,23 +9,22 @@ from typing import Any
 import numpy as np
 
 from bitgist._board.client import Client, Progress
-from bitgist._classify.events import clips_of, with_rests
-from bitgist._classify.examples import Clip, EventLearner, event_learner, part_of, rate_of
+from bitgist._classify.events import as_recorded, with_rests
+from bitgist._classify.examples import event_learner, part_of, rate_of
 from bitgist._classify.scoring import (
     NOTHING,
-    Expected,
     LabelledSignal,
     Score,
     fires_of,
     score,
-    unbroken,
 )
 from bitgist._classify.validation import confusion
-from bitgist._commands.playing import Shown, is_silent, play, steady, timed, unbroken_runs
+from bitgist._commands.datasets import cut_clips
+from bitgist._commands.playing import Shown, play, silent_labels, steady, timed, unbroken_runs
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
-from bitgist._core.model import Model, Verdict
+from bitgist._core.model import Model, Verdict, background_of
 from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import cut, evenly, integers
@@ -141,7 +140,12 @@ class Evaluation:
         learner, rng = event_learner(model.input.front_end.name), np.random.default_rng(0)
         if limit and limit < len(takes):
             takes = [takes[int((place + 0.5) * len(takes) / limit)] for place in range(limit)]
-        parts, clips = _parts(model, input, learner, takes, self.notify)
+        # Where the cutter sees no repeat, the label still says that there is one.
+        silent = silent_labels(model, takes)
+        by_take = cut_clips(learner, input, takes, model.classes, silent, self.notify, True)
+        every = [clip for own in by_take for clip in own]
+        parts = as_recorded(every, range(len(every)), background_of(model))
+        clips = [clip for clip in every if clip.label != NOTHING]
         has_states = bool(board and "centroids" in board.status()["slots"])
         shuffled = (parts[index] for index in rng.permutation(len(parts)))
         total, streams = Score(), list(with_rests(learner, input, shuffled, rng))
@@ -159,7 +163,7 @@ class Evaluation:
         untaught = sorted({take.label for take in takes} - set(model.classes))
         more = {
             "unknown": 0.0,
-            "events": total.to_json(),
+            "events": total.to_json(model.classes),
             "untaught": {"labels": untaught} if untaught else None,
         }
         return np.array([clip.label for clip in clips], int), np.array(called, int), more
@@ -200,7 +204,7 @@ def _untaught(takes: list[Shown]) -> dict[str, Any] | None:
 
 def _shown(model: Model, input: Input, takes: Sequence[Take], notify: Notify) -> list[Shown]:
     if not input.vectors:
-        runs = ([takes[index] for index in run] for run in unbroken_runs(model, takes))
+        runs = ([takes[index] for index in run] for run in unbroken_runs(takes))
         return [each for run in runs for each in play(model, input, run, notify)]
     shown = []
     for take in (take for take in takes if take.label not in model.classes):
@@ -226,7 +230,7 @@ def as_played(model: Model, takes: Sequence[Take], samples: Sequence[Array]) -> 
 
     Clips that are too short to fire alone get rest before them too. Longer ones keep their times.
     """
-    runs = unbroken_runs(model, takes)
+    runs = unbroken_runs(takes, silent_labels(model, takes) if model.fires else None)
     recordings = [np.concatenate([samples[index] for index in run]) for run in runs]
     if not model.fires:
         return recordings
@@ -245,29 +249,3 @@ def as_played(model: Model, takes: Sequence[Take], samples: Sequence[Array]) -> 
         else each
         for each, source, following in zip(recordings, sources, [*sources[1:], None], strict=True)
     ]
-
-
-def _parts(
-    model: Model, input: Input, learner: EventLearner, takes: Sequence[Take], notify: Notify
-) -> tuple[list[LabelledSignal], list[Clip]]:
-    """The unbroken recordings, and the clips of the classes that were taught."""
-    recordings: list[LabelledSignal] = []
-    taught: list[Clip] = []
-    for run in unbroken_runs(model, takes):
-        pieces = []
-        for take in (takes[index] for index in run):
-            samples = integers(take, input, notify)
-            known, silent = take.label in model.classes, is_silent(model, take)
-            label = model.classes.index(take.label) if known else NOTHING
-            clips = clips_of(learner, input, samples, label, silent)
-            # Where the cutter sees no repeat, the label still says that there is one.
-            clips = clips or [Clip(samples, label, 0, len(samples))]
-            taught += clips * known
-            pieces += [
-                LabelledSignal(
-                    clip.samples, [Expected(NOTHING if silent else label, clip.start, clip.end)]
-                )
-                for clip in clips
-            ]
-        recordings.append(unbroken(pieces))
-    return recordings, taught

@@ -1,8 +1,8 @@
 """Playing takes as the unbroken recordings that they were cut from, and scoring the label shown."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,23 +32,27 @@ def timed(input: Input, takes: Sequence[Take]) -> Input:
     return input if input.rate_hz else replace(input, rate_hz=common_form(takes)[2])
 
 
-def unbroken_runs(model: Model, takes: Sequence[Take]) -> list[list[int]]:
+def unbroken_runs(takes: Sequence[Take], silent: Container[str] | None = None) -> list[list[int]]:
     """The indices of the takes of each recording, which a label column has cut apart.
 
-    Events that follow each other directly, with nothing silent between, are separate clips.
+    For events, give the labels that are `silent`: a file with none of them is a table of clips.
     """
     runs = [[0]]
     for index, (before, take) in enumerate(pairwise(takes), 1):
-        clips = model.fires and not (is_silent(model, before) or is_silent(model, take))
-        if clips or not take.follows(before):
+        if not take.follows(before):
             runs.append([])
         runs[-1].append(index)
-    return runs
+    parted: list[list[int]] = []
+    for run in runs:
+        whole = silent is None or any(takes[index].label in silent for index in run)
+        parted += [run] if whole else [[index] for index in run]
+    return parted
 
 
-def is_silent(model: Model, take: Take) -> bool:
-    """Whether an events model should fire nothing during this take."""
-    return take.label not in model.classes or background_of(model)[model.classes.index(take.label)]
+def silent_labels(model: Model, takes: Sequence[Take]) -> set[str]:
+    """Those for which an events model should fire nothing: backgrounds, and untaught labels."""
+    untaught = {take.label for take in takes} - set(model.classes)
+    return untaught | set(compress(model.classes, background_of(model)))
 
 
 def play(model: Model, input: Input, run: Sequence[Take], notify: Notify) -> list[Shown]:

@@ -170,7 +170,11 @@ def _events(
         )
     trained = replace(trained, optimistic=clips.optimistic, warnings=warnings, advice=clips.advice)
     summary = _summary(trained, "softmax", len(dataset.clips)) | {
-        "events": events.to_json(),
+        "events": events.to_json(dataset.classes),
+        "repeats": [
+            {"id": take.id, "label": take.label, "source": take.source, "repeats": count}
+            for take, count in clips.repeats
+        ],
         "background": list(compress(dataset.classes, dataset.background)),
     }
     details = _details(trained, clips.takes, clips.origins) | {"stream": trained.stream}
@@ -202,7 +206,7 @@ def _summary(trained: Training, method: str, windows: int) -> Summary:
 def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
     """How well the shown label follows its changes, with each take played to its fold's model."""
     takes, input, shown = gathered.takes, trained.model.input, []
-    runs = [run for run in unbroken_runs(trained.model, takes) if len(run) > 1] if takes else []
+    runs = [run for run in unbroken_runs(takes) if len(run) > 1] if takes else []
     windowed = set(gathered.origins.tolist())
     for model, rows in trained.folds:
         held = set(gathered.origins[rows].tolist())

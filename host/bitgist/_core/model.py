@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from bitgist._core.input import Input
 from bitgist._core.motifs import Motifs
 from bitgist._errors import BitgistError
 from bitgist_shared import container, decisions, limits, verdicts
-from bitgist_shared.decisions import event, vote
+from bitgist_shared.decisions import event, peak, vote
 from bitgist_shared.models import CONFIDENCE_STEPS, RULES, ModelView
 from bitgist_shared.verdicts import NONE
 
@@ -23,7 +23,6 @@ _LONGEST_VOTE = 31  # windows
 NO_LIMIT = 65535
 
 BACKGROUND_NAMES = ("none", "idle", "other", "silence", "noise")
-_LARGEST_THRESHOLD = 1 << 28
 
 
 class Verdict(NamedTuple):
@@ -148,7 +147,7 @@ class Model:
     @property
     def fires(self) -> bool:
         """Whether it gives events, and not a steady label."""
-        return self.rule.name == "event"
+        return self.rule.name in ("peak", "event")
 
     def follow(self, samples: Array) -> list[Verdict]:
         """What a board decides, window by window, from one stream of int16 (time, channels)."""
@@ -252,33 +251,51 @@ def check_names(names: tuple[str, ...], most: int, noun: str) -> None:
 
 
 class Timing(NamedTuple):
-    """When a class that leads may fire."""
+    """When an event fires. `bitgist_shared.decisions.peak` says how each setting is used."""
 
-    persistence: int  # windows in a row that must vote for it
-    patience: int  # further windows to wait while its margin rises
+    threshold: float  # the lead in log-odds
     refractory_s: float  # after a fire, nothing fires
-    rearm: bool  # it must lose the vote once before it fires again
-    disjoint: bool = False  # a window that began before the last fire has no vote
-    threshold: float = 1.5  # the margin in log-odds; validation moves it from here
+    patience: int  # further windows to wait while the lead rises
+    dip: float = np.inf  # log-odds by which the lead falls between fires, unless it falls to 0
+    smoothing: int = 0  # a window has a share of 2 ** -smoothing in the smoothed scores
 
 
 def event_rule(
     timing: Timing, background: Sequence[bool], temperature: float, rate_hz: float
 ) -> Rule:
     """`temperature` is the log-odds of one unit of score."""
-    settings = struct.pack(
-        event.SETTINGS,
-        int(np.clip(np.ceil(timing.threshold / temperature), 1, _LARGEST_THRESHOLD)),
-        round(timing.refractory_s * rate_hz),
-        timing.persistence,
-        timing.patience,
-        event.REARM * timing.rearm | event.DISJOINT * timing.disjoint,
-    )
-    return Rule("event", settings + bytes(background))
+    refractory, dip = round(timing.refractory_s * rate_hz), int(_units(timing.dip, temperature))
+    head = struct.pack(peak.SETTINGS, refractory, dip, timing.patience, timing.smoothing)
+    return _peak_rule(head, timing.threshold, background, temperature)
 
 
 def background_of(model: Model) -> list[bool]:
     """For each class of an events model, whether it never fires."""
     decision = model.rule.start(len(model.classes))
-    assert isinstance(decision, event.Decision)
+    assert isinstance(decision, peak.Decision | event.Decision)
     return list(map(bool, decision.background))
+
+
+def thresholds_of(model: Model) -> Array:
+    """Each class's threshold in log-odds, or 0 for a background. The rule must be `peak`."""
+    decision = model.rule.start(len(model.classes))
+    assert isinstance(decision, peak.Decision)
+    return np.multiply(decision.thresholds, model.temperature)
+
+
+def with_thresholds(model: Model, log_odds: float | Array) -> Model:
+    """The model with one threshold for all its events, or one for each class."""
+    assert model.rule.name == "peak"
+    head = model.rule.settings[: struct.calcsize(peak.SETTINGS)]
+    return replace(model, rule=_peak_rule(head, log_odds, background_of(model), model.temperature))
+
+
+def _peak_rule(
+    head: bytes, log_odds: float | Array, background: Sequence[bool], temperature: float
+) -> Rule:
+    thresholds = np.where(background, 0, _units(log_odds, temperature))
+    return Rule("peak", head + stored(thresholds, "<u4"))
+
+
+def _units(log_odds: float | Array, temperature: float) -> Array:
+    return np.asarray(np.clip(np.rint(log_odds / temperature), 1, peak.LARGEST), np.int64)

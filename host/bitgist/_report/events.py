@@ -91,7 +91,7 @@ def _stream(training: dict[str, Any]) -> list[Element]:
         ),
         headline(
             "False fires",
-            f"{events['false_per_minute']:.2f} a minute",
+            f"{60 * events['false_per_minute']:.1f} an hour",
             f"{int(events['false'])} in {events['minutes']:.1f} minutes",
         ),
     ]

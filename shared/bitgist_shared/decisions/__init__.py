@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 HEAD = "<14sH"  # name, version; the decision's own settings follow
 
 # The newest version of each.
-VERSIONS = {"vote": 1, "event": 1, "alarm": 2}
+VERSIONS = {"vote": 1, "event": 1, "peak": 1, "alarm": 2}
 
 
 class Decision:

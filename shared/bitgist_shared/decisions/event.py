@@ -1,4 +1,4 @@
-"""Things that happen once: a class fires when it leads by enough, and then not again for a while.
+"""How stored models with one threshold fire. Training makes `peak` rules.
 
 A window votes for its best class if that is no background and its margin over every other class
 reaches the threshold.

@@ -49,7 +49,7 @@ class FrontEnd(ABC):
     fewest_windows: ClassVar[float] = 0  # to calibrate on, counting none that overlap
     fastest_hz: ClassVar[float] = math.inf  # it keeps no more samples a second
     sketched_as: ClassVar[str | None] = None  # the front end of a sketch beside it, if another
-    for_events: ClassVar[str | None] = None  # the front end that events get in its place, if any
+    for_events: ClassVar[str | None] = None  # the module of `_classify` that teaches it events
     stand_in: ClassVar[str | None] = None  # the front end that `suit` gives where it cannot run
 
     @property
