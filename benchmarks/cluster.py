@@ -251,7 +251,7 @@ def drift(args: argparse.Namespace) -> None:
             *past, now = played(~unseen, (LEAST_HISTORY + 1) * length).reshape(-1, length)
             history = [interval(features[part]) for part in past]
             cases = features[now], doubled[now], features[played(unseen, length)]
-            fired.append([detect(history, interval(case)).drifted for case in cases])
+            fired.append([detect(history, interval(case))["drifted"] for case in cases])
         rows.append([f"{length} windows", *(f"{100 * rate:.1f}" for rate in np.mean(fired, 0))])
     print_table(["drift at p <= 0.05, %", "no change", "doubled gain", "a new exercise"], rows)
 

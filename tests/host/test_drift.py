@@ -39,7 +39,7 @@ def judged(rows, lengths):
 )
 def test_false_alarms_stay_near_their_rate(lengths):
     random = np.random.default_rng(0)
-    alarms = [judged(stream(sum(lengths), random), lengths).drifted for _ in range(300)]
+    alarms = [judged(stream(sum(lengths), random), lengths)["drifted"] for _ in range(300)]
     assert np.mean(alarms) <= 0.09  # 5%, and 3 standard errors
 
 
@@ -47,21 +47,22 @@ def test_a_change_is_caught_and_named():
     rows = stream(20 * 500, np.random.default_rng(0))
     rows[-500:, 1] += 500
     found = judged(rows, [500] * 20)
-    assert found.drifted and found.p_value == 0.05
-    assert found.moves[0].feature == "heat"
-    assert found.moves[0].after - found.moves[0].before == pytest.approx(500, abs=150)
+    assert found["drifted"] and found["p_value"] == 0.05
+    move = found["features"][0]
+    assert move["feature"] == "heat"
+    assert move["after"] - move["before"] == pytest.approx(500, abs=150)
 
 
 def test_a_stream_that_never_varies_has_not_drifted():
-    assert judged(np.zeros((200, 3), np.int16), [10] * 20).p_value == 1
+    assert judged(np.zeros((200, 3), np.int16), [10] * 20)["p_value"] == 1
 
 
 def test_snapshots_are_differenced_and_must_be_in_order():
     rows = stream(2000, np.random.default_rng(0))
     *earlier, old, new = (snapshot(SKETCHER, rows[:n], "pump") for n in range(100, 2001, 100))
     found = detect([old], new, earlier)
-    assert (found.history, found.new_windows) == (19, 100)
-    assert found.p_value == judged(rows, [100] * 20).p_value
+    assert (found["history"], found["new_samples"]) == (19, 100)
+    assert found["p_value"] == judged(rows, [100] * 20)["p_value"]
     with pytest.raises(BitgistError, match="earlier snapshot first"):
         detect([new], old)
 

@@ -38,7 +38,7 @@ class Alarm(NamedTuple):
 
 
 def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) -> list[Alarm]:
-    """Oldest first. `running` says that the board has not restarted since it saved the log."""
+    """A log's alarms, oldest first. `running`: the board has not restarted since it saved it."""
     origin, last_run, count, now, entries = _entries(blob)
     spaces = {each.space_crc: feature_space(each.input, each.projection) for each in centroids}
     alarms = []
@@ -103,7 +103,7 @@ def _entries(blob: bytes) -> tuple[bytes, int, int, int, list[tuple[Any, ...]]]:
 
 
 def _state(field: bytes, space_crc: int, centroids: Sequence[Centroids]) -> str:
-    """A name that the board had to cut is looked up by its state's number."""
+    """A logged state's name. One that the board had to cut is looked up by its number."""
     start, cut, number = field.partition(alarm_log.CUT)
     name = start.rstrip(b"\0").decode(errors="ignore")
     if not (cut and number):

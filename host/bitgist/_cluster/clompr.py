@@ -28,7 +28,7 @@ class Pursuit:
         self.gaussian = gaussian
 
     def sketches(self, atoms: Array) -> Array:
-        """complex (atoms, frequencies)."""
+        """The atoms' complex sketches, (atoms, frequencies)."""
         means, logs = np.hsplit(atoms, [len(self.seen.low)])
         angles = means @ self.seen.frequencies.T + self.seen.phases
         waves = np.cos(angles) + 1j * np.sin(angles)

@@ -55,7 +55,7 @@ _MOST_VECTORS = 512
 
 
 def draw_frequencies(points: Array, count: int, random: np.random.Generator) -> Array:
-    """(count, dimensions), for centred calibration points whose mean variance is 1."""
+    """Frequencies (count, dimensions), for centred calibration points whose mean variance is 1."""
     dimensions = points.shape[1]
     variances, axes = np.linalg.eigh(points.T @ points / len(points))
     variances = np.maximum(variances, 0)
@@ -71,7 +71,7 @@ def draw_frequencies(points: Array, count: int, random: np.random.Generator) -> 
 
 
 def adapted_radii(points: Array, count: int, random: np.random.Generator) -> Array:
-    """As published for CL-OMPR: no direction is preferred, and the radii suit a unit Gaussian."""
+    """CL-OMPR's published frequencies: in any direction, with radii for a unit Gaussian."""
     grid = np.linspace(0, 5, 2001)
     running = (np.sqrt(grid**2 + grid**4 / 4) * np.exp(-(grid**2) / 2)).cumsum()
     radii = np.interp(random.uniform(0, running[-1], count), running, grid)
@@ -89,7 +89,7 @@ def _grain(points: Array) -> float:
 def _band(
     variances: Array, count: int, low: float, high: float, random: np.random.Generator
 ) -> Array:
-    """Directions come in orthogonal sets, to cover all axes evenly, and lean to the wide ones."""
+    """Frequencies between two radii, in orthogonal sets that lean to the wide axes."""
     dimensions = len(variances)
     sets = np.linalg.qr(random.normal(size=(count // dimensions + 1, dimensions, dimensions)))[0]
     directions = sets.reshape(-1, dimensions)[:count] * variances**0.55
@@ -157,7 +157,7 @@ def mixed_units(input: Input) -> bool:
 
 
 def deviations_of(features: Array) -> Array:
-    """Of each feature, without a glitch or two that lie far beyond all its other values."""
+    """Each feature's deviation, without a glitch or two far beyond all its other values."""
     low, high = np.quantile(features, [0.01, 0.99], axis=0, method="nearest").astype(float)
     reach = np.where(high > low, _GLITCH * (high - low), np.inf)
     return np.asarray(np.maximum(np.clip(features, low - reach, high + reach).std(axis=0), 1))
@@ -207,7 +207,7 @@ def _design(
 
 
 def tamed(points: Array) -> Array:
-    """With the few wildest drawn in, so that one glitch does not set the scale or the axes."""
+    """The points with the wildest drawn in, so that no glitch sets the scale or the axes."""
     middle = np.median(points, axis=0)
     lengths = np.linalg.norm(points - middle, axis=1, keepdims=True)
     limit = 2 * np.quantile(lengths, 0.98)
@@ -219,7 +219,7 @@ def tamed(points: Array) -> Array:
 def _project(
     input: Input, features: Array, dimensions: int, random: np.random.Generator
 ) -> Projection:
-    """Onto the principal axes, in the board's integers."""
+    """A projection onto the principal axes, in the board's integers."""
     weights = feature_weights(input, features)
     points = tamed(features * weights)
     points -= points.mean(axis=0)
@@ -241,7 +241,7 @@ def _project(
 
 
 def design_for_machine(input: Input, features: Array, seed: int, frequencies: int) -> Sketcher:
-    """The frequencies need no calibration, so a state that it missed is sketched as well.
+    """A sketcher whose frequencies need no calibration, so that they suit unseen states too.
 
     It has no far list: the few oddest windows are what a baseline should not hold.
     """

@@ -39,49 +39,15 @@ _DUTY = 0.1  # of the time, moved between states
 _DRAWS = 20_000
 
 
-class Move(NamedTuple):
-    feature: str
-    before: float
-    after: float
-    unit: str
-
-
-@dataclass(frozen=True)
-class Drift:
-    distance: float
-    p_value: float | None  # None with too little history
-    history: int  # intervals
-    old_windows: int
-    new_windows: int
-    moves: list[Move]  # the features whose mean moved most
-    spread_ratio: float  # new over old
-
-    @property
-    def drifted(self) -> bool | None:
-        return None if self.p_value is None else self.p_value <= RANK_LEVEL
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "drifted": self.drifted,
-            "p_value": self.p_value,
-            "distance": self.distance,
-            "features": [move._asdict() for move in self.moves],
-            "spread_ratio": self.spread_ratio,
-            "history": self.history,
-            "history_needed": LEAST_HISTORY,
-            "old_samples": self.old_windows,
-            "new_samples": self.new_windows,
-        }
-
-
 def distance(first: Sums, second: Sums) -> float:
-    """0 to 2. It estimates the maximum mean discrepancy under the encoder's kernel."""
+    """An estimate, from 0 to 2, of the maximum mean discrepancy under the encoder's kernel."""
     return float(np.sqrt(np.mean((first.waves - second.waves) ** 2)))
 
 
-def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -> Drift:
-    """`old` holds snapshots of `new`'s stream, or unrelated sketches, all of one encoder.
+def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -> dict[str, Any]:
+    """The JSON of `drift` without a baseline: how the new windows rank among earlier intervals.
 
+    `old` holds snapshots of `new`'s stream, or unrelated sketches, all of one encoder.
     Whatever in `archive` is an earlier snapshot of one of `old` adds to the history.
     """
     old, new = interval(old, new)
@@ -93,17 +59,23 @@ def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -
     before, after = Sums.total(new.sketcher, history), new.sums
     lift = Lift.of(new.sketcher)
     spreads = [max(0.1, np.sqrt(sums.variance.mean())) for sums in (before, after)]
-    was, now = lift(before.mean), lift(after.mean)
+    was, now, units = lift(before.mean).tolist(), lift(after.mean).tolist(), lift.units
     moved = lift.notable(after.mean - before.mean, _NOTABLE * spreads[0], _MOST_NAMED)
-    return Drift(
-        distance(before, after),
-        _p_value(history, after) if len(history) >= LEAST_HISTORY else None,
-        len(history),
-        before.windows,
-        after.windows,
-        [Move(lift.names[i], float(was[i]), float(now[i]), lift.units[i] or "") for i in moved],
-        float(spreads[1] / spreads[0]),
-    )
+    p_value = _p_value(history, after) if len(history) >= LEAST_HISTORY else None
+    return {
+        "drifted": None if p_value is None else p_value <= RANK_LEVEL,
+        "p_value": p_value,
+        "distance": distance(before, after),
+        "features": [
+            {"feature": lift.names[i], "before": was[i], "after": now[i], "unit": units[i] or ""}
+            for i in moved
+        ],
+        "spread_ratio": float(spreads[1] / spreads[0]),
+        "history": len(history),
+        "history_needed": LEAST_HISTORY,
+        "old_samples": before.windows,
+        "new_samples": after.windows,
+    }
 
 
 def interval(old: Sequence[Sketch], new: Sketch) -> tuple[Sequence[Sketch], Sketch]:
@@ -221,7 +193,7 @@ class Comparison:
 
 
 def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
-    """The sketch must hold windows, and be of the baseline's encoder."""
+    """How a sketch differs from a baseline. It must hold windows, and share the encoder."""
     usual, baseline = baseline.windows() / baseline.windows().sum(), baseline.outline()
     space, healthy = baseline.space, baseline.modes
     found = find_modes(sketch, healthy.means)[0]

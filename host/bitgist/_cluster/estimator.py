@@ -42,7 +42,7 @@ def outline(X: Any) -> Any:
 
 
 def summarise(X: Any, options: SketchOptions) -> IncrementalSketch:
-    """In two passes, so that the encoder is calibrated on rows from every partition."""
+    """The sketch of a Dask collection. A first pass calibrates on rows from every partition."""
     from dask.delayed import delayed
 
     blocks = [delayed(_rows)(block) for block in as_array(X).to_delayed().ravel()]

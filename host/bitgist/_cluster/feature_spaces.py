@@ -76,7 +76,7 @@ class FeatureSpace:
 
     @property
     def rise(self) -> int:
-        """Windows. One knock is in every window that overlaps it."""
+        """The windows before an alarm rises: more than overlap one knock."""
         overlapping = -(-self.input.window // self.input.hop)
         return max(STEADY_WINDOWS, overlapping + 3, round(_STEADY_S / (self.hop_s or np.inf)))
 
@@ -104,7 +104,7 @@ class FeatureSpace:
 
     @property
     def least_spread(self) -> float:
-        """In units."""
+        """The least spread that a mode is given, in units."""
         return 1
 
     @property
@@ -118,7 +118,7 @@ class FeatureSpace:
         return 0
 
     def distances(self, points: Array, modes: Modes) -> Array:
-        """(points, modes), where 1 is the edge. The board's score is 100 times their square."""
+        """Distances (points, modes), where 1 is the edge. A score is 100 times their square."""
         gaps = (points[:, None] - modes.means) / self.spreads(modes)
         return np.asarray((gaps[..., self.scored] ** 4).mean(axis=2) ** 0.25 / EDGE)
 
@@ -126,17 +126,17 @@ class FeatureSpace:
         return []
 
     def features(self, points: Array) -> Array:
-        """In the user's units. For machines only."""
+        """Points as features in the user's units. For machines only."""
         return points
 
     def slope(self) -> Array:
-        """Of `features`, in each dimension."""
+        """The slope of `features` in each dimension."""
         return np.asarray(
             np.diff(self.features(np.outer([0, 1], self.sketched * 0 + 1)), axis=0)[0]
         )
 
     def rank(self, state: Modes) -> float:
-        """States are numbered in this order: the commonest first."""
+        """The key by which states are numbered: the commonest first."""
         return -float(state.weights[0])
 
     def velocity(self, point: Array) -> float | None:
@@ -158,11 +158,11 @@ class FeatureSpace:
         return None
 
     def describe(self, point: Array, others: Modes) -> str:
-        """A state, among the others. For machines only."""
+        """A state in words, as it stands among the others. For machines only."""
         raise NotImplementedError
 
     def change(self, gaps: Sequence[tuple[int, float]], state: str) -> str:
-        """For (dimension, gap) pairs, the most telling first."""
+        """A change in words, from (dimension, gap) pairs with the most telling first."""
         step = np.zeros(self.dimensions)
         for dimension, gap in gaps:
             step[dimension] += gap
@@ -187,7 +187,7 @@ class BandSpace(FeatureSpace):
     first: ClassVar[int] = 0  # the lowest band's dimension
 
     def edges(self) -> Array:
-        """(bands, 2), in Hz."""
+        """Each band's lowest and highest frequency, in Hz."""
         raise NotImplementedError
 
     def spectrum(self, point: Array) -> tuple[Array, Array]:
@@ -199,14 +199,14 @@ class BandSpace(FeatureSpace):
         return f"{self._overall(point):.0f} dB, strongest at {_span(*edges[levels.argmax()])}"
 
     def rank(self, state: Modes) -> float:
-        """The quietest first, which does not change with the machine's duty."""
+        """The overall level, so that the order of states does not change with the duty."""
         return self._overall(state.means[0])
 
     def _overall(self, point: Array) -> float:
         return float(10 * np.log10((10 ** (self.spectrum(point)[1] / 10)).sum()))
 
     def change(self, gaps: Sequence[tuple[int, float]], state: str) -> str:
-        """Neighbouring bands that moved the same way are named as one."""
+        """A change in words. Neighbouring bands that moved the same way are named as one."""
         edges, least = self.edges(), _NOTABLE * abs(gaps[0][1])
         moved = {
             dimension - self.first: gap / self.unit
@@ -251,7 +251,7 @@ class VibrationSpace(BandSpace):
 
     @property
     def scored(self) -> Array:
-        """Velocity only repeats the low bands."""
+        """The bands, without velocity, which only repeats the low ones."""
         return np.asarray(self.sketched & (np.arange(self.dimensions) >= self.first))
 
     @property
@@ -278,7 +278,7 @@ class VibrationSpace(BandSpace):
         return self.edges(), 20 * np.log10(self._front.rms(self.input, point)[self.first :])
 
     def checks(self, sums: "Sums") -> list[Check]:
-        """An axis that stood still in the baseline may do so again."""
+        """Limits for a stuck or loose sensor. An axis that stood still may do so again."""
         still, sway = sums.high[-2:].tolist()
         swaying = max(alarm_rule.LOOSE_SWAY, 3 * sway)
         return [(self.dimensions - 2, 0, still, STUCK), (self.dimensions - 1, 0, swaying, LOOSE)]
@@ -291,7 +291,7 @@ class VibrationSpace(BandSpace):
         return self._front.velocity(self.input, point)
 
     def change(self, gaps: Sequence[tuple[int, float]], state: str) -> str:
-        """A board gives the velocity's own level first, when that is over its limit."""
+        """A change in words. A board gives the velocity first, when that is over its limit."""
         if gaps[0][0] or not gaps[0][1] or not gaps[1:]:
             return super().change(gaps, state)
         velocity = self.velocity(np.full(self.dimensions, gaps[0][1]))
@@ -319,7 +319,7 @@ class SoundSpace(BandSpace):
 
 
 def _rounded(value: SupportsFloat) -> str:
-    """To two figures, with no exponent."""
+    """A value to two figures, with no exponent."""
     return np.format_float_positional(float(value), 2, fractional=False, trim="-")
 
 
@@ -336,7 +336,7 @@ class ProcessSpace(FeatureSpace):
 
     @classmethod
     def project(cls, input: Input, features: Array) -> Projection:
-        """Each feature alone, scaled so that a mode's spread is about the unit."""
+        """A projection of each feature alone, scaled so that a mode's spread is about the unit."""
         levels, jitters = np.split(features.astype(float), 2, axis=1)
         noise = np.sqrt(_noise(np.median(jitters, axis=0), input))
         spread = np.subtract(*np.quantile(levels, [0.98, 0.02], axis=0)) / 4
@@ -355,7 +355,7 @@ class ProcessSpace(FeatureSpace):
 
     @property
     def rise(self) -> int:
-        """Overlapping windows share their noise, so a departure must outlast a whole one."""
+        """The hops in a whole window, since windows that overlap share their noise."""
         return max(STEADY_WINDOWS, self.input.window // self.input.hop)
 
     @property
@@ -371,9 +371,9 @@ class ProcessSpace(FeatureSpace):
         return int(ONE / self.input.channels**0.25)
 
     def spreads(self, modes: Modes) -> Array:
-        """A channel that wandered in the baseline, as a temperature does, will wander further.
+        """Each mode's spreads, wider where a channel wandered, as a temperature does.
 
-        It will do so in every state, though it may have paused while one of them was learnt.
+        It will wander further in every state, though it may have paused while one was learnt.
         """
         noise, ratio = self._wandering(modes)
         spreads = np.sqrt(np.maximum(np.split(modes.variances, 2, axis=1)[0], noise))

@@ -164,7 +164,7 @@ def _left_of_a_blob(cloud: Cloud, k: int, seed: int) -> float:
 
 
 def _silhouette(distances: Array, weights: Array, labels: Array) -> float:
-    """scikit-learn's takes no weights."""
+    """The mean silhouette of weighted points, which scikit-learn does not offer."""
     groups, labels = np.unique(labels, return_inverse=True)
     if len(groups) < 2:
         return 0.0

@@ -136,7 +136,7 @@ class Objective:
         )
 
     def penalty(self, parameters: Array, strength: Array) -> tuple[Array, Array]:
-        """For missing the sketch's exact moments, plus `strength` times the priors."""
+        """The penalty for missing the sketch's exact moments, plus `strength` times the priors."""
         d = self.dimensions
         means, logs, log_weights, factors = Parts.of(parameters, d)
         variances, weights = np.exp(logs), _softmax(log_weights)
@@ -226,7 +226,7 @@ class Fits(NamedTuple):
 
 
 def fit_rich(objective: Objective, k: int, far: Array, random: np.random.Generator) -> Fits:
-    """With many more components than clusters, since real clusters are not Gaussian."""
+    """Mixtures of many more components than clusters, since real ones are not Gaussian."""
     d = objective.dimensions
     size = max(12, min(3 * k, k + 32))
     parameters = np.zeros((_FITS, size, (2 + min(_RANK, d - 1)) * d + 1), np.float32)

@@ -29,7 +29,7 @@ _LEAST_VARIANCE = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Component i has covariance `factors[i].T @ factors[i]`, which is zero for a point."""
+    """A Gaussian mixture. The covariance `factors[i].T @ factors[i]` is zero for a point."""
 
     weights: Array  # (components,); they add up to 1
     means: Array  # (components, features)
@@ -71,7 +71,7 @@ def draw(mixture: Mixture, count: int, random: np.random.Generator) -> tuple[Arr
 
 
 class Waves(NamedTuple):
-    """Each member is the cosine-like wave, and then the sine-like one."""
+    """Smoothed square waves. Each member holds the cosine-like one, then the sine-like one."""
 
     values: tuple[Array, Array]
     by_angle: tuple[Array, Array]
@@ -79,7 +79,7 @@ class Waves(NamedTuple):
 
 
 def smoothed(angles: Array, variances: Array, square: bool) -> Waves:
-    """Both arguments are float32. `variances` is clipped in place, and `angles` is used up."""
+    """The waves under Gaussian noise. Both arguments are float32, and are overwritten."""
     levels = np.log(np.clip(variances, _LEAST, _MOST, out=variances))
     levels -= _LOG_LEAST
     row, column = np.rint(levels * (1 / _LOG_STEP)), np.rint(angles * (1 / _ANGLE_STEP))
@@ -98,7 +98,7 @@ def smoothed(angles: Array, variances: Array, square: bool) -> Waves:
 
 @cache
 def _table(square: bool) -> Array:
-    """A row holds all six members of Waves, so that one look-up touches one cache line."""
+    """The table of Waves. A row holds all six values, so a look-up touches one cache line."""
     orders = np.arange(_ANGLES)  # the last is damped to 1e-9 at the least variance
     exponents = -0.5 * orders**2 * np.exp(_LOG_LEAST + _LOG_STEP * np.arange(_LEVELS))[:, None]
     present = orders % 2 == 1 if square else orders == 1
@@ -112,7 +112,7 @@ def _table(square: bool) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """A point u stands for mean + spread * u in the sketched space.
+    """A sketch in standard units, where u stands for mean + spread * u of the sketched space.
 
     With t = frequencies @ u + phases, `values` estimates the mean of exp(i t). If `square`, its
     parts are means of square waves, scaled so that exp(i t) is their first harmonic.
@@ -133,7 +133,7 @@ class Observation:
 
     @classmethod
     def of(cls, sketch: Sketch, spectrum: Array | None = None, far_apart: bool = True) -> Self:
-        """With `far_apart`, of the windows that are not in the far list."""
+        """What a sketch shows; with `far_apart`, of the windows that are not in the far list."""
         sketcher, far = sketch.sketcher, sketch.sums.far[: None if far_apart else 0]
         sums = sketch.sums.without(Sums.of_reduced(sketcher, far))
         omega = angular_frequencies(sketcher)
@@ -165,7 +165,7 @@ class Observation:
         return bool(self.variances.max() <= _LEAST_VARIANCE)
 
     def placed(self, mixture: Mixture) -> Mixture:
-        """From standard units to the sketched space."""
+        """A mixture moved from standard units to the sketched space."""
         return mapped(mixture, self.spread * np.eye(len(self.mean)), self.mean)
 
 

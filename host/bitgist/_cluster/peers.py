@@ -114,7 +114,7 @@ class _Peers:
         self.own: Array = apart / self._usual.edge(windows, _ODD)  # of each of the peers
 
     def unexplained(self, sums: Sums, besides: Sums | None = None) -> Change:
-        """Of what is not one of the peers. `besides` joins them in explaining it."""
+        """What the peers, and `besides`, leave unexplained of a machine that is not one of them."""
         remainder = self._span.remainder(_waves(sums))
         edge = float(self._usual.edge(sums.windows, _CHANGED if besides else _ODD))
         if besides:
@@ -137,7 +137,7 @@ class _Span:
         return np.asarray(others - (others @ self._rows.T + _WHOLE) @ self._inverse @ self._rows)
 
     def remainders_of_members(self) -> Array:
-        """Each row's, when only the other rows explain it."""
+        """Each row's remainder, when only the other rows explain it."""
         return np.asarray(self._inverse @ self._rows / self._inverse.diagonal()[:, None])
 
 

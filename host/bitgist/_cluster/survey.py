@@ -127,7 +127,7 @@ class SketchOptions:
 
 
 class IncrementalSketch:
-    """Calibrates on the first rows, and again if later ones outgrow the encoder, as sorted rows do.
+    """A growing sketch, calibrated on its first rows and again if later ones outgrow them.
 
     The rows before that are then stood in for by the survey's sample of them.
     """

@@ -43,7 +43,7 @@ def drift(
     files, sketch = read_all([old], "sketch"), read_stored(new, "sketch")
     earlier = list(files.values())
     check_alike([sketch, *earlier], [str(new), *files])
-    data = detect(earlier, sketch, list(history.snapshots.values())).to_json()
+    data = detect(earlier, sketch, list(history.snapshots.values()))
     record = Baselines.load(workspace).for_sketch(sketch) if baseline else None
     if record and record.judging and record.current.centroids.sketcher == sketch.hash:
         healthy, whose = record.judging, "this folder"

@@ -87,7 +87,7 @@ def _write_copy(workspace: Workspace, output: Output, sketch: Sketch, notify: No
 
 @dataclass(frozen=True)
 class _Sketching:
-    """`asked` and `far` say how to design a sketcher, if the folder has none."""
+    """One run of `sketch`. `asked` and `far` shape the sketcher, if the folder has none."""
 
     session: Session
     reading: ReadOptions
@@ -141,7 +141,7 @@ class _Sketching:
         return replace(sketch, taken=Taken(name[:8], int(time.time()))) if name else sketch
 
     def _sketcher(self, paths: Sequence[Path]) -> Sketcher | None:
-        """The folder's; or else one designed from its takes or these files, and not yet kept."""
+        """The folder's sketcher; or else a new one from its takes or these files, not yet kept."""
         workspace, asked = self.session.workspace, self.asked
         if asked.features == "motion":  # its frames are for motifs; the summary is sketched
             asked = asked._replace(features="summary")

@@ -48,7 +48,7 @@ class Broker:
     def parse(
         cls, url: str, ca: Path | None = None, ask: AskSecret = lambda _: None, plain: bool = False
     ) -> Self:
-        """`plain` allows a password to cross a network unencrypted."""
+        """The broker at a URL. `plain` allows a password to cross a network unencrypted."""
         try:
             parts = urlsplit(url)
             port = _PORTS[parts.scheme] if parts.port is None else parts.port
@@ -133,7 +133,7 @@ class Connection:
         self._client.disconnect()
 
     def wait(self, seconds: float) -> None:
-        """Returns early after any traffic."""
+        """Handle traffic for this long, or until there has been some."""
         if self._client.loop(seconds) != MQTTErrorCode.MQTT_ERR_SUCCESS:
             raise self._unreachable("it closed the connection")
 
@@ -195,7 +195,7 @@ def check_name(name: str) -> None:
 
 
 def file_name(name: str, board: str = "") -> str:
-    """Safe on any file system, even one that ignores case or keeps CON for a device."""
+    """A board's file name, safe even where case is ignored or CON is a device."""
     digest = hashlib.sha256((name + board).encode()).hexdigest()[:8]
     return f"{quote(name, safe='').replace('.', '%2E')[:100]}-{digest}"
 

@@ -37,7 +37,7 @@ class Collector:
         self.messages = 0
 
     def run(self, broker: Broker, seconds: float | None) -> None:
-        """A broker that cannot be reached at the start is an error; later, it is waited for."""
+        """Collect. A broker that is away at the start is an error; later, it is waited for."""
         deadline = time.monotonic() + (seconds or float("inf"))
         failures: int | None = None
         while time.monotonic() < deadline:

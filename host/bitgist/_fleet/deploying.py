@@ -43,7 +43,7 @@ def deploy(
     names: Sequence[str],
     seconds: float,
 ) -> list[Delivery]:
-    """Each update is left with the broker, so a board that is away gets it when it returns.
+    """Leave each update with the broker, which also serves boards that return later.
 
     `parcels_for` is given each board's signed status before anything is sent.
     """
@@ -130,7 +130,7 @@ class _Roll:
         )
 
     def _age(self, status: Message) -> tuple[bool, bytes]:
-        """A status that knows of this update is fresh, whatever its sequence."""
+        """The key that orders statuses. One that knows of this update is the newest."""
         seen = [serial for serial, _ in status.fields["updates"].values()]
         return self.serials.get(status.board) in seen, status.sequence
 

@@ -91,7 +91,7 @@ def derive(owner: bytes, salt: str) -> tuple[str, bytes]:
 
 
 def key_of(owner: bytes, key_id: str) -> bytes | None:
-    """None for somebody else's board."""
+    """The key that has this id, or None for somebody else's board."""
     expected, key = derive(owner, key_id[:_SALT_DIGITS])
     return key if expected == key_id else None
 
@@ -119,19 +119,19 @@ class Membership:
         return self.broker.secure
 
     def board_file(self, usual_name: str) -> bytes:
-        """For a real board, with a new key: no update that was signed before is valid for it."""
+        """A real board's settings, with a new key for which no earlier update is valid."""
         named = replace(self, name=self.name or usual_name)
         settings = named._settings(new_salt(), int(time.time()))
         return json.dumps(settings, ensure_ascii=False).encode()
 
     def virtual_settings(self, flash: Path) -> dict[str, Any]:
-        """For the virtual board, whose flash is in the working folder and so gets no secret."""
+        """The virtual board's settings. Its flash is in the working folder, and gets no secret."""
         kept = self._claim(flash)
         settings = self._settings(str(kept["salt"]), kept["joined"])
         return settings | {"publish_seconds": _VIRTUAL_PUBLISH_S}
 
     def virtual_flash(self, usual: Path) -> Path:
-        """The first name takes the folder's usual virtual board, and any other gets its own."""
+        """This board's flash: the folder's usual one for the first name, or else its own."""
         if self._claim(usual).get("name") == self.name:
             return usual
         return usual.with_name("virtual-boards") / file_name(self.name or "unnamed")

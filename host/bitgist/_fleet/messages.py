@@ -51,7 +51,7 @@ class Claim(NamedTuple):
 
 
 class DroppedError(Exception):
-    """`reason` is one of DROPS."""
+    """A message is not to be stored, for a `reason` among DROPS."""
 
     def __init__(self, reason: str, claim: Claim | None = None) -> None:
         super().__init__(reason)

@@ -80,7 +80,7 @@ class Store:
         self._run, self.commit = database.execute, database.commit
 
     def is_news(self, message: Message) -> bool:
-        """False for what the broker has merely kept. Raises DroppedError for a replay or a fake."""
+        """Whether a message is newer than those stored. A replay or a fake raises DroppedError."""
         board = message.board
         if self._one("board FROM keys WHERE id = ?", message.fields["key_id"]) not in (None, board):
             raise DroppedError(FOREIGN)  # a key speaks for one board
@@ -128,7 +128,7 @@ class Store:
             self._run(f"DELETE {chosen} AND windows = ?", (*key, _least_missed(kept)))
 
     def add_alarms(self, message: Message, alarms: Iterable[Alarm], now: float) -> None:
-        """An alarm stays here after the board's bounded log has let it go."""
+        """Store a log's alarms, which stay here after the board has let them go."""
         for alarm in alarms:
             fields = alarm._asdict()
             # A board has no calendar. A log may have waited at the broker, so the earliest counts.
@@ -150,7 +150,7 @@ class Store:
             )
 
     def add_outdated(self, claim: Claim) -> None:
-        """Only the owner can make a key's id, so this table has no more rows than keys."""
+        """Note a board that cannot sign. Only the owner can make a key's id, so these are few."""
         row = claim.key_id, claim.board, claim.name
         self._run("INSERT OR IGNORE INTO outdated VALUES (?, ?, ?)", row)
 
@@ -163,7 +163,7 @@ class Store:
         return [name for (name,) in rows]
 
     def forget(self, name: str, boards: Iterable[str]) -> None:
-        """Their last runs are remembered, since the broker still holds those messages."""
+        """Drop these boards, all but their last runs: the broker still holds those messages."""
         self._run("UPDATE outdated SET name = NULL WHERE name = ?", (name,))
         for board in boards:
             self._run("REPLACE INTO forgotten VALUES (?, ?)", (board, self.newest_run(board)))
@@ -202,7 +202,7 @@ class Store:
             yield Board(board, name, bool(online), last_seen, samples or 0, state, status, signed)
 
     def snapshots(self, board: str) -> list[Snapshot]:
-        """In the order in which the board made them."""
+        """A board's snapshots, in the order in which it made them."""
         rows = self._run(
             "SELECT stream, windows, received FROM snapshots WHERE board = ? ORDER BY sequence",
             (board,),
@@ -217,7 +217,7 @@ class Store:
         return bytes(blob)
 
     def alarms(self, board: str) -> list[dict[str, Any]]:
-        """Oldest first. `time` is when it rose, or later if nobody listened then."""
+        """A board's alarms, oldest first. `time` is when one rose, or was first heard of."""
         rows = self._run(
             "SELECT fields, rose FROM alarms WHERE board = ? ORDER BY sequence, rowid", (board,)
         )
@@ -230,7 +230,7 @@ class Store:
 
 @contextmanager
 def open_store(path: Path, collecting: bool = False, writes: bool = False) -> Iterator[Store]:
-    """By default, a view that stays as it is while a collector writes on."""
+    """The store; by default, a view that stays as it is while a collector writes on."""
     if collecting:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -135,11 +135,12 @@ def chart(
 
 def _round_steps(low: float, high: float) -> list[float]:
     """A few round numbers, evenly spaced, that enclose these two."""
-    rough = (high - low or 1) / _TICKS
+    low -= low == high  # downwards, so that a level 100% is the top
+    rough = (high - low) / _TICKS
     decade = 10 ** np.floor(np.log10(rough))
     step = next(each * decade for each in (1, 2, 5, 10) if each * decade >= rough)
     first = int(np.floor(low / step))
-    return [float(n * step) for n in range(first, max(first + 1, int(np.ceil(high / step))) + 1)]
+    return [float(n * step) for n in range(first, int(np.ceil(high / step)) + 1)]
 
 
 def bar(share: float, kind: str = "right") -> Element:
