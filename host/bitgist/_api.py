@@ -370,7 +370,7 @@ class Board:
         ------
         dict
             One for each label, or with an events model for each event: `time`, `label`,
-            `confidence`, `event` and `alarm`, and with centroids `state` and `anomaly`.
+            `confidence`, `event`, `alarm` and `level`; with centroids `state` and `anomaly`.
         """
         require_positive(Integral, count=count)
         self._live.close()

@@ -4,8 +4,9 @@ import re
 import runpy
 import shlex
 import shutil
+from dataclasses import replace
 from html import unescape
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 import pandas as pd
@@ -193,3 +194,58 @@ def test_raw_takes_of_a_machine_are_the_samples_that_it_gave(bitgist_cli, record
         assert take.rows > len(rows) - input.hop
         np.testing.assert_allclose(take.samples, rows[: take.rows], atol=2e-3)
     assert bitgist_cli("train", "--budget", "4k")["features"] == "vibration"
+
+
+WRECKED = replace(MOTOR, harmonics=(0.5, 0.2, 0.1), rumble=0.2)
+
+
+def pins(cli):
+    return [(cli.folder / f"virtual-board/pin-{number}").read_text() for number in (15, 14)]
+
+
+def test_a_growing_fault_warns_and_is_then_danger_with_the_cause_of_its_peak(armed, recording):
+    found = armed("cluster", "--danger-pin", 14, "--limit-mm-s", 400, "--deploy", *VIRTUAL)
+    assert found["false_alarm_share"] < 0.01
+    assert "in a healthy state" in armed.refusal("cluster", "--limit-mm-s", 1, "--deploy", *VIRTUAL)
+    quieter, louder = MOTOR.scaled(1, 0.55), MOTOR.scaled(2, 2.4)
+    story = [MOTOR.run(20), quieter.run(25), louder.run(25)]
+    armed.lines("watch", "--replay", recording("worse", *story))
+    assert pins(armed) == ["1", "0"]
+    (warning,) = armed("alarms")["alarms"]
+    assert warning["level"] == "warning" and "above" in warning["cause"]
+    seen = armed.lines("watch", "--replay", recording("worst", *story, WRECKED.run(25)))
+    assert [key for key, _ in groupby(each["level"] for each in seen)] == [
+        "ok",
+        "warning",
+        "danger",
+    ]
+    assert pins(armed) == ["1", "1"]
+    assert [each["level"] for each in armed("alarms")["alarms"][1:]] == ["warning", "danger"]
+
+
+def test_learn_arms_a_blank_board_and_the_other_commands_go_on_from_there(bitgist_cli, recording):
+    cli, shift = bitgist_cli, recording("shift", MOTOR.run(70, 0), MOTOR.run(90))
+    learn = ("learn", "--replay", shift, "--minutes")
+    assert "at least 38 seconds" in cli.refusal(*learn, 0.5)
+    sweep = recording("sweep", MOTOR.run(45, (0.1, 2)))
+    assert "not armed" in cli.refusal("learn", "--replay", sweep, "--minutes", 0.7)
+    assert cli(*learn, 2.5, "--pin", 15, "--danger-pin", 14)["states"] == ["state 1", "state 2"]
+    assert "--disarm" in cli.refusal(*learn, 1)
+    cli("states", "2=on")
+    fault = recording("fault", FAULTY.run(60))
+    assert not any(watched(cli, shift)) and watched(cli, fault)[-1] and pins(cli) == ["1", "0"]
+    assert "above `on`" in cli("alarms")["alarms"][-1]["cause"]
+    assert len(cli("accept")["states"]) == 3 and not any(watched(cli, fault))
+    # A recording that ends sooner is learnt whole. The pins stay, and the folder follows the board.
+    assert len(cli(*learn, 60, "--disarm")["states"]) == len(cli("states")["states"]) == 2
+    assert watched(cli, fault)[-1] and pins(cli) == ["1", "0"]
+
+
+def test_a_board_whose_alarm_was_accepted_is_learnt_from_again(armed, recording):
+    slow = recording("slow", MOTOR.run(150, 0.6))
+    armed("sketch", "--replay", recording("well", MOTOR.run(130, 0), MOTOR.run(130)))
+    assert watched(armed, slow)[-1]
+    armed("accept", "--name", "slow")
+    armed("sketch", "--replay", slow)
+    found = armed("cluster", "--deploy", *VIRTUAL)
+    assert not found["left_out"] and sorted(found["names"]) == ["<on>", "off", "slow"]

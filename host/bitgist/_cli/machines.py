@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,8 @@ def add_cluster(commands: Commands) -> None:
     add("--deploy", action="store_true", help="have the board report these states, and arm it")
     add("--names", type=names, help="of the states, in the order that they are shown")
     alarm = parser.add_argument_group("the alarm").add_argument
-    alarm("--pin", help="goes high during an alarm: a number, a name such as LED, or none")
+    _add_pins(alarm)
+    alarm("--limit-mm-s", type=_limit, metavar="MM_S", help="a velocity that is danger; or none")
     alarm(
         "--persist",
         type=positive,
@@ -113,6 +115,8 @@ def _show_cluster(data: Data, args: Arguments) -> Outcome:
     times = map(_spent, [weight * data["samples"] for weight in weights], hours)
     rows = zip(data["names"], shares, times, data["descriptions"], strict=True)
     console.table(("", "share", "time", "what sets it apart"), list(rows))
+    if data["alarm"] and (share := data["false_alarm_share"]) is not None:
+        console.say(f"Expect false alarms for about {share:.1%} of a time like the one sketched.")
     if kept := data["far_samples"]:
         console.note(
             f"The sketch's far list holds {kept} actual samples, the most unusual ones. To keep "
@@ -146,6 +150,35 @@ def _show_evidence(k: int, evidence: list[dict[str, float]]) -> None:
     ]
     console.table([*(key.replace("_", " ") for key in keys), ""], rows)
     console.say()
+
+
+def _add_pins(add: Callable[..., object]) -> None:
+    add("--pin", help="goes high during an alarm: a number, a name such as LED, or none")
+    add("--danger-pin", metavar="PIN", help="goes high only in danger")
+
+
+def _limit(text: str) -> float:
+    return 0 if text == "none" else positive(text)
+
+
+def add_learn(commands: Commands) -> None:
+    parser = commands.add(
+        "learn",
+        calls("_commands.learn:learn", _show_learn),
+        "have the board learn its machine by itself, and then arm its alarm",
+        "bitgist learn --minutes 30 --pin 15",
+    )
+    note = "long enough for two minutes or more of every healthy state"
+    parser.add_argument("--minutes", type=positive, required=True, metavar="N", help=note)
+    _add_pins(parser.add_argument)
+    add_replay(parser)
+    add_reading_options(parser)
+
+
+def _show_learn(data: Data, args: Arguments) -> Outcome:
+    _show_times(data["baseline"], "learnt from")
+    console.say("The board's alarm is armed.")
+    return Outcome(data, args.session.with_port("bitgist watch"))
 
 
 def add_drift(commands: Commands) -> None:
@@ -214,8 +247,8 @@ def _show_alarms(data: Data, args: Arguments) -> Outcome:
     if not (alarms := data["alarms"]):
         console.say("The board has logged no alarm.")
         return Outcome(data, args.session.with_port("bitgist sketch"))
-    rows = [(*alarm_times(each), each["state"], each["cause"]) for each in alarms]
-    console.table(("rose", "lasted", "from", "cause"), rows)
+    rows = [(*alarm_times(a), a.get("level", "warning"), a["state"], a["cause"]) for a in alarms]
+    console.table(("rose", "lasted", "level", "from", "cause"), rows)
     if alarms[-1]["ending"] == "cleared":
         return Outcome(data, "look at the machine; the alarm has cleared")
     step = "look at the machine; if it is healthy as it runs now: bitgist accept"

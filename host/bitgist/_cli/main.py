@@ -25,6 +25,7 @@ _GROUPS = (
     machines.add_sketch,
     machines.add_merge,
     machines.add_cluster,
+    machines.add_learn,
     machines.add_drift,
     machines.add_alarms,
     machines.add_accept,

@@ -30,6 +30,7 @@ from bitgist._words import counted
 if TYPE_CHECKING:
     from bitgist._commands.deploy import Reading, Watch
 
+_LEVELS = {"ok": "", "warning": "ALARM", "danger": "ALARM: DANGER"}
 _FADE = 0.5  # of a bar, each window
 _REPLAY_PAUSE_S = 0.1
 
@@ -293,7 +294,11 @@ def _fields(reading: "Reading", fires: bool) -> list[str]:
         parts += [reading["label"], f"{reading['confidence']:.2f}"]
     if "state" in reading:
         parts += [reading["state"] or "-", f"anomaly {reading['anomaly']}"]
-    return parts + ["ALARM"] * reading["alarm"] + [f"at {reading['time']:.2f} s"] * fires
+    return (
+        parts
+        + [_LEVELS[reading["level"]]] * reading["alarm"]
+        + [f"at {reading['time']:.2f} s"] * fires
+    )
 
 
 def _bars(readings: Iterator["Reading"], labels: tuple[str, ...], pause_s: float) -> None:
@@ -323,7 +328,9 @@ def _bars(readings: Iterator["Reading"], labels: tuple[str, ...], pause_s: float
                 state = f"{console.plain(reading['state'] or '-')}; anomaly {reading['anomaly']}"
                 table.add_row(" ", "state", Text(state + " (unusual)" * (reading["anomaly"] > 100)))
             if reading["alarm"]:
-                table.add_row("!", Text("ALARM", "bold red"), "`bitgist alarms` says why")
+                table.add_row(
+                    "!", Text(_LEVELS[reading["level"]], "bold red"), "`bitgist alarms` says why"
+                )
             table.add_row(" ", "", Text("Ctrl-C stops; the board goes on.", "dim"))
             live.update(table, refresh=True)
             time.sleep(pause_s)

@@ -53,8 +53,13 @@ def alarms(session: Session) -> dict[str, Any]:
     return {"alarms": pulled, "lost": lost}
 
 
-def pull_alarms(workspace: Workspace, client: Client) -> list[dict[str, Any]]:
-    """Add the board's log to alarms.json, which outlasts it, and return this board's alarms."""
+def pull_alarms(
+    workspace: Workspace, client: Client, accepted: bool = False
+) -> list[dict[str, Any]]:
+    """Add the board's log to alarms.json, which outlasts it, and return this board's alarms.
+
+    `accepted` marks the last of them, unless it had cleared.
+    """
     status, blob, now = client.status(), client.read("alarms"), time.time()
     # A log is saved for reading only if the board has judged something since it started.
     running = bool(status["windows"] or (status["sensor"] or {}).get("error"))
@@ -71,7 +76,9 @@ def pull_alarms(workspace: Workspace, client: Client) -> list[dict[str, Any]]:
                 rose = timestamp(now - age)
             lasted = age if alarm.end is None else alarm.end - alarm.start
             more = {"time": rose, "seconds": lasted and round(lasted, 3), "board": status["id"]}
-            kept[alarm.id] = fields | more
+            if accepted and alarm is logged[-1] and alarm.ending != "cleared":
+                more["accepted"] = True
+            kept[alarm.id] = kept.get(alarm.id, {}) | fields | more
         if logged:
             workspace.save_json("alarms", {"alarms": list(kept.values())})
     return [alarm for alarm in kept.values() if alarm.get("board") == status["id"]]
@@ -131,6 +138,8 @@ def accept(
         raise BitgistError("nothing was accepted")
     accepts = version.accepts + [max(version.accepts) + 1] * count
     baseline.change(session, record, version.changed(new, accepts), attached)
+    if count and not replay:
+        pull_alarms(session.workspace, session.client, accepted=True)
     if added := new.names[len(old.names) :]:
         say(f"Now healthy too: {', '.join(added)}.")
     elif seen:

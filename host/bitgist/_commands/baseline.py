@@ -16,6 +16,7 @@ from bitgist._errors import BitgistError
 from bitgist._fleet import ranking
 from bitgist._folder.baselines import Baselines, Record, Version, board_key
 from bitgist._folder.workspace import Workspace
+from bitgist_shared.container import header
 
 _SENSOR_PINS = ("sda", "scl", "sck", "mosi", "miso", "cs", "ws", "sd")
 
@@ -29,13 +30,20 @@ def has_board(session: Session) -> bool:
 
 
 def on_board(session: Session) -> Record | None:
-    """The record that the session's board is armed with. One armed elsewhere brings its own."""
+    """The record that the session's board is armed with.
+
+    A board that was armed elsewhere, or has learnt or accepted by itself, brings its own.
+    """
     status = session.client.status()
     board, held = board_key(status["id"]), status["slots"].get("centroids")
     record = Baselines.load(session.workspace).armed_on(board, held and held["crc"])
-    if not record and held and "centroids" not in status["problems"]:
+    history = record.history if record else []
+    known = held and any(header(version.blob)[3] == held["crc"] for version in history)
+    if held and not known and "centroids" not in status["problems"]:
         centroids = slots.fetch(session.client, None, "centroids", Centroids.from_bytes)
-        record = Record(board, history=[Version.of(centroids)]) if centroids else None
+        assert centroids
+        version = history[-1].followed_by(centroids) if history else Version.of(centroids)
+        record = Record(board, history=[*history, version], cable=record.cable if record else None)
     return record and replace(record, boards=sorted({*record.boards, board}))
 
 

@@ -1,7 +1,6 @@
 """`cluster`: from sketches to states, and from states to an armed board."""
 
 import io
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,7 +29,6 @@ from bitgist._words import counted
 
 _MACHINE_HZ = 200  # gestures are seldom sampled as fast
 _WINDOWS_A_STATE = 10  # that show its edge
-_LONGEST_RISE = 60_000  # windows
 _KEPT = "the sketch holds windows that raised or would raise the alarm, so the baseline stays"
 
 
@@ -43,6 +41,8 @@ class ClusterFlags:
     deploy: bool = False
     names: Sequence[str] | None = None
     pin: str | None = None
+    danger_pin: str | None = None
+    limit_mm_s: float | None = None
     persist: float | None = None
     alarm: bool = True
     keep_odd: bool = False
@@ -56,7 +56,9 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
     workspace, reporter, group = session.workspace, session.reporter, flags.group
     earlier = holding_arrays("format_version", "weights", "means", "factors")
     output = flags.mixture and Output(flags.mixture, workspace.folder, "mixture", earlier)
-    pin = baselines.free_pin(workspace.folder, flags.pin) if flags.pin else None
+    settings: dict[str, Any] = {"persist": flags.persist, "limit_mm_s": flags.limit_mm_s}
+    for key, pin in ("pin", flags.pin), ("danger_pin", flags.danger_pin):
+        settings[key] = baselines.free_pin(workspace.folder, pin) if pin else None
     if files := read_all(flags.paths, "sketch"):
         merged(files, reporter.note)  # refuses what cannot be added, and notes what repeats
     board = board_key(session.client.status()["id"]) if flags.deploy else None
@@ -69,8 +71,8 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
     if mine and mine.owner == owner:
         record = replace(record, boards=mine.boards, history=mine.history)
 
-    found, settings = None, bool(flags.names or flags.persist or flags.pin)
-    if settings and _stands(session, record, flags):
+    found, changes = None, flags.names or any(each is not None for each in settings.values())
+    if changes and _stands(session, record, flags):
         reporter.note("The states stay as they are. `cluster` without these flags learns again.")
         version, warnings = record.current, list[str]()
     else:
@@ -83,7 +85,7 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
             found = decode.solve(healthy.sketch, flags.k, flags.method, flags.seed % 2**32)
         version, warnings = _learnt(record, sources, healthy, found, flags)
     names = list(map(checked_label, flags.names or version.centroids.names))
-    centroids = _alarming(editing.named(version.centroids, names), pin, flags.persist)
+    centroids = editing.configured(editing.named(version.centroids, names), **settings)
     data = _facts(version, centroids, found)
     if not flags.alarm:
         centroids = replace(centroids, baseline=None)
@@ -174,7 +176,8 @@ def _learnt(
             new, kept = editing.keeping(new, old, wanted)
             accepts += [before.accepts[state] for state in kept]
         sketch = healthy.sketch
-        facts = {"samples": sketch.windows, "far_samples": len(sketch.sums.far)}
+        facts: dict[str, Any] = {"samples": sketch.windows, "far_samples": len(sketch.sums.far)}
+        facts["false_alarm_share"] = found.false_alarm_share
         version = Version(new.to_bytes(), accepts, healthy.streams, facts)
         warnings = [*found.warnings, *_unsettled(sources.history, sketch)]
     else:
@@ -232,24 +235,11 @@ def _mixture_file(centroids: Centroids, found: Clustering | None) -> bytes:
     return packed.getvalue()
 
 
-def _alarming(centroids: Centroids, pin: str | None, persist: float | None) -> Centroids:
-    if not (baseline := centroids.baseline):
-        return centroids
-    if pin is not None:
-        baseline = replace(baseline, pin=pin)
-    if persist is not None:
-        if not (hop_s := baseline.space.hop_s):
-            raise BitgistError("--persist needs data with a rate; give `bitgist sketch` its --rate")
-        if not 0 < persist / hop_s <= _LONGEST_RISE:
-            raise BitgistError(f"--persist is above 0, and at most {_LONGEST_RISE * hop_s:,.0f} s")
-        baseline = replace(baseline, rise=math.ceil(persist / hop_s))
-    return replace(centroids, baseline=baseline)
-
-
 def _facts(version: Version, centroids: Centroids, found: Clustering | None) -> dict[str, Any]:
     input, baseline = centroids.input, centroids.baseline
     samples = round(baseline.windows().sum()) if baseline else 0
-    data: dict[str, Any] = {"centroids": [], "samples": samples, **version.facts}
+    data: dict[str, Any] = {"centroids": [], "samples": samples, "false_alarm_share": None}
+    data |= version.facts
     data |= {"evidence": [], "structure": None, "far_samples": 0}
     if found:
         data |= version.facts | {

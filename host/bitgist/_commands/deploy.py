@@ -63,19 +63,20 @@ class Deployed:
 
     def readings(self, timed: Iterable[tuple[Verdict, float]]) -> Iterator[Reading]:
         """One for each window; with an events model, for each event and each change of alarm."""
-        alarm = False
+        level = "ok"
         for verdict, time in timed:
             try:
                 reading = self._reading(verdict, time)
             except IndexError:
                 raise malformed("label") from None
-            news = reading["event"] is not None or reading["alarm"] != alarm
-            alarm = reading["alarm"]
+            news = reading["event"] is not None or reading["level"] != level
+            level = reading["level"]
             if news or not (self.model and self.model.fires):
                 yield reading
 
     def _reading(self, verdict: Verdict, time: float) -> Reading:
         reading: Reading = {"time": round(time, 6), "event": None, "alarm": bool(verdict.alarm)}
+        reading["level"] = verdicts.LEVELS[verdict.alarm]
         if self.model:
             classes, unknown = self.model.classes, verdict.label == verdicts.NONE
             reading["label"] = unknown_label(classes) if unknown else classes[verdict.label]

@@ -89,8 +89,11 @@ def start_sketching(
 def _has_room(
     board: catalog.Installation, client: Client, workspace: Workspace, sketcher: Sketcher
 ) -> bool:
-    """For a sketch beside the model that the board has, or else the one that `train` would make."""
+    """For a sketch beside the model that the board has, or else the one that `train` would make.
+
+    A machine needs no model.
+    """
     model = fetch(client, workspace, "model", Model.from_bytes)
-    front_end = (model or sketcher).input.front_end.title
-    size = len(model.to_bytes()) if model else board.budget(front_end)
-    return board.holds_a_sketch_beside(size, front_end, board_bytes(sketcher))
+    front = (model or sketcher).input.front_end
+    size = len(model.to_bytes()) if model else 0 if front.for_machine else board.budget(front.title)
+    return board.holds_a_sketch_beside(size, front.title, board_bytes(sketcher))

@@ -1,5 +1,6 @@
 """Which sketches `cluster` learns from, and which it leaves out because they hold an alarm."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -134,9 +135,10 @@ class Sources:
 
     def _healthy(self, sources: Iterable[Source], afresh: bool, guarded: bool) -> Healthy:
         """The sum of those that hold no alarm. Sums are never cleared, so a fault stays in them."""
-        alarms = stored_alarms(self._session.workspace)
-        logged = {board_key(each.get("board", "")) for each in alarms}
-        logged |= {board for board, member in self._members.items() if member.has_alarmed}
+        endings = defaultdict(set, {key: set(each.endings) for key, each in self._members.items()})
+        for alarm in stored_alarms(self._session.workspace):
+            ending = "replaced" if alarm.get("accepted") else alarm.get("ending")
+            endings[board_key(alarm.get("board", ""))].add(ending)
         total, unproved = Healthy(), dict[bytes, tuple[Version, Healthy]]()
         for name, sketch, boards in sources:
             self.boards += boards
@@ -152,7 +154,7 @@ class Sources:
                 self.alarmed.append(name)
             elif not guard or all(n <= guard.streams.get(s, 0) for s, n in streams.items()):
                 total.add(part)
-            elif logged.intersection(boards) or in_alarm:
+            elif in_alarm or any(endings[board] - _accepted(sketch) for board in boards):
                 self.alarmed.append(name)
                 self.guards[guard.blob] = guard
             else:
@@ -211,3 +213,11 @@ class Sources:
             if b and s.hash == newest.hash
         }
         return dict(latest.values()) if boards else {name: newest}
+
+
+def _accepted(sketch: Sketch) -> set[str]:
+    """Returns the endings of alarms that leave a sketch fit to learn from.
+
+    An `accept` replaces an alarm. If something else did, the list of states keeps the fault out.
+    """
+    return {"replaced"} if sketch.entries else set()

@@ -227,7 +227,7 @@ class Member(NamedTuple):
     name: str
     held: int | None  # the checksum of its centroids
     in_alarm: bool
-    has_alarmed: bool
+    endings: set[str | None]  # of the alarms that it has logged
 
 
 def members(workspace: Workspace) -> dict[str, Member]:
@@ -240,7 +240,7 @@ def members(workspace: Workspace) -> dict[str, Member]:
                 board.name,
                 board.status.get("slots", {}).get("centroids"),
                 bool(board.state.get("alarm")),
-                bool(store.alarms(board.id)),
+                {alarm.get("ending") for alarm in store.alarms(board.id)},
             )
             for board in store.boards()
         }

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from bitgist._cluster.baseline import Baseline, Centroids
 from bitgist._core.sketch import Sketch
 from bitgist._folder.atomic import writing
@@ -39,6 +41,14 @@ class Version:
     @classmethod
     def of(cls, centroids: Centroids) -> Self:
         return cls(centroids.to_bytes(), [0] * len(centroids.names))
+
+    def followed_by(self, centroids: Centroids) -> Self:
+        """Returns the version of what a board holds in its place: more states, or other ones."""
+        count = len(self.accepts)
+        if not np.array_equal(centroids.centres[:count], self.centroids.centres):
+            return self.of(centroids)
+        added = [max(self.accepts) + 1] * (len(centroids.names) - count)
+        return self.changed(centroids, self.accepts + added)
 
     def changed(self, centroids: Centroids, accepts: list[int] | None = None) -> Self:
         return replace(self, blob=centroids.to_bytes(), accepts=accepts or self.accepts)

@@ -108,7 +108,13 @@ def _alarms(alarms: Sequence[dict[str, Any]]) -> Element:
     rows = (
         row(
             *alarm_times(alarm),
-            tag("p.note", "From ", own_words(alarm["state"]), ": ", own_words(alarm["cause"])),
+            tag(
+                "p.note",
+                "Danger, from " if alarm.get("level") == "danger" else "From ",
+                own_words(alarm["state"]),
+                ": ",
+                own_words(alarm["cause"]),
+            ),
         )
         for alarm in alarms[: -_MOST_ALARMS - 1 : -1]
     )
