@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 from bitgist._errors import BitgistError
 
 if TYPE_CHECKING:
-    from bitgist._api import Board, connect
+    from bitgist._api import Board, Folder, connect
     from bitgist._classify.estimator import TupleClassifier
     from bitgist._cluster.estimator import SketchKMeans
 
-__all__ = ["BitgistError", "Board", "SketchKMeans", "TupleClassifier", "connect"]
+__all__ = ["BitgistError", "Board", "Folder", "SketchKMeans", "TupleClassifier", "connect"]
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {
     "Board": "_api",
+    "Folder": "_api",
     "SketchKMeans": "_cluster.estimator",
     "TupleClassifier": "_classify.estimator",
     "connect": "_api",

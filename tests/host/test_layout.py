@@ -83,8 +83,10 @@ def test_only_the_command_line_prints():
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from bitgist._cli.main import main; main([]); print(*sys.modules)"
+    script = "import atexit, sys; from bitgist._cli.main import main; "
+    script += "atexit.register(lambda: print(*sys.modules)); main(['--help'])"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "bitgist._cli.hardware" in loaded
     assert not {"numpy", "scipy", "sklearn", "rich", "serial"} & set(loaded)
 
 

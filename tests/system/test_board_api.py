@@ -1,5 +1,7 @@
 """The public `Board` does what the commands do."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,51 @@ def test_a_machine_from_its_sketch_to_an_alarm_and_accepting_it(tmp_path):
         accepted = board.accept("loaded", replay=recording("loaded", faulty.run(100)))
         assert accepted["states"] == ["on", "loaded"]
         assert board.accept(undo=True)["states"] == ["on"]
+
+
+def test_a_folder_imports_lists_and_changes_takes_as_the_commands_do(bitgist_cli, tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "what,x,y\n" + "".join(f"{'ab'[n // 50]},{n % 7},{n % 5}\n" for n in range(100))
+    )
+    folder = bitgist.Folder(bitgist_cli.folder)
+    reading = {"rate": 50, "label_column": "what", "ignore_columns": "y"}
+    flags = "--rate", 50, "--label-column", "what", "--ignore-columns", "y", "--dry-run"
+    tried = folder.import_files(str(tmp_path / "log.csv"), dry_run=True, **reading)
+    assert json.dumps(tried) == json.dumps(bitgist_cli("import", tmp_path / "log.csv", *flags))
+    assert [take["channels"] for take in tried["takes"]] == [1, 1]
+    folder.import_files(tmp_path / "log.csv", **reading)
+    folder.takes("a", relabel="c")
+    assert len(folder.takes("b", export=str(tmp_path / "out"))["files"]) == 1
+    assert json.dumps(folder.takes()) == json.dumps(bitgist_cli("takes"))
+    assert sorted(take["label"] for take in folder.takes()["takes"]) == ["b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda folder, file: folder.import_files(file, rat=50), "rat is not one of"),
+        (lambda folder, file: folder.import_files(file, rate=-1), "above 0"),
+        (lambda folder, file: folder.import_files(file, encoding="morse"), "morse"),
+        (lambda folder, file: folder.takes("a", remove=True, relabel="b"), "one of"),
+        (lambda folder, file: folder.flash(sensr="adc"), "not a setting"),
+        (lambda folder, file: folder.fleet_deploy("mqtt://127.0.0.1:1", only="all"), "one of"),
+    ],
+)
+def test_a_folder_refuses_bad_arguments(tmp_path, call, message):
+    (tmp_path / "log.csv").write_text("x,y\n1,2\n3,4\n")
+    with pytest.raises(bitgist.BitgistError, match=message):
+        call(bitgist.Folder(tmp_path / "work", port="virtual"), tmp_path / "log.csv")
+
+
+def test_a_board_goes_on_after_flash_and_tests_its_sketches_for_drift(bitgist_cli, tmp_path):
+    recordings = made_up.write_recordings(tmp_path / "recordings", takes=1)
+    with bitgist.connect("virtual", folder=bitgist_cli.folder) as board:
+        assert board.flash(sensor="mpu6050")["port"] == "virtual"
+        board.calibrate(replay=recordings)
+        for name in ("wave", "shake"):
+            (tmp_path / name).write_bytes(board.sketch(replay=recordings / name).to_bytes())
+        found = board.drift(tmp_path / "wave", str(tmp_path / "shake"))
+    assert (
+        found["p_value"] == bitgist_cli("drift", tmp_path / "wave", tmp_path / "shake")["p_value"]
+    )
+    assert bitgist.Folder(bitgist_cli.folder, port="virtual").doctor()["slots"]

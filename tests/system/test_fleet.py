@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import bitgist
 import made_up
 from bitgist._board.client import client_on, proof_of
 from bitgist._board.virtual import Replay, VirtualPort
@@ -139,6 +140,18 @@ def test_a_board_that_joins_again_is_given_the_folders_new_encoder(cli, broker):
         Workspace(cli.folder).save("sketcher", new := made_up.sketcher(seed=1))
         equip(board, Workspace(cli.folder), print)
         assert held(board, "sketcher") == crc(new)
+
+
+def test_a_folder_runs_a_fleet_from_python(cli, broker, tmp_path):
+    folder = bitgist.Folder(cli.folder)
+    with powered(cli, broker.url) as board:
+        until(lambda: folder.fleet_collect(broker.url, seconds=0.5)["samples"])
+        Workspace(cli.folder).save("model", model := made_up.model(seed=1))
+        (sent,) = folder.fleet_deploy(broker.url, names="pump", only="model")["boards"]
+        assert (sent["result"], held(board)) == ("installed", crc(model))
+    assert [each["name"] for each in folder.fleet_status()["boards"]] == ["pump"]
+    assert folder.fleet_export(str(tmp_path / "out"))["samples"]
+    assert folder.fleet_forget("pump")["boards"] and not cli("fleet", "export", tmp_path)["boards"]
 
 
 def test_the_commands_run_two_boards_from_one_folder(cli, broker, tmp_path):

@@ -67,6 +67,10 @@ class Check(NamedTuple):
     detail: str
     remedy: str = ""
 
+    def __str__(self) -> str:
+        advice = f"\n{'':18}{self.remedy}" if self.remedy else ""
+        return f"{self.result:8}{self.name:10}{self.detail}{advice}"
+
 
 def remedy(found: Found, wiring: dict[str, Any], reason: str = "") -> str:
     """What to do about a sensor's error. `wiring` is the board's settings, with its defaults."""

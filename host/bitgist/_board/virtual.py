@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -129,36 +129,34 @@ class VirtualPort(Port):
         return " ".join(line.strip() for line in lines[-2:]) or "it said nothing"
 
 
-def serve(board: VirtualPort, port: int, announce: Callable[[str], None]) -> None:
-    """Relay between the board and one client at a time, until interrupted."""
+def relay(board: VirtualPort, server: socket.socket) -> None:
+    """Pass bytes between the board and one client at a time, until interrupted."""
     client: socket.socket | None = None
-    with socket.create_server(("127.0.0.1", port)) as server:
-        announce(f"socket://127.0.0.1:{server.getsockname()[1]}")
-        while True:
-            waiting = select.select([server, board.socket, *filter(None, [client])], [], [], 1)[0]
-            if board.socket in waiting:
-                data = board.receive()
-                with suppress(OSError):
-                    if client:
-                        client.sendall(data)
-            if client and client in waiting:
-                data = b""
-                with suppress(OSError):
-                    data = client.recv(4096)
-                board.send(data)
-                if not data:
-                    client.close()
-                    client = None
-            elif server in waiting:
-                newcomer = server.accept()[0]
-                newcomer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                newcomer.settimeout(1)
+    while True:
+        waiting = select.select([server, board.socket, *filter(None, [client])], [], [], 1)[0]
+        if board.socket in waiting:
+            data = board.receive()
+            with suppress(OSError):
                 if client:
-                    with newcomer, suppress(OSError):
-                        newcomer.recv(4096)  # pyserial discards what comes before it writes
-                        newcomer.sendall(TAKEN)
-                else:
-                    client = newcomer
+                    client.sendall(data)
+        if client and client in waiting:
+            data = b""
+            with suppress(OSError):
+                data = client.recv(4096)
+            board.send(data)
+            if not data:
+                client.close()
+                client = None
+        elif server in waiting:
+            newcomer = server.accept()[0]
+            newcomer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            newcomer.settimeout(1)
+            if client:
+                with newcomer, suppress(OSError):
+                    newcomer.recv(4096)  # pyserial discards what comes before it writes
+                    newcomer.sendall(TAKEN)
+            else:
+                client = newcomer
 
 
 def _interpreter(heap: int) -> list[str]:

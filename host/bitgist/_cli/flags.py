@@ -1,28 +1,23 @@
 """The parser, and the flags that several commands share."""
 
 import argparse
-from collections.abc import Callable, Iterable
-from inspect import signature
+from collections.abc import Callable
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from bitgist._errors import LEAST, MOST, BitgistError
-
-if TYPE_CHECKING:
-    from bitgist._importers.table import ReadOptions, Role
 
 Arguments = argparse.Namespace
 
 
-_ROLE_FLAGS: "dict[str, tuple[Role, str]]" = {
-    "time-column": ("time", "the clock, by heading or number; 'ticks (us)' gives its unit too"),
-    "label-column": ("label", "the column of labels"),
-    "group-column": ("group", "the column that says who or what was recorded"),
-    "take-column": ("take", "a column whose every change ends a take"),
-    "device-column": ("device", "the column that tells apart devices whose rows take turns"),
-    "channel-columns": ("channel", "columns that are channels, whatever they seem to be"),
-    "ignore-columns": ("ignored", "columns to leave out"),
+_ROLE_FLAGS = {
+    "time-column": "the clock, by heading or number; 'ticks (us)' gives its unit too",
+    "label-column": "the column of labels",
+    "group-column": "the column that says who or what was recorded",
+    "take-column": "a column whose every change ends a take",
+    "device-column": "the column that tells apart devices whose rows take turns",
+    "channel-columns": "columns that are channels, whatever they seem to be",
+    "ignore-columns": "columns to leave out",
 }
 
 
@@ -82,33 +77,20 @@ class Commands:
 def calls(
     function: str, show: Callable[[Any, Arguments], Outcome], part: str = "train"
 ) -> Callable[[Arguments], Outcome]:
-    """A handler that runs a command's function, such as "_commands.train:train", and shows it.
+    """A handler that runs a command's function with the flags, as `Session.run` does, and shows it.
 
-    The function gets a session, and the flags that it names. A parameter `flags` is a dataclass
-    of them, and `options` holds those for reading files. The function is imported only when it
-    runs, which keeps `--help` and every other command quick.
+    `part` is the one to read of a data set that comes split into "train" and "test".
     """
 
     def handler(args: Arguments) -> Outcome:
-        from bitgist._cli import session
+        from bitgist._cli import session  # which is heavy
 
-        run = resolve_name(f"bitgist.{function}")
-        wanted = signature(run).parameters
-        given = _named(args, wanted)
-        if "flags" in wanted:
-            kind = wanted["flags"].annotation
-            given["flags"] = kind(**_named(args, signature(kind).parameters))
-        if "options" in wanted:
-            given["options"] = reading_options(args, part)
         with session.of(args) as work:
+            result = work.run(function, vars(args) | {"part": part})
             args.session = work  # for the next step that `show` suggests
-            return show(run(work, **given), args)
+            return show(result, args)
 
     return handler
-
-
-def _named(args: Arguments, names: Iterable[str]) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in names if name in args}
 
 
 def add_port(parser: Parser) -> None:
@@ -194,7 +176,7 @@ def add_features(parser: Parser) -> None:
 def add_reading_options(parser: Parser) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add("--label", help="the label of all that is read (default: a column, folder or file name)")
-    add("--rate", type=_rate, metavar="HZ", help="samples a second (default: from the file)")
+    add("--rate", type=positive, metavar="HZ", help="samples a second (default: from the file)")
     add(
         "--columns",
         type=names,
@@ -218,42 +200,6 @@ def add_reading_options(parser: Parser) -> None:
         help="each row is a whole window of these channels, such as x,y,z",
     )
     add("--decimal", choices=("point", "comma"), help="settles whether 1,234 is about 1 or 1000")
-    add("--encoding", type=_encoding, help="of text files, such as cp1251 (default: detected)")
-    for flag, (_, meaning) in _ROLE_FLAGS.items():
+    add("--encoding", help="of text files, such as cp1251 (default: detected)")
+    for flag, meaning in _ROLE_FLAGS.items():
         add(f"--{flag}", type=names, default=(), metavar="COLUMN", help=meaning)
-
-
-def reading_options(args: Arguments, part: str = "train") -> "ReadOptions":
-    """`part` is the one to read of a data set that comes split into "train" and "test"."""
-    from bitgist._importers.table import ReadOptions
-
-    return ReadOptions(
-        label=args.label,
-        rate=args.rate,
-        columns=args.columns,
-        vectors=args.vectors,
-        windows=args.windows,
-        units=args.units,
-        decimal=args.decimal,
-        encoding=args.encoding,
-        part=part,
-        roles=tuple(
-            (column, role)
-            for flag, (role, _) in _ROLE_FLAGS.items()
-            for column in getattr(args, flag.replace("-", "_"), ())
-        ),
-    )
-
-
-def _rate(text: str) -> float:
-    if not 1e-6 <= (rate := positive(text)) <= 1e7:
-        raise argparse.ArgumentTypeError(f"{text} is no sensor's rate; give 0.000001 to 10000000")
-    return rate
-
-
-def _encoding(name: str) -> str:
-    try:
-        "".encode(name)
-    except (LookupError, ValueError):
-        raise argparse.ArgumentTypeError(f"{name!r} is not an encoding, as cp1252 is") from None
-    return name

@@ -14,7 +14,9 @@ from bitgist._errors import BitgistError
 # In the order of the workflow, which is the order of --help.
 _GROUPS = (
     demo.add_demo,
-    hardware.add_hardware,
+    hardware.add_boards,
+    hardware.add_flash,
+    hardware.add_doctor,
     takes.add_calibrate,
     takes.add_record,
     takes.add_import,
@@ -33,7 +35,7 @@ _GROUPS = (
     fleet.add_fleet,
     files.add_report,
     files.add_inspect,
-    hardware.add_serving,
+    hardware.add_virtual,
 )
 
 _WORKFLOW = """examples:

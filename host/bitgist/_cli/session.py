@@ -10,7 +10,6 @@ from typing import Any
 from bitgist._cli import console
 from bitgist._cli.flags import Arguments
 from bitgist._commands.session import Reporter, Session
-from bitgist._words import Notes
 
 
 class _Terminal(Reporter):
@@ -34,6 +33,9 @@ class _Terminal(Reporter):
     def agrees(self, question: str) -> bool:
         return not console.interactive() or console.confirm(question)
 
+    def confirms(self, question: str) -> bool:
+        return console.confirm(question)
+
     def secret(self, question: str) -> str | None:
         asked = console.plain(f"{question}: ")
         return getpass(asked, sys.stderr) if console.interactive() else None
@@ -53,7 +55,3 @@ class _Terminal(Reporter):
 def of(args: Arguments) -> AbstractContextManager[Session]:
     port, disarm = getattr(args, "port", None), getattr(args, "disarm", False)
     return closing(Session(args.folder, port, _Terminal(), disarm))
-
-
-def notes() -> Notes:
-    return Notes(console.note)

@@ -2,9 +2,11 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from inspect import signature
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from bitgist._board.client import Client, Installable, open_client
@@ -16,8 +18,18 @@ from bitgist._folder.takes import Take
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.collecting import read_takes
-from bitgist._importers.table import ReadOptions
+from bitgist._importers.table import ReadOptions, Role
 from bitgist._words import Notes
+
+ROLE_FLAGS: dict[str, Role] = {
+    "time_column": "time",
+    "label_column": "label",
+    "group_column": "group",
+    "take_column": "take",
+    "device_column": "device",
+    "channel_columns": "channel",
+    "ignore_columns": "ignored",
+}
 
 _log = logging.getLogger("bitgist")
 _METER = 10  # characters
@@ -42,6 +54,10 @@ class Reporter:
     def agrees(self, question: str) -> bool:
         """A last chance to say no, if there is someone to ask."""
         return True
+
+    def confirms(self, question: str) -> bool:
+        """Whether someone says yes. With nobody to ask, the answer is no."""
+        return False
 
     def secret(self, question: str) -> str | None:
         """A password, if there is someone to ask."""
@@ -70,10 +86,29 @@ class Session:
         self.disarm = disarm  # whether the user allows an alarm to be stopped
         self._open: Client | None = None
 
+    def run(self, function: str, values: Mapping[str, Any]) -> Any:
+        """Call a command's function, such as "_commands.train:train", with the values it names.
+
+        A parameter `flags` is a dataclass of values, and `options` holds those for reading files.
+        The function is imported only now, which keeps every other command quick.
+        """
+        command = resolve_name(f"bitgist.{function}")
+        wanted, given = signature(command).parameters, _named(command, values)
+        if "flags" in wanted:
+            kind = wanted["flags"].annotation
+            given["flags"] = kind(**_named(kind, values))
+        if "options" in wanted:
+            given["options"] = _reading_options(values)
+        return command(self, **given)
+
     def close(self) -> None:
         if self._open:
             client, self._open = self._open, None
             client.close()
+
+    @property
+    def is_connected(self) -> bool:
+        return self._open is not None
 
     @property
     def client(self) -> Client:
@@ -143,3 +178,20 @@ class Session:
     def with_port(self, command: str) -> str:
         """A command to suggest, for the same board."""
         return f"{command} --port {self.port}" if self.port else command
+
+
+def _reading_options(values: Mapping[str, Any]) -> ReadOptions:
+    roles = [(name, role) for flag, role in ROLE_FLAGS.items() for name in values.get(flag) or ()]
+    options = ReadOptions(**_named(ReadOptions, values), roles=tuple(roles))
+    if options.rate and not 1e-6 <= options.rate <= 1e7:
+        raise BitgistError(f"--rate {options.rate:g} is no sensor's; give 0.000001 to 10000000")
+    try:
+        "".encode(options.encoding or "ascii")
+    except (LookupError, ValueError):
+        raise BitgistError(f"--encoding {options.encoding!r} is unknown; try cp1252") from None
+    return options
+
+
+def _named(function: Callable[..., object], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the values that are named as the function's parameters are."""
+    return {name: values[name] for name in signature(function).parameters if name in values}

@@ -1,0 +1,189 @@
+"""`boards`, `flash`, `doctor` and `virtual`: finding a board, setting it up and checking it."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from bitgist._board import catalog, discovery, sensors
+from bitgist._board import doctor as checks
+from bitgist._board.client import FIRMWARE_VERSION, client_on, open_client
+from bitgist._board.doctor import Check, Status
+from bitgist._board.flash.installer import Installer, Joining
+from bitgist._board.virtual import Replay, VirtualPort, flash_like, relay
+from bitgist._commands import fleet
+from bitgist._commands.evaluate import as_played
+from bitgist._commands.playing import timed
+from bitgist._commands.session import Session
+from bitgist._errors import BitgistError
+from bitgist._folder.takes import Take
+from bitgist._folder.windows import Shape, fit_input
+from bitgist._importers.table import ReadOptions
+
+_FASTEST = 100  # times real time
+
+
+@dataclass(frozen=True)
+class FleetFlags:
+    """The fleet that a board is to join. The broker "none" takes it out of one."""
+
+    broker: str | None = None
+    name: str | None = None
+    ca: Path | None = None
+    allow_plain_password: bool = False
+    new_key: bool = False
+    wifi: str | None = None
+
+
+def boards(session: Session) -> dict[str, Any]:
+    """The attached boards, and the supported ones with their default pins."""
+    attached = [
+        {"port": found.port, "bootloader": in_bootloader, "boards": [k.name for k in found.kinds]}
+        for in_bootloader, find in ((False, discovery.serial_ports), (True, discovery.bootloaders))
+        for found in find()
+    ]
+    supported = [
+        {"name": kind.name, "title": kind.title, "tier": kind.tier}
+        | {pin: kind.defaults[pin] for pin in ("sda", "scl")}
+        | {"adc": kind.defaults["adc_pins"][0]}
+        for kind in catalog.kinds().values()
+    ]
+    return {"attached": attached, "supported": supported}
+
+
+def flash(
+    session: Session,
+    settings: sensors.Settings,
+    flags: FleetFlags,
+    board: str | None = None,
+    image: Path | None = None,
+    yes: bool = False,
+) -> dict[str, Any]:
+    """Install MicroPython if it is absent, then the firmware, with these changes of settings."""
+    folder, reporter = session.workspace.folder, session.reporter
+    if looks_for_sensor := settings.get("sensor") == "auto":
+        settings = {key: settings[key] for key in settings if key != "sensor"}
+    changes = sensors.checked(settings)
+    kind = catalog.kind_named(board) if board and board != "virtual" else None
+    session.close()
+    session.port = "virtual" if board == "virtual" else session.port
+    member = fleet.membership(session, **asdict(flags), for_flash=True)
+    if session.port == "virtual":
+        reporter.note("The virtual board always runs this firmware; --replay FILE is its sensor.")
+        if "sensor" in changes and "rate_hz" in changes:
+            sensors.require_rate(changes["sensor"], changes["rate_hz"])
+        port, wiring, written = "virtual", sensors.Settings(), 0
+        installation = flash_like(kind, folder, broker=False) if board else None
+    else:
+        port, wiring, written, installation = Installer(
+            folder,
+            kind,
+            image,
+            changes,
+            note=reporter.note,
+            ask=reporter.confirms,
+            permit=lambda question: yes or reporter.confirms(question),
+            progress=reporter.progress,
+            joining=Joining(member, leaves=flags.broker == "none"),
+            looks_for_sensor=looks_for_sensor,
+            disarm=session.disarm,
+        ).install(session.port)
+
+    with closing(open_client(port, folder)) as client:
+        status = fleet.welcome(session, client) if member else client.status()
+    reporter.say(f"Firmware {status['firmware']} runs on {port}; {written} files were written.")
+    if installation and installation.lacks:
+        reporter.say(
+            f"It has no room for these front ends: {', '.join(installation.lacks)}. "
+            f"{installation.flash_bytes:,} bytes of flash are left for models and sums."
+        )
+    for check in (checks.kernels(status), checks.sensor(status, wiring), *checks.broker(status)):
+        reporter.say(str(check))
+    data = {key: status[key] for key in ("tier", "board", "firmware", "sensor")}
+    return data | {"port": port, "files_written": written}
+
+
+def doctor(session: Session, thorough: bool = False) -> dict[str, Any]:
+    """Check the port and the board, whatever its firmware. `thorough` also writes a report."""
+    status: Status = {}
+    found = []
+    with checks.logged() as log:
+        for check in _examine(session, thorough, status):
+            session.reporter.say(str(check))
+            found.append(check)
+    data = {
+        "ok": all(check.result != "failed" for check in found),
+        "tier": status.get("tier"),
+        "slots": sorted(status.get("slots", ())),
+        "checks": [check._asdict() for check in found],
+    }
+    if thorough:
+        data["report"] = str(checks.write_report(session.workspace.folder, found, status, log))
+    return data
+
+
+def _examine(session: Session, thorough: bool, status: Status) -> Iterator[Check]:
+    """Yield each check as it is made, and keep the board's latest status in `status`."""
+    folder, stage = session.workspace.folder, "port"
+    wiring = sensors.load_settings(folder / sensors.SETTINGS_FILE) or {}
+    try:
+        port = str(session.port or discovery.find_port())
+        if not (session.is_connected or port == "virtual" or "://" in port):
+            discovery.open_port(port).close()
+        yield Check("port", "ok", port)
+        stage = "firmware"
+        with ExitStack() as stack:
+            if session.is_connected:
+                client = session.client
+            else:
+                client = stack.enter_context(closing(open_client(port, folder, any_firmware=True)))
+
+            def ask() -> Status:
+                status.update(latest := client.status())
+                return latest
+
+            yield from checks.examine(ask, wiring)
+            if thorough and status["firmware"] == FIRMWARE_VERSION:
+                yield from checks.examine_thoroughly(client, status)
+    except BitgistError as error:
+        cause, _, remedy = str(error).partition("; ")
+        yield Check(stage, "failed", cause, remedy or "run `bitgist flash`")
+
+
+def virtual(
+    session: Session,
+    options: ReadOptions,
+    flags: FleetFlags,
+    replay: Path | None = None,
+    speed: float = 1,
+    board: str | None = None,
+    tcp_port: int = 0,
+) -> Iterator[dict[str, Any]]:
+    """Yield the `port` of a virtual board, and then serve it there until interrupted."""
+    if speed > _FASTEST or tcp_port > 65535:
+        raise BitgistError(f"--speed goes up to {_FASTEST}, and --tcp-port to 65535")
+    folder, member = session.workspace.folder, fleet.membership(session, **asdict(flags))
+    if board:
+        flash_like(None if board == "virtual" else catalog.kind_named(board), folder, bool(member))
+    takes = session.replayed(replay, options)
+    looped = _looped(session, takes, speed) if takes else None
+    with closing(VirtualPort(folder, looped, membership=member)) as port:
+        if member:
+            client = client_on(port, "the virtual port")
+            fleet.equip(client, session.workspace, session.reporter.note)
+        with socket.create_server(("127.0.0.1", tcp_port)) as server:
+            yield {"port": f"socket://127.0.0.1:{server.getsockname()[1]}"}
+            relay(port, server)
+
+
+def _looped(session: Session, takes: list[Take], speed: float) -> Replay | None:
+    """The takes as a sensor would give them, in the scale of what the folder has."""
+    find = session.workspace.find
+    known = find("encoder") or find("model") or find("sketcher")
+    input = known.input if known else fit_input(takes, Shape(), session.reporter.note)
+    replay, model = session.replay_of(takes, timed(input, takes), speed), find("model")
+    if replay and model and model.input.runs_beside(input):
+        return replay._replace(takes=as_played(model, takes, replay.takes))
+    return replay
