@@ -76,7 +76,7 @@ def test_raw_samples_beyond_an_esp32s_baud_rate_are_refused_beforehand(bitgist_c
 
 def test_board_json_opens_and_a_bad_one_is_named(tmp_path):
     found = catalog.load_installation(ROOT / "tests/fixtures/version-2")
-    assert found == ("pyboard", 24576, ["viper", "vibration"], False)
+    assert found == ("pyboard", 24576, ["viper", "vibration"], False, False)
     assert found.budget("summary") == 8192
     assert "vibration front end" in found.misfits(1000, "vibration")[0]
     for content, message in (({"format_version": 2}, "upgrade bitgist"), ([], "is damaged")):
