@@ -49,6 +49,11 @@ def listed(parts: Sequence[str], most: int | None = None) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
+def quoted(labels: Sequence[str]) -> str:
+    """A few of these labels, as "'a', 'b' and 'c'"."""
+    return listed([*map(repr, labels)], 5)
+
+
 def duration(seconds: float) -> str:
     for size, unit in (86400, "days"), (3600, "h"), (60, "min"):
         if seconds >= 2 * size:

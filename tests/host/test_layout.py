@@ -1,12 +1,14 @@
 """The import rules of docs/architecture.md, and what the command line owes every command."""
 
 import ast
+import re
 import subprocess
 import sys
 
 import pytest
 
 from bitgist._cli.main import build_parser
+from bitgist_shared.front_ends import VERSIONS
 from rig import ROOT
 
 ORDER = [
@@ -69,6 +71,21 @@ def test_each_package_imports_only_those_before_it():
         if node.module.split(".")[1] not in ORDER[: at + 1]
     ]
     assert not upward
+
+
+def test_only_a_front_end_knows_its_own_name():
+    """Other files ask for its facts, or look it up in a table."""
+    names, host = set(VERSIONS) | {"summary", "vector"}, ROOT / "host/bitgist"
+    tests = [
+        f"{path.relative_to(host)}:{node.lineno}"
+        for path in host.rglob("*.py")
+        if path.parent.name != "front_ends"
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Compare)
+        if any(isinstance(part, ast.Constant) and part.value in names for part in ast.walk(node))
+        if re.search("front|features", ast.unparse(node))
+    ]
+    assert not tests
 
 
 @pytest.mark.slow

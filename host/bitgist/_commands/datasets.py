@@ -24,23 +24,22 @@ from bitgist._commands.encoders import input_for
 from bitgist._commands.playing import unbroken_runs
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder
+from bitgist._core.front_ends import named, sketched
 from bitgist._core.input import Input
 from bitgist._core.merging import merge
 from bitgist._core.model import BACKGROUND_NAMES
 from bitgist._core.tally import Tally
 from bitgist._errors import BitgistError
-from bitgist._folder.overlaps import listed, one_sitting_warning
+from bitgist._folder.overlaps import one_sitting_warning
 from bitgist._folder.takes import Take, checked_label
 from bitgist._folder.windows import Shape, cut, features_of, integers
 from bitgist._folder.workspace import Workspace
-from bitgist._words import Notify
+from bitgist._words import Notify, counted, quoted
 
 _LONGEST_CLIP_S = 2.5
 _MOST_HEARD = 20  # takes of a class
 _LEAST_REPEATS = 3  # in a long take
 _MOST_FILLED = 0.7  # the share of a long take that its repeats may fill
-
-
 _SHORTEST_S = 0.2  # of a take
 _SHORTEST_SOUND_S = 0.05
 _ENOUGH_REPEATS = 5
@@ -102,8 +101,8 @@ def gather(
     coded = [take for take in stored if take.samples is None]
     encoder = workspace.load("encoder") if coded or tally else None
     input = input_for(workspace, raw, asked, notify, rate_hz)
-    fronts = {asked.features or input.front_end.title, input.front_end.title}
-    if len(fronts) > 1 and fronts != {"summary", "motion"}:  # training moves between those two
+    # Training itself moves between a front end and the one that is sketched beside it.
+    if asked.features and sketched(asked.features) != sketched(input.front_end.title):
         if encoder:
             raise BitgistError(
                 f"this folder's takes are bits of the {input.front_end.title} features; "
@@ -194,7 +193,7 @@ def wants_events(takes: Sequence[Take]) -> bool:
 
 def learner_for(features: str | None, sound: bool) -> EventLearner:
     features = features or ("sound" if sound else "motion")
-    if features not in ("motion", "sound"):
+    if not named(features).for_events:
         raise BitgistError(f"events are taught with motion or sound features, not with {features}")
     return event_learner(features)
 
@@ -360,8 +359,8 @@ def _classes(takes: list[Take], asked: Sequence[str]) -> tuple[tuple[str, ...], 
     labels, asked = {take.label for take in takes}, list(map(checked_label, asked))
     if strangers := sorted(set(asked) - labels):
         raise BitgistError(
-            f"--background names {listed(strangers)}, and the takes are labelled "
-            f"{listed(sorted(labels))}; correct the name"
+            f"--background names {quoted(strangers)}, and the takes are labelled "
+            f"{quoted(sorted(labels))}; correct the name"
         )
     background = {*asked, *(label for label in labels if label.lower() in BACKGROUND_NAMES)}
     if background == labels:
@@ -393,15 +392,14 @@ def _require_each(
 ) -> None:
     if lacking := [name for i, name in enumerate(classes) if not flags[i] and name not in found]:
         raise BitgistError(
-            f"no take of {listed(lacking)} {what}; an event needs a start and an end, with rest "
+            f"no take of {quoted(lacking)} {what}; an event needs a start and an end, with rest "
             "between repeats. Record it again with `bitgist record --events`, name it with "
             "--background, or remove its takes"
         )
 
 
 def _some(takes: list[Take]) -> str:
-    count = f"{len(takes)} take{'s' * (len(takes) > 1)}"
-    return f"{count} of {listed(sorted({take.label for take in takes}))}"
+    return f"{counted(len(takes), 'take')} of {quoted(sorted({take.label for take in takes}))}"
 
 
 def _units(
@@ -426,7 +424,7 @@ def _advice(dataset: EventDataset) -> list[str]:
     counts, advice = Counter(clip.label for clip in dataset.clips), []
     events = [label for label, flag in enumerate(dataset.background) if not flag]
     if few := [dataset.classes[label] for label in events if counts[label] < _ENOUGH_REPEATS]:
-        advice.append(f"record at least {_ENOUGH_REPEATS} repeats of {listed(few)}")
+        advice.append(f"record at least {_ENOUGH_REPEATS} repeats of {quoted(few)}")
     if len(counts) == len(events):
         advice.append("show what should not fire with `bitgist record --events none`")
     return advice

@@ -15,6 +15,7 @@ from bitgist._board.stream import RecordStream
 from bitgist._commands import encoders, slots
 from bitgist._commands.history import History
 from bitgist._commands.session import Session
+from bitgist._core.front_ends import named, sketched
 from bitgist._core.input import Input
 from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums, Taken
@@ -29,8 +30,6 @@ from bitgist._importers.collecting import stream_takes
 from bitgist._importers.table import ReadOptions
 from bitgist._words import Notify
 from bitgist_shared import messages
-
-_SERVED_BY = {("vibration", "process"), ("summary", "vector")}  # on slow data, and on vectors
 
 
 def sketch(
@@ -142,9 +141,8 @@ class _Sketching:
 
     def _sketcher(self, paths: Sequence[Path]) -> Sketcher | None:
         """The folder's sketcher; or else a new one from its takes or these files, not yet kept."""
-        workspace, asked = self.session.workspace, self.asked
-        if asked.features == "motion":  # its frames are for motifs; the summary is sketched
-            asked = asked._replace(features="summary")
+        workspace = self.session.workspace
+        asked = self.asked._replace(features=sketched(self.asked.features))
 
         def read() -> Iterator[Piece]:
             return stream_takes(paths, self.reading, lambda note: None)  # said when sketching
@@ -176,7 +174,7 @@ class _Sketching:
 
 def _require_features(asked: str | None, input: Input) -> None:
     held = input.front_end.title
-    if asked not in (None, held) and (asked, held) not in _SERVED_BY:
+    if asked and held not in (asked, named(asked).stand_in):
         raise BitgistError(
             f"this folder sketches {held} features; for {asked}, use another folder, or run "
             f"`bitgist calibrate --features {asked}`"

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,26 +59,28 @@ class TrainFlags:
     dither: bool = False
 
 
+class _Job(NamedTuple):
+    """What one run of `train` works with."""
+
+    workspace: Workspace
+    takes: list[Take]
+    flags: TrainFlags
+    board: catalog.Installation
+    budget: int
+    notify: Notify
+    progress: Callable[[float], None]
+
+
 def train(session: Session, flags: TrainFlags) -> Summary:
     """Train a model on the folder's takes, measure it and save it."""
-    with session.notes() as notify, session.reporter.progress("Training") as progress:
-        return _train(session.workspace, flags, notify, progress)
-
-
-def _train(
-    workspace: Workspace, flags: TrainFlags, notify: Notify, progress: Callable[[float], None]
-) -> Summary:
+    workspace, budget = session.workspace, flags.budget
     board = catalog.target(workspace.folder, flags.board)
-    takes = without_leaks(workspace.takes.all(), notify)
-    budget = flags.budget
-    if budget is None:
-        budget = board.budget(flags.features or _likely_front_end(takes))
-    if _as_events(takes, flags):
-        trained, summary, details = _events(workspace, takes, flags, budget, notify, progress)
-    else:
-        trained, summary, details = _steady_labels(
-            workspace, takes, flags, budget, board, notify, progress
-        )
+    with session.notes() as notify, session.reporter.progress("Training") as progress:
+        takes = without_leaks(workspace.takes.all(), notify)
+        if budget is None:
+            budget = board.budget(flags.features or _likely_front_end(takes))
+        job = _Job(workspace, takes, flags, board, budget, notify, progress)
+        trained, summary, details = (_events if _as_events(takes, flags) else _steady_labels)(job)
     model = trained.model
     doubts = [gravity_doubt(takes, model.input), _name_doubt(model), _pace(model, workspace, board)]
     summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.title)
@@ -113,15 +115,8 @@ def _as_events(takes: Sequence[Take], flags: TrainFlags) -> bool:
     return wants_events(takes) or sounds_like_events(takes, flags.background)
 
 
-def _steady_labels(
-    workspace: Workspace,
-    takes: list[Take],
-    flags: TrainFlags,
-    budget: int,
-    board: catalog.Installation,
-    notify: Notify,
-    progress: Callable[[float], None],
-) -> tuple[Training, Summary, Summary]:
+def _steady_labels(job: _Job) -> tuple[Training, Summary, Summary]:
+    workspace, takes, flags, board, budget, notify, progress = job
     asked = Shape(flags.window, flags.hop, flags.features)
     gathered = gather(workspace, takes, asked, notify, flags.rate)
     examples = gathered.examples
@@ -148,14 +143,8 @@ def _steady_labels(
     return trained, summary, _details(trained, gathered.takes, gathered.origins)
 
 
-def _events(
-    workspace: Workspace,
-    takes: list[Take],
-    flags: TrainFlags,
-    budget: int,
-    notify: Notify,
-    progress: Callable[[float], None],
-) -> tuple[Training, Summary, Summary]:
+def _events(job: _Job) -> tuple[Training, Summary, Summary]:
+    workspace, takes, flags, _, budget, notify, progress = job
     clips = gather_clips(workspace, takes, flags.features, flags.background, notify, flags.rate)
     dataset, warnings = clips.dataset, clips.warnings
     task = EventTask(clips.learner, dataset, clips.units, clips.origins, budget, flags.seed)

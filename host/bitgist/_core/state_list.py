@@ -22,7 +22,7 @@ _MALFORMED = "malformed (its list of states)"
 
 def bands_of(sketcher: Sketcher) -> int:
     """Returns the bands of this encoder's list of states, or 0 if it keeps none."""
-    lists = sketcher.input.front_end.name == "vibration" and not sketcher.projection
+    lists = sketcher.input.front_end.lists_states and not sketcher.projection
     return sketcher.dimensions - 3 if lists else 0
 
 

@@ -1,7 +1,7 @@
 """Finding takes that share samples or a sitting, which must be held out together."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgist._folder.takes import Take
+from bitgist._words import Notify, quoted
 
 _MOST_STRETCHES = 1 << 21  # of more, an even share is compared
 _LEAST_BITS = 32  # a stretch that says less, as a sensor at rest does, may recur by chance
@@ -25,7 +26,7 @@ _RECORDED = "recorded %Y-%m-%d %H:%M:%S.%f"
 _SITTING = timedelta(minutes=30)
 
 
-def without_leaks(takes: Sequence[Take], notify: Callable[[str], None]) -> list[Take]:
+def without_leaks(takes: Sequence[Take], notify: Notify) -> list[Take]:
     """The takes, with those that share samples in one group, and copied vectors kept once."""
     samples = [np.empty((0, 1)) if take.samples is None else take.samples for take in takes]
     links = [*enumerate(related(samples)), *_resampled(takes)]
@@ -204,16 +205,11 @@ def one_sitting_warning(takes: Sequence[Take]) -> str | None:
             classes.setdefault(take.label, []).append(take)
     if not (labels := sorted(label for label, own in classes.items() if _one_sitting(own))):
         return None
-    which = "each class" if len(labels) == len(classes) > 1 else listed(labels)
+    which = "each class" if len(labels) == len(classes) > 1 else quoted(labels)
     return (
         f"all takes of {which} come from one sitting, so the figures may not carry over to "
         "another day, grip or person; record some more at another time"
     )
-
-
-def listed(labels: Sequence[str]) -> str:
-    names = [*map(repr, labels[:4]), *[f"{len(labels) - 4} more"] * (len(labels) > 4)]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _one_sitting(takes: list[Take]) -> bool:

@@ -46,6 +46,7 @@ class FrontEnd(ABC):
     for_machine: ClassVar[bool] = False  # it watches a machine, and is calibrated on that alone
     hears: ClassVar[bool] = False  # it reads a microphone, and a clip may have any length
     spectral: ClassVar[bool] = False  # its windows are dear, and much alike where they overlap
+    lists_states: ClassVar[bool] = False  # a board keeps a list of states beside its sketch
     fewest_windows: ClassVar[float] = 0  # to calibrate on, counting none that overlap
     fastest_hz: ClassVar[float] = math.inf  # it keeps no more samples a second
     sketched_as: ClassVar[str | None] = None  # the front end of a sketch beside it, if another

@@ -41,7 +41,7 @@ DECIBEL = OCTAVE / (10 * np.log10(2))  # in a feature's steps
 @dataclass(frozen=True)
 class Vibration(FrontEnd):
     name = "vibration"
-    for_machine = spectral = True
+    for_machine = spectral = lists_states = True
     fewest_windows = 1.5
     stand_in = "process"
     picks_window = True
