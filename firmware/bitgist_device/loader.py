@@ -6,7 +6,6 @@ idle an alarm unasked.
 """
 
 import gc
-import sys
 
 from bitgist_device import overlay, routing
 from bitgist_shared import container, limits, messages
@@ -14,8 +13,6 @@ from bitgist_shared.inputs import InputView
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.store import File
@@ -33,25 +30,10 @@ _ON_DEMAND = ("encoder", "tallier")  # these take RAM only while they are in use
 
 
 def load(pipeline: "Pipeline", trial: "tuple[str, File] | None" = None) -> None:
-    """An upload on trial takes its slot, and its faults raise. `settle` follows once it is kept."""
+    """An upload on trial takes its slot, and its faults raise. `settling` follows if it is kept."""
     _build(pipeline, trial)
     if not trial:
-        settle(pipeline)
-
-
-def settle(pipeline: "Pipeline") -> None:
-    """Hand the alarm to what now runs, and note which of its files the flash has no room for."""
-    if "centroids" in pipeline.store.files and "learning" in pipeline.store.files:
-        pipeline.store.drop("learning")
-    sizes = {each.sums.slot: each.sums.size for each in pipeline.stages.values() if each.sums}
-    armed: Any = pipeline.stages.get("centroids")
-    if pipeline.alarm() in messages.ARMED:
-        armed.take_over()
-        sizes["alarms"] = armed.log.size
-    elif alarm_log := sys.modules.get("bitgist_device.alarm_log"):
-        alarm_log.disarm()
-    free = pipeline.store.room(max(sizes.values())) if sizes else 0
-    pipeline.store.unsaved = {slot for slot in sizes if sizes[slot] > free}
+        overlay.load("settling").settle(pipeline)
 
 
 def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:

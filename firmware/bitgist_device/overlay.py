@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 # Modules whose paths start so are unloaded after use.
 _SET_UP_CODE = (
-    ("bitgist_device.", "boot front_ends. kernels.choice kernels.packs loader routing stages"),
+    (
+        "bitgist_device.",
+        "boot front_ends. kernels.choice kernels.packs loader routing settling stages",
+    ),
     (
         "bitgist_shared.",
         "alarm_rule decisions encoders front_ends inputs limits models motifs sketchers spectrum "
@@ -20,7 +23,7 @@ _SET_UP_CODE = (
 )
 _KERNELS = "bitgist_device.kernels."
 _LINK_CODE = (
-    ("bitgist_device.", "commands feeding link outbox upload"),
+    ("bitgist_device.", "commands feeding link outbox streams upload"),
     ("bitgist_shared.", "frame probes"),
 )
 

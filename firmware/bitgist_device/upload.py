@@ -2,7 +2,7 @@
 
 import gc
 
-from bitgist_device import store
+from bitgist_device import overlay, store
 from bitgist_device.lanes import Stage
 from bitgist_device.link import Disarms, Forgotten, TooLarge
 from bitgist_shared import container, limits, messages, probes
@@ -85,10 +85,12 @@ class Upload:
         else:
             pipeline.remove("encoder")
             pipeline.remove("tallier")
-            pipeline.set_up("settle")
+            overlay.load("settling").settle(pipeline)
+            overlay.release()
             return
         store.remove(self._file.path)
         del self._file  # with what it reserved
+        pipeline.unload()
         working()
         pipeline.set_up("load")
         raise refusal

@@ -3,7 +3,7 @@
 import struct
 
 from bitgist_shared import decisions, limits
-from bitgist_shared.container import FormatError, Reader, Sections, require, text
+from bitgist_shared.container import NotInstalled, Reader, Sections, require, text
 from bitgist_shared.decisions import vote
 from bitgist_shared.encoders import EncoderView, largest
 from bitgist_shared.inputs import InputView
@@ -77,7 +77,7 @@ class ModelView:
         try:
             from bitgist_shared.motifs import MotifsView
         except ImportError:
-            raise FormatError("made of motifs, which this board's firmware leaves out")
+            raise NotInstalled("made of motifs, which this board's firmware leaves out")
 
         motifs, layout = MotifsView(sections, len(self.classes)), self.input.layout
         require(
