@@ -161,6 +161,7 @@ def test_clips_and_repeats_are_events_and_steady_noises_are_not(rng):
     claps = take("clap", spoken([clap(rng) for _ in range(4)], rng)[0])
     fan = take("fan", machine(120, 5, rng))
     assert sounds_like_events([clip, claps, replace(fan, label="noise")])
+    assert sounds_like_events([take("wah", spoken([word(WORDS["wah"], rng)], rng, pause=2)[0])])
     assert sounds_like_events([clip, fan], background=["fan"])
     assert not sounds_like_events([clip, fan])
     assert not sounds_like_events([replace(clip, names=("x",))])

@@ -3,7 +3,7 @@
 from array import array
 from binascii import crc32
 
-from bitgist_device import Device, kernels
+from bitgist_device import Device, kernels, overlay
 from bitgist_device.kernels import packs
 from bitgist_device.store import Store
 
@@ -19,6 +19,7 @@ def listen():
         return bind(tier, pack, steps)
 
     packs.bind = watched_bind
+    overlay.forget = lambda prefix, but="": None  # or `packs` would be loaded afresh
     pipeline = Device()._pipeline
     assert set(kernels.pack_tiers.values()) == {"thumb"}, pipeline.problems
     stage = pipeline.stages["model"]

@@ -1,6 +1,7 @@
 """From recordings of made-up sound to events, labels and states, on host and board."""
 
 import ast
+import json
 import re
 import struct
 from zlib import crc32
@@ -11,6 +12,7 @@ import pytest
 import bitgist
 import made_up_sound
 from bitgist._classify.scoring import fires_of
+from bitgist._classify.sound_talk import MEASURED, talk_windows
 from bitgist._cli.main import main
 from bitgist._core.model import Model
 from bitgist._folder.workspace import Workspace
@@ -57,6 +59,14 @@ def test_noise_and_an_untaught_word_fire_nothing(model):
     noises += [counts(rng.normal(0, size, 320_000)) for size in (0, 3, 3000)]
     noises.append(spoken([word(UNTAUGHT, rng) for _ in range(5)], rng)[0])
     assert [heard(model, noise) for noise in noises] == [[]] * len(noises)
+
+
+def test_train_counts_false_fires_in_hours_of_talk(folder, model):
+    events = json.loads((folder / "training.json").read_text())["events"]
+    assert events["minutes"] > 120
+    assert events["false_per_hour"] <= 5 and events["false_per_hour_at_most"] > 4
+    frames = talk_windows(MEASURED, model.input, 1, np.random.default_rng(8))
+    assert np.mean(model.motifs.scores(frames).argmax(axis=1) == model.classes.index("none")) > 0.99
 
 
 def test_the_report_shows_three_spectrograms_of_each_class(folder):
@@ -116,7 +126,9 @@ def test_steady_noises_become_labels_and_states(bitgist_cli, tmp_path):
     bitgist_cli("import", tmp_path / "train")
     trained = bitgist_cli("train", "--budget", 6000)
     assert trained["features"] == "sound" and "events" not in trained
-    assert bitgist_cli("evaluate", tmp_path / "test")["accuracy"] == 1
+    write(tmp_path / "test/room/still.wav", counts(rng.normal(0, 5, 64_000)))
+    found = bitgist_cli("evaluate", tmp_path / "test")
+    assert (found["accuracy"], found["unknown"], found["untaught"]["unknown"]) == (1, 0, 1)
 
     bitgist_cli("sketch", tmp_path / "train")
     assert bitgist_cli("cluster", "-k", 3)["weights"] == pytest.approx([1 / 3] * 3, abs=0.05)

@@ -134,7 +134,7 @@ def identify(machine: str) -> Kind | None:
 
 
 def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> int:
-    """The bytes of heap that the firmware leaves with this front end; below 0 if it cannot run."""
+    """Below zero if the firmware cannot run this front end at all."""
     thumb, viper = _FIRMWARE_BYTES.get(front_end, _FIRMWARE_BYTES["summary"])
     if kind.limits.code_apart:
         firmware = thumb - _THUMB_CODE_BYTES
@@ -206,7 +206,7 @@ class Installation(NamedTuple):
 
 
 def target(folder: Path, board: str | None) -> Installation:
-    """The board that is named, or else the folder's, or else a Pico."""
+    """The board that is named; or else the folder's, or else a Pico."""
     known = load_installation(folder)
     if known and board in (None, known.board):
         return known

@@ -96,7 +96,7 @@ class Client:
             )
 
     def install(self, slot: str, item: Installable, progress: Progress = lambda _: None) -> None:
-        """Upload an item. The board switches to it only if it computes what the host does."""
+        """Send it. The board switches only if it computes what the host does."""
         blob = item.to_bytes()
         if len(blob) > limits.BOARD_BYTES:
             raise BitgistError(
@@ -259,7 +259,7 @@ def proof_of(item: Installable) -> int:
 def open_client(
     port: str | None, folder: Path | None, replay: Replay | None = None, any_firmware: bool = False
 ) -> Client:
-    """A client for a port, or else the attached board. The virtual one's flash is in `folder`."""
+    """The virtual board keeps its flash in `folder`. Without a port, the attached board."""
     if port == "virtual":
         return client_on(VirtualPort(folder, replay), "the virtual port")
     name = str(port or find_port())

@@ -72,7 +72,7 @@ def wires(sensor: str) -> tuple[str, ...]:
 
 
 def changed(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """The settings after these changes. A change to or from a microphone drops rate and gain."""
+    """A rate that suited a motion sensor is not kept for a microphone, nor the other way round."""
     before, after = settings.get("sensor"), changes.get("sensor", settings.get("sensor"))
     if before != after and (before in MICROPHONES or after in MICROPHONES):
         settings = {key: settings[key] for key in settings if key not in ("rate_hz", "gain")}
@@ -95,7 +95,7 @@ def require_rate(sensor: str, rate: float) -> None:
 
 
 def require_replayable(rate: float, channels: int) -> None:
-    """Refuse a replay that no sensor of a real board could give."""
+    """The virtual board takes what some sensor of a real one could give."""
     if rate > limits.RATE_HZ and (channels > 1 or rate not in SOUND_RATES):
         raise BitgistError(
             f"no board samples {channels} channel{'s' * (channels > 1)} at {rate:g} Hz; a sensor "
@@ -114,7 +114,7 @@ def require_micropython(sensor: str, kind: Kind, version: list[int]) -> None:
 
 
 def require_wiring(settings: dict[str, Any], kind: Kind) -> None:
-    """Refuse pins that cannot work. `settings` include the defaults of this kind of board."""
+    """`settings` include the defaults of this kind of board."""
     sensor, chip, users = settings["sensor"], kind.chip, dict[object, str]()
     pins = [(wire, settings[wire]) for wire in wires(sensor)]
     if sensor in ("adc", "analog_mic"):

@@ -42,7 +42,7 @@ class Replay(NamedTuple):
 def flash_like(
     kind: Kind | None, folder: Path, broker: bool, tls: bool = False
 ) -> Installation | None:
-    """Give the folder's virtual board the limits of this kind of board, or with None no limits."""
+    """From now on the folder's virtual board has this board's limits; with None, it has none."""
     if kind is None:
         for place in (
             (folder, folder / _FLASH) if catalog.load_installation(folder / _FLASH) else ()
@@ -59,7 +59,7 @@ def flash_like(
 
 
 class VirtualPort(Port):
-    """The port of a virtual board that it starts. Its flash is in `folder`, or else blank."""
+    """Starts the board. Its flash is kept in the working `folder`; without one it starts blank."""
 
     def __init__(
         self,

@@ -33,7 +33,8 @@ _TRIAL_WINDOWS = 6000
 
 _ROUND = 50  # motifs grown on one sample of the windows
 _PRIOR = 20  # added to a motif's variance, so that one which rarely matches gains little
-_STEP = 2
+_MOST_EFFORT = 4
+_LEAST_NEED = 0.02  # added to a window's error, so that any window may be drawn
 
 _BATCH = 128
 _LEAST_STEPS = 300
@@ -41,6 +42,7 @@ _RATE = 2e-3
 _SPREAD_FLOOR = 2.4  # keeps a motif that hardly varies from being magnified
 _ROUNDED_SHARE = 0.3  # the last steps see the rounded weights, and so make up for the rounding
 _UNCLIPPED = 0.998
+_HARD_SHARE = 0.06  # of the spare windows are learned
 
 NO_CLASS = -1  # the label of a window on which no class should stand out
 _FIXED_BYTES = 32  # the section's tag, length and head, and the most padding
@@ -52,7 +54,7 @@ MOTIFS = "motifs"
 
 @dataclass(frozen=True)
 class MotifConfig:
-    """The counts are upper limits: all three shrink in proportion to fit a budget."""
+    """The counts are upper limits: all three shrink to fit a budget."""
 
     grown: int = 700  # motifs chosen by boosting
     random: int = 700  # motifs drawn blindly, which keep the head from leaning on a few
@@ -64,7 +66,10 @@ class MotifConfig:
     recent: float = 0  # the largest share of a window, from its start, that a motif may ignore
     near: int | None = None  # a projection's bands lie this near; None if bands have no order
     candidates: int = 96  # tried for each literal
+    effort: float = 1  # multiplies the candidates, and the motifs that projections are tried in
     rows: int = 2000  # windows that they are tried on
+    focus: bool = False  # whether those are drawn by how wrong their scores still are
+    step: float = 2  # of boosting; with a short one, many motifs mend the same error
     epochs: int = 15
     dropout: float = 0.3
     decay: float = 3e-3
@@ -110,7 +115,7 @@ def choose_measurements(
 ) -> Measurements:
     """Round by round, random projections compete with those that trial motifs have used most."""
     count, rounds = config.projections, _ROUNDS + (len(frames) > _MANY_WINDOWS)
-    trial = replace(config, grown=1 + int(_TRIAL_SHARE * config.grown))
+    trial = replace(config, grown=1 + int(_TRIAL_SHARE * config.grown * config.effort), effort=1)
     bits = draw(frames, config, rng)
     for turn in range(rounds):
         new = draw(frames, replace(config, projections=int(_NEWCOMERS * count)), rng)
@@ -162,13 +167,13 @@ def grow_motifs(
     literals = np.full((config.grown, LITERALS), NO_LITERAL, np.int32)
     scores, full = np.zeros_like(targets), planes.dtype.type((1 << bits.positions) - 1)
     for index in range(config.grown):
-        if index % _ROUND == 0:
-            progress(index / config.grown)
-            rows = rng.permutation(planes.shape[1])[: config.rows]
-            sample = bits.with_inverses(planes.take(rows, axis=1))
         odds = np.exp(scores - scores.max(axis=0))
         residuals = (targets - odds / odds.sum(axis=0)) * weights
-        motif = _grow(sample, residuals[:, rows], reach(bits, config), config, rng)
+        if index % _ROUND == 0:
+            progress(index / config.grown)
+            rows, scale = _trial_rows(residuals, config, rng)
+            sample = bits.with_inverses(planes.take(rows, axis=1))
+        motif = _grow(sample, residuals[:, rows] * scale, reach(bits, config), config, rng)
         literals[index, : len(motif)] = [plane << LAG_BITS | lag for plane, lag in motif]
 
         matches = full
@@ -176,8 +181,19 @@ def grow_motifs(
             matches = matches & (planes[plane >> 1] ^ full * bool(plane & 1)) >> lag
         values = np.sqrt(np.bitwise_count(matches), dtype=np.float32)
         values -= values.mean()
-        scores += np.outer(_STEP * (residuals @ values) / (values @ values + _PRIOR), values)
+        scores += np.outer(config.step * (residuals @ values) / (values @ values + _PRIOR), values)
     return literals
+
+
+def _trial_rows(
+    residuals: Array, config: MotifConfig, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The windows to try candidates on, and weights that undo the bias of that choice."""
+    if not config.focus:
+        return rng.permutation(residuals.shape[1])[: config.rows], np.ones(1, np.float32)
+    need = np.abs(residuals).sum(axis=0) + _LEAST_NEED
+    rows = rng.choice(len(need), config.rows, p=need / need.sum())
+    return rows, need.mean() / need[rows]
 
 
 def _grow(
@@ -192,7 +208,7 @@ def _grow(
     motif: list[tuple[int, int]] = []
     best, matches, most = -1.0, planes[0], LAG_MASK - skip
     for _ in range(config.literals):
-        tried = rng.integers(len(planes), size=config.candidates)
+        tried = rng.integers(len(planes), size=round(config.effort * config.candidates))
         words, lags = planes[tried], np.zeros(len(tried), int)
         words >>= skip
         if motif:
@@ -278,9 +294,13 @@ def fit_motifs(
     rng: np.random.Generator,
     config: MotifConfig | None = None,
     weights: Array | None = None,
+    spare: tuple[Array, int] | None = None,
     progress: Progress = lambda fraction: None,
 ) -> FittedMotifs:
-    """Learn from int16 frames (windows, frames, bands). `motifs.n_bytes` is within the budget."""
+    """Learn from int16 frames (windows, frames, bands). `motifs.n_bytes` is within the budget.
+
+    `spare` is many more windows of one class. The head also learns those that it finds hardest.
+    """
     fixed, row_bytes = _FIXED_BYTES + 4 * classes, _row_bytes(classes)
     config = config or MotifConfig()
     if budget is not None:
@@ -308,8 +328,23 @@ def fit_motifs(
     literals = literals[np.argsort(lengths, kind="stable")]
 
     values = bits.values(planes, literals)
-    head, biases, unit = fit_head(values, targets, weights, config, rng, part_of(progress, 0.7, 1))
+    if spare:
+        head, biases, _ = fit_head(
+            values, targets, weights, config, rng, part_of(progress, 0.7, 0.8)
+        )
+        hard = _hardest(Motifs(bits, literals, head, biases), *spare)
+        values = np.concatenate([values, bits.values(bits.planes(hard), literals)])
+        targets = np.hstack([targets, np.eye(classes, dtype=np.float32)[:, [spare[1]] * len(hard)]])
+        weights = np.pad(weights, (0, len(hard)), constant_values=1)
+    head, biases, unit = fit_head(values, targets, weights, config, rng, part_of(progress, 0.8, 1))
     return FittedMotifs(Motifs(*_without_unused(bits, literals), head, biases), unit)
+
+
+def _hardest(motifs: Motifs, frames: Array, label: int) -> Array:
+    """The windows in which this class leads the others least."""
+    scores = motifs.scores(frames)
+    leads = scores[:, label] - np.delete(scores, label, axis=1).max(axis=1)
+    return np.asarray(frames[np.argsort(leads)[: round(_HARD_SHARE * len(frames))]])
 
 
 def smallest_bytes(classes: int, config: MotifConfig) -> int:
@@ -329,9 +364,17 @@ def _shrunk(config: MotifConfig, room: int, row_bytes: int) -> MotifConfig:
         + config.random * (row_bytes + 4)
     )
     share = min(1, room / wanted)
+    projections, effort = max(1, int(config.projections * share)), 1.0
+    if config.choose and share < 1:
+        # Chosen projections are worth more than the last motifs, and few motifs must be good ones.
+        usual = config.projections * _PROJECTION_BYTES
+        projections = max(projections, int(min(usual, room / 4) / _PROJECTION_BYTES))
+        share = (room - projections * _PROJECTION_BYTES) / (wanted - usual)
+        effort = min(1 / share, _MOST_EFFORT)
     return replace(
         config,
-        projections=max(1, int(config.projections * share)),
+        projections=projections,
+        effort=effort,
         grown=int(np.ceil(config.grown * share)),
         random=int(np.ceil(config.random * share)),
     )

@@ -7,19 +7,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bitgist._classify.examples import Clip, EventDataset, bare_model_bytes, part_of
+from bitgist._classify.examples import (
+    Candidate,
+    Clip,
+    EventDataset,
+    Progress,
+    bare_model_bytes,
+    part_of,
+)
 from bitgist._classify.motifs import (
+    NO_CLASS,
     MotifConfig,
     MotifLearner,
     choose_measurements,
     draw_measurements,
     fit_motifs,
 )
-from bitgist._classify.sound_augment import bursts, noises, steady, synthetic_negatives, vary
+from bitgist._classify.sound_augment import (
+    CLEAREST,
+    bursts,
+    loud_frames,
+    noises,
+    rounded,
+    steady,
+    synthetic_negatives,
+    vary,
+)
 from bitgist._classify.sound_repeats import around, centred, find_repeats, middle
+from bitgist._classify.sound_talk import (
+    MEASURED,
+    TAUGHT,
+    any_is_talk,
+    excerpts,
+    followed_by_talk,
+    talk_windows,
+)
 from bitgist._classify.unknown import with_confidence
 from bitgist._core.arrays import Array, saturate
-from bitgist._core.front_ends import Scan
+from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.front_ends.sound import FULL_RATE, STEPS, USUAL_FRAMES, Sound, smoothed
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing
@@ -32,7 +57,7 @@ _LOUD = 4 * STEPS  # under a window's peak
 
 NEAR = 5  # frames: some window of a stream always lies this near a sound's middle
 _MOST_WINDOWS = 64_000
-_MOST_MOTIFS = 2100
+_MOST_MOTIFS, _MOST_GROWN = 3000, 2100
 _AT_ONCE = 1024
 _NOISES = 300
 
@@ -46,7 +71,17 @@ _NOISE_SHARE, _BURST_SHARE, _STRANGER_SHARE, _CUT_SHARE = 0.05, 0.05, 0.05, 0.04
 # Log-odds added to the class of noise, since a board hears far more noise than words. A class that
 # also holds near misses is close behind every true word, so it gets none.
 _NOISE_START = 3
-_LEAST_MADE_UP = 6000  # the shares are of this many at least: few clips need as much contrast
+
+_EVENT_WINDOWS = 4000  # more than a steady model has, since they must hold their own against talk
+_TALK_WINDOWS = 9000
+_SPARE_STREAMS, _MEASURED_STREAMS = 8, 12  # of talk
+_PHRASE_FRAMES = 18  # a shorter word is told from talk only by the pause after it
+_FOLLOWED_SHARE, _NOISY_SHARE = 0.2, 0.25  # more windows of a phrase
+_NOISY = 7  # octaves over the noise, at most
+
+_HUSHED = 8 * STEPS  # 24 dB under a steady sound, it is no longer that sound
+_BACKGROUND_SHARE = 0.08  # of a steady model's windows, for each of rooms, pauses and talk
+_REFUSED = 0.9  # of that background
 
 _QUIETEST_S = 0.03
 _CLIPS_AT_ONCE = 512
@@ -70,6 +105,7 @@ class Source(NamedTuple):
     label: int
     windows: int
     offsets: tuple[float, float] = (0, 1.3 * NEAR)  # the least and most frames off centre
+    clearest: float = CLEAREST  # octaves over the noise
 
 
 def window_count(clips: int) -> int:
@@ -79,21 +115,22 @@ def window_count(clips: int) -> int:
 
 def config_for(clips: int) -> MotifConfig:
     """With few clips, grown motifs soon explain them all, and random ones carry over better."""
-    grown = int(np.clip(200 + 2 * clips, 300, _MOST_MOTIFS))
-    many = clips > 500
+    grown, many = min(500 + 2 * clips, _MOST_GROWN), clips > 500
     return MotifConfig(
         grown=grown,
-        random=min(_MOST_MOTIFS - grown, 600 + 22 * clips),
+        random=_MOST_MOTIFS * (_MOST_GROWN - grown) // _MOST_GROWN,
         projections=256,
         tap_shares=(0.06, 0.47, 0.47),
         literals=4,
         span=9,  # leaves a usual window 32 positions, which are one word on a board
-        lags=8 if many else 6,
+        lags=8 if many else 14,
         near=3,
         candidates=128 if many else 48,
         rows=2000 if many else 800,
-        dropout=0.4 if many else 0.55,
-        decay=2e-3,
+        focus=many,
+        step=5 if many else 1,
+        dropout=0.25 if many else 0.1,
+        decay=max(2e-3, 0.2 / clips**0.57),
         choose=partial(choose_measurements, draw=_drawn),
     )
 
@@ -108,35 +145,21 @@ def make_windows(
         heard = heard_noises[rng.integers(len(heard_noises), size=_NOISES), first : first + frames]
         mixed = np.concatenate([mixed, heard])
     windows, labels = [], []
-    for sounds, label, count, (least, most) in sources:
+    for sounds, label, count, (least, most), clearest in sources:
         rows = np.resize(rng.permutation(len(sounds)), count if len(sounds) else 0)
         for start in range(0, len(rows), _AT_ONCE):
             some = sounds[rows[start : start + _AT_ONCE]]
             offsets = rng.uniform(least, most, len(some)) * rng.choice([-1, 1], len(some))
-            octaves = vary(some, offsets, frames, mixed, rng)
-            windows.append(np.rint(np.maximum(octaves, 0) * STEPS).astype(np.int16))
+            windows.append(rounded(vary(some, offsets, frames, mixed, rng, clearest)))
             labels.append(np.full(len(some), label))
     return np.concatenate(windows), np.concatenate(labels)
 
 
-def augment(frames: Array, labels: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Variations of labelled windows of int16 frames, as many for each class."""
-    present = np.unique(labels)
-    each = window_count(len(frames)) // len(present)
-    sources = (
-        Source(frames[labels == label] / np.float32(STEPS), label, each) for label in present
-    )
-    return make_windows(sources, frames.shape[1], None, rng)
-
-
-def fit_sounds(
-    dataset: EventDataset, budget: int, rng: np.random.Generator, progress: Callable[[float], None]
-) -> Model:
+def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Array, Array, int, int]:
+    """The int16 frames to learn from, their labels, and the classes of talk and of noise."""
     input, classes = dataset.input, dataset.classes
-    frames = input.layout.frames
     sounds, clipped = {}, {}
     for label in sorted({clip.label for clip in dataset.clips}):
-        progress(0.1 * label / len(classes))
         own = [clip for clip in dataset.clips if clip.label == label]
         places = [
             place for clip in own for place in _places(input, clip, dataset.background[label])
@@ -152,16 +175,24 @@ def fit_sounds(
         for label, own in sounds.items()
         if dataset.background[label]
     ]
-    sources = _sources(dataset, sounds, clipped, window_count(clips), rng)
-    windows, labels = make_windows(sources, frames, np.concatenate(heard) if heard else None, rng)
+    sources = _sources(dataset, sounds, clipped, window_count(clips) + _EVENT_WINDOWS, rng)
+    beds = np.concatenate(heard) if heard else None
+    return *make_windows(sources, input.layout.frames, beds, rng), brief, lasting
 
+
+def fit_sounds(
+    dataset: EventDataset, budget: int, rng: np.random.Generator, progress: Progress
+) -> Model:
+    input, classes = dataset.input, dataset.classes
+    windows, labels, brief, lasting = event_windows(dataset, rng)
     motifs, temperature = fit_motifs(
         windows,
         labels,
         len(classes),
         budget=budget - bare_model_bytes(input, classes),
         rng=rng,
-        config=config_for(clips),
+        config=config_for(sum(not dataset.background[clip.label] for clip in dataset.clips)),
+        spare=(talk_windows(TAUGHT, input, _SPARE_STREAMS, rng), brief),
         progress=part_of(progress, 0.2, 1),
     )
     if brief != lasting:
@@ -193,12 +224,17 @@ def _sources(
         if dataset.background[label]:
             yield Source(own, label, each // 4, (NEAR, 2 * NEAR))
             yield Source(own, lasting, each // 4, (2 * NEAR, frames / 2))
+        elif np.median(loud_frames(own).sum(axis=1)) >= _PHRASE_FRAMES:
+            count = int(_FOLLOWED_SHARE * each)
+            yield Source(followed_by_talk(own, dataset.input, count, rng), label, count)
+            yield Source(own, label, int(_NOISY_SHARE * each), clearest=_NOISY)
 
     events = {label: own for label, own in sounds.items() if not dataset.background[label]}
     taught = np.concatenate(list(events.values()))
     labels = np.repeat(list(events), list(map(len, events.values())))
 
-    total = max(total, _LEAST_MADE_UP)
+    spoken = excerpts(TAUGHT, dataset.input, _TALK_WINDOWS, taught.shape[1], rng)
+    yield Source(spoken, brief, len(spoken))
     count = int(_NOISE_SHARE * total)
     yield Source(noises(count, taught.shape[1], rng), lasting, count)
     count = int(_STRANGER_SHARE * total)
@@ -239,8 +275,9 @@ def _octaves(input: Input, places: list[tuple[Array, int]]) -> tuple[Array, Arra
 
 class Sounds:
     rest_s = (1.0, 1.5)
-    timing = Timing(threshold=1.0, refractory_s=0.6, patience=2)
-    false_per_hour, highest_threshold, untaught_minutes = 5.0, 16.0, 0.0
+    timing = Timing(threshold=1.5, refractory_s=0.6, patience=2)
+    # Talk holds short words such as "no". A threshold that kept out those would let nothing fire.
+    false_per_hour, highest_threshold, untaught_minutes = 5.0, 4.0, 41.0
 
     def input(self, plain: Input, lengths: list[list[int]]) -> Input:
         """The window holds the longest class's usual repeat, wherever the hops fall."""
@@ -270,7 +307,13 @@ class Sounds:
         return fit_sounds(dataset, budget, np.random.default_rng(seed), progress)
 
     def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Scan]:
-        return ()
+        """Real talk. The synthetic talk that was taught would understate false fires."""
+        input = dataset.input
+        for _ in range(_MEASURED_STREAMS):
+            frames = talk_windows(MEASURED, input, 1, rng)
+            ends = input.window + input.hop * np.arange(len(frames))
+            observed = Observed(np.empty((len(frames), 0)), frames)
+            yield Scan(ends, np.full(len(ends), input.window), observed)
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         parts = (clips[at : at + _CLIPS_AT_ONCE] for at in range(0, len(clips), _CLIPS_AT_ONCE))
@@ -299,9 +342,49 @@ def _quiet_like(samples: Array, length: int, rows: int, rng: np.random.Generator
 
 
 class SoundLearner(MotifLearner):
+    """Steady sounds. A quiet room and talk are taught as no class, and so come out as unknown."""
+
     def _choose_config(self) -> MotifConfig:
         return config_for(len(self._examples.labels))
 
-    def _augmented(self, rows: Array) -> tuple[Array, Array]:
+    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
+        """The model's floors are what the background nearly always stays under."""
+        fitted, background = super().fit(variant, rows, progress), self._background(rows)
+        if not len(background):
+            return fitted
+        prominence = fitted.model.judge(np.empty((len(background), 0)), background).prominence
+        floors = np.full(len(fitted.model.classes), int(np.quantile(prominence, _REFUSED)))
+        return replace(fitted, model=replace(fitted.model, floors=floors))
 
-        return augment(self.frames[rows], self._examples.labels[rows], self._rng)
+    def _augmented(self, rows: Array) -> tuple[Array, Array]:
+        """Pauses keep their take's label, but the background far outnumbers them."""
+        frames, labels, pause = self.frames[rows], self._examples.labels[rows], self._pauses(rows)
+        present = np.unique(labels)
+        each = window_count(len(rows)) // len(present)
+        sources = (
+            Source(frames[~pause & (labels == c)] / np.float32(STEPS), c, each) for c in present
+        )
+        varied, varied_labels = make_windows(sources, frames.shape[1], None, self._rng)
+        background = self._background(rows)
+        labels = np.concatenate([varied_labels, labels[pause], np.full(len(background), NO_CLASS)])
+        return np.concatenate([varied, frames[pause], background]), labels
+
+    def _pauses(self, rows: Array) -> Array:
+        """Whether each window is far quieter than the louder ones of its take."""
+        peaks, takes = self.frames[rows].max(axis=(1, 2)), self._examples.takes[rows]
+        loud = {take: np.quantile(peaks[takes == take], 0.9) for take in np.unique(takes)}
+        return np.asarray(peaks < np.array([loud[take] for take in takes]) - _HUSHED)
+
+    def _background(self, rows: Array) -> Array:
+        """Windows of no class: what is far quieter than any, and talk unless one of them is."""
+        frames, labels, pause = self.frames[rows], self._examples.labels[rows], self._pauses(rows)
+        classes = [frames[~pause & (labels == label)] for label in np.unique(labels)]
+        count, rng = int(_BACKGROUND_SHARE * window_count(len(rows))), self._rng
+        most = min(np.median(own.max(axis=(1, 2))) for own in classes) - _HUSHED
+        rooms = noises(count, frames.shape[1], rng)
+        rooms += rng.random((count, 1, 1)) * most / STEPS - rooms.max((1, 2), keepdims=True)
+        pauses = rng.choice(frames[pause], count * pause.any())
+        quiet = np.concatenate([rounded(rooms), pauses])
+        spoken = talk_windows(TAUGHT, self._examples.input, 1, rng)
+        talk = rng.choice(spoken, count * (not any_is_talk(classes, spoken)))
+        return np.concatenate([quiet[quiet.max(axis=(1, 2)) < most], talk])

@@ -18,7 +18,8 @@ _NEAR = 1.15  # times the usual distance from a repeat to its nearest fellow
 _STRETCH = 0.28  # the most, as a logarithm
 _WARP, _BAND_SHIFT = 0.06, 0.3  # the most: a longer throat, a higher voice
 _COLOUR = 0.7  # octaves, the spread of a microphone's tilt
-_CLEARNESS = (3.5, 36)  # octaves from the sound's peak down to the noise's; the less, the likelier
+# Octaves from a sound's peak down to the noise's. The fewer, the likelier.
+_NOISIEST, CLEAREST = 3.5, 36
 _GAIN = (-7.5, 3)  # octaves
 _PEAKS = (10, 20)  # octaves: no peak is lowered under the first, and any may rise to the second
 _ECHOED_SHARE = 0.3
@@ -128,7 +129,12 @@ def _white_flicker() -> Array:
 
 
 def vary(
-    sounds: Array, offsets: Array, frames: int, noises: Array, rng: np.random.Generator
+    sounds: Array,
+    offsets: Array,
+    frames: int,
+    noises: Array,
+    rng: np.random.Generator,
+    clearest: float = CLEAREST,
 ) -> Array:
     """A window of each sound, whose middle is `offsets` frames after the sound's, in some noise."""
     count, _, bands = sounds.shape
@@ -147,7 +153,7 @@ def vary(
     windows += colours(count, bands, _COLOUR, rng) * np.sqrt(share[..., None], dtype=np.float32)
 
     noise = crops(noises, count, frames, rng) + colours(count, bands, 1.5, rng)
-    clearness = np.exp(rng.uniform(np.log(_CLEARNESS[0] / share), np.log(_CLEARNESS[1])))
+    clearness = clearest * (_NOISIEST / share / clearest) ** rng.random(share.shape)
     noise += (peak - clearness)[..., None] - noise.max(axis=(1, 2), keepdims=True)
     windows = np.log2(_echoed(np.exp2(windows), rng) + np.exp2(noise))
     least, most = np.clip(_PEAKS[0] - peak, _GAIN[0], 0), np.maximum(_PEAKS[1] - peak, _GAIN[1])
@@ -164,6 +170,17 @@ def _echoed(powers: Array, rng: np.random.Generator) -> Array:
         echo = kept * echo + (1 - kept) * powers[rows, frame]
         powers[rows, frame] = (powers[rows, frame] + strength * echo) / (1 + strength)
     return powers
+
+
+def rounded(octaves: Array) -> Array:
+    """int16 frames, as the front end gives them."""
+    return np.asarray(np.rint(np.maximum(octaves, 0) * STEPS), np.int16)
+
+
+def loud_frames(sounds: Array) -> Array:
+    """Whether each frame is nearer to its sound's loudest frame than to the quietest."""
+    loudness = sounds.mean(axis=2)
+    return np.asarray(loudness >= (loudness.min(axis=1) + loudness.max(axis=1))[:, None] / 2)
 
 
 def steady(sounds: Array) -> Array:

@@ -55,6 +55,7 @@ def reserved_bytes(examples: Examples, method: str, budget: int | None) -> int:
 class _Measured(NamedTuple):
     model: Model
     trial: Trial
+    unknown: Array  # by the learner's own floors
 
 
 class SteadyTask:
@@ -81,7 +82,7 @@ class SteadyTask:
         return self._learner.fit(variant, rows, progress)
 
     def measure(self, fitted: Candidate, training: Array, held: Array) -> _Measured:
-        return _Measured(fitted.model, Trial.of(fitted, training, held))
+        return _Measured(fitted.model, Trial.of(fitted, training, held), fitted.judge(held).unknown)
 
     def choose(self, measured: dict[str, list[_Measured]]) -> str:
         if not self.splits:
@@ -142,6 +143,7 @@ class SteadyTask:
             model = _with_floors(model, share * usual.prominence)
             folds = list(map(_with_floors, folds, share * trial.own_prominence))
             refused |= trial.prominence < share
+            refused |= np.concatenate([refused[:0], *(part.unknown for part in parts)])
         if _guard_bytes(examples, self._budget):
             model, outside = _with_guard(model, examples, self._folds)
             refused |= outside
@@ -150,7 +152,8 @@ class SteadyTask:
 
 
 def _with_floors(model: Model, floors: Array) -> Model:
-    return replace(model, floors=np.minimum(floors, MOST_FLOOR).astype(int))
+    least = 0 if model.floors is None else model.floors
+    return replace(model, floors=np.clip(floors, least, MOST_FLOOR).astype(int))
 
 
 def _guard_bytes(examples: Examples, budget: int | None) -> int:

@@ -38,7 +38,7 @@ from bitgist._words import Notify, counted, quoted
 
 _LONGEST_CLIP_S = 2.5
 _MOST_HEARD = 20  # takes of a class
-_LEAST_REPEATS = 3  # in a long take
+_LEAST_REPEATS, _SHORT_TAKE_S = 3, 6  # a take that is this short needs only one
 _MOST_FILLED = 0.7  # the share of a long take that its repeats may fill
 _SHORTEST_S = 0.2  # of a take
 _SHORTEST_SOUND_S = 0.05
@@ -75,7 +75,8 @@ def _brief(take: Take) -> bool:
     samples = take.samples[:, 0] / (float(np.abs(take.samples).max()) or 1) * 32767
     repeats = find_repeats(samples, take.rate_hz)
     filled = sum(end - start for start, end in repeats) / take.rows
-    return len(repeats) >= _LEAST_REPEATS and filled <= _MOST_FILLED
+    least = _LEAST_REPEATS if take.rows > _SHORT_TAKE_S * take.rate_hz else 1
+    return len(repeats) >= least and filled <= _MOST_FILLED
 
 
 class Gathered(NamedTuple):

@@ -49,7 +49,7 @@ def parsed(slot: str, parse: Callable[[bytes], _Item], blob: bytes) -> _Item:
 
 
 def pull_sketch(client: Client, workspace: Workspace | None) -> Sketch | None:
-    """The board's running sums, or None if it has no sketcher."""
+    """None when the board has no sketcher."""
     sketcher = fetch(client, workspace, "sketcher", Sketcher.from_bytes)
     if sketcher is None:
         return None
@@ -89,7 +89,7 @@ def start_sketching(
 def _has_room(
     board: catalog.Installation, client: Client, workspace: Workspace, sketcher: Sketcher
 ) -> bool:
-    """Whether a sketch fits beside the board's model, or else the one that `train` would make.
+    """For a sketch beside the model that the board has, or else the one that `train` would make.
 
     A machine needs no model.
     """

@@ -1,7 +1,7 @@
 """The firmware's files, compiled and packed for one board's MicroPython.
 
-Constants are inlined, since one otherwise costs a board a look-up at each use, and heap for
-ever: its name, its place in every module that imports it, and perhaps a whole module.
+A constant otherwise costs a board a look-up at each use, and heap for ever: its name, its place in
+every module that imports it, and perhaps a whole module that holds nothing else.
 """
 
 import ast
@@ -59,7 +59,7 @@ def inlined(sources: dict[str, str], untouched: set[str]) -> dict[str, str]:
 
 
 def _source(tree: ast.Module) -> str:
-    """A tree's source, with no brackets in `a, b = c, d`: with them MicroPython allocates."""
+    """`unparse` alone writes `a, b = (c, d)`, for which MicroPython allocates a tuple."""
     for node in ast.walk(tree):
         match node:
             case ast.Assign(targets=[ast.Tuple()], value=ast.Tuple(elts=[_, _, *_] as values)):
@@ -143,7 +143,7 @@ class _Remover(ast.NodeTransformer):
 
 
 def _folded(expression: ast.expr) -> str | None:
-    """The value as source, if it is exact and constant: integers, text, bytes, or tuples."""
+    """Only what is exact and cannot change: integers, text, bytes, and tuples of them."""
     nodes = list(ast.walk(expression))
     if not all(isinstance(node, _FOLDABLE) for node in nodes):
         return None
@@ -270,7 +270,7 @@ def _compile_for(target: Target, code: bytes, name: str) -> bytes | None:
 
 
 def _without_typing(code: bytes) -> bytes:
-    """The code with its typing under `if False`, which saves a twentieth of flash and heap."""
+    """The compiler drops what is under `if False`, which saves a twentieth of flash and heap."""
     lean = code.replace(b"if TYPE_CHECKING:", b"if False:").replace(b"TYPE_CHECKING = False", b"")
     return code if b"TYPE_CHECKING" in lean else lean
 

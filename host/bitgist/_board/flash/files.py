@@ -199,7 +199,7 @@ def back_up(volume: Volume, paths: list[str]) -> Path:
 
 
 def apply(volume: Volume, changes: Changes, progress: Callable[[float, str], None]) -> None:
-    """Make the changes. If it is stopped at any point, a second run finishes the work."""
+    """Stopped at any point, this leaves a board on which a second run finishes the work."""
     if changes.write:
         receipt = {"format_version": 1, "checksums": sorted(changes.receipt)}
         volume.write(_RECEIPT, json.dumps(receipt).encode())
@@ -221,7 +221,7 @@ def apply(volume: Volume, changes: Changes, progress: Callable[[float, str], Non
 
 
 def forget_self_tests(volume: Volume) -> None:
-    """Remove the board's record of its self-tests, so that a tier that once hung is retried."""
+    """The firmware shuns a tier that once hung. Flashing gives every tier a new chance."""
     for name in volume.names("bitgist"):
         if name.startswith("self-tests"):
             volume.remove(f"bitgist/{name}")

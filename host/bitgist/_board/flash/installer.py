@@ -1,4 +1,7 @@
-"""From a board in any state to installed firmware, with its sensor and its fleet."""
+"""From a board in any state to installed firmware, with its sensor and its fleet.
+
+It holds secrets, so unlike the firmware's other files it is never read back or backed up.
+"""
 
 import math
 import re
@@ -54,7 +57,7 @@ _BOSCH = "https://github.com/boschsensortec/BMI270_SensorAPI"
 _CONFIGURATION = re.compile(rb"config_file\[\]\s*=\s*\{([^}]*)\}")
 _MOST_CONFIGURATION_BYTES = 8192
 
-_FILE = "bitgist/fleet.json"  # it holds secrets, so it is never read back or backed up
+_FILE = "bitgist/fleet.json"
 _HAS = "try:R=hasattr(__import__({!r}),{!r})\nexcept ImportError:R=False"
 _ASK = f"try:F=__import__('json').load(open({_FILE!r},'rb'));R=%s\nexcept Exception:R=None"
 _NAME = _ASK % "F['name']"
@@ -119,7 +122,7 @@ def bmi270_files(folder: Path) -> dict[str, bytes]:
 
 
 class Joining(NamedTuple):
-    """A change of a board's fleet. With neither field, it stays in its fleet, or out of any."""
+    """With neither field, a board stays in its fleet, or out of any."""
 
     membership: FleetMember | None = None
     leaves: bool = False
@@ -143,7 +146,7 @@ class Joining(NamedTuple):
         return bool(repl.run(_ASK % "bool(F['authority'])"))
 
     def before_firmware(self, volume: Volume) -> None:
-        """Leave the fleet first, so that no interrupted flash leaves a member without its code."""
+        """A board that has the file must have the fleet's modules, wherever flashing stops."""
         if self.leaves:
             volume.remove(_FILE)
 

@@ -40,7 +40,7 @@ def select(
     fleet: bool = False,
     may_pack: bool = True,
 ) -> Selection:
-    """The files for one board. If flash is short they are packed, and then parts are left out."""
+    """If flash is short the firmware is packed, and then parts are left out while it still is."""
     drivers = _with_imports(build.sources(kind), (*_ALWAYS, driver))
     usable = {
         name: data
