@@ -42,8 +42,8 @@ class Clips(NamedTuple):
     rate: int
 
     @classmethod
-    def read(cls, folder: Path, pattern: str = "*") -> "Clips":
-        paths = sorted(folder.glob(f"*/{pattern}"))
+    def read(cls, folder: Path, pattern: str = "*", label: str = "*") -> "Clips":
+        paths = sorted(folder.glob(f"{label}/{pattern}"))
         samples = [soundfile.read(path, dtype="int16")[0] for path in paths]
         labels = np.array([path.parent.name for path in paths])
         return cls(paths, samples, labels, soundfile.info(paths[0]).samplerate)

@@ -15,7 +15,11 @@ _CLIPS_A_STREAM = 40
 
 
 def words_in_noise(
-    clips: list[np.ndarray], labels: np.ndarray, noises: list[np.ndarray], rng: np.random.Generator
+    clips: list[np.ndarray],
+    labels: np.ndarray,
+    noises: list[np.ndarray],
+    rng: np.random.Generator,
+    snr_db: tuple[float, float] = SNR_DB,
 ) -> Iterator[LabelledSignal]:
     """In random order, over an unbroken bed of the noises."""
     beds = [noise / noise.std() for noise in noises if noise.std() > 3]
@@ -24,7 +28,7 @@ def words_in_noise(
         for row in rows:
             clip = clips[row].astype(float)
             loudest = np.sqrt(np.convolve(_power(clip), np.ones(30) / 30).max())
-            word = clip / loudest * 10 ** (rng.uniform(*SNR_DB) / 20)
+            word = clip / loudest * 10 ** (rng.uniform(*snr_db) / 20)
             heard = np.flatnonzero(_power(clip) > loudest**2 / 100) * (RATE // 100)
             samples = np.pad(word, (0, round(rng.uniform(*PAUSE_S) * RATE)))[:, None]
             parts.append(LabelledSignal(samples, [Expected(int(labels[row]), heard[0], heard[-1])]))
