@@ -37,7 +37,8 @@ def write(folder, files):
 def read(path, **options):
     """The takes, and all notes as one text."""
     notes = []
-    return list(read_takes([path], ReadOptions(**options), notes.append)), "\n".join(notes)
+    takes = list(read_takes([path], ReadOptions(needs_labels=True, **options), notes.append))
+    return takes, "\n".join(notes)
 
 
 def read_text(folder, content, name="wave.csv", **options):

@@ -10,8 +10,6 @@ from recordings import ROWS, XYZ, lines, read, read_text, write
 from scipy.io import wavfile
 
 from bitgist._errors import BitgistError
-from bitgist._importers.collecting import read_takes
-from bitgist._importers.table import ReadOptions
 
 PLAIN = lines("{x},{y},{z}", "x,y,z")
 SECONDS = np.arange(ROWS) / 50
@@ -107,7 +105,7 @@ def test_windows_keep_their_groups_or_are_grouped_by_overlap(tmp_path):
 REFUSED = {
     "objects.npy": (saved(np.save, np.array([{}])), "Python objects"),
     "objects.npz": (saved(np.savez, X=XYZ, y=np.full(ROWS, "a", object)), "Python objects"),
-    "cut.npy": (saved(np.save, XYZ)[:500], "damaged"),
+    "cut.npy": (saved(np.save, XYZ)[:50], "damaged"),
     "cut.npz": (saved(np.savez, X=XYZ)[:500], "damaged"),
     "complex.npy": (saved(np.save, XYZ * 1j), "real numbers"),
     "short.npz": (saved(np.savez, X=XYZ, y=[1, 2]), "120 examples and 2 labels"),
@@ -145,18 +143,6 @@ def test_labels_come_from_the_top_folder_or_the_file_name(tmp_path):
         assert [take.label for take in takes] == ["café", "shake", "wave", "wave"]
         assert takes[2].source == f"{path.name}/wave/anna/2.csv"
         assert "about.txt: skipped" in notes and "photo.jpg: skipped" in notes
-
-
-def test_a_label_that_is_a_file_number_is_pointed_out(tmp_path):
-    (take,), notes = read(write(tmp_path, {"wave/1.csv": PLAIN}) / "wave")
-    assert take.label == "1" and "give the folder above it" in notes
-
-
-def test_labels_from_file_names_in_several_folders_are_pointed_out(tmp_path):
-    write(tmp_path, {"ring/take.csv": PLAIN, "wing/take.csv": PLAIN})
-    notes = []
-    list(read_takes([tmp_path / "ring", tmp_path / "wing"], ReadOptions(), notes.append))
-    assert "give the folder above it" in notes[0]
 
 
 def test_an_edge_impulse_export(tmp_path):

@@ -135,6 +135,7 @@ def add_replay(parser: Parser) -> None:
         metavar="PATH",
         help="a file or folder for the virtual board's sensor",
     )
+    add_reading_options(parser)
 
 
 def add_shape(parser: Parser) -> None:
@@ -176,6 +177,11 @@ def add_features(parser: Parser) -> None:
 def add_reading_options(parser: Parser) -> None:
     add = parser.add_argument_group("reading files").add_argument
     add("--label", help="the label of all that is read (default: a column, folder or file name)")
+    for flag, meaning in {
+        "label-from": "folder, name, another candidate that `import --dry-run` lists, or a table",
+        "group-from": "the same for the people or sessions that are held out together, or none",
+    }.items():
+        add(f"--{flag}", default="", metavar="WHERE", help=meaning)
     add("--rate", type=positive, metavar="HZ", help="samples a second (default: from the file)")
     add(
         "--columns",

@@ -16,7 +16,6 @@ from bitgist._cli.flags import (
     add_features,
     add_output,
     add_port,
-    add_reading_options,
     add_replay,
     add_shape,
     calls,
@@ -44,7 +43,6 @@ def add_sketch(commands: Commands) -> None:
     add_shape(parser)
     add_features(parser)
     add_far_list(parser)
-    add_reading_options(parser)
 
 
 def _show_sketch(data: Data, args: Arguments) -> Outcome:
@@ -172,7 +170,6 @@ def add_learn(commands: Commands) -> None:
     parser.add_argument("--minutes", type=positive, required=True, metavar="N", help=note)
     _add_pins(parser.add_argument)
     add_replay(parser)
-    add_reading_options(parser)
 
 
 def _show_learn(data: Data, args: Arguments) -> Outcome:
@@ -266,7 +263,6 @@ def add_accept(commands: Commands) -> None:
     parser.add_argument("--undo", action="store_true", help="take back the last `accept`")
     _add_owner(parser)
     add_replay(parser)
-    add_reading_options(parser)
 
 
 def _show_accept(data: Data, args: Arguments) -> Outcome:

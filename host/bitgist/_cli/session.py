@@ -30,6 +30,11 @@ class _Terminal(Reporter):
         ]
         console.table(("column", "role", "because", "first rows"), rows[:40] + rows[40:][-2:])
 
+    def candidates(self, found: list[Any]) -> None:
+        keys = ("from", "use", "makes", "count", "examples")
+        rows = [[str(one[key]) for key in keys] for one in found]
+        console.table(("--label-from", "used as", "makes", "values", "such as"), rows)
+
     def agrees(self, question: str) -> bool:
         return not console.interactive() or console.confirm(question)
 

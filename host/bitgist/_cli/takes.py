@@ -17,7 +17,6 @@ from bitgist._cli.flags import (
     add_shape,
     calls,
     count,
-    names,
     positive,
     seed,
 )
@@ -52,7 +51,6 @@ def add_calibrate(commands: Commands) -> None:
     parser.add_argument("--seed", type=seed, default=0)
     _add_common(parser)
     add_features(parser)
-    add_reading_options(parser)
 
 
 def _show_calibration(data: dict[str, Any], args: Arguments) -> Outcome:
@@ -92,11 +90,9 @@ def add_record(commands: Commands) -> None:
         "listen": "from any device that prints lines of numbers",
     }.items():
         ways.add_argument(f"--{way}", dest="way", action="store_const", const=way, help=summary)
-    add = parser.add_argument_group("with --listen").add_argument
-    add("--baud", type=count, default=115200, help="default: 115200")
-    add("--rate", type=positive, metavar="HZ", help="samples a second (default: measured)")
-    add("--columns", type=names, default=(), metavar="NAMES", help="such as time,x,y,z")
-    add("--units", type=names, default=(), help="such as g, or m/s^2,rad/s")
+    parser.add_argument(
+        "--baud", type=count, default=115200, help="with --listen (default: 115200)"
+    )
     _add_common(parser)
     parser.set_defaults(way="codes")
 
@@ -189,7 +185,7 @@ def add_takes(commands: Commands) -> None:
         metavar="PATH",
         type=Path,
         help="write their samples to one .csv or .wav file, or to a folder with a file for each "
-        "(WAV for sound, else CSV)",
+        "(WAV for sound, else CSV); an Audacity label track goes beside each WAV file",
     )
 
 

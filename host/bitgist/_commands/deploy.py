@@ -24,6 +24,7 @@ from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
+from bitgist._importers.table import ReadOptions
 from bitgist._words import Notify
 from bitgist_shared import messages, verdicts
 
@@ -101,9 +102,11 @@ class Watch(NamedTuple):
     fires: bool  # whether the readings are events
 
 
-def deploy(session: Session, replay: Path | None = None) -> dict[str, Any]:
+def deploy(
+    session: Session, replay: Path | None = None, options: ReadOptions | None = None
+) -> dict[str, Any]:
     """Send the folder's model. The board also starts to sketch, if it has room."""
-    return _deploy(session, session.replayed(replay))
+    return _deploy(session, session.replayed(replay, options))
 
 
 def watch(
@@ -111,9 +114,10 @@ def watch(
     count: int | None = None,
     replay: Path | None = None,
     deploy_first: bool = False,
+    options: ReadOptions | None = None,
 ) -> Watch:
     """What the board decides from its own sensor, or from a replay, as it happens."""
-    replayed = session.replayed(replay)
+    replayed = session.replayed(replay, options)
     if deploy_first:
         _deploy(session, replayed)
     deployed = Deployed.on(session.client, session.workspace)

@@ -48,7 +48,8 @@ def evaluate(
     place, always on the board.
     """
     model = deployed or session.workspace.load("model")
-    takes = session.read(paths, replace(options, vectors=options.vectors or model.input.vectors))
+    vectors = options.vectors or model.input.vectors
+    takes = session.read(paths, replace(options, vectors=vectors, needs_labels=True))
     board = session.client if deployed or session.port else None
     if board and not board.holds("model", model):
         raise BitgistError(

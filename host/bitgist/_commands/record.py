@@ -43,20 +43,13 @@ class RecordFlags(CalibrateFlags):
     takes: int | None = None
     way: str = "codes"  # or raw, tally, events, listen
     baud: int = 115200
-    rate: float | None = None
-    columns: tuple[str, ...] = ()
-    units: tuple[str, ...] = ()
-
-    @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions(rate=self.rate, columns=self.columns, units=self.units)
 
 
-def record(session: Session, flags: RecordFlags) -> dict[str, Any]:
+def record(session: Session, flags: RecordFlags, options: ReadOptions) -> dict[str, Any]:
     """Record takes into the folder. One that has no encoder yet is calibrated first."""
     if flags.way == "listen":
-        return {"takes": list(map(describe, _listen(session, flags)))}
-    replayed = session.replayed(flags.replay, flags.reading)
+        return {"takes": list(map(describe, _listen(session, flags, options)))}
+    replayed = session.replayed(flags.replay, options)
     return (_events if flags.way == "events" else _steady)(session, flags, replayed)
 
 
@@ -252,7 +245,7 @@ def _collect_tally(session: Session, encoder: Encoder) -> int:
     return windows
 
 
-def _listen(session: Session, flags: RecordFlags) -> list[Take]:
+def _listen(session: Session, flags: RecordFlags, options: ReadOptions) -> list[Take]:
     """Takes from a device that prints lines of numbers."""
     if session.port == "virtual" or flags.replay:
         raise BitgistError("--listen is for a device that prints numbers; name its --port")
@@ -262,10 +255,10 @@ def _listen(session: Session, flags: RecordFlags) -> list[Take]:
         for label in _rounds(session, flags):
             with session.reporter.progress(label) as update:
                 takes, ending = listener.listen(
-                    port, label, flags.seconds or _TAKE_S, flags.reading, notify, update
+                    port, label, flags.seconds or _TAKE_S, options, notify, update
                 )
             if takes:
-                takes, _ = admit(session.workspace.takes, takes, flags.reading, notify)
+                takes, _ = admit(session.workspace.takes, takes, options, notify)
                 session.reporter.say(f"{label}: {sum(take.rows for take in takes)} rows")
                 kept += takes
             if ending == "interrupted":

@@ -51,6 +51,9 @@ class Reporter:
     def columns(self, source: str, columns: list[Any]) -> None:
         """How the columns of a file are read, in a dry run."""
 
+    def candidates(self, found: list[Any]) -> None:
+        """Where the labels of files could come from, in a dry run."""
+
     def agrees(self, question: str) -> bool:
         """A last chance to say no, if there is someone to ask."""
         return True

@@ -13,7 +13,7 @@ from bitgist._folder.takes import Take
 from bitgist._folder.workspace import Output, equal_to
 from bitgist._importers.admitting import admit_parked
 from bitgist._importers.collecting import read_parked
-from bitgist._importers.exporting import file_name, to_csv, to_wav
+from bitgist._importers.exporting import file_name, to_csv, to_track, to_wav
 from bitgist._importers.table import ReadOptions
 
 _SHOWN_FILES = 5
@@ -24,6 +24,7 @@ def import_files(
 ) -> dict[str, Any]:
     """Store the takes in these files. A dry run only says how each form of file is read."""
     files: dict[object, dict[str, Any]] = {}
+    candidates: list[dict[str, Any]] = []
 
     def show(source: str, columns: list[Any]) -> None:
         form = tuple((column["column"], column["role"]) for column in columns)
@@ -31,8 +32,13 @@ def import_files(
             files[form] = {"source": source, "columns": columns}
             session.reporter.columns(source, columns)  # at once, since a refusal may follow
 
+    def show_labels(found: list[Any]) -> None:
+        candidates.extend(found)
+        session.reporter.candidates(found)
+
+    options = replace(options, needs_labels=True)
     if dry_run:
-        options = replace(options, show=show)
+        options = replace(options, show=show, show_labels=show_labels)
     with session.notes() as notify, tempfile.TemporaryFile(buffering=0) as spool:
         found = list(read_parked(paths, options, notify, spool))
         found, added = admit_parked(session.workspace.takes, found, options, notify, dry_run)
@@ -40,7 +46,9 @@ def import_files(
             _described(one.take, one.id, one.mean) | {"new": new}
             for one, new in zip(found, added, strict=True)
         ]
-    return {"takes": entries} | ({"files": [*files.values()]} if dry_run else {})
+    return {"takes": entries} | (
+        {"files": [*files.values()], "labels": candidates} if dry_run else {}
+    )
 
 
 def takes(
@@ -117,13 +125,19 @@ def _export(session: Session, takes: list[Take], target: Path) -> list[str]:
         session.reporter.note(
             f"{len(takes) - len(raw)} of the takes hold no samples, and are left out"
         )
-    if target.suffix.lower() == ".wav" and len(raw) > 1:
-        raise BitgistError(f"a WAV file holds one take, not {len(raw):,}; export to a folder")
     if target.suffix.lower() in (".csv", ".wav"):
         files = {target: raw}
     else:
         files = {target / file_name(take): [take] for take in raw}
+    written: list[str] = []
     for path, own in files.items():
-        data = to_wav(own[0]) if path.suffix.lower() == ".wav" else to_csv(own)
-        Output(path, session.workspace.folder, "file", equal_to(data)).write(data)
-    return list(map(str, files))
+        if path.suffix.lower() == ".wav":
+            contents = {path: to_wav(own), path.with_suffix(".txt"): to_track(own)}
+        else:
+            contents = {path: to_csv(own)}
+        folder = session.workspace.folder
+        outputs = [Output(one, folder, "file", equal_to(data)) for one, data in contents.items()]
+        for output in outputs:
+            output.write(contents[output.path])
+        written += map(str, contents)
+    return written

@@ -22,7 +22,7 @@ _LONGEST_VOTE = 31  # windows
 
 NO_LIMIT = 65535
 
-BACKGROUND_NAMES = ("none", "idle", "other", "silence", "noise")
+BACKGROUND_NAMES = ("none", "idle", "other", "silence", "noise", "unknown")
 
 
 class Verdict(NamedTuple):

@@ -1,6 +1,7 @@
 """Reads people's own files as takes.
 
-`sources` finds the files. Then come three steps: `formats` turns bytes into tables, `roles` decides
+`sources` finds the files, `annotations` reads those that describe others, and `labels` labels them.
+Then come three steps: `formats` turns bytes into tables, `roles` decides
 what each column is, which makes a table a recording, and `cutting` divides that into takes. All of
 it works a block at a time, so that reading whole takes and streaming them is the same code.
 """

@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgist._core.model import BACKGROUND_NAMES
 from bitgist._errors import BitgistError
 from bitgist._folder.atomic import writing
 from bitgist._folder.channels import axis_of
@@ -35,7 +36,7 @@ _MOST_APART = 3.0  # g and m/s^2 are 9.8 apart
 
 
 class SpooledTake:
-    """`take` describes it. Its `samples` have the right shape and type, and are all zero."""
+    """A take whose samples lie elsewhere. Those of `take` have the right shape, and are zero."""
 
     def __init__(self, take: Take, spool: IO[bytes] | None = None) -> None:
         self.take = take  # `add` or `of` hollows it
@@ -200,11 +201,12 @@ def admit_parked(
 
 
 def _corrections(old: Take, new: Take, options: ReadOptions, notify: Notify) -> dict[str, Any]:
-    """What a flag says replaces what is stored. What is only inferred fills in what is missing."""
+    """The changes to a stored take: what a flag says, and what was missing and is now inferred."""
     changes = {
         field: getattr(new, field)
         for field, given in (
-            ("label", options.label),
+            ("label", options.label or options.label_from),
+            ("group", options.group_from or (new.group and not old.group)),
             ("units", options.units or (any(new.units) and not any(old.units))),
             ("names", options.columns or (any(new.names) and not any(old.names))),
             ("rate_hz", options.rate or options.vectors or (new.rate_hz and not old.rate_hz)),
@@ -217,7 +219,7 @@ def _corrections(old: Take, new: Take, options: ReadOptions, notify: Notify) -> 
     if changes:
         what = " and ".join(_WORDS.get(field, field) for field in changes)
         notify(f"{new.source}: already stored; corrected its {what}")
-    if new.label != old.label and not options.label:
+    if new.label != old.label and "label" not in changes:
         notify(
             f"{new.source}: the same values are stored as {old.label!r}, and stay so; "
             f"--label would make them {new.label!r}"
@@ -255,10 +257,22 @@ def _check(parked: list[SpooledTake], new: list[SpooledTake], notify: Notify) ->
         # Sound is resampled to a microphone's rate, whatever the other files have.
         plan(take, names, units, None if take.is_sound else rate_hz, notify)
     _check_sizes(parked)
+    _check_heard([one for one in parked if one.take.is_sound], {take.label for take in changed})
+
+
+def _check_heard(sounds: list[SpooledTake], labels: set[str]) -> None:
+    """Refuse a class of sounds whose samples never change, unless it is meant to be silence."""
+    for label in sorted(labels - {one for one in labels if one.lower() in BACKGROUND_NAMES}):
+        own = [one for one in sounds if one.take.label == label]
+        if own and not any(np.any(block != block[:1]) for one in own for block in one.blocks()):
+            raise BitgistError(
+                f"every take of {label!r} is silent: the samples of {own[0].take.source} never "
+                "change; check the microphone's wiring and channel, and record it again"
+            )
 
 
 def _check_sizes(parked: list[SpooledTake]) -> None:
-    """Takes with no units pass for having those of the others, unless gravity says no."""
+    """Refuse takes with no units whose acceleration is unlike that of the takes with units."""
     sizes: dict[bool, list[tuple[float, str]]] = {True: [], False: []}
     mixed = len({any(one.take.units) for one in parked}) > 1
     for one in parked if mixed else ():

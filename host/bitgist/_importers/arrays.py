@@ -1,9 +1,10 @@
 """NumPy and MATLAB files. Nothing is ever unpickled."""
 
 import io
+import math
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,8 +35,8 @@ Load = Callable[[], Array]  # a file is mapped afresh for each block, or its pag
 
 RATES = ("rate_hz", "fs", "sample_rate", "samplerate", "sampling_rate", "sr", "rate", "frequency")
 _DATA = ("x", "data", "samples", "windows", "features", "signal", "values", "arr_0")
-_LABELS = ("y", "labels", "label", "target", "targets", "arr_1")
-_GROUPS = ("groups", "group", "subjects", "subject")
+LABELS = ("y", "labels", "label", "target", "targets", "arr_1")
+GROUPS = ("groups", "group", "subjects", "subject")
 _CLASSES = ("classes", "class_names", "label_names", "target_names")
 _TIMES = ("t", "time", "times", "timestamp", "timestamps")
 
@@ -43,7 +44,11 @@ _TIMES = ("t", "time", "times", "timestamp", "timestamps")
 def read_npy(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
     def load(one: Source = source) -> Array:
         with parsing("a NumPy file", "save it again with numpy.save"), one.open() as file:
-            array = np.load(one.path, "r") if one.path else np.load(io.BytesIO(file.read()))
+            try:
+                array = np.load(one.path, "r") if one.path else np.load(io.BytesIO(file.read()))
+            except ValueError:
+                array = _cut_short(file)
+                notify(f"is shorter than its header says; reading the {len(array):,} rows it has")
             return np.asarray(array[...])
 
     labels, whole = None, load()
@@ -51,6 +56,17 @@ def read_npy(source: Source, options: ReadOptions, notify: Notify) -> list[Table
         notify(f"labels are taken from {companion.name}")
         labels = _labels(load(companion), None)
     return _read(load if source.path else lambda: whole, labels, None, None, options, notify)
+
+
+def _cut_short(file: IO[bytes]) -> Array:
+    """The whole rows of a file whose writer was stopped."""
+    file.seek(0)
+    np.lib.format.read_magic(file)
+    shape, by_column, kind = np.lib.format.read_array_header_1_0(file)
+    if by_column or kind.hasobject:
+        raise ValueError("Python objects" if kind.hasobject else "no whole rows")
+    data, size = file.read(), kind.itemsize * math.prod(shape[1:])
+    return np.frombuffer(data[: len(data) // size * size], kind).reshape(-1, *shape[1:])
 
 
 def read_npz(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
@@ -109,7 +125,7 @@ def _read_named(
             f"has the arrays {', '.join(list(arrays)[:9]) or '(none)'}; save the data as X, and "
             "its labels as y"
         )
-    labels, groups = find(_LABELS), find(_GROUPS)
+    labels, groups = find(LABELS), find(GROUPS)
     labels = None if labels is None else _labels(labels, find(_CLASSES))
     groups = None if groups is None else texts(groups.ravel())
     return _read(lambda: values, labels, groups, rate_hz, options, notify)

@@ -1,4 +1,4 @@
-"""The one rule for clocks.
+"""Reads clocks, and finds their rate and their gaps.
 
 Rows are evenly spaced, and a clock only says how far apart. A take ends where time runs back, or
 where it is lost for longer than a hiccup and no rush of rows makes up for it.
@@ -123,7 +123,7 @@ def hiccup(steps: Floats) -> float:
 
 
 def is_even(steps: Floats) -> bool:
-    """As most clocks are, which leaves nothing to look into."""
+    """Whether all steps are about equal, as those of most clocks are."""
     return bool(len(steps) and 0 < steps.max() < 1.55 * steps.min())
 
 

@@ -26,6 +26,7 @@ _NUMBER = re.compile(
 _MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
 _PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
 _DIGITS = re.compile(r"[-+\d\s]*")
+_FREQUENCY = re.compile(r"(?i)([1-9]\d{0,9}(?:\.\d+)?) ?([km]?)hz")
 DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")
 # How a number with its thousands grouped looks, for each decimal mark.
 _GROUPED = {
@@ -212,9 +213,16 @@ class Column:
         return repr(self.name) if self.name else f"column {self.at + 1}"
 
     @property
-    def time_unit(self) -> str:
+    def hint(self) -> Hint:
+        return role_of_name(self.name)
+
+    @cached_property
+    def tick(self) -> float | None:
+        """The seconds in one of its units, if its heading gives a unit of time or a frequency."""
+        if self.hint == "time" and (found := _FREQUENCY.fullmatch(self.unit)):
+            return 1 / float(found[1]) / {"": 1, "k": 1e3, "m": 1e6}[found[2].lower()]
         units = (self.unit, *map(known_unit, words(self.name)))
-        return next((unit for unit in units if unit in SECONDS), "")
+        return next((SECONDS[unit] for unit in units if unit in SECONDS), None)
 
     @cached_property
     def rises(self) -> bool:
@@ -249,7 +257,7 @@ class Column:
 
 
 def rises(steps: Floats) -> bool:
-    """As time does, which may stand still or start again."""
+    """Whether these steps rise as time does, which may stand still or start again."""
     up = np.count_nonzero(steps > 0)
     return bool(up > 0 and up >= 4 * np.count_nonzero(steps < 0))
 

@@ -35,19 +35,19 @@ _NOTES = {
     "uneven take": "its rate changes by over 20% within {}; rows are taken as evenly spaced",
     "vector": "skipped {} with empty cells",
 }
-
-_NUMBERED = re.compile(r"(.*?)[\W_]*t?(\d+)\]?|t?(\d+)[\W_]*(.+)")
-_SHORTEST = 4  # samples
+_NUMBERED = re.compile(r"(.*?)[\W_]*t?(\d+)\]?|t?(\d+)[\W_]*(.+)")  # a heading such as x0
+_SHORTEST = 4  # samples of a window
 
 
 def cut(
-    recordings: Iterable[Recording], source: Source, options: ReadOptions, notify: Notify
+    recordings: list[Recording], source: Source, options: ReadOptions, notify: Notify
 ) -> Iterator[tuple[int, Take]]:
-    """Pieces, each with its take's number. Rows whose label cell is empty have the label ""."""
+    """Pieces, each with its take's number. Rows that the file does not label have the label ""."""
     taken = 0
+    by_table = source.origin in ("name", "file") and any(one.label for one in recordings)
     for recording in recordings:
         order, names, units = stored_channels(recording, options.units, notify)
-        label = (source.label == source.stem and recording.label) or source.label
+        label = (recording.label or source.label) if by_table else ""
         counts: _Counts = defaultdict(int)
         first, pieces = taken + 1, _vectors if recording.vectors else _stretches
         for number, piece, measured, first_row in pieces(recording.blocks, counts):
@@ -113,11 +113,11 @@ def _stretches(blocks: Iterable[Samples], counts: _Counts) -> _Pieces:
             counts["stray row"] += np.sum(~kept[first:last])
             first, last = int(kept[:first].sum()), int(kept[:last].sum())
         own, breaks = slice(first, last), np.arange(len(block.values)) == 0
-        for key in (key for key in (block.groups, block.parts) if key is not None):
-            breaks[1:] |= key[1:] != key[:-1]
+        for cells in (one for one in (block.groups, block.parts) if one is not None):
+            breaks[1:] |= cells[1:] != cells[:-1]
         starts = breaks.copy()  # a new label starts a take, and does not break the recording
-        if block.labels is not None:
-            starts[1:] |= block.labels[1:] != block.labels[:-1]
+        if (key := block.labels if block.spans is None else block.spans) is not None:
+            starts[1:] |= key[1:] != key[:-1]
         if irregular and block.times is not None:
             steps = np.diff(block.times)
             gaps, hiccups = (np.r_[False, one] for one in clock.find_gaps(block.times))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, split_unit, unit_of
-from bitgist._importers.arrays import RATES
+from bitgist._importers.arrays import GROUPS, LABELS, RATES
 from bitgist._importers.columns import role_of_name
 from bitgist._importers.sensors import choose_sensors, sensor_in
 from bitgist._importers.sources import Source
@@ -43,7 +43,7 @@ class _Run(NamedTuple):
 
 
 def read_document(source: Source, options: ReadOptions, notify: Notify) -> list[Table]:
-    """One document, or one for each sample, as a logger appends them."""
+    """The tables in one document, or in one for each sample, as a logger appends them."""
     if source.suffix == ".cbor":
         import cbor2
 
@@ -73,7 +73,18 @@ def tables_in(document: Any) -> list[Table]:
             kinds.setdefault(run.path, []).append(run)
         if not kinds:
             raise NoDataError("has no rows; give a list of rows, or export it as CSV")
-        return list(map(_table, kinds.values()))
+        tables = list(map(_table, kinds.values()))
+        for table, runs in zip(tables, kinds.values(), strict=True):
+            if runs[0].path[-2:] == ("recordings", "data") and "icon" in runs[0].about:
+                _describe_createai(table, max(run.rows for run in runs))
+        return tables
+
+
+def _describe_createai(table: Table, rows: int) -> None:
+    """Add what a micro:bit CreateAI export leaves unsaid: it is in g, with a sample every 20 ms."""
+    table.headings = [f"{name} (g)" if axis_of(name) else name for name in table.headings]
+    # The app's first version took 80 samples or more, and gives both 40 and 50 Hz for them.
+    table.rate_hz = 50.0 if rows < 80 else None
 
 
 def _edge_impulse(payload: dict[str, Any]) -> Table:
@@ -124,6 +135,7 @@ def _runs(node: Any, about: dict[str, Any], path: tuple[str, ...]) -> Iterator[_
     elif isinstance(node, dict):
         if all(isinstance(one, dict) and "0" in one for one in node.values()):  # from pandas
             node = {key: list(column.values()) for key, column in node.items()}
+        node = _zipped(node)
         if {"columns", "data"} <= node.keys():
             node = {"data": [dict(zip(node["columns"], row, strict=True)) for row in node["data"]]}
         about = about | {str(key): value for key, value in node.items() if not _is_nested(value)}
@@ -131,8 +143,24 @@ def _runs(node: Any, about: dict[str, Any], path: tuple[str, ...]) -> Iterator[_
         yield from _side_by_side(runs, about, path)
 
 
+def _zipped(node: dict[str, Any]) -> dict[str, Any]:
+    """The object with a list of recordings and an equally long one of labels made one list."""
+    lists = {str(key).lower(): value for key, value in node.items() if isinstance(value, list)}
+    data = next((own for own in lists.values() if own and all(map(_holds_series, own))), [])
+    flat = {k: v for k, v in lists.items() if len(v) == len(data) and not any(map(_is_nested, v))}
+    keys = {"label": (*LABELS, "classes", "gestures", "activities"), "group": GROUPS}
+    found = {role: flat[key] for role in keys for key in keys[role][::-1] if key in flat}
+    if not data or "label" not in found:
+        return node
+    each = [
+        {role: own[at] for role, own in found.items()} | {"data": one}
+        for at, one in enumerate(data)
+    ]
+    return {k: v for k, v in node.items() if not _is_nested(v)} | {"recordings": each}
+
+
 def _side_by_side(runs: list[_Run], about: dict[str, Any], path: tuple[str, ...]) -> list[_Run]:
-    """Equally long lists in one object are columns, unless they are tables of other things."""
+    """The runs of one object, with equally long lists joined as columns, unless they are tables."""
     longest = max((run.rows for run in runs), default=0)
     long = [run for run in runs if run.rows == longest]
     tables = [run for run in long if len(run.columns) > 1 and not sensor_in(run.path[-1])]

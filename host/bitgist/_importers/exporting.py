@@ -1,4 +1,4 @@
-"""Takes as CSV that imports back to the same takes, and that a spreadsheet will not compute."""
+"""Takes as CSV that a spreadsheet will not compute, or as WAV with an Audacity label track."""
 
 import csv
 import io
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bitgist._classify.sound_repeats import find_repeats
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import BASE_UNITS
 from bitgist._folder.takes import FULL_SCALE, Take
@@ -35,22 +36,37 @@ def to_csv(takes: Sequence[Take]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # the mark tells Excel that it is UTF-8
 
 
-def to_wav(take: Take) -> bytes:
-    """Samples to listen to. Sound keeps its level, and anything else fills the range."""
+def to_wav(takes: Sequence[Take]) -> bytes:
+    """The takes end to end. Sound keeps its level, and anything else fills the range."""
     import soundfile
 
-    if take.samples is None or not take.rate_hz or not 1 <= take.rate_hz < 1e6:
+    take = takes[0]
+    if not take.rate_hz or not 1 <= take.rate_hz < 1e6:
         raise BitgistError(f"take {take.id[:8]} has no rate that a WAV file can; export it as CSV")
+    if len({(one.names, one.units, round(one.rate_hz or 0)) for one in takes}) > 1:
+        raise BitgistError("those takes differ in rate or channels; export them to a folder")
+    samples = np.concatenate([np.asarray(one.samples) for one in takes])
     unit, size = BASE_UNITS.get(take.units[0], (take.units[0], 1.0))
     if take.is_sound and unit == "counts":
-        counts = take.samples * size
+        counts = samples * size
     else:
-        counts = take.samples - take.samples.mean(axis=0)
+        counts = samples - samples.mean(axis=0)
         counts *= (FULL_SCALE - 1) / (np.abs(counts).max() or 1)
     file = io.BytesIO()
     pcm = counts.round().clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
     soundfile.write(file, pcm, round(take.rate_hz), format="WAV")
     return file.getvalue()
+
+
+def to_track(takes: Sequence[Take]) -> bytes:
+    """Audacity's labels for `to_wav`: a span for each take, or each repeat of a cued sound."""
+    lines, at, rate = [], 0, round(takes[0].rate_hz or 1)
+    for take in takes:
+        cued = take.events and take.is_sound and find_repeats(np.asarray(take.samples), rate)
+        for start, end in cued or [(0, take.rows)]:
+            lines.append(f"{(at + start) / rate:.6f}\t{(at + end) / rate:.6f}\t{take.label}\n")
+        at += take.rows
+    return "".join(lines).encode()
 
 
 def export_roles(columns: list[Column]) -> bool:

@@ -2,145 +2,92 @@
 
 import io
 import re
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from importlib import import_module
-from typing import IO, Any
 
 import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import named
-from bitgist._folder.takes import FULL_SCALE
 from bitgist._importers import arrays, documents
-from bitgist._importers.sources import AUDIO, DOCUMENTS, WORKBOOKS, Source
+from bitgist._importers.audio import read_audio
+from bitgist._importers.sources import AUDIO, DOCUMENTS, PHONE, TEXT, WORKBOOKS, Source
 from bitgist._importers.table import (
-    BLOCK_VALUES,
     NoDataError,
     ReadOptions,
     Recording,
     Rows,
     Samples,
     Table,
+    UnreadError,
     cells_of,
+    optional_reader,
     parsing,
     table_of,
     texts,
 )
 from bitgist._importers.text import read_lines, split_lines, text_table, whole_text
 from bitgist._words import Notify
-from bitgist_shared import limits
-
-MOST_VALUES = 1 << 29  # three hours of one channel at 48 kHz
-
-# How samples are kept: as 16-bit counts, unless that would lose some of their depth.
-_DEEP = {
-    "PCM_24": ("pcm32", 2.0**31),
-    "PCM_32": ("pcm32", 2.0**31),
-    "FLOAT": ("full scale", 1.0),
-    "DOUBLE": ("full scale", 1.0),
-}
-_ENDLESS = b"\xf0\xff\xff\x7f"
-_CHUNK = re.compile(rb"[ -~]{4}")
-_NO_SOUND = re.compile(rb"ID3|TAG|\0*$")  # a tag, or room that the recorder never filled
 
 _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\S+)""")
-_UNREAD = {
-    (".pkl", ".pickle"): "is a pickle, which is unsafe to load; save it as CSV or .npz",
-    (".m4a", ".aac"): "is AAC audio; convert it to WAV",
-    (".numbers", ".feather", ".h5", ".hdf5", ".sqlite"): "is not read; save it as CSV",
+_EXPORT = "export it as CSV with the program that wrote it"
+_UNREAD = {  # by how the file starts
+    rb"version https://git-lfs": "is only a Git LFS pointer; run `git lfs pull` for the data",
+    rb"TDS[mh]": f"is in LabVIEW's TDMS format, which is not read; {_EXPORT}, or with npTDMS",
+    rb" +-1 *\r?\n +\d\d+b?\s": f"is in Universal File Format (UFF), which is not read; {_EXPORT}",
+    rb"\x89HDF|SQLite format|ARROW1": f"is HDF5, SQLite or Feather, which are not read; {_EXPORT}",
+    rb"\x80[\x02-\x05]": "is a pickle, which is unsafe to load; save it as CSV or .npz",
 }
-
-
-def read_audio(source: Source, options: ReadOptions, notify: Notify) -> Recording:
-    blocks = _decoded(source, notify)
-    rate, channels, unit = next(blocks)
-    if channels > limits.CHANNELS:
-        notify(f"its {channels} channels are averaged, as a take holds {limits.CHANNELS} at most")
-        channels, blocks = 1, (values.mean(axis=1, keepdims=True) for values in blocks)
-    usual = {1: ["audio"], 2: ["left", "right"]}.get(channels)
-    names = options.columns or usual or [f"audio {at + 1}" for at in range(channels)]
-    return Recording(named(channels, names)[0], [unit] * channels, map(Samples, blocks), rate)
-
-
-def _decoded(source: Source, notify: Notify) -> Iterator[Any]:
-    """The rate, channel count and unit, and then blocks of samples."""
-    import soundfile
-
-    with parsing("audio that can be read", "export it again as WAV or FLAC"), ExitStack() as stack:
-        file = stack.enter_context(source.open())
-        # libsndfile, being C, would not pass on the errors of a damaged archive.
-        if (header := _mended_header(file, notify)) or not source.path:
-            original, file = file, stack.enter_context(tempfile.TemporaryFile())
-            original.seek(file.write(header))
-            shutil.copyfileobj(original, file)
-        file.seek(0)
-        sound = stack.enter_context(soundfile.SoundFile(file))
-        if not sound.frames:
-            raise NoDataError("has no samples; export it again")
-        if sound.frames * sound.channels > MOST_VALUES:
-            raise BitgistError(
-                f"has no end, or over {MOST_VALUES:,} samples; export it again, in parts of an "
-                "hour or less"
-            )
-        unit, scale = _DEEP.get(sound.subtype, ("counts", FULL_SCALE))
-        if not header and re.search(r"data : \d+ \(should be", sound.extra_info):
-            notify("is shorter than its header says; reading what is there")
-        yield float(sound.samplerate), sound.channels, unit
-        while len(values := sound.read(BLOCK_VALUES // sound.channels, always_2d=True)):
-            if not (np.abs(values) < 1e30).all():
-                raise BitgistError("is damaged: some samples are no numbers; copy it again")
-            values *= scale
-            # A lossy codec overshoots.
-            yield values.round().clip(-scale, scale - 1) if unit == "counts" else values
-
-
-def _mended_header(file: IO[bytes], notify: Notify) -> bytes:
-    """A recorder that loses power leaves 0 in its WAV header, or the length that it last wrote."""
-    start, at = file.read(1 << 16), 12
-    while at < len(start) and start[at : at + 4] != b"data":
-        at += 8 + (int.from_bytes(start[at + 4 : at + 8], "little") + 1) // 2 * 2
-    if not re.match(rb"(?s)RIFF....WAVE", start) or at >= len(start):
-        return b""
-    stated = int.from_bytes(start[at + 4 : at + 8], "little")
-    after = file.seek(min(size := file.seek(0, 2), at + 8 + stated + stated % 2))
-    rest = file.read(4096)
-    chunk = _CHUNK.match(rest) and after + int.from_bytes(rest[4:8], "little") < size
-    if not rest or chunk or (stated and _NO_SOUND.match(rest)):
-        return b""
-    notify("its header gives no length, or too short a one; reading to the end of the file")
-    return b"RIFF" + _ENDLESS + start[8 : at + 4] + _ENDLESS
+_HISTORY = ["entity_id", "state", "last_changed"]  # Home Assistant's download
+_HISTORY_ROWS = 1 << 24
 
 
 def read_tables(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
-    """A recording at once where the format leaves nothing to decide."""
-    for suffixes, problem in _UNREAD.items():
-        if source.suffix in suffixes:
-            raise BitgistError(problem)
+    """A file's tables, or its recording where the format leaves nothing to decide."""
+    with source.open() as file:
+        start = file.read(200)
+    for form, problem in _UNREAD.items():
+        if re.match(form, start):
+            raise UnreadError(problem)
     if source.suffix in _READERS:
         return _READERS[source.suffix](source, options, notify)
-    return [text_table(partial(read_lines, source.open, options.encoding, notify), options, notify)]
+    if not source.named and source.suffix not in TEXT:
+        raise UnreadError(f"is of a kind that is not read ({source.suffix}); {_EXPORT}")
+    table = text_table(partial(read_lines, source.open, options.encoding, notify), options, notify)
+    return [_held(table, notify) if table.headings[:3] == _HISTORY else table]
 
 
-def _extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise BitgistError(
-            f'needs a reader that is not installed; run `pip install ".[{extra}]"` in the folder '
-            "of bitgist's source, or save it as CSV"
-        ) from None
+def _held(history: Table, notify: Notify) -> Table:
+    """A table with a column for each entity and even rows, from a row for each change."""
+    import pandas as pd
+
+    blocks = [rows.columns[:3] for rows in history.blocks(())]
+    entities, states, stamps = map(np.concatenate, zip(*blocks, strict=True))
+    with parsing("a history with ISO times", "download it again"):
+        moments = pd.to_datetime(stamps, utc=True, format="ISO8601")
+        times = np.asarray((moments - moments.min()).total_seconds())
+        order = np.argsort(times, kind="stable")
+        own = {name: order[entities[order] == name] for name in dict.fromkeys(entities)}
+        waits = np.concatenate([np.diff(times[rows]) for rows in own.values()])
+        waits = waits[waits > 0]
+        step = float(f"{np.median(waits[waits < 1.5 * np.quantile(waits, 0.1)]):.2g}")
+    began = max(times[rows[0]] for rows in own.values())
+    if len(own) * times.max() / step > _HISTORY_ROWS:
+        raise BitgistError(f"would have over {_HISTORY_ROWS:,} values; download a shorter time")
+    notify(f"has a row for each change; each value is held, with a sample every {step:g} s")
+    grid = np.arange(began + step / 2, times.max() + step, step)
+    states = np.where(np.isin(states, ("unavailable", "unknown")), "", states)
+    columns = [states[rows[np.searchsorted(times[rows], grid) - 1]] for rows in own.values()]
+    return table_of([*own], columns, 1 / step)
 
 
 def _workbook(source: Source, options: ReadOptions, notify: Notify) -> list[Table]:
-    """People lay out a sheet as they do a CSV file, so it is read as one."""
+    """A table for each sheet, which is read as a CSV file is."""
     import pandas as pd
 
-    _extra("python_calamine", "excel")
+    optional_reader("python_calamine", "excel", "is a workbook", "save it as CSV")
     with parsing("a workbook", "save its sheet as CSV"), source.open() as file:
         book = pd.read_excel(
             file, None, header=None, dtype=object, engine="calamine", na_filter=False
@@ -154,7 +101,7 @@ def _workbook(source: Source, options: ReadOptions, notify: Notify) -> list[Tabl
 
 
 def _parquet(source: Source, options: ReadOptions, notify: Notify) -> list[Table]:
-    parquet = _extra("pyarrow.parquet", "parquet")
+    parquet = optional_reader("pyarrow.parquet", "parquet", "is Parquet", "save it as CSV")
 
     def blocks(_: object) -> Iterator[Rows]:
         with parsing("a Parquet file", "export it again"), source.open() as file:
@@ -198,7 +145,7 @@ def _series(source: Source, options: ReadOptions, notify: Notify) -> list[Table]
 
 
 def _examples(rows: list[list[str]], options: ReadOptions) -> Recording:
-    """Each row has a text of values for each channel, and then its label."""
+    """The recording in rows that have a text of values for each channel, and then a label."""
 
     def blocks() -> Iterator[Samples]:
         for at, (*channels, label) in enumerate(rows):
@@ -218,7 +165,7 @@ _READERS: dict[str, Callable[[Source, ReadOptions, Notify], list[Table] | Record
     ".mat": arrays.read_mat,
     ".parquet": _parquet,
     **dict.fromkeys((".arff", ".ts"), _series),
-    **dict.fromkeys(AUDIO, read_audio),
+    **dict.fromkeys((*AUDIO, *PHONE), read_audio),
     **dict.fromkeys(DOCUMENTS, documents.read_document),
     **dict.fromkeys(WORKBOOKS, _workbook),
 }

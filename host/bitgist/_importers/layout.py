@@ -9,7 +9,7 @@ from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, known_unit, split_unit
 from bitgist._importers.clock import is_clock
 from bitgist._importers.columns import is_empty, is_number
-from bitgist._importers.table import NoDataError
+from bitgist._importers.table import NoDataError, UnreadError
 
 Lines = tuple[str, ...]
 
@@ -97,7 +97,7 @@ class Layout:
             if len(found) > 4:
                 break
         if not found:
-            raise NoDataError("has a header and no rows; export it again")
+            raise UnreadError("has a header and no rows; export it again")
         return found[0]
 
     def _is_numbering(self, cells: list[str]) -> bool:

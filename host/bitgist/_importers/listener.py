@@ -10,8 +10,9 @@ import serial
 
 from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take, checked_label
-from bitgist._importers.collecting import gather, recordings_of
+from bitgist._importers.collecting import gather
 from bitgist._importers.cutting import cut
+from bitgist._importers.recordings import recordings_of
 from bitgist._importers.sources import Source
 from bitgist._importers.table import ReadOptions
 from bitgist._importers.text import Lines, split_lines, text_table
@@ -61,9 +62,9 @@ def listen(
         if log.started is None:
             raise BitgistError(_nothing_heard(log, ending))
         table = text_table(lambda: iter([log.lines()]), options, note)
-        source = Source((_SOURCE,), io.BytesIO, label=label)
+        source = Source((_SOURCE,), io.BytesIO)
         pieces = cut(recordings_of([table], options, note), source, options, note)
-        takes = [one.whole() for one in gather(pieces, _SOURCE)]
+        takes = [o.describe(label=o.take.label or label).whole() for o in gather(pieces, _SOURCE)]
     except BitgistError as error:
         if ending == "interrupted":
             return Heard([], ending)

@@ -1,9 +1,10 @@
-"""A table whose columns have their roles, as a recording of channels, times and labels."""
+"""Turns a file's tables into recordings of channels, times and labels."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,11 +12,19 @@ import numpy as np
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import SECONDS, axis_of
 from bitgist._importers import clock, cutting
-from bitgist._importers.columns import Column, evenness, read_numbers
+from bitgist._importers.columns import Column, evenness, read_columns, read_numbers
 from bitgist._importers.cutting import far_from
 from bitgist._importers.exporting import export_roles
 from bitgist._importers.layout import is_blank
-from bitgist._importers.roles import assign_roles
+from bitgist._importers.roles import assign_roles, follow_flags, mark_labels, marks_in
+from bitgist._importers.sensors import (
+    by_device,
+    choose_sensors,
+    device_column,
+    is_gyroscope,
+    join,
+    sensor_in,
+)
 from bitgist._importers.table import (
     Cells,
     Floats,
@@ -54,7 +63,65 @@ _SEPARATOR = re.compile(
 )
 
 
-def recording_of(
+def recordings_of(
+    tables: list[Table] | Recording, options: ReadOptions, notify: Notify, parted: bool = False
+) -> list[Recording]:
+    """The recordings in these tables, which are a file's, or `parted` by device already."""
+    if isinstance(tables, Recording):
+        return [tables]
+    labelled = len(tables) > 1 and not parted
+    tables, sensors = _wanted(tables, notify)
+    found: list[tuple[str, Recording]] = []
+    for table in tables:
+        columns = read_columns(table, options.decimal)
+        follow_flags(own := columns[: len(columns) - table.stamped], options)
+        if not parted and not options.vectors and (tag := device_column(own)):
+            notify(f"its rows are parted by {tag.title} (see --device-column)")
+            told = replace(options, roles=(*options.roles, (str(tag.at + 1), "device")))
+            parts = recordings_of(by_device(table, tag.at), told, notify, parted=True)
+        else:
+            parts = [_recording_of(table, columns, options, notify)]
+            parts[0].label = table.name if labelled and not table.name[-1:].isdigit() else ""
+        found += [(table.name, one) for one in parts]
+    if not found:
+        raise NoDataError("has no rows of numbers; give a table that has")
+    if sensors:
+        return [join([next(one for one in found if one[0] == name) for name in sensors], notify)]
+    if parted and len(found) > 1 and all(axis_of(name) for name, _ in found):
+        if len(names := found[0][1].names) > 1:
+            raise BitgistError(
+                f"has a row for each axis, and several columns of values ({', '.join(names[:6])}); "
+                "pick one with --columns"
+            )
+        return [join([("", replace(one, names=[name])) for name, one in found], notify)]
+    return [one if len(found) > 1 else replace(one, label="") for _, one in found]
+
+
+def _wanted(tables: list[Table], notify: Notify) -> tuple[list[Table], list[str]]:
+    """The tables to read, and their names in order if they are the sensors of one recording."""
+    if len(tables) < 2:
+        return tables, []
+    sizes = [sum(len(rows.lines) for rows in table.blocks(())) for table in tables]
+    main, kept = tables[sizes.index(max(sizes))], []
+    # Beside recordings, a few rows are notes, and so is a far shorter table of another form.
+    for table, size in zip(tables, sizes, strict=True):
+        alike = table.headings == main.headings or sensor_in(table.name)
+        if not size < max(8, 0 if alike else max(sizes) / 4) <= max(sizes):
+            kept.append(table)
+    names = [table.name for table in kept]
+    known = [*filter(None, map(sensor_in, names))]  # acc1 and acc2 are two devices
+    sensors = choose_sensors(names) if len(kept) > 1 and len({*known}) == len(known) else []
+    if sensors and is_gyroscope(sensors[0]) and len(known) < len(kept):
+        raise BitgistError(
+            f"has {', '.join(map(repr, names[:6]))}, and no accelerometer among them; call it acc"
+        )
+    kept = [table for table in kept if not sensors or table.name in sensors]
+    for name in (table.name for table in tables if table not in kept):
+        notify(f"left out its {name!r}")
+    return kept, sensors
+
+
+def _recording_of(
     table: Table, columns: list[Column], options: ReadOptions, notify: Notify
 ) -> Recording:
     own = columns[: len(columns) - table.stamped]
@@ -84,7 +151,7 @@ def recording_of(
                 "has rows that come in pairs, as from two devices, and no column to tell them "
                 "apart; give each a file, or name the clock with --time-column to read it as it is"
             )
-    if vectors and not options.label and not any(one.role == "label" for one in columns):
+    if vectors and not options.label and not any(o.role in ("label", "mark") for o in columns):
         notify("has no label column; if its last column is one, give --columns ...,label")
     stream = not vectors and (not layout or layout.batches)
     time = _clock(columns, table.rate_hz, options, notify) if stream else None
@@ -139,13 +206,13 @@ def _clock(
     def merit(one: Column) -> tuple[float, ...]:
         """The evenest clock; of equals one of known unit, and one that other files can share."""
         dated = one.kind == "clock" or bool(clock.date_unit(one.known))
-        return round(evenness(one.steps), 1), round(one.changes, 1), bool(one.time_unit), dated
+        return round(evenness(one.steps), 1), round(one.changes, 1), bool(one.tick), dated
 
     best = max(rising, key=merit) if len(rising) > 1 else rising[0]
     spans = [
-        np.abs(one.steps).sum() * SECONDS.get(one.time_unit, 1)
+        np.abs(one.steps).sum() * (one.tick or 1)
         for one in rising
-        if len(rising) > 1 and (one.time_unit or one.kind == "clock") and one.steps.min() >= 0
+        if len(rising) > 1 and (one.tick or one.kind == "clock") and one.steps.min() >= 0
     ]
     if spans and max(spans) > 500 * min(spans):
         raise BitgistError("has clocks that disagree; name the right one with --time-column")
@@ -159,11 +226,11 @@ def _clock(
 
     if best.kind == "clock":
         return lambda rows: values(rows, best)
-    unit = best.time_unit or clock.date_unit(best.known)
-    scales = {best: SECONDS.get(unit or clock.step_unit(best.known), 86400.0)}
-    if stated and not unit:
+    unit = "" if best.tick else clock.date_unit(best.known)
+    scales = {best: best.tick or SECONDS.get(unit or clock.step_unit(best.known), 86400.0)}
+    if stated and not (unit or best.tick):
         scales[best] = 1 / stated * (clock.measure_rate(best.steps[best.steps >= 0]) or 1)
-    elif not best.time_unit and not options.rate:
+    elif not best.tick and not options.rate:
         notify(
             f"{best.title} has no unit; by the size of its values it is taken to be in "
             f"{clock.UNIT_NAMES[unit or clock.step_unit(best.known)]} (--rate corrects the rate)"
@@ -229,6 +296,10 @@ class _Reader:
                 next((texts(rows.columns[one.at], self._exported) for one in self._of(role)), None)
                 for role in ("label", "group")
             )
+            if marked := self._of("mark"):
+                own = np.array([marks_in(rows.columns[one.at]) for one in marked])
+                names = np.array([*mark_labels(marked), ""], object)
+                labels = names[np.where(own.sum(axis=0) == 1, own.argmax(axis=0), -1)]
             labels = labels if labels is None or self._exported else self._one_spelling(labels)
             count, part = count + len(values), part + len(marks)
             # A few faults are noise on a wire. Many mean that the file is not understood.
@@ -274,17 +345,23 @@ class _Reader:
             edges.update(zip(count + np.searchsorted(rows.lines, blanks), blanks, strict=True))
             if len(edges) > 100 + (count := count + len(rows.lines)) / _SHORTEST_TAKE:
                 return set()
-        length = int(np.diff(sorted({*edges, count})).max())
-        if not _SHORTEST_TAKE <= length < count:
+        lengths = np.diff(sorted({*edges, count}))
+        if not _SHORTEST_TAKE <= (length := int(lengths.max())) < count:
             return set()
-        if count % length or edges.keys() < {*edges, *range(0, count, length)}:
-            self._notify("its blank lines end no take, as the blocks between are not equally long")
-            return set()
-        self._notify(f"blank lines separate {count // length:,} takes of {length:,} rows")
-        return {edges[row] for row in range(0, count, length)}
+        starts = {*range(0, count, length)}
+        if count % length or not starts <= edges.keys():
+            # A block may have lost a line or two on its way from the serial monitor.
+            if np.median(lengths) < length - 1 or lengths.min() < 0.95 * length:
+                self._notify(
+                    "its blank lines end no take, as the blocks between are not equally long"
+                )
+                return set()
+            starts = edges.keys() - {count}
+        self._notify(f"blank lines separate {len(starts):,} takes of {length:,} rows")
+        return {edges[row] for row in starts}
 
     def _without_totals(self, rows: Rows) -> Rows:
-        """Spreadsheets sum a table up in its last rows, which have a word or nothing for a time."""
+        """The rows but for a spreadsheet's totals, which have a word or nothing for a time."""
         marks = [one for one in self._of("time") if len(one.known) >= len(one.values) - _TOTALS]
         first, end = rows.columns[0], len(rows.lines)
         while end > max(0, len(rows.lines) - _TOTALS):
@@ -298,7 +375,7 @@ class _Reader:
         return rows if end == len(rows.lines) else rows.pick(slice(end))
 
     def _one_spelling(self, labels: Cells) -> Cells:
-        """Walk, WALK and "walk." in one column are one label, though A and a are two."""
+        """The labels with one spelling for Walk, WALK and "walk.", though A and a stay two."""
         for label, _ in Counter(labels.tolist()).most_common():
             key = unicodedata.normalize("NFKC", label).rstrip(".")
             usual = self._spellings.setdefault(key.casefold() if len(key) > 1 else key, label)

@@ -1,18 +1,22 @@
-"""Makes one recording of the files, sheets or rows of several sensors."""
+"""Joins the sensors of one recording, and parts the devices that share one table."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import starmap
+from unicodedata import normalize
 
 import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, is_placeholder, words
 from bitgist._importers import clock
-from bitgist._importers.table import Floats, Recording, Samples
+from bitgist._importers.columns import Column, evenness, rises, role_of_name
+from bitgist._importers.table import Floats, Recording, Rows, Samples, Table, texts
 from bitgist._words import Notify
+
+_MOST_DEVICES = 64
 
 # In lower case and run together. The first that a recording has is used.
 _ACCELEROMETERS = (
@@ -150,3 +154,81 @@ class _Follower:
         result[~bridged & (distance > 2.5 * clock.beat(steps))] = np.nan
         self._held = self._held.pick(slice(max(0, int(after[-1]) - 64), None))
         return result
+
+
+def device_column(columns: list[Column]) -> Column | None:
+    """The column that tells apart rows of different origins, if they take turns."""
+    for one in columns:
+        named = role_of_name(one.name)
+        if one.role == "device":
+            return one
+        if one.role or named in ("label", "take", "time") or axis_of(one.name):
+            continue
+        gaps = one.kind == "number" and len(one.known) < len(one.cells)
+        if not one.is_whole or not one.changes or gaps:
+            continue
+        if len(kinds := set(one.cells)) > 32 or len(one.cells) < 8 * len(kinds):
+            continue
+        sensors = [*filter(sensor_in, map(str, kinds))]
+        if (len(sensors) > 1 and choose_sensors(sensors)) or all(map(axis_of, map(str, kinds))):
+            return one
+        if one.changes * len(one.cells) < 3 * len(kinds):
+            continue
+        if named == "device" and one.key not in ("sensor", "sensortype", "sensorname"):
+            return one
+        in_turn = np.mean(one.cells[len(kinds) :] == one.cells[: -len(kinds)]) > 0.9
+        tags = {re.sub(r"\d+:?$|\w:$", "#", str(kind).strip()) for kind in kinds}
+        if one.kind == "text" and one.changes > 0.9 and in_turn and len(tags) == 1:  # S1, S2, S3
+            return one
+        worded = one.kind == "text" or named in ("device", "group")
+        if (worded or not one.climb) and _take_turns(one, columns, worded):
+            return one
+    return None
+
+
+def _take_turns(tag: Column, columns: list[Column], worded: bool) -> bool:
+    """Whether the clock or the signals jump at each change of this column, and later go on."""
+    others = [one for one in columns if one.kind in ("number", "clock") and one is not tag]
+    own = np.flatnonzero(tag.cells == tag.cells[len(tag.cells) // 2])
+    timed = (o for o in others if role_of_name(o.name) == "time" or o.rises)
+    clocks = {*timed, *(o for o in others if rises(np.diff(o.values[own])))}
+    if len(turns := np.flatnonzero(np.diff(own) > 1)) < 5 or len(clocks) == len(others):
+        return False
+    values = np.nan_to_num(np.stack([o.values for o in others if o not in clocks][:64], axis=1))
+    back = values[own[turns + 1]]
+    jumps, resumes = back - values[own[turns + 1] - 1], back - values[own[turns]]
+    by_signals = np.abs(jumps).mean() > 3 * np.abs(resumes).mean()
+    by_signals &= np.mean(np.abs(jumps).sum(axis=1) > np.abs(resumes).sum(axis=1)) >= 0.9
+    evener = (evenness(np.diff(o.values[own])) > 0.9 > 0.1 + evenness(o.steps) for o in clocks)
+    if not (by_signals or (worded and any(evener))):
+        return False
+    sizes = [np.linalg.norm(rows, axis=1).mean() for rows in (back, back - jumps)]
+    addressed = tag.kind == "text" and re.search(r"\d|:", tag.cells[0])
+    if max(sizes) > 1.5 * min(sizes) and not addressed:
+        raise BitgistError(
+            f"changes from one row to the next between readings told apart by {tag.title}; "
+            "give --device-column if they are devices, or else call them acc and gyro"
+        )
+    return True
+
+
+def by_device(table: Table, at: int) -> list[Table]:
+    """A table for each value of a column. The file is read once for each, and once to find them."""
+    found: dict[str, list[str]] = {}  # the spellings of each: a sensor is the same in any
+    for rows in table.blocks(()):
+        for name in dict.fromkeys(texts(rows.columns[at])):
+            plain = normalize("NFKC", name).lower().rstrip(".")
+            found.setdefault(plain if plain == sensor_in(plain) else name, []).append(name)
+        if len(found) > _MOST_DEVICES:
+            raise BitgistError(f"names over {_MOST_DEVICES} devices; see --ignore-columns")
+
+    def only(names: list[str]) -> Table:
+        def blocks(numeric: Collection[int]) -> Iterator[Rows]:
+            for rows in table.blocks(numeric):
+                own = rows.pick(np.isin(texts(rows.columns[at]), [*{*names}]))
+                own.columns[at] = np.full(len(own.lines), names[0], object)
+                yield own
+
+        return replace(table, blocks=blocks, name=next(filter(sensor_in, names), names[0]))
+
+    return list(map(only, found.values()))

@@ -1,7 +1,6 @@
-"""Finds the recordings under the paths given, and the label that its place gives to each."""
+"""Finds the files under the paths given, and puts together those of one recording."""
 
 import gzip
-import json
 import os
 import re
 import zipfile
@@ -9,42 +8,69 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import words
 from bitgist._importers.sensors import choose_sensors, is_sensor, sensor_in
-from bitgist._importers.table import ReadOptions, naming, parsing
+from bitgist._importers.table import ReadOptions
 from bitgist._words import Notify
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat", ".data")
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat", ".data")
 AUDIO = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
+_VIDEO = (".mp4", ".mov", ".webm")  # read for their sound only where they stand for recordings
+PHONE = (".m4a", ".aac", ".3gp", ".amr", ".caf", ".wma", *_VIDEO)
 DOCUMENTS = (".json", ".jsonl", ".ndjson", ".cbor")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
+
 _SETS = (".npy", ".ts", ".arff")  # may come as NAME_train and NAME_test
-_TABLES = (*_TEXT, *DOCUMENTS, *WORKBOOKS, ".parquet")
-_READ = (*_TABLES, *AUDIO, *_SETS, ".npz", ".mat")
+_TABLES = (*TEXT, *DOCUMENTS, *WORKBOOKS, ".parquet")
+_RECORDINGS = {*_TABLES, *AUDIO, *PHONE, *_SETS, ".npz", ".mat", ".tdms", ".uff", ".unv"} - {
+    *_VIDEO
+}
+_RAW = (".h5", ".hdf5", ".pkl", ".feather", ".raw", ".pcm", ".edf", ".lvm", ".numbers")
+_PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".gif", ".pdf", ".html", ".md")
 _LISTS = ("testing_list.txt",), ("validation_list.txt",)
 _PHYPHOX_NOTES = ("meta", "device.csv"), ("meta", "time.csv")  # on the phone and its clock
 _LONE_X = re.compile(r"(?<![a-z])x(?![a-z])")
-_SPEAKER = re.compile(r"(.+)_nohash_\d+")
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "")
 _NO_DATA = re.compile(r"(readme|licen[cs]e|notes?|requirements)\b.*", re.IGNORECASE)
 
 
-@dataclass
+class Span(NamedTuple):
+    start: float
+    end: float
+    label: str
+    unit: float | None = None  # of `start` and `end`, in seconds; None if they count rows
+
+
+@dataclass(eq=False)
 class Source:
+    """A file, and what is known of it before it is read."""
+
     parts: tuple[str, ...]  # its path, from the name of the folder given
     open: Callable[[], IO[bytes]]
     path: Path | None = None  # unless it is compressed
-    label: str = ""
     named: bool = False  # by the user, so that it may not be passed over
+    aside: bool = False  # only looked at for what it says of other files
+    part: str = ""  # of a data set that comes split
     companions: list["Source"] = field(default_factory=list)  # other sensors, or the labels
+    # Where its label may be.
+    parent: str = ""  # the folder given, or the one that a file given lies in
+    folders: tuple[str, ...] = ()  # below that, without those of a split or a sensor
+    title: str = ""  # its name, without a sensor's
+    facts: dict[str, str] = field(default_factory=dict)  # its row in a table of files
+    spans: list[Span] = field(default_factory=list)
+    # What `labels` makes of those.
+    label: str = ""
+    group: str = ""
+    origin: str = ""  # the candidate that gave the label
+    doubt: str = ""  # why the label cannot be used
+    remark: str = ""  # what to say if it is
 
     @property
     def name(self) -> str:
@@ -54,42 +80,47 @@ class Source:
     def stem(self) -> str:
         return self.parts[-1].partition(".")[0]
 
-    @property
-    def group(self) -> str:
-        """The speaker, where the file is named as in Speech Commands."""
-        return found[1] if (found := _SPEAKER.fullmatch(self.stem)) else ""
-
     @cached_property
     def sensor(self) -> str:
         """Its name or its folder's, if that tells of a sensor."""
         names = (os.path.splitext(self.parts[-1])[0], *self.parts[1:-1][::-1])
-        return next(filter(sensor_in, names), "") if self.suffix in _TABLES else ""
+        sensed = self.suffix in _TABLES or names[0] == "Microphone"  # as Sensor Logger calls it
+        return next(filter(sensor_in, names), "") if sensed else ""
 
     @cached_property
     def suffix(self) -> str:
         return os.path.splitext(self.parts[-1].lower().removesuffix(".gz"))[1]
 
 
-def find_sources(paths: Sequence[Path], options: ReadOptions, notify: Notify) -> list[Source]:
-    sources: list[Source] = []
-    loose: list[tuple[Path, Source]] = []
+def find_files(paths: Sequence[Path], notify: Notify) -> list[list[Source]]:
+    """The files under each folder or archive given, and those given from each folder."""
+    found: list[list[Source]] = []
+    loose: dict[Path, list[Source]] = defaultdict(list)
     for path in map(Path, paths):
         if not path.exists():
             raise BitgistError(f"{path} does not exist; check the path")
-        name = _text(Path(os.path.abspath(path)).name)
+        name = _text((whole := Path(os.path.abspath(path))).name)
         if path.is_dir():
-            sources += _labelled(path, _walk(path, (name,), set(), notify), options, notify)
+            found.append(_chosen(path, _walk(path, (name,), set(), notify), notify))
         elif path.suffix.lower() == ".zip":
-            sources += _labelled(path, _members(path, (name,)), options, notify)
+            found.append(_chosen(path, _members(path, (name,)), notify))
         elif path.is_file():
-            source, folder = _file(path, (name,)), Path(os.path.abspath(path)).parent
-            source.named, source.label = True, _own_label(source, _text(folder.name))
-            loose.append((folder, source))
+            loose[whole.parent].append(replace(_file(path, (name,)), named=True))
         else:
             raise BitgistError(f"{path} is not a plain file; save its output to one first")
-    for _, pairs in groupby(loose, lambda pair: pair[0]):
-        sources += _bundled([source for _, source in pairs], options, notify)
-    return sources
+    for folder, files in loose.items():
+        given = {one.name for one in files}
+        tracks = [f"{name.rpartition('.')[0]}.txt" for name in sorted(given)]
+        for name in ("info.labels", "structured_labels.labels", *tracks):
+            if name not in given and os.path.isfile(folder / name):
+                files.append(aside(folder / name))
+        found.append([_placed(one, _text(folder.name)) for one in files])
+    return found
+
+
+def aside(path: Path) -> Source:
+    """A file that is only looked at for what it says of others."""
+    return replace(_file(path, (path.name,)), aside=True)
 
 
 def _text(name: str) -> str:
@@ -97,7 +128,7 @@ def _text(name: str) -> str:
 
 
 def _in_order(source: Source) -> list[str | int]:
-    """Sorts 2.csv before 10.csv."""
+    """A key that sorts 2.csv before 10.csv."""
     pieces = re.split(r"(\d{1,30})", source.name)
     return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
 
@@ -181,71 +212,92 @@ def _member(path: Path, name: str) -> IO[bytes]:
 
 @lru_cache(maxsize=1)
 def _archive(path: Path, modified: int) -> zipfile.ZipFile:
-    """Kept open: reading its list of members anew for each member would take quadratic time."""
+    """The archive, kept open: to list its members anew for each would take quadratic time."""
     return zipfile.ZipFile(path)
 
 
-def _own_label(source: Source, folder: str) -> str:
-    """The file's name, unless an app gives that same name to every recording."""
-    bare = is_sensor(source.stem) and choose_sensors([source.stem])
-    return ((bare or source.stem.lower() == "raw data") and _unzipped(folder)) or source.stem
+def _placed(source: Source, parent: str) -> Source:
+    """The file with its folders and title. An app gives some names to every recording."""
+    stock = is_sensor(source.stem) and choose_sensors([source.stem])
+    source.title = "" if stock or source.stem.lower() == "raw data" else source.stem
+    names = (
+        o.partition(".")[0] if o.lower().endswith(".zip") else o
+        for o in (parent, *source.parts[1:-1])
+    )
+    source.parent, source.folders = next(names), tuple(names)
+    return source
 
 
-def _unzipped(folder: str) -> str:
-    return folder.partition(".")[0] if folder.lower().endswith(".zip") else folder
-
-
-def _labelled(
-    path: Path, files: Iterable[Source], options: ReadOptions, notify: Notify
-) -> list[Source]:
-    found = sorted(files, key=_in_order)
-    listed, readable = _listed_labels(found), []
-    for source in found:
-        if source.suffix in _READ and not _NO_DATA.fullmatch(source.parts[-1]):
-            if source.parts[1:] not in _LISTS and source.parts[-2:] not in _PHYPHOX_NOTES:
-                readable.append(source)
-        elif source.suffix not in (".labels", ".bitgist"):
-            notify(f"{source.name}: skipped, as not a kind of file that holds a recording")
-    tops = {source.parts[1].lower() for source in readable if len(source.parts) > 2}
-    in_folders = tops <= _SPLITS.keys() and {"train", "test"} <= {_SPLITS[top] for top in tops}
-    if in_folders:
-        readable = [one for one in readable if _SPLITS.get(one.parts[1].lower()) == options.part]
+def _chosen(path: Path, files: Iterable[Source], notify: Notify) -> list[Source]:
+    """The files of a folder that may be recordings or describe them, each with its part."""
+    found = [_placed(one, one.parts[0]) for one in sorted(files, key=_in_order)]
+    known = [one for one in found if one.suffix in _RECORDINGS]
+    known = [one for one in known if not _NO_DATA.fullmatch(one.parts[-1])]
+    tops, forms = {one.parts[1] for one in known}, {_form(one) for one in known}
+    kept, listed = [], {*known}
+    for one in found:
+        # A folder of other files that are named like the recordings is a class too.
+        alike = (
+            one.folders and one.parts[1] not in tops and (_form(one) in forms or one.suffix in _RAW)
+        )
+        sole = not known and one.suffix in _VIDEO
+        if one.parts[1:] in _LISTS or one.parts[-2:] in _PHYPHOX_NOTES or one.suffix == ".bitgist":
+            continue
+        if (
+            one in listed
+            or one.suffix == ".labels"
+            or sole
+            or (alike and one.suffix not in _PICTURES)
+        ):
+            kept.append(one)
+        else:
+            notify(f"{one.name}: skipped, as it is not a kind of file that is read")
+    if not kept:
+        raise BitgistError(f"{path} holds no CSV or other file of a kind that is read")
+    _split(kept)
     # Speech Commands lists its test clips. The others, validation clips too, are to train on.
     if test_list := next((one for one in found if one.parts[1:] == _LISTS[0]), None):
         with test_list.open() as file:
             held = {tuple(line.strip().decode(errors="replace").split("/")) for line in file}
-        readable = [one for one in readable if (one.parts[1:] in held) == (options.part == "test")]
-    if in_folders or test_list:
-        notify(f"{found[0].parts[0]}: comes split; reading the {options.part} part")
-    if not readable:
-        raise BitgistError(f"{path} holds no CSV or other file of a kind that is read")
-    # A folder that holds one archive of labels is that archive.
-    zipped = len(tops) == 1 and tops.pop().endswith(".zip")
-    zipped &= len({one.parts[2:3] for one in readable}) > 1 and all(o.parts[3:] for o in readable)
-    for source in readable:
-        folders = source.parts[1 + (in_folders or zipped) : -1]
-        placed = _unzipped(folders[0]) if folders else _own_label(source, source.parts[-2])
-        source.label = listed.get(source.parts) or placed.replace("_background_noise_", "noise")
-    return _bundled(readable, options, notify)
+        for one in kept:
+            one.part = "test" if one.parts[1:] in held else "train"
+    return kept
 
 
-def _listed_labels(found: list[Source]) -> dict[tuple[str, ...], str]:
-    """The labels in the info.labels files of an Edge Impulse export."""
-    labels = {}
-    for source in found:
-        if source.parts[-1] != "info.labels":
-            continue
-        with naming(source.name), parsing("a list of labels", "delete it"), source.open() as file:
-            for entry in json.load(file)["files"]:
-                if entry["label"]["type"] == "multi-label":
-                    raise BitgistError(f"gives {entry['path']} several labels; split that sample")
-                if entry["label"]["type"] == "label":
-                    parts = (*source.parts[:-1], *entry["path"].split("/"))
-                    labels[parts] = str(entry["label"]["label"])
-    return labels
+def _form(source: Source) -> tuple[int, str]:
+    """What the files of different classes have in common."""
+    return len(source.folders), re.sub(r"\d+", "1", source.stem.replace(source.parts[1], ""))
 
 
-def _bundled(sources: list[Source], options: ReadOptions, notify: Notify) -> list[Source]:
+def _split(files: list[Source]) -> None:
+    """Take folders such as `train` and `test` out of the files' paths, and make them their part."""
+    below: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    for one in files:
+        for at, name in enumerate((*one.folders, re.sub(r"[ _-]*\d+$", "", one.title))):
+            below[one.folders[:at]].add(name)
+
+    @cache
+    def is_part(above: tuple[str, ...], name: str) -> bool:
+        parts = {SPLITS.get(one.lower()): one for one in below[above] if (*above, one) in below}
+        others = [one for one in below[above] - {*parts.values()} if (*above, one) in below]
+        again = below.get((*above, parts.get("test") or parts.get("validation", "")), set())
+        if again & below[above] - {
+            parts.get("test")
+        }:  # it has the labels again, and one of them may be `train`
+            return name not in again
+        return "train" in parts and len(parts.keys() - {None}) > 1 and len(others) < 2
+
+    for one in files:
+        for at, name in enumerate(one.folders):
+            if name.lower() in SPLITS and is_part(one.folders[:at], name):
+                one.part, one.folders = (
+                    SPLITS[name.lower()],
+                    one.folders[:at] + one.folders[at + 1 :],
+                )
+                break
+
+
+def bundled(sources: list[Source], options: ReadOptions, notify: Notify) -> list[Source]:
     """The files, with those that are parts of one recording or data set put together."""
     spare = _paired(sources, options)
     # Files of one recording have the same path but for the sensor, or else but for the time at
@@ -270,10 +322,10 @@ def _bundle(files: dict[str, Source], notify: Notify) -> set[tuple[str, ...]]:
         return set()  # folders named `acceleration` and `light` may be labels
     leader, *followers = map(files.pop, chosen)
     leader.companions = followers
-    if sensor_in(leader.label):
-        rest = re.sub(f"(?i)[ _-]?{chosen[0]}", "", leader.label).strip(" _-")
-        folders = (folder for folder in leader.parts[1:-1] if not sensor_in(folder))
-        leader.label = rest or next(folders, leader.label)
+    leader.title = re.sub(f"(?i)[ _-]?{chosen[0]}", "", leader.title).strip(" _-")
+    bare = (re.sub(f"(?i)[ _-]?{chosen[0]}", "", name).strip(" _-") for name in leader.folders)
+    if any(one.parts[:-1] != leader.parts[:-1] for one in followers):
+        leader.folders = tuple(filter(None, bare))
     for what, others in (("joined by time with", followers), ("left out", [*files.values()])):
         if others:
             notify(f"{leader.name}: {what} {', '.join(one.parts[-1] for one in others)}")
@@ -292,7 +344,7 @@ def _but_sensor(source: Source) -> tuple[str, ...]:
 
 
 def _paired(sources: list[Source], options: ReadOptions) -> set[tuple[str, ...]]:
-    """X.npy takes its labels from y.npy. Gives those, and the files of the part not asked for."""
+    """The paths of label files such as y.npy, which join their X.npy, and of the other part."""
     own = [one for one in sources if one.suffix in _SETS]
     sets = {(one.parts[:-1], one.suffix, one.stem.lower()): one for one in own}
     unwanted = "test" if options.part == "train" else "train"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from errno import EACCES, ENOSPC
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from bitgist._errors import BitgistError
 
-Role = Literal["", "channel", "time", "label", "group", "take", "device", "ignored"]
+Role = Literal["", "channel", "time", "label", "mark", "group", "take", "device", "ignored"]
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -35,16 +36,34 @@ class ReadOptions:
     encoding: str | None = None
     part: str = "train"  # or "test": which to read of a data set that comes split
     roles: tuple[tuple[str, Role], ...] = ()  # a column, by heading or number, and its role
+    label_from: str = ""  # a candidate, as `labels` names them, or the path of a table
+    group_from: str = ""
+    needs_labels: bool = False  # so spans cut recordings, and a doubt about labels is refused
     show: Callable[[str, list[dict[str, Any]]], None] | None = None  # is told a file's columns
+    show_labels: Callable[[list[dict[str, Any]]], None] | None = None  # is told the candidates
 
 
 class NoDataError(BitgistError):
     """A file holds no recording. One that merely lies in a folder is passed over."""
 
 
+class UnreadError(NoDataError):
+    """A file is meant to be a recording, and cannot be read. Its class may not be passed over."""
+
+
+def optional_reader(module: str, extra: str, kind: str, remedy: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise UnreadError(
+            f'{kind}, whose reader is not installed; run `pip install ".[{extra}]"` in the folder '
+            f"of bitgist's source, or {remedy}"
+        ) from None
+
+
 @contextmanager
-def parsing(kind: str, remedy: str) -> Iterator[None]:
-    """Around a library's reader, which a damaged file can make fail in any way."""
+def parsing(kind: str, remedy: str, raised: type[BitgistError] = BitgistError) -> Iterator[None]:
+    """Turns any failure of a library's reader into an error about the file."""
     try:
         yield
     except BitgistError:
@@ -56,12 +75,12 @@ def parsing(kind: str, remedy: str) -> Iterator[None]:
             raise BitgistError(
                 "holds Python objects, which are unsafe to load; save arrays of numbers or of str"
             ) from None
-        raise BitgistError(f"is damaged, or is not {kind}; {remedy}") from None
+        raise raised(f"is damaged, or is not {kind}; {remedy}") from None
 
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
-    """Errors inside say what a file is or has. This puts its name in front."""
+    """Puts a file's name in front of errors, which say what it is or has."""
     try:
         yield
     except BitgistError as error:
@@ -105,6 +124,7 @@ class Samples(NamedTuple):
     labels: Cells | None = None
     groups: Cells | None = None
     parts: Cells | None = None
+    spans: Cells | None = None  # like a label, a change ends a take but not the recording
 
     def pick(self, index: Any) -> "Samples":
         return Samples._make(None if one is None else one[index] for one in self)
@@ -136,7 +156,7 @@ def cells_of(values: Any) -> Cells:
 
 
 def finite(values: Floats) -> Floats:
-    """Values near the largest float mark a failed reading, and would overflow any sum."""
+    """The values, with NaN for those near the largest float, which mark a failed reading."""
     return np.where(np.abs(values) < 1e30, values, np.nan)
 
 

@@ -3,8 +3,8 @@
 pandas parses the lines that the layout shows to be rows. A block of nothing but plain numbers goes
 to NumPy instead, since pandas takes longer to start on a small file than NumPy to finish it.
 
-A line's pattern is the text around its numbers. The patterns that keep coming back, one or
-several to a sample, give the columns and their names.
+In what a program prints, the patterns that keep coming back, one or several to a sample, give the
+columns and their names.
 """
 
 import io
@@ -23,11 +23,22 @@ from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, known_unit
 from bitgist._importers.columns import DECIMAL_POINT, role_of_name
 from bitgist._importers.layout import MIXED, SPACES, Layout, find_layout, split
-from bitgist._importers.table import Floats, NoDataError, ReadOptions, Rows, Table, cells_of, finite
+from bitgist._importers.table import (
+    Floats,
+    NoDataError,
+    ReadOptions,
+    Rows,
+    Table,
+    UnreadError,
+    cells_of,
+    finite,
+    parsing,
+)
 from bitgist._words import Notify, counted
 from bitgist_shared import container, limits
 
 Opener = Callable[[], IO[bytes]]
+Pattern = tuple[str, ...]  # the text around the numbers of a printed line
 
 BLOCK_CHARACTERS = 1 << 20
 LINE_CHARACTERS = 1 << 22
@@ -51,8 +62,6 @@ _START_AND_RATE = re.compile(r"(1\d{9}\.0+)(, ?\1)*\n(\d{1,4}\.0+)(, ?\3)*")
 _FRACTION = re.compile(r"-0|\b0\d")  # after a decimal comma
 _LAYOUT_LINES = 4000
 _QUOTED_LINES = 8  # that one quoted cell may run over
-
-Pattern = tuple[str, ...]
 
 _VALUE = re.compile(
     r"""(
@@ -92,6 +101,10 @@ def _decoded(opener: Opener, encoding: str | None, notify: Notify) -> Iterator[I
                 start = start.rstrip(bytes(range(128, 256)))  # no half of a character
             # A table has too few words to score encodings by, so none are scored.
             match = from_bytes(start, 1, 1, math.inf, _ENCODINGS, preemptive_behaviour=False).best()
+            controls = len(start) - len(start.translate(None, bytes(range(1, 7))))
+            wide = match is not None and match.encoding in ("utf_16", "utf_32") and match.bom
+            if not wide and (50 * controls > len(start) or (match is None and b"\0" in start)):
+                raise NoDataError("is binary, in no format that is read; export it as CSV")
             if match is None:
                 raise NoDataError("is not text in a common encoding; give --encoding")
             if (encoding := match.encoding) == "cp1252":
@@ -120,7 +133,7 @@ def read_lines(opener: Opener, encoding: str | None, notify: Notify) -> Iterator
                 raise BitgistError(
                     f"has a line of over {LINE_CHARACTERS:,} characters; give each sample a line"
                 )
-            yield (lines := split_lines(text, first)._replace(last=not rest))
+            yield (lines := split_lines(text, first)._replace(last=not rest.endswith("\n")))
             first += len(lines.texts)
 
 
@@ -139,15 +152,17 @@ def split_lines(text: str, first: int = 1) -> Lines:
 
 
 def text_table(read: Callable[[], Iterator[Lines]], options: ReadOptions, notify: Notify) -> Table:
-    """`read` starts from the top each time that it is called."""
+    """The table in a file's lines. `read` starts from the top each time that it is called."""
     start = next(read(), None)
     if start is None:
-        raise NoDataError("is empty; export it again")
+        raise UnreadError("is empty; export it again")
+    if start.last and not (options.vectors or options.windows):
+        start = _folded(start, options, notify)
     if found := _START_AND_RATE.fullmatch("\n".join(start.texts[:2])):
         start.texts[:2] = "", f"# sample rate {float(found[3]):g} Hz"
     numbers = None if options.decimal == "comma" else _plain_numbers(start.texts[1:])
     plain = numbers is not None
-    if not plain and (table := read_printed(start, read)):
+    if not plain and (table := _printed_table(start, read)):
         return table
     top = [line or "" for line in _rejoined(start.texts[: 4 if plain else _LAYOUT_LINES])]
     if plain and "." in top[1] and re.search(r"[.a-z].*[,;\t ]", top[0], re.IGNORECASE):
@@ -183,6 +198,27 @@ def text_table(read: Callable[[], Iterator[Lines]], options: ReadOptions, notify
 
     openers = [layout.header, *[line for line in top[:at] if line.strip()][-1:]]
     return Table(layout.headings + [""] * stamped, blocks, layout.rate_hz, "", stamped, openers)
+
+
+def _folded(lines: Lines, options: ReadOptions, notify: Notify) -> Lines:
+    """The lines with a row for each sample, if they are one long line of numbers."""
+    filled = [*islice(filter(str.strip, lines.texts), 2)]
+    cells = split(filled[0], MIXED) if len(filled) == 1 else []
+    if len(cells) <= 4 * limits.CHANNELS or not all(map(_VALUE.fullmatch, cells)):
+        return lines
+    values, widths = np.array(cells, object)[:4096].astype(str), range(1, limits.CHANNELS + 1)
+    with parsing("a line of numbers", "give each sample a line"):
+        steps = {
+            width: values[width:].astype(float) - values[:-width].astype(float) for width in widths
+        }
+    timed = (w for w in widths if any(np.all(steps[w][at::w] > 0) for at in range(w)))
+    if not (width := len(options.columns) or next(timed, 0)):
+        if np.abs(steps[1]).mean() > 2 * min(np.abs(own).mean() for own in steps.values()):
+            raise BitgistError("is one line of numbers; name those of a sample with --columns")
+        width = 1
+    notify(f"is one line, read as {counted(width, 'value')} a sample (see --columns, --vectors)")
+    rows = ["\t".join(cells[at : at + width]) for at in range(0, len(cells) - width + 1, width)]
+    return Lines(1, rows, None, last=True)
 
 
 def _plain_numbers(texts: list[str]) -> Floats | None:
@@ -264,8 +300,8 @@ def _rejoined(texts: list[str]) -> list[str | None]:
     return joined
 
 
-def read_printed(start: Lines, read: Callable[[], Iterator[Lines]]) -> Table | None:
-    """None unless most lines are of this kind."""
+def _printed_table(start: Lines, read: Callable[[], Iterator[Lines]]) -> Table | None:
+    """The table in what a program printed, or None unless most lines are of that kind."""
     texts = start.texts[:2000]
     filled = [line for line in texts if line.strip()]
     sample = filled[:: len(filled) // 37 + 1]
@@ -299,7 +335,7 @@ def _parse(line: str) -> tuple[Pattern, list[str]]:
 
 
 def _headings(pattern: Pattern) -> list[str]:
-    """`Gyro X: 1 Y: 2 rad/s` has the headings "Gyro X (rad/s)" and "Gyro Y (rad/s)"."""
+    """A pattern's headings: "Gyro X (rad/s)" and "Gyro Y (rad/s)" for `Gyro X: 1 Y: 2 rad/s`."""
     names, units = [], []
     for at, text in enumerate(pattern):
         first, rest = [*re.split(r"[\s,;|]+", text.strip(" ,;|)]"), maxsplit=1), ""][:2]
