@@ -1,9 +1,9 @@
 """Time and memory of `bitgist import`, beside parsers that do nothing else.
 
-    python benchmarks/importing.py [--rows N...] [--files N...] [--clips N...] [--before FOLDER]
+    python benchmarks/importing.py [--rows N...] [--files N...] [--clips N...]
 
 Each figure is the CPU time and peak memory of a process of its own, with Python's start and its
-imports. `--before` adds a column for another checkout of bitgist.
+imports.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import soundfile
 
 IMPORT = "from bitgist._cli.main import main; raise SystemExit(main(['-C', work, 'import', path]))"
 STREAM = (
-    "from bitgist._files.importers import ReadOptions, stream_takes\n"
+    "from bitgist._importers import ReadOptions, stream_takes\n"
     "for piece in stream_takes([path], ReadOptions(), print): pass"
 )
 EACH = "import pathlib, {0}\nfor file in pathlib.Path(path).glob('*/*'): {0}.{1}"
@@ -42,10 +42,9 @@ def write_clip(path: Path, rows: int) -> None:
     soundfile.write(path.with_suffix(".wav"), CHANCE.normal(0, 0.1, rows), 16000)
 
 
-def measure(code: str, path: str, checkout: Path | None = None) -> str:
-    first = [str(checkout / part) for part in ("host", "shared")] if checkout else []
+def measure(code: str, path: str) -> str:
     with tempfile.TemporaryDirectory() as work:
-        program = f"import sys; sys.path[:0], path, work = {first}, {path!r}, {work!r}\n{code}"
+        program = f"path, work = {path!r}, {work!r}\n{code}"
         quiet = subprocess.DEVNULL
         child = subprocess.Popen([sys.executable, "-c", program], stdout=quiet, stderr=quiet)
         _, status, usage = os.wait4(child.pid, 0)
@@ -60,14 +59,13 @@ def main() -> None:
     parser.add_argument("--rows", nargs="*", type=int, default=[400_000, 4_000_000])
     parser.add_argument("--files", nargs="*", type=int, default=[1000, 10_000])
     parser.add_argument("--clips", nargs="*", type=int, default=[400, 4000])
-    parser.add_argument("--before", type=Path)
     args = parser.parse_args()
     cases = [
         *((f"One CSV file of {n:,} rows", write_table, 1, n, PANDAS) for n in args.rows),
         *((f"{n:,} CSV files of 200 rows", write_table, n, 200, PANDAS) for n in args.files),
         *((f"{n:,} WAV files of a second", write_clip, n, 16000, SOUNDFILE) for n in args.clips),
     ]
-    headings = ["Input", "`import`", "Streaming", "Parser alone", *["Before"] * bool(args.before)]
+    headings = ["Input", "`import`", "Streaming", "Parser alone"]
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     for title, write, files, rows, peer in cases:
         with tempfile.TemporaryDirectory() as folder:
@@ -75,7 +73,6 @@ def main() -> None:
                 (place := Path(folder, f"label{at % 10}")).mkdir(exist_ok=True)
                 write(place / str(at), rows)
             cells = [measure(code, folder) for code in (IMPORT, STREAM, peer)]
-            cells += [measure(IMPORT, folder, args.before)] if args.before else []
         print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 

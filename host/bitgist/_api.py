@@ -33,6 +33,7 @@ _Names = Sequence[str]
 _Cue = Callable[[str], object]
 
 _READING = ("label", "rate", "columns", "units", "vectors", "windows", "decimal", "encoding")
+_LABELLING = ("label_from", "group_from")
 
 # What the command line's parser does for flags, by the name of the parameter.
 _PATHS = ("replay", "image", "ca", "export", "output", "old", "new")
@@ -86,7 +87,7 @@ class Folder:
 
     def import_files(self, *paths: _Path, dry_run: bool = False, **reading: Any) -> Result:
         """Add takes from files or folders, as `bitgist import` does."""
-        if unknown := set(reading) - {*_READING, *ROLE_FLAGS}:
+        if unknown := set(reading) - {*_READING, *_LABELLING, *ROLE_FLAGS}:
             raise BitgistError(f"{min(unknown)} is not one of the options for reading files")
         return self._run("takes:import_files", {"paths": paths, "dry_run": dry_run, **reading})
 

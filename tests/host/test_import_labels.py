@@ -331,6 +331,21 @@ def test_an_exported_track_gives_the_takes_back(bitgist_cli, tmp_path, target):
     assert {(t.id, t.label) for t in read(tmp_path / target)[0]} == {(t.id, t.label) for t in takes}
 
 
+def test_an_exported_track_shows_where_repeats_are_cut(bitgist_cli, tmp_path):
+    hiss = np.random.default_rng(0).normal(size=96000) / 1000
+    spoken = hiss + np.tile(np.r_[np.zeros(16000), TONE[:8000], np.zeros(8000)], 3)
+    bitgist_cli("import", write(tmp_path, {"hello.wav": wav(spoken)}) / "hello.wav")
+    bitgist_cli("takes", "--export", tmp_path / "cuts.wav")
+    spans = np.loadtxt(tmp_path / "cuts.txt", usecols=(0, 1))
+    np.testing.assert_allclose(spans, [[1, 1.5], [3, 3.5], [5, 5.5]], atol=0.1)
+
+
+def test_a_replay_takes_the_flags_for_reading(bitgist_cli):
+    for command in ("watch", "deploy", "accept", "record wave"):
+        refusal = bitgist_cli.refusal(*command.split(), "--replay", "a.csv", "--encoding", "no")
+        assert "--encoding 'no' is unknown" in refusal
+
+
 def test_createai_has_a_rate_and_a_unit(tmp_path):
     data = dict(zip("xyz", XYZ[:49].T.tolist(), strict=True))
     actions = [{"icon": "Heart", "name": "clap", "recordings": [{"ID": 1, "data": data}]}]

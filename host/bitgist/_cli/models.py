@@ -68,7 +68,7 @@ def add_train(commands: Commands) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="classes that never fire, beside none, idle, other, silence and noise",
+        help="classes that never fire, beside none, idle, other, unknown, silence and noise",
     )
     add(
         "--features",

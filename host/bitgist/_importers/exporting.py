@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitgist._classify.sound_repeats import find_repeats
+from bitgist._core.model import BACKGROUND_NAMES
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import BASE_UNITS
 from bitgist._folder.takes import FULL_SCALE, Take
@@ -59,11 +60,14 @@ def to_wav(takes: Sequence[Take]) -> bytes:
 
 
 def to_track(takes: Sequence[Take]) -> bytes:
-    """Audacity's labels for `to_wav`: a span for each take, or each repeat of a cued sound."""
+    """Audacity's labels for `to_wav`: a span for each take, or for each repeat of a sound."""
     lines, at, rate = [], 0, round(takes[0].rate_hz or 1)
     for take in takes:
-        cued = take.events and take.is_sound and find_repeats(np.asarray(take.samples), rate)
-        for start, end in cued or [(0, take.rows)]:
+        repeats = []
+        if take.is_sound and take.label.lower() not in BACKGROUND_NAMES:
+            size = BASE_UNITS.get(take.units[0], ("", 1.0))[1]
+            repeats = find_repeats(np.asarray(take.samples).mean(axis=1) * size, rate)
+        for start, end in repeats if repeats[1:] else [(0, take.rows)]:
             lines.append(f"{(at + start) / rate:.6f}\t{(at + end) / rate:.6f}\t{take.label}\n")
         at += take.rows
     return "".join(lines).encode()

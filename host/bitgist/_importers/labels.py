@@ -42,6 +42,7 @@ _GENERIC = re.compile(
     f"({_COUNTING}|dataset|set|raw|processed|wav|csv|json|export|output|download|master|main|tmp"
     "|train|training|testing|gesture|meta|metadata|doc|info|config|result|summary|model)s?"
 )
+_WORD = re.compile(r"[^\W\d_]{2}")
 _SPEAKER = re.compile(r"(.+)_nohash_\d+")  # as Speech Commands names its clips
 
 
@@ -95,9 +96,7 @@ def _settle(files: list[Source], found: list[Candidate], options: ReadOptions) -
         options.show_labels([_described(one, uses.get(one.key, "")) for one in found])
     doubt = remark = ""
     rivals = [one for one in found if one.verdict == _CLASSES and one.key != "file"]
-    rivals = [
-        one for one in rivals if one.differs(label) and re.search(r"[^\W\d]{2}", one.examples)
-    ]
+    rivals = [one for one in rivals if one.differs(label) and _WORD.search(one.examples)]
     if tied:
         doubt = f"may be labelled in several ways; pick one with --label-from {_listed(tied)}"
     elif not picked and label.verdict == _EACH:
