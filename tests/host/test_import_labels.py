@@ -57,6 +57,13 @@ LAYOUTS = {
     "many settings": (each("fan_{}00", range(6, 14)), each("fan_{}00", range(6, 14))),
     "settings and numbers": (each("fan_{}_0{}", (1200, 1500), THREE), ("fan_1200", "fan_1500")),
     "padded settings": (each("ball_0{}", ("07", 14, 21)), ("ball_007", "ball_014", "ball_021")),
+    "settings among numbers": (
+        ["fan_1200", "fan_1500", "idle_01", "idle_02"],
+        ("fan_1200", "fan_1500", "idle"),
+    ),
+    "ids": (each("{}_{}", MOVES, (992, 3001, 48211)), MOVES),
+    "times": (each("{}_14-0{}-33", MOVES, THREE), MOVES),
+    "glued stamps": (each("{}2026050911595{}", MOVES, THREE), MOVES),
     "levels": (each("speed_{}", THREE), each("speed_{}", THREE)),
     "numbered classes": (each("class_0{}_0{}", THREE, THREE), each("class_0{}", THREE)),
     "digits as files": (["0", "1", "2"], "012"),
@@ -155,6 +162,7 @@ def test_a_test_part_is_found_at_any_level(tmp_path, form):
 TABLES = {
     "names and numbers": "filename,target,category\n7.wav,0,door\n8.wav,1,glass\n",
     "paths": "path;class\nclips\\7.wav;door\nclips\\8.wav;glass\nclips\\6.wav;door\n",
+    "a title": "Clips,\n\nfile,target,class\n7.wav,0.0,door\n8.wav,1.0,glass\n",
     "no suffix": "id,label\n7,door\n8,glass\n",
     "no header": "clips/7.wav door\nclips/8.wav glass\n",
     "its own heading": "file\tsound\n7.wav\tdoor\n8.wav\tglass\n",
@@ -216,6 +224,12 @@ def test_a_track_follows_a_tables_clock_and_loses_no_class(tmp_path):
     np.testing.assert_array_equal(takes[0].samples, XYZ[10:50])
     with pytest.raises(BitgistError, match="no span with rows in it for 'down'"):
         read(write(tmp_path, {"a.txt": "0.2\t1\tup\n100\t200\tdown\n"}))
+
+
+def test_a_broken_span_is_named(tmp_path):
+    write(tmp_path, {"a.wav": wav(), "a.txt": "0\t.1\tup\n.2\tn/a\tup\n.4\t.5\tup\n"})
+    with pytest.raises(BitgistError, match=r"a\.txt has a span with no start or end \(\.2 n/a"):
+        read(tmp_path)
 
 
 def test_edge_impulse_spans_include_their_last_row(tmp_path):

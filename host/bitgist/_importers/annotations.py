@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
+from statistics import mode
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from bitgist._folder.channels import axis_of, words
 from bitgist._importers.columns import role_of_name
 from bitgist._importers.labels import is_generic, without_numbers
 from bitgist._importers.sources import SPLITS, TEXT, Source, Span
-from bitgist._importers.table import ReadOptions, Recording, Samples, naming, parsing
-from bitgist._importers.text import whole_text
+from bitgist._importers.table import ReadOptions, Recording, Samples, naming, one_spelling, parsing
+from bitgist._importers.text import split_lines, whole_text
 from bitgist._words import Notify, counted
 
 Index = dict[str, list[Source]]  # by the file's name, with and without its suffix
@@ -26,6 +27,7 @@ _LISTING = (*TEXT, ".json", ".jsonl")
 _GLANCE = 1024  # bytes in which a table must name a file
 _CELL = re.compile(r"[^,;\t\r\n\"/\\]+")
 _TRACK_WORD = re.compile(r"(?i)[ _.-]*(labels?|annotations?|track|spans|segments)[ \d]*$")
+_EDGE = re.compile(r"(\d{1,15}\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
 _EDGES = re.compile("start|begin|onset|from"), re.compile("end|stop|offset|to")
 
 
@@ -40,7 +42,11 @@ def annotate(sources: list[Source], options: ReadOptions, notify: Notify) -> lis
         with naming(one.name):
             if one.suffix == ".labels":
                 _read_impulse_labels(one, index)
-            elif one.suffix in _LISTING and len(sources) > 1 and _describes(one, index, options):
+            elif (
+                one.suffix in _LISTING
+                and len(sources) > 1
+                and _describes(one, index, options, notify)
+            ):
                 notify(f"{one.name}: describes other files, and is no recording")
             elif not one.aside:
                 recordings.append(one)
@@ -76,21 +82,22 @@ def _read_impulse_labels(source: Source, index: Index) -> None:
                 ]
 
 
-def _describes(source: Source, index: Index, options: ReadOptions) -> bool:
+def _describes(source: Source, index: Index, options: ReadOptions, notify: Notify) -> bool:
     """Whether this is a track or a table of files. If so, those files are given what it says."""
+    name, twin, rows = source.parts[-1].rpartition(".")[0], _twin(source, index), []
     # A file that cannot be read is reported when it is tried as a recording.
     with suppress(BitgistError), parsing("a table", ""), source.open() as file:
         cells = _CELL.findall(file.read(_GLANCE).replace(b"\0", b"").decode(errors="replace"))
-        name, twin = source.parts[-1].rpartition(".")[0], _twin(source, index)
         names = {cell.strip() for cell in cells} | {cell.split(" ")[0] for cell in cells}
         names = {one for one in names if one in index and one != name}
         # Numbers are in every table, so they name files only beside a heading for labels.
         if name.isdigit() or "label" not in map(role_of_name, cells[:9]):
             names = {one for one in names if not one.isdigit()}
         if (twin or names) and sum(bool(axis_of(cell)) for cell in cells[:16]) < 2:
-            table = _rows(whole_text(source.open, options.encoding, lambda _: None).strip("\n"))
-            return bool(twin and _read_track(table, twin)) or _read_list(table, index, source)
-    return False
+            rows = _rows(whole_text(source.open, options.encoding, lambda _: None))
+    return bool(rows) and (
+        bool(twin and _read_track(rows, twin, notify)) or _read_list(rows, index, source)
+    )
 
 
 def _twin(source: Source, index: Index) -> Source | None:
@@ -106,43 +113,60 @@ def _twin(source: Source, index: Index) -> Source | None:
 def _rows(text: str) -> list[list[str]]:
     """The cells of delimited text, or of JSON with a record or a label for each file."""
     if text.lstrip()[:1] not in "[{":
-        mark = next((mark for mark in "\t;," if mark in text.partition("\n")[0]), " ")
-        rows = csv.reader(text.split("\n"), delimiter=mark)
-        return [[cell.strip() for cell in row] for row in rows if any(row) and row[0] != "\\"]
+        lines = [line + "\n" for line in split_lines(text).texts]
+        marks = (mark for mark in "\t;,|" if 2 * sum(mark in line for line in lines) >= len(lines))
+        cells = csv.reader(lines, delimiter=next(marks, " "))
+        rows = [[" ".join(cell.split()) for cell in row] for row in cells]
+        width = mode(len(row) for row in rows if any(row))
+        # Titles have one cell, and Audacity puts a span's frequencies after a backslash.
+        rows = [row for row in rows if sum(map(bool, row)) > 1 and row[0] != "\\"]
+        return [row + [""] * (width - len(row)) for row in rows]
     found = json.loads(f"[{','.join(text.splitlines())}]" if re.search(r"}\n{", text) else text)
     if isinstance(found, dict):
         return [[name, label] for name, label in found.items() if isinstance(label, str)]
     return [[*found[0]], *([str(record.get(key, "")) for key in found[0]] for record in found)]
 
 
-def _spans(headings: list[str], rows: list[list[str]], texts: list[str]) -> list[Span]:
-    """The rows as spans, if two columns are headed as their start and end."""
-    with suppress(ValueError, IndexError, StopIteration):
-        heads = [words(heading) for heading in headings]
-        first, last = [
-            next(at for at, own in enumerate(heads) if any(map(edge.fullmatch, own)))
-            for edge in _EDGES
-        ]
-        in_rows = {"sample", "samples", "index", "idx", "row", "frame"} & {*heads[first]}
-        unit = None if in_rows else 1e-3 if "ms" in heads[first] else 1.0
-        edges = [[float(row[at].replace(",", ".")) for at in (first, last)] for row in rows]
-        if all(0 <= start <= end < 1e15 for start, end in edges):
-            return [Span(a, b, text, unit) for (a, b), text in zip(edges, texts, strict=True)]
-    return []
+def _spans(headings: list[str], rows: list[list[str]]) -> list[Span]:
+    """The rows as spans, if most have a start and an end under such headings."""
+    heads = [words(heading) for heading in headings]
+    places = [
+        at for edge in _EDGES for at, own in enumerate(heads) if any(map(edge.fullmatch, own))
+    ]
+    if len(places) != 2:
+        return []
+    in_rows = {"sample", "samples", "index", "idx", "row", "frame"} & {*heads[places[0]]}
+    unit = None if in_rows else 1e-3 if "ms" in heads[places[0]] else 1.0
+    label = next((at for at, one in enumerate(headings) if role_of_name(one) == "label"), None)
+    label = max({*range(len(headings))} - {*places}, default=99) if label is None else label
+    spans, faults = [], []
+    for row in rows:
+        edges = ["".join(row[at : at + 1]).replace(",", ".") for at in places]
+        if all(map(_EDGE.fullmatch, edges)) and float(edges[0]) <= float(edges[1]):
+            spans.append(Span(float(edges[0]), float(edges[1]), "".join(row[label:][:1]), unit))
+        else:
+            faults.append(row)
+    if faults and len(spans) > len(faults) and not all(_EDGE.fullmatch(one.label) for one in spans):
+        raise BitgistError(f"has a span with no start or end ({' '.join(faults[0])[:60]}); mend it")
+    return [] if faults else spans
 
 
-def _read_track(table: list[list[str]], recording: Source) -> bool:
+def _is_edge(cell: str) -> bool:
+    return bool(_EDGE.fullmatch(cell.replace(",", ".")))
+
+
+def _read_track(table: list[list[str]], recording: Source, notify: Notify) -> bool:
     """Audacity's start, end and text, or the same under headings."""
-    headed = not re.match(r"[\d.]", table[0][0])
-    headings = table[0] if headed else ["start", "end", "label"]
-    at = next((at for at, one in enumerate(headings) if role_of_name(one) == "label"), 2)
-    texts = ["".join(row[at : at + 1]) for row in table[headed:]]
-    measured = any(re.fullmatch(r"-?\d*[.,]\d+", text) for text in texts)
-    whole = not headed and all(cell.isdigit() for row in table for cell in row)
-    if measured or whole or max(map(len, table)) > len(headings):
+    first = next((at for at, row in enumerate(table) if sum(map(_is_edge, row)) > 1), 0)
+    rows, headings = table[first:], table[first - 1] if first else []
+    if not (spans := _spans(headings, rows)):
+        whole = all(cell.isdigit() for row in rows for cell in row)
+        above = table[:first] if first and sum(map(bool, headings)) > 2 else []
+        if not whole and not any(any(row[3:]) for row in rows):
+            spans = _spans(["start", "end", "label"], above + rows)
+    if not spans or any(re.fullmatch(r"-?\d*[.,]\d+", one.label) for one in spans):
         return False
-    if not (spans := _spans(headings, table[headed:], texts)):
-        return False
+    texts = one_spelling(np.array([one.label for one in spans], object), {}, notify).tolist()
     counts = [re.fullmatch(r"(\D*)(\d+)", text) for text in texts]
     if all(one and int(one[2]) == at for at, one in enumerate(counts, 1)):
         texts = ["" if is_generic(_TRACK_WORD.sub("", text)) else text for text in texts]
@@ -159,15 +183,17 @@ def _read_list(table: list[list[str]], index: Index, source: Source) -> bool:
     rows = [row + [""] * (width - len(row)) for row in table]
     named = [[_named(cell, index, source) for cell in cells] for cells in zip(*rows, strict=True)]
     at = max(range(width), key=lambda at: len({id(one) for one in named[at] if one}))
-    headed = not named[at][0] and "." not in rows[0][at]
-    headings = (
-        rows[0] if headed else ["label" if width == 2 else f"column{n + 1}" for n in range(width)]
+    # The header is above the first file's name, perhaps with titles or merged headings over it.
+    first = next((n for n, row in enumerate(rows) if named[at][n] or "." in row[at]), 0)
+    plain = ["label" if width == 2 else f"column{n + 1}" for n in range(width)]
+    headings = max(
+        rows[:first][:9],
+        key=lambda row: sum(map(bool, map(role_of_name, row))) + all(row),
+        default=plain,
     )
     pairs = [(one, row) for one, row in zip(named[at], rows, strict=True) if one]
-    label = next((n for n, one in enumerate(headings) if role_of_name(one) == "label"), None)
-    texts = ["" if label is None else row[label] for _, row in pairs]
-    spans = _spans(headings, [row for _, row in pairs], texts)
     repeats = len({id(one) for one, _ in pairs}) < len(pairs)
+    spans = _spans(headings, [row for _, row in pairs]) if repeats else []
     if not pairs or (repeats and not spans):
         return False
     for number, (one, row) in enumerate(pairs):

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import named
+from bitgist._folder.channels import named, words
 from bitgist._importers import arrays, documents
 from bitgist._importers.audio import read_audio
 from bitgist._importers.sources import AUDIO, DOCUMENTS, PHONE, TEXT, WORKBOOKS, Source
@@ -56,28 +56,33 @@ def read_tables(source: Source, options: ReadOptions, notify: Notify) -> list[Ta
     if not source.named and source.suffix not in TEXT:
         raise UnreadError(f"is of a kind that is not read ({source.suffix}); {_EXPORT}")
     table = text_table(partial(read_lines, source.open, options.encoding, notify), options, notify)
-    return [_held(table, notify) if table.headings[:3] == _HISTORY else table]
+    keys = ["_".join(words(heading)) for heading in table.headings[:8]]
+    if {*_HISTORY} <= {*keys}:
+        return [_held(table, [*map(keys.index, _HISTORY)], notify)]
+    return [table]
 
 
-def _held(history: Table, notify: Notify) -> Table:
+def _held(history: Table, places: list[int], notify: Notify) -> Table:
     """A table with a column for each entity and even rows, from a row for each change."""
     import pandas as pd
 
-    blocks = [rows.columns[:3] for rows in history.blocks(())]
+    blocks = [[rows.columns[at] for at in places] for rows in history.blocks(())]
     entities, states, stamps = map(np.concatenate, zip(*blocks, strict=True))
     with parsing("a history with ISO times", "download it again"):
         moments = pd.to_datetime(stamps, utc=True, format="ISO8601")
         times = np.asarray((moments - moments.min()).total_seconds())
-        order = np.argsort(times, kind="stable")
-        own = {name: order[entities[order] == name] for name in dict.fromkeys(entities)}
+        order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
+        own = {
+            name: order[entities[order] == name] for name in dict.fromkeys(entities[np.sort(order)])
+        }
         waits = np.concatenate([np.diff(times[rows]) for rows in own.values()])
         waits = waits[waits > 0]
         step = float(f"{np.median(waits[waits < 1.5 * np.quantile(waits, 0.1)]):.2g}")
     began = max(times[rows[0]] for rows in own.values())
-    if len(own) * times.max() / step > _HISTORY_ROWS:
+    if len(own) * (ended := times[order[-1]]) / step > _HISTORY_ROWS:
         raise BitgistError(f"would have over {_HISTORY_ROWS:,} values; download a shorter time")
     notify(f"has a row for each change; each value is held, with a sample every {step:g} s")
-    grid = np.arange(began + step / 2, times.max() + step, step)
+    grid = np.arange(began + step / 2, ended + step, step)
     states = np.where(np.isin(states, ("unavailable", "unknown")), "", states)
     columns = [states[rows[np.searchsorted(times[rows], grid) - 1]] for rows in own.values()]
     return table_of([*own], columns, 1 / step)

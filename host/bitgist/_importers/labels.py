@@ -9,21 +9,24 @@ import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import words
 from bitgist._importers.columns import role_of_name
 from bitgist._importers.sources import Source
-from bitgist._importers.table import ReadOptions
+from bitgist._importers.table import ReadOptions, one_spelling, texts
 
 _CLASSES, _ONE, _EACH = "classes", "one class", "a class for every file"
 _PEOPLE, _NOTHING = "people or sessions", "no names"
 _FEW, _DOZEN, _MANY = 4, 12, 64  # files
 
 _TOKEN = r"(?i)(?<![a-z\d])(?:{})(?![a-z\d])"
+_WHO = "subject|user|participant|volunteer"
 _PERSON = re.compile(
     _TOKEN.format(
-        r"(?:subject|subj?|user|person|participant|volunteer|speaker|spk|actor|patient|proband)"
-        r"[ _-]?(?:\d+|[a-z])|[psu]\d+|^(?:subject|user|participant|volunteer)[ _-][a-z]+$"
+        rf"(?:{_WHO}|subj?|person|speaker|spk|actor|patient|proband|tester|player|worker|student)"
+        rf"[ _-]?(?:\d+|[a-z])|[psu]\d+|^(?:{_WHO})[ _-][a-z]+$"
     )
 )
 _SESSION = re.compile(_TOKEN.format(r"(?:session|sess?|day|fold)[ _-]?\d+"))
@@ -31,8 +34,9 @@ _STAMP = re.compile(
     _TOKEN.format(
         r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=[a-f]*\d)[\da-f]{8,}|\d{6,}|\d{8}t\d{4,}z?"
         r"|(?:\d{4}[-_]\d\d[-_]\d\d|\d\d[-_]\d\d[-_]\d{4})(?:(?:[ _t-]| at )\d\d?(?:[-_:]\d+)*z?)?"
-        r"|\(\d+\)|(?<= )copy|nohash_\d+"
+        r"|\d\d[-:]\d\d[-:]\d\d|\(\d+\)|(?<= )copy|nohash_\d+"
     )
+    + r"|\d{10,}"
 )
 _COUNTING = "take|trial|rep|sample|(?:new )?rec(?:ording)?|clip|file|log|data|test|audio|sound"
 _COUNTER = re.compile(_TOKEN.format(rf"(?:{_COUNTING})[ _-]?\d+|(?<=[_-])[tr]\d+$"))
@@ -107,6 +111,8 @@ def _settle(files: list[Source], found: list[Candidate], options: ReadOptions) -
     elif not picked and (rivals or label.verdict != _CLASSES) and len(files) > 1:
         other = _listed(rivals or [by_key["file" if label.key == "folder" else "folder"]])
         remark = f"labelled by {_listed([label])}; for another reading, give --label-from {other}"
+    elif not picked and len({*label.values}) == len(files) > 1 and label.values[0][-1:].isdigit():
+        remark = f"each file is a class ({label.examples}); --label makes them one"
     for at, source in enumerate(files):
         source.label = label.values[at].replace("_background_noise_", "noise")
         source.origin, source.doubt, source.remark = label.key, doubt, remark
@@ -142,7 +148,7 @@ def _best(files: list[Source], found: list[Candidate]) -> tuple[Candidate, list[
         tied = [one for one in sensible if one.key in files[0].facts and _standing(one) == kind]
     elif deep and folder.verdict == _ONE and best is not folder:
         # One folder may be a label whose files are named after people, or only a wrapping.
-        best, tied = (folder, []) if best is name else (best, [folder, best])
+        best, tied = (folder, []) if best is name else (best, [*sensible, folder])
     elif not deep and best is name and folder.verdict == _CLASSES and not plain:
         best = folder
     elif not deep and best is name and folder.verdict == _CLASSES and not files[0].named:
@@ -200,12 +206,13 @@ def _candidates(files: list[Source], options: ReadOptions) -> list[Candidate]:
     found += [*names, _folder("parent" if found else "folder", parents, False)]
     columns = []
     for key in dict.fromkeys(key for one in files for key in one.facts):
-        values = [one.facts.get(key, "") for one in files]
+        values = texts(np.array([one.facts.get(key, "") for one in files], object))
+        values = one_spelling(values, {}, lambda _: None).tolist()
         column = _judged(key, values, [*filter(None, values)], role_of_name(key) != "label")
         grouping = role_of_name(key) == "group" or key.lower() in ("speaker", "fold", "session")
         columns.append(column._replace(verdict=_PEOPLE) if grouping else column)
     for column in sorted(columns, key=_standing):
-        said = role_of_name(column.key) == "label" and column.verdict != _PEOPLE
+        said = role_of_name(column.key) == "label" and any(column.values)
         place = sum(one.key in files[0].facts for one in found) if said else len(found)
         found.insert(place, column._replace(verdict=_CLASSES) if said else column)
     for key, form in (("person", _PERSON), ("session", _SESSION)):
@@ -252,9 +259,9 @@ def _most(values: list[str]) -> bool:
 
 
 def _without(names: list[str], *forms: re.Pattern[str]) -> list[str]:
-    """The names without each kind of word that most of them have."""
+    """The names without each kind of word that nearly all of them have."""
     for form in forms:
-        if form is _STAMP or _most([found[0] if (found := form.search(o)) else "" for o in names]):
+        if form is _STAMP or sum(map(bool, map(form.search, names))) >= 0.8 * len(names):
             names = [_joined(*form.split(name)) if form.search(name) else name for name in names]
     return names
 
@@ -272,17 +279,22 @@ def without_numbers(names: list[str], insist: bool = False) -> list[str]:
     series: dict[str, set[int]] = defaultdict(set)
     for found in filter(None, matches):
         series[_joined(found[1], found[3])].add(int(found[2]))
-    numbers = sorted({number for own in series.values() for number in own})
     padded = any(re.match(r"0\d", found[2]) for found in matches if found)
     # Round numbers, as in fan_1200 and fan_1500, are settings.
+    for stem, own in list(series.items()):
+        if math.gcd(*own) % 10 == 0 and min(own) > 3 * len(names) + 50 * padded:
+            del series[stem]
+    numbers = sorted({number for own in series.values() for number in own})
     if not series or (math.gcd(*numbers) > 2 and (len(numbers) > 1 or not padded)):
         return names
     if len(series) == 1 and _CODE.fullmatch(min(series)) and not insist:
         return names
-    dense = numbers[-1] - numbers[0] < 3 * len(numbers) and (insist or len(series) > 1)
-    if not (padded or dense or "" in series or max(map(len, series.values())) > _DOZEN):
+    dense = numbers[-1] - numbers[0] < 3 * len(numbers)
+    shared = len(series) > 1 and (dense or len(names) > max(_FEW, 2 * len(series) - 1))
+    if not (padded or shared or insist or "" in series or max(map(len, series.values())) > _DOZEN):
         return names
-    return [_joined(o[1], o[3]) if o else name for o, name in zip(matches, names, strict=True)]
+    stems = (found and _joined(found[1], found[3]) for found in matches)
+    return [stem or "" if stem in series else name for stem, name in zip(stems, names, strict=True)]
 
 
 def _fields(names: list[str]) -> list[list[str]]:

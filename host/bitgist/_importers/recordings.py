@@ -1,7 +1,6 @@
 """Turns a file's tables into recordings of channels, times and labels."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -26,7 +25,6 @@ from bitgist._importers.sensors import (
     sensor_in,
 )
 from bitgist._importers.table import (
-    Cells,
     Floats,
     Mask,
     NoDataError,
@@ -35,6 +33,7 @@ from bitgist._importers.table import (
     Rows,
     Samples,
     Table,
+    one_spelling,
     texts,
 )
 from bitgist._words import Notify, counted
@@ -300,7 +299,8 @@ class _Reader:
                 own = np.array([marks_in(rows.columns[one.at]) for one in marked])
                 names = np.array([*mark_labels(marked), ""], object)
                 labels = names[np.where(own.sum(axis=0) == 1, own.argmax(axis=0), -1)]
-            labels = labels if labels is None or self._exported else self._one_spelling(labels)
+            if labels is not None and not self._exported:
+                labels = one_spelling(labels, self._spellings, self._notify)
             count, part = count + len(values), part + len(marks)
             # A few faults are noise on a wire. Many mean that the file is not understood.
             for what, most in (("line", 10 + count // 4), ("cell", 1 + count // 100)):
@@ -373,13 +373,3 @@ class _Reader:
             end -= 1
             self._count("line", 1, rows.lines[end], f"{first[end]},...")
         return rows if end == len(rows.lines) else rows.pick(slice(end))
-
-    def _one_spelling(self, labels: Cells) -> Cells:
-        """The labels with one spelling for Walk, WALK and "walk.", though A and a stay two."""
-        for label, _ in Counter(labels.tolist()).most_common():
-            key = unicodedata.normalize("NFKC", label).rstrip(".")
-            usual = self._spellings.setdefault(key.casefold() if len(key) > 1 else key, label)
-            if usual != label and key:
-                labels[labels == label] = usual
-                self._notify(f"the label {label!r} is taken to be {usual!r}")
-        return labels

@@ -27,6 +27,7 @@ DOCUMENTS = (".json", ".jsonl", ".ndjson", ".cbor")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLITS |= dict.fromkeys(("val", "valid", "validation"), "validation")
+SPLITS |= {name + end: part for name, part in SPLITS.items() for end in ("_data", "_set", "set")}
 
 _SETS = (".npy", ".ts", ".arff")  # may come as NAME_train and NAME_test
 _TABLES = (*TEXT, *DOCUMENTS, *WORKBOOKS, ".parquet")

@@ -1,6 +1,8 @@
 """The options of a reader, and the tables, recordings and pieces that pass between the steps."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgist._errors import BitgistError
+from bitgist._words import Notify
 
 Role = Literal["", "channel", "time", "label", "mark", "group", "take", "device", "ignored"]
 
@@ -172,6 +175,17 @@ def texts(cells: Cells, verbatim: bool = False) -> Cells:
     listed = (cells_of(cells) if cells.dtype.kind == "S" else cells).tolist()
     spelled = {cell: spell(str(cell)) for cell in set(listed)}
     return np.array([spelled[cell] for cell in listed], object)
+
+
+def one_spelling(labels: Cells, usual: dict[str, str], notify: Notify) -> Cells:
+    """The labels with one spelling for Walk, WALK and "walk.", though A and a stay two."""
+    for label, _ in Counter(labels.tolist()).most_common():
+        key = unicodedata.normalize("NFKC", label).rstrip(".")
+        spelled = usual.setdefault(key.casefold() if len(key) > 1 else key, label)
+        if spelled != label and key:
+            labels[labels == label] = spelled
+            notify(f"the label {label!r} is taken to be {spelled!r}")
+    return labels
 
 
 def table_of(headings: list[str], columns: list[Cells], rate_hz: float | None = None) -> Table:
