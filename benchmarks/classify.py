@@ -1,9 +1,10 @@
-"""Accuracy, bytes and training time of each method, beside a forest and an MLP of the same bytes.
+"""Accuracy, bytes and training time of each method, beside a forest of the same bytes.
 
     python benchmarks/classify.py DATA [--cache FILE] [--sets NAME...] [--rows TEXT...]
 
 DATA holds NAME.npz files of X_train, y_train, X_test and y_test. Windows (3-D) reach the peers
-as bitgist's summary features, and `groups_train` gives their takes.
+as bitgist's summary features, and `groups_train` gives their takes. The default, which may
+add ladders to the tables or replace them, is in small_and_fast.py.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 from markdown_table import print_table
-from peers import Forest, Perceptron
+from peers import Forest
 
 from bitgist import BitgistError, TupleClassifier
 from bitgist._classify.codes import design_encoder
@@ -43,6 +44,11 @@ def estimator(data: Data, seed: int, **options: object) -> Fitted:
     return classifier.predict, len(classifier.model_.to_bytes())
 
 
+def tables(data: Data, seed: int, budget: int) -> Fitted:
+    features = "summary" if data["X_train"].ndim == 3 else "vector"
+    return estimator(data, seed, budget=budget, features=features)
+
+
 def codes_model(data: Data, seed: int) -> Model:
     """As after `bitgist record`: the bits are fixed before any label is known."""
     X, y = data["X_train"], data["y_train"].astype(int)
@@ -61,18 +67,17 @@ def from_codes(data: Data, seed: int) -> Fitted:
     return lambda X: model.judge(model.input.features(X)).labels, len(model.to_bytes())
 
 
-def peer(kind: type[Forest | Perceptron], data: Data, seed: int, budget: int) -> Fitted:
+def forest(data: Data, seed: int, budget: int) -> Fitted:
     input = Input.fit(data["X_train"])
-    model = kind.fit(input.features(data["X_train"]), data["y_train"], budget, seed)
+    model = Forest.fit(input.features(data["X_train"]), data["y_train"], budget, seed)
     return lambda X: model.predict(input.features(X)), model.bytes
 
 
 def rows() -> dict[str, Row]:
     table = {}
     for size, budget in {"32 KB": 32768, "8 KB": 8192}.items():
-        table[f"softmax, {size}"] = Row(partial(estimator, budget=budget), 3)
-        table[f"int8 MLP, {size}"] = Row(partial(peer, Perceptron, budget=budget))
-        table[f"random forest, {size}"] = Row(partial(peer, Forest, budget=budget))
+        table[f"softmax tables, {size}"] = Row(partial(tables, budget=budget), 3)
+        table[f"random forest, {size}"] = Row(partial(forest, budget=budget))
         for method in ("counts", "paper"):
             table[f"{method}, {size}"] = Row(partial(estimator, budget=budget, method=method))
     table["softmax from codes, 32 KB"] = Row(from_codes)

@@ -22,8 +22,10 @@ from native import compiled
 from speed import ask
 
 from bitgist import TupleClassifier
+from bitgist._classify.motion import augment, motion_input
 from bitgist._core.cost import window_cycles
 from bitgist._core.front_ends.motion import Motion
+from bitgist._core.input import Input
 from bitgist._core.model import Model, Verdicts
 from bitgist_shared.verdicts import NONE
 
@@ -34,9 +36,9 @@ from rig.pico import CYCLES_PER_US, pico
 
 RATE_HZ, HOP = 50, 64
 LABELS = 6  # timed, of which the first has no window before it to share with
-FRAMES = Motion(4)  # the networks read the frames that the motifs do
+FRAMES = Motion(4)  # the networks read the frames that the ladders do
 NETWORK_BYTES = (2048, 4096, 8192, 32768)
-NETWORK_STEPS = 1500
+NETWORK_STEPS, NETWORK_COPIES = 1500, 40_000
 
 
 def from_samples(features: str | None, budget: int = 32768) -> Callable[[Data, int], Model]:
@@ -73,17 +75,13 @@ def cached_model(path: Path, fit: Callable[[Data, int], Model], data: Data, seed
 
 def cached_network(path: Path, data: Data, budget: int, seed: int) -> Network:
     if not path.exists():
-        from cnn.training import fit, vary_motion
-        from scipy.spatial.transform import Rotation
-
-        def vary(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            turns = Rotation.from_rotvec(rng.normal(0, np.radians(10), (len(frames), 3)))
-            turned = frames.reshape(len(frames), -1, 3) @ turns.as_matrix()
-            return vary_motion(turned.reshape(frames.shape), rng)
+        from cnn.training import fit, unvaried
 
         print("training", path.name, file=sys.stderr)
-        frames = FRAMES.frames(data["X_train"])
-        fit(frames, data["y_train"], budget, seed, NETWORK_STEPS, vary).save(path)
+        X, y, rng = data["X_train"], data["y_train"], np.random.default_rng(seed)
+        sources = np.arange(NETWORK_COPIES) % len(y)
+        copies = augment(motion_input(Input.fit(X), summary=False), X, y, sources, rng)
+        fit(copies, y[sources], budget, seed, NETWORK_STEPS, unvaried).save(path)
     return Network.load(path)
 
 

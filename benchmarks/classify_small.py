@@ -86,6 +86,7 @@ def compare() -> None:
                 [100 * balanced_accuracy_score(y_test, found) for found in predictions]
             )
     rows = [[name, *(f"{mean:.1f}" for mean in np.mean(runs, 0))] for name, runs in scores.items()]
+    rows.append(["mean", *(f"{mean:.1f}" for mean in np.mean(list(scores.values()), (0, 1)))])
     head = ["Balanced accuracy, %", "bitgist", "forest of 100 trees", "logistic regression"]
     print_table(head, rows)
 
@@ -103,6 +104,8 @@ def series(folder: Path) -> None:
         rows.append(
             [name, *(f"{100 * np.mean(each == data['y_test']):.1f}" for each in predictions)]
         )
+    means = np.array([row[1:] for row in rows], float).mean(axis=0)
+    rows.append(["mean", *(f"{mean:.1f}" for mean in means)])
     print_table(["Test accuracy, %", "default", "summary", "motion", "nearest neighbour"], rows)
 
 

@@ -50,12 +50,16 @@ class Perceptron:
     layers: list[tuple[np.ndarray, np.ndarray, np.ndarray, float]]  # weights, scales, biases, step
 
     @classmethod
-    def fit(cls, X: np.ndarray, y: np.ndarray, budget: int, seed: int) -> "Perceptron":
+    def fit(
+        cls, X: np.ndarray, y: np.ndarray, budget: int, seed: int, noise: float = NOISE
+    ) -> "Perceptron":
         """Two hidden layers on narrow vectors. On wide ones, the bytes do more in one."""
-        inputs = _pooled(X)
+        inputs = pooled(X)
         axis = None if inputs.shape != X.shape else 0
         centre = np.atleast_1d(inputs.mean(axis=axis))
         spread = np.atleast_1d(inputs.std(axis=axis)) + np.float32(1e-3)
+        # As in bitgist, a feature that hardly ever moves is not magnified.
+        spread = np.maximum(spread, np.minimum(np.median(spread), np.ptp(inputs, axis=axis) / 4))
         inputs = (inputs - centre) / spread
 
         def sizes(hidden: int) -> list[int]:
@@ -63,7 +67,7 @@ class Perceptron:
 
         fitting = takewhile(lambda hidden: _bytes(sizes(hidden), len(centre)) <= budget, count(1))
         layers = []
-        for weights, biases in _descend(inputs, y, sizes(max(fitting)), seed):
+        for weights, biases in _descend(inputs, y, sizes(max(fitting)), seed, noise):
             scales = np.abs(weights).max(axis=0) / 127 + 1e-12
             step = float(np.quantile(np.abs(inputs[:5000]), 0.9999)) / 127
             layers.append((np.rint(weights / scales).astype(np.int8), scales, biases, step))
@@ -76,7 +80,7 @@ class Perceptron:
         return _bytes([shapes[0][0], *(outputs for _, outputs in shapes)], len(self.centre))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        values = (_pooled(X) - self.centre) / self.spread
+        values = (pooled(X) - self.centre) / self.spread
         for depth, (weights, scales, biases, step) in enumerate(self.layers):
             levels = np.clip(np.rint(values / step), 0 if depth else -127, 127)
             values = levels @ weights * scales * step + biases
@@ -87,7 +91,7 @@ def _bytes(sizes: list[int], scalings: int) -> int:
     return 4 * scalings + sum((inputs + 8) * outputs for inputs, outputs in pairwise(sizes))
 
 
-def _pooled(X: np.ndarray) -> np.ndarray:
+def pooled(X: np.ndarray) -> np.ndarray:
     """Large square images are averaged 2 x 2, which leaves bytes for four times the units."""
     side = isqrt(X.shape[1])
     if side < 16 or side % 2 or side * side != X.shape[1]:
@@ -97,7 +101,7 @@ def _pooled(X: np.ndarray) -> np.ndarray:
 
 
 def _descend(
-    inputs: np.ndarray, y: np.ndarray, sizes: list[int], seed: int
+    inputs: np.ndarray, y: np.ndarray, sizes: list[int], seed: int, deviation: float
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """AdamW on the cross-entropy, with noise on the inputs and a rate that falls to zero."""
     rng = np.random.default_rng(seed)
@@ -107,7 +111,7 @@ def _descend(
     ]
     parameters = [array for layer in layers for array in layer]
     moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
-    noise = NOISE * rng.standard_normal((64 * BATCH, sizes[0]), np.float32)
+    noise = deviation * rng.standard_normal((64 * BATCH, sizes[0]), np.float32)
     for step in range(STEPS):
         rows = rng.integers(len(y), size=BATCH)
         values = [inputs[rows] + noise[rng.integers(len(noise), size=BATCH)]]

@@ -5,7 +5,7 @@
 DATA holds watch.npz and fashion.npz. It needs the `benchmarks` dependency group, and the
 compiler and sources that tests/rig/build-pico-image.sh leaves. Accuracy is the host's, on the whole
 test set; every label that is timed on the Pico is checked against the host's. These models are
-tables; classify_motion.py times motifs.
+tables; small_and_fast.py times ladders.
 """
 
 import argparse
@@ -90,7 +90,7 @@ class Bench:
     def _model(self, budget: int) -> Model:
         def make() -> dict:
             X, y, groups = map(self._data.get, ("X_train", "y_train", "groups_train"))
-            features = "summary" if X.ndim == 3 else None
+            features = "summary" if X.ndim == 3 else "vector"
             model = TupleClassifier(budget, features=features).fit(X, y, groups).model_
             return {"model": np.frombuffer(model.to_bytes(), np.uint8)}
 

@@ -83,3 +83,13 @@ def snapshot(sketcher, X, board):
     """What the board of that name would send, having seen X."""
     origin = Provenance.of(board.encode().ljust(16), len(X))
     return Sketch(sketcher, Sums.of(sketcher, X), origin)
+
+
+def orders(count, rng, length=64):
+    """A bump and then a dip, or a dip and then a bump, anywhere, on the last of four channels."""
+    y = np.arange(count) % 2
+    time = np.arange(length) - rng.uniform(8, length - 16, (count, 1))
+    bumps = np.exp(-((time / 2) ** 2)) - np.exp(-(((time - 8) / 2) ** 2))
+    X = rng.normal(0, 100, (count, length, 4))
+    X[:, :, 3] += 1000 * bumps * np.where(y, 1, -1)[:, None]
+    return X.astype(np.int16), y

@@ -5,11 +5,13 @@ Loop control, calls and spills count as nothing.
 """
 
 from bitgist._core.encoder import TapEncoder
+from bitgist._core.front_ends import Observed
 from bitgist._core.input import Input
 from bitgist._core.model import Model
 from bitgist._core.sketcher import Sketcher
 from bitgist_shared.encoders import index_bytes
 from bitgist_shared.front_ends.summary import octave_count
+from bitgist_shared.ladders import BLOCK, DENSE, TAPS
 from bitgist_shared.models import plane_widths
 
 _BEND = 5  # two differences, a magnitude (2), a sum
@@ -44,6 +46,36 @@ def tables(model: Model) -> float:
     guard = 10 * model.input.n_features * (model.guard is not None)  # 2 loads, 2 halves, 2 tests
     judging = (10 + 5 * (model.floors is not None)) * len(model.classes) + _DIVIDE
     return model.encoder.groups * (rows + novelty) + guard + judging
+
+
+def ladders(model: Model, observed: Observed) -> dict[str, float]:
+    """By kernel, for one window of a stream. A sum that stays below its ladder costs one test."""
+    assert model.ladders
+    head, input, found = model.ladders, model.input, {}
+    framed = head.patches.stride is not None
+    read = observed.frames if framed else observed.features
+    levels, units = head.patches.levels(read), len(head.taps)
+    climbing = (head.values(read) > 0).sum()
+    scale = 3 + 3 + 2  # centre, gain, shift; a test of the range; a store
+    scalings = 6 * len(head.patches.scalings)
+    found["scale_levels"] = scalings + 3 * read.size + scale * levels.size
+    climb = 5  # gain, shift, a test of the top, a sum
+    if framed:
+        found["average_frames"] = 3 * input.window * input.channels + 3 * read.size
+        cut = head.patches.cut(levels)[0, -BLOCK:].astype(int)
+        reached = ((cut[:, head.taps] * head.factors).sum(axis=2) >= head.feet).sum()
+        tap = 4 + 2.5 + 5 + 8  # its address, its factor, a burst of 4 words, products and sums
+        unit = TAPS * tap + 6 + BLOCK + 9  # foot and gain; tests; the shared count, root, store
+        found["climb_frames"] = 3.5 * cut.size + units * unit + (climb + 1) * reached
+    else:
+        dense = head.taps.shape[1] <= DENSE and levels.size <= DENSE
+        # Two weights: shift, mask, load, product, sum. A tap: two loads, factor, product, sum.
+        taps = DENSE / 2 * 5 + 8 if dense else TAPS * 8.5
+        found["climb_features"] = units * (taps + 8) + climb * climbing
+    # A value and its test; for two classes a shift, a mask, a product and a sum.
+    classes = len(model.classes)
+    row = 2 * -(-classes // 8) + 2 * classes
+    return found | {"weigh_rows": 3 * units + row * climbing + 6 * classes}
 
 
 def projection(sketcher: Sketcher) -> float:

@@ -32,7 +32,7 @@ class Recorder:
 
     def __init__(self, name):
         self.tier = __import__("bitgist_device.kernels." + name, None, None, ("bind",))
-        self.steps = []
+        self.steps, self.packed = [], []
 
     def __getattr__(self, name):
         return getattr(self.tier, name)
@@ -40,6 +40,8 @@ class Recorder:
     def bind(self, steps, *pack):
         if not pack:
             self.steps += steps
+        elif steps:
+            self.packed.append((steps, pack))
         return self.tier.bind(steps, *pack)
 
     def time(self, kernels):
@@ -80,6 +82,21 @@ def stream(tier, path, samples):
     bench.front.extract = int  # so that it is called once a window, while the clock runs
     times = (timed(extract, run) for _ in bench.stream(load(samples)))
     return [(bench.verdict[0], time) for time in times]
+
+
+def pack_kernels(path, samples):
+    """The time of each kernel of a pack, on the thumb tier, for the last window of a stream."""
+    bench = _bench("thumb", path)
+    run, tier = bench.stage("classifier").run, bench.front.tier
+    for _ in bench.stream(load(samples)):
+        run()
+    # A self-test has the same kernels, and is bound first.
+    steps = {step[0]: (step, pack) for steps, pack in tier.packed for step in steps}
+    empty = repeated(tier.tier.bind([]))
+    return [
+        (name, (repeated(tier.tier.bind([step], *pack)) - empty) / _REPEATS)
+        for name, (step, pack) in steps.items()
+    ]
 
 
 def sketch(tier, path, windows, count, parts):

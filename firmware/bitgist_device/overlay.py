@@ -17,8 +17,8 @@ _SET_UP_CODE = (
     ),
     (
         "bitgist_shared.",
-        "alarm_rule decisions encoders front_ends inputs limits models motifs sketchers spectrum "
-        "sums vibration",
+        "alarm_rule decisions encoders front_ends inputs ladders limits models motifs sketchers "
+        "spectrum sums vibration",
     ),
 )
 _KERNELS = "bitgist_device.kernels."

@@ -1,4 +1,4 @@
-"""A model: tables or motifs or both, class names, and the rules for confidence and unknown."""
+"""A model: tables, motifs or ladders, class names, and the rules for confidence and unknown."""
 
 import struct
 
@@ -10,6 +10,7 @@ from bitgist_shared.inputs import InputView
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bitgist_shared.ladders import LaddersView
     from bitgist_shared.motifs import MotifsView
 
 # Most never-seen entries, most features outside the guard, margin a confidence step.
@@ -21,7 +22,7 @@ LAYERED_HEAD = "<II"  # tuples, rows
 
 class ModelView:
     def __init__(self, sections: Sections) -> None:
-        alone = b"MOTF" in sections and b"ENCD" not in sections
+        alone = (b"MOTF" in sections or b"LADR" in sections) and b"ENCD" not in sections
         self.encoder = None if alone else EncoderView(sections)
         self.input = self.encoder.input if self.encoder else InputView(sections)
         self.classes = names(sections, limits.CLASSES)
@@ -45,6 +46,13 @@ class ModelView:
             reader.finish()
 
         self.motifs = self._motifs(sections) if b"MOTF" in sections else None
+        self.ladders = self._ladders(sections) if b"LADR" in sections else None
+        head = self.motifs or self.ladders
+        require(
+            not (self.motifs and self.ladders)
+            and not (head and (self.layered or bool(head.table_gain) != bool(self.encoder))),
+            "malformed (its motifs or ladders do not suit its tables)",
+        )
 
         reader = Reader(sections, b"RULE")
         self.novelty_limit, self.outside_limit, self.margin_step = reader.numbers(RULES)
@@ -84,11 +92,14 @@ class ModelView:
             (motifs.frames, motifs.bands) == (layout.frames, layout.bands),
             "malformed (its motifs are for other frames)",
         )
-        require(
-            not self.layered and bool(motifs.table_gain) == bool(self.encoder),
-            "malformed (its motifs do not suit its tables)",
-        )
         return motifs
+
+    def _ladders(self, sections: Sections) -> "LaddersView":
+        try:
+            from bitgist_shared.ladders import LaddersView
+        except ImportError:
+            raise FormatError("made of ladders, which this board's firmware leaves out")
+        return LaddersView(sections, self.input.layout, len(self.classes))
 
 
 class LayeredView:

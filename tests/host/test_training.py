@@ -128,7 +128,9 @@ def test_choosing_among_recipes_does_not_flatter_the_accuracy():
     rng = np.random.default_rng(0)
     labels, takes = rng.integers(2, size=200), np.arange(200) // 20
     guesses = rng.normal(size=(300, 200, 2))
-    best, impartial = choose([Trial(each, *[None] * 5) for each in guesses], labels, takes)
+    best, impartial = choose(
+        [Trial(each, *[None] * 5, np.ones(1)) for each in guesses], labels, takes
+    )
     right = guesses.argmax(axis=2) == labels
     assert right[best].mean() > 0.57 > right[impartial, np.arange(200)].mean()
 
@@ -200,7 +202,7 @@ def test_ten_windows_of_a_class_hold_their_own_against_hundreds():
 def test_growing_finds_a_sum_that_random_bits_miss():
     X = np.random.default_rng(0).integers(-999, 999, (9000, 100), np.int16)
     y = (X[:, 3] - X[:, 50] + X[:, 71] > 300).astype(int)
-    training = train(vectors(X[:7000], y[:7000]), budget=1000)
+    training = train(vectors(X[:7000], y[:7000]), features="vector", budget=1000)
     assert "greedy" in training.variant
     assert np.mean(training.model.judge(X[7000:]).labels == y[7000:]) > 0.97
 

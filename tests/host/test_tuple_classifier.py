@@ -39,7 +39,7 @@ def test_floats_of_unlike_sizes_and_string_labels():
 def test_ten_classes_in_the_default_budget():
     X, y = load_digits(return_X_y=True)
     classifier = TupleClassifier().fit(X[:1500:3], y[:1500:3])
-    assert 32000 < len(classifier.model_.to_bytes()) <= 32768
+    assert classifier.model_.ladders and len(classifier.model_.to_bytes()) <= 20000
     assert classifier.score(X[1:1500:3], y[1:1500:3]) > 0.96
 
 

@@ -35,9 +35,13 @@ def random_motifs(rng, frames, classes, count):
     literals = np.where(
         np.arange(LITERALS) < lengths[:, None], planes << LAG_BITS | lags, NO_LITERAL
     )
+    return Motifs(bits, literals, *random_head(rng, count, classes))
+
+
+def random_head(rng, count, classes):
     weights = rng.choice(one_of(rng, range(-8, 8), range(-8, 8), [7]), (count, classes))
     biases = rng.integers(one_of(rng, 1, 300, 300, 2 * MOST_BIAS), size=classes) - 100
-    return Motifs(bits, literals, weights.astype(np.int8), biases)
+    return weights.astype(np.int8), biases
 
 
 def motif_case(rng):
@@ -51,16 +55,20 @@ def motif_case(rng):
     observed = input.scan(samples).observed
     classes = int(one_of(rng, *rng.integers(1, 22, size=6), 40))
     count = int(one_of(rng, 1, 5, 20, 64, 131 if classes < 14 else 9))
-    motifs, names = (
-        random_motifs(rng, observed.frames, classes, count),
-        tuple(map(str, range(classes))),
-    )
-    model = Model.of_motifs(input, motifs, names)
-    if joined:
+    motifs = random_motifs(rng, observed.frames, classes, count)
+    motifs = replace(motifs, table_gain=one_of(rng, 1, 70, MOST_GAIN) * joined)
+    return followed(rng, input, samples, motifs=motifs)
+
+
+def followed(rng, input, samples, **head):
+    """A case of a model with these motifs or ladders, and with tables if they have a gain."""
+    (part,), observed = head.values(), input.scan(samples).observed
+    classes = len(part.biases)
+    model = replace(Model.of_motifs(input, None, tuple(map(str, range(classes)))), **head)
+    if part.table_gain:
         encoder = replace(encoder_for(rng, observed.features, 4, 5, 4), input=input)
         tables = NibbleTables(numbers(rng, (5, 16, classes), np.int8) >> 4)
-        motifs = replace(motifs, table_gain=one_of(rng, 1, 70, MOST_GAIN))
-        model = Model(encoder, tables, names, novelty_limit=2, motifs=motifs)
+        model = replace(model, encoder=encoder, tables=tables, novelty_limit=2)
     edge = model.judge_observed(observed).prominence[0] + rng.integers(2, size=classes)
     model = replace(
         model,

@@ -1,6 +1,7 @@
 """A model: its scores, and the best class, confidence and unknown of the verdict."""
 
 from bitgist_device import overlay
+from bitgist_device.kernels import packs
 from bitgist_device.lanes import Stage
 from bitgist_device.samples import zeros
 from bitgist_device.stages.coding import encoding
@@ -47,9 +48,16 @@ def _program(
         scoring.append(("score",) + tables + (scores,))
         if view.novelty_limit < encoder.groups:
             judging.append(("check_novelty",) + tables + (view.novelty_limit, verdict))
-    if not view.motifs:
+    head = view.motifs or view.ladders
+    if not head:
         tables_alone: Program = bind(scoring + judging)
         return tables_alone
-    steps = overlay.load("stages.motifs")
-    program: Program = steps.program(front, view.motifs, scores, scoring, judging)
+    pack, fresh = "motifs" if view.motifs else "ladders", zeros("i", 1)
+    steps, values = overlay.load("stages." + pack).steps(front, head, fresh)
+    rows = len(head.weights) // (2 * ((classes + 3) // 4))
+    steps.append(
+        ("weigh_rows", values, head.weights, rows, head.biases, head.table_gain, scores, classes)
+    )
+    programs = bind(scoring) if scoring else int, packs.bind(front.tier, pack, steps), bind(judging)
+    program: Program = overlay.load("stages.sliding").chain(front, fresh, *programs)
     return program

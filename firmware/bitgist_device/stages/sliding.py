@@ -1,4 +1,4 @@
-"""The part of a motif model's stage that stays in RAM."""
+"""The part of a stage with motifs or ladders that stays in RAM."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -9,12 +9,12 @@ if TYPE_CHECKING:
 
 
 def chain(
-    front: "FrontEnd", fresh: "array[int]", tables: "Program", motifs: "Program", judge: "Program"
+    front: "FrontEnd", fresh: "array[int]", tables: "Program", head: "Program", judge: "Program"
 ) -> "Program":
     def run() -> None:
         fresh[0] = front.fresh or len(front.frames)  # a front end that does not say shares nothing
         tables()
-        motifs()
+        head()
         judge()
 
     return run

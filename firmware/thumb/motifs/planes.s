@@ -1,36 +1,4 @@
-@ Samples to frames, and frames to planes of bits.
-
-kernel average_frames
-registers samples, stride, total, value, frames, offset, first, shift, frames_end, row_end
-    ldm r0, {r0-r5}                 @ samples, channels, step, shift, frames, their count
-    movs shift, r3
-    lsls stride, #1
-    muls r5, stride
-    adds r5, frames
-    mov frames_end, r5
-    movs first, r2
-    muls first, stride
-    adds samples, first             @ a frame's samples are read at negative offsets from its end
-    negs first, first
-1:  adds value, frames, stride
-    mov row_end, value
-2:  movs total, #0
-    movs offset, first
-3:  ldrsh value, [samples, offset]
-    adds total, value
-    adds offset, stride
-    bne 3b
-    asrs total, shift
-    strh total, [frames]
-    adds frames, #2
-    adds samples, #2
-    cmp frames, row_end
-    bne 2b
-    subs samples, stride
-    subs samples, first
-    cmp frames, frames_end
-    bne 1b
-    pop {pc}
+@ Frames to planes of bits.
 
     .equ TAPS, 0
     .equ THRESHOLDS, 4

@@ -19,7 +19,7 @@ from bitgist._core.input import Input
 from bitgist._core.model import Verdicts
 from bitgist._errors import BitgistError
 
-_FEATURES = ("summary", "motion", "sound", "vibration")
+_FEATURES = ("vector", "summary", "motion", "sound", "vibration")
 _NOMINAL_HZ = 1000
 
 
@@ -35,10 +35,11 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     method : {"softmax", "counts", "paper"}, default="softmax"
         "softmax" fits all entries together, and is the most accurate. "counts" gives what tallies
         would. "paper" is the method of Needell, Saab and Woolf.
-    features : {"summary", "motion", "sound", "vibration"} or None, default=None
-        What is made of a window: statistics of the whole, frames for motifs, mel bands of clips
-        at 16 kHz, or a spectrum. With one of these, each row of a 2-D X is a series. None lets
-        validation choose "summary", "motion" or the two joined, and takes a 2-D X as vectors.
+    features : {"vector", "summary", "motion", "sound", "vibration"} or None, default=None
+        None takes a 2-D X as vectors, and lets validation choose tables, ladders or the two joined.
+        "vector" keeps to tables, which is all that the smallest boards run. The others say what is
+        made of a window: statistics for tables, frames for ladders, mel bands of clips at 16 kHz,
+        or a spectrum. With one of those, each row of a 2-D X is a series.
     random_state : int, RandomState instance or None, default=0
         Draws the bits, the varied examples and the folds. An int gives the same model each time.
     n_bits : int or None, default=None
@@ -106,7 +107,7 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.features not in (None, *_FEATURES):
             raise BitgistError(f"features is {self.features!r}; give None or one of {_FEATURES}")
         X, y = validate_data(self, X, y, allow_nd=True)
-        if X.ndim > 3:
+        if X.ndim > (2 if self.features == "vector" else 3):
             raise BitgistError(
                 f"X has shape {X.shape}; give (samples, features) or (windows, time, channels)"
             )
@@ -213,6 +214,7 @@ def _fitted_input(X: Array, features: str | None, columns: tuple[str, ...]) -> I
     if named(features).spectral:  # an array has no rate, and bands need one only in proportion
         suited = Input.fit(np.atleast_3d(X), rate_hz=_NOMINAL_HZ, features=features)
         return replace(suited, rate_hz=None)
+    features = None if features == "vector" else features
     if X.ndim == 2 and features:  # each row is a series
         return Input.fit(X[:, :, None], features=features)
     return Input.fit(X, names=columns, features=features)

@@ -33,7 +33,7 @@ class Examples:
     encoder: Encoder | None = None  # the recording encoder; codes and tallies need it
     codes: Array | None = None
     tallies: Array | None = None  # (classes, tuples, patterns) of tally_encoder(encoder)
-    samples: Callable[[Array], Array] | None = None  # these rows' int16 windows, which motifs need
+    samples: Callable[[Array], Array] | None = None  # these rows' int16 windows, to make frames of
 
     @property
     def windows(self) -> Array:
@@ -59,11 +59,11 @@ class Candidate:
 
     model: Model
     patterns: Callable[[Array], Array]  # what its tables read for these rows of the examples
-    values: Callable[[Array], Array] | None = None  # of its motifs, for these rows
+    values: Callable[[Array], Array] | None = None  # of its motifs or ladders, for these rows
 
     def judge(self, rows: Array) -> Verdicts:
-        motifs = self.model.motifs
-        scores = motifs.weigh(self.values(rows)) if motifs and self.values else None
+        head = self.model.head
+        scores = head.weigh(self.values(rows)) if head and self.values else None
         return self.model.judge_patterns(self.patterns(rows), scores)
 
 
@@ -87,7 +87,7 @@ def remembering(compute: Callable[[Array], Array]) -> Callable[[Array], Array]:
 
 
 def bare_model_bytes(input: Input, classes: tuple[str, ...]) -> int:
-    """The size of a model before it has tables or motifs."""
+    """The size of a model before it has tables or a head."""
     return len(Model.of_motifs(input, None, classes).to_bytes())
 
 

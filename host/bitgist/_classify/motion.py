@@ -1,78 +1,56 @@
-"""The learner of steady motion: motifs, alone or joined with tables, and its augmentation."""
+"""Frames of steady motion, and the varied and made-up windows that they are learned from."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from bitgist._classify.examples import (
-    Candidate,
-    Examples,
-    Progress,
-    bare_model_bytes,
-    class_weights,
-    part_of,
-    remembering,
-)
-from bitgist._classify.motifs import MOTIFS, NO_CLASS, MotifConfig, MotifLearner
-from bitgist._classify.tables import SoftmaxLearner
 from bitgist._core.arrays import Array, chunks, saturate
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
-from bitgist_shared.motifs import MOST_GAIN
 
-_STRETCH = 0.15  # the most that a copy's speed differs, as a logarithm
+PLENTY = 1000  # rows
+_STRETCH, _STRETCH_OF_PLENTY = 0.15, 0.4  # the most that a copy's speed differs, as a logarithm
 _SLIDE = 0.05  # the most that it is early or late, as a share of the window
-_GAIN = 0.18  # the deviation of each channel's size, as a logarithm
-_DRIFT = 0.5  # of each channel's level, in deviations of that level within a class
+_VIGOUR = 0.2  # the deviation of the whole movement's size, as a logarithm
+_GAIN = 0.1  # and of each channel's
+_DRIFT = 0.35  # of each channel's level, in deviations of that level within a class
 _NOISE = 0.25  # in mean steps from frame to frame
-_TURN = np.radians(10)  # about each axis
-
-TABLES = "tables of summary features"
-_COPIES = (1000, 7000)  # the fewest and the most
-_MOST_WINDOWS = 12_000  # more teach a model this small nothing new
-_STRANGER_SHARE = 0.05
-_FEWEST_TUPLES = 16  # in half of the budget; with fewer, joining only starves the tables
-# How far the motifs count, against the tables. The last is the favourite.
-_SHARES = {
-    TABLES: 0.0,
-    MOTIFS: 1.0,
-    "tables, with some motifs": 0.35,
-    "motifs, with some tables": 0.87,
-    "motifs and tables": 0.7,
-}
+_TURN = np.radians(15)  # about each axis
 
 
 def augment(
-    windows: Array,
-    labels: Array,
-    sources: Array,
-    frame_samples: int,
-    spatial: list[slice],
-    rng: np.random.Generator,
+    input: Input, windows: Array, labels: Array, sources: Array, rng: np.random.Generator
 ) -> Array:
-    """float32 frames, in the samples' units, of a copy of each window in `sources`.
-
-    `spatial` are the runs of three channels that turn with the sensor.
-    """
+    """The int16 frames of a varied copy of each window in `sources`."""
+    front = input.front_end
+    assert isinstance(front, Motion)
     parts = chunks(len(sources), 2 * windows[0].size)
-    frames = np.concatenate([_retimed(windows[sources[p]], frame_samples, rng) for p in parts])
-    if spatial:
+    stretch = _STRETCH_OF_PLENTY if len(windows) >= PLENTY else _STRETCH
+    frames = np.vstack(
+        [_retimed(windows[sources[p]], front.frame_samples, stretch, rng) for p in parts]
+    )
+    if spatial := spatial_channels(windows, input.units):
         from scipy.spatial.transform import Rotation  # slow to import
 
         turns = Rotation.from_rotvec(rng.normal(0, _TURN, (len(frames), 3))).as_matrix()
         for axes in spatial:
             frames[:, :, axes] = frames[:, :, axes] @ turns.astype(np.float32)
 
-    def each_channel() -> Array:
-        return rng.standard_normal((len(frames), 1, frames.shape[2]), np.float32)
+    def each(count: int) -> Array:
+        return rng.standard_normal((len(frames), 1, count), np.float32)
 
-    levels = windows.mean(axis=1, dtype=np.float32)
-    drift = np.sqrt(np.mean([levels[labels == c].var(axis=0) for c in np.unique(labels)], axis=0))
+    levels, means = windows.mean(axis=1, dtype=np.float32), frames.mean(axis=1, keepdims=True)
     centre = levels.mean(axis=0)
-    frames = centre + (frames - centre) * np.exp(_GAIN * each_channel())
-    frames += _DRIFT * drift * each_channel()
-    steps = np.abs(np.diff(frames, axis=1)).mean(axis=1, keepdims=True)
-    return np.asarray(frames + _NOISE * steps * rng.standard_normal(frames.shape, np.float32))
+    for axes in spatial:
+        centre[axes] = 0
+    frames = means - centre + (frames - means) * np.exp(_VIGOUR * each(1))
+    frames = centre + frames * np.exp(_GAIN * each(input.channels))
+    if len(windows) < PLENTY:  # more windows show their own drift and noise
+        spreads = [levels[labels == label].var(axis=0) for label in np.unique(labels)]
+        frames += _DRIFT * np.sqrt(np.mean(spreads, axis=0)) * each(input.channels)
+        steps = np.abs(np.diff(frames, axis=1)).mean(axis=1, keepdims=True)
+        frames += _NOISE * steps * rng.standard_normal(frames.shape, np.float32)
+    return saturate(np.floor(frames * (front.frame_samples / 2**front.shift)))
 
 
 def spatial_channels(windows: Array, units: tuple[str, ...]) -> list[slice]:
@@ -103,10 +81,10 @@ def synthetic_negatives(frames: Array, count: int, rng: np.random.Generator) -> 
     return saturate(levels + noise)
 
 
-def _retimed(windows: Array, frame_samples: int, rng: np.random.Generator) -> Array:
+def _retimed(windows: Array, frame_samples: int, stretch: float, rng: np.random.Generator) -> Array:
     """Each frame is the mean over its stretch of time. Beyond the ends, the end samples hold."""
     count, length, _ = windows.shape
-    speed = np.exp(rng.uniform(-_STRETCH, _STRETCH, (count, 1)))
+    speed = np.exp(rng.uniform(-stretch, stretch, (count, 1)))
     middle = length * (0.5 + rng.uniform(-_SLIDE, _SLIDE, (count, 1)))
     edges = (np.arange(length // frame_samples + 1) * frame_samples - length / 2) * speed + middle
     rows, whole = np.arange(count)[:, None], np.clip(edges, 0, length - 1).astype(int)
@@ -119,87 +97,3 @@ def motion_input(input: Input, *, summary: bool) -> Input:
     front = input.suited("motion", input.window, input.hop).front_end
     assert isinstance(front, Motion)
     return replace(input, front_end=replace(front, summary=summary))
-
-
-def room_for_both(examples: Examples, budget: int | None) -> bool:
-    tuple_bytes = 8 * len(examples.classes) + 48
-    fixed = bare_model_bytes(examples.input, examples.classes) + 4 * examples.input.n_features
-    return budget is None or budget - fixed >= 2 * _FEWEST_TUPLES * tuple_bytes
-
-
-class MotionLearner(MotifLearner):
-    def _choose_config(self) -> MotifConfig:
-        """Few windows would only be learned by heart by many grown motifs."""
-        windows, frames = len(self._examples.labels), self._examples.input.layout.frames
-        return MotifConfig(
-            grown=int(np.clip(windows // 4, 80, 350)),
-            random=1200,
-            tap_shares=(0.35, 0.4, 0.25),
-            span=frames // 4 if frames > 36 else 5,
-            lags=frames // 3 + 1,
-            candidates=64,
-            rows=int(np.clip(windows, 400, 1000)),
-            epochs=10,
-            dropout=0.4,
-            decay=8e-3,
-        )
-
-    def _frames(self, windows: Array) -> Array:
-        return self._front.frames(windows)
-
-    def _augmented(self, rows: Array) -> tuple[Array, Array]:
-        rng, front = self._rng, self._front
-        weights = class_weights(self._examples.labels[rows])
-        if len(rows) > _MOST_WINDOWS:
-            kept = rng.choice(len(rows), _MOST_WINDOWS, replace=False, p=weights / weights.sum())
-            rows = rows[kept]
-            weights = class_weights(self._examples.labels[rows])
-        windows, labels = self._samples(rows), self._examples.labels[rows]
-
-        count = int(np.clip(3 * len(rows), *_COPIES))
-        sources = np.searchsorted(
-            weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum()
-        )
-        spatial = spatial_channels(windows, self._examples.input.units)
-        copies = augment(windows, labels, sources, front.frame_samples, spatial, rng)
-        copies = saturate(np.floor(copies * front.frame_samples / 2**front.shift))
-        known = np.concatenate([self.frames[rows], copies])
-        others = synthetic_negatives(known, int(_STRANGER_SHARE * len(known)), rng)
-        labels = np.concatenate([labels, labels[sources], np.full(len(others), NO_CLASS)])
-        return np.concatenate([known, others]), labels
-
-    @property
-    def _front(self) -> Motion:
-        front = self._examples.input.front_end
-        assert isinstance(front, Motion)
-        return front
-
-
-class JoinedLearner:
-    """Its variants weigh the same two fits differently, so all but the first cost nothing."""
-
-    def __init__(
-        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
-    ) -> None:
-        self.variants = {name: 0.01 if share else 1.0 for name, share in _SHARES.items()}
-        half = 0 if budget is None else (budget - reserved) // 2
-        self._motifs = MotionLearner(examples, budget, reserved + half, rng)
-        self._tables = SoftmaxLearner(examples, budget, reserved + half + 1, rng)
-        self._fitted: tuple[Array, Candidate, Candidate] | None = None
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        if not self._fitted or self._fitted[0] is not rows:
-            motifs = self._motifs.fit(MOTIFS, rows, part_of(progress, 0, 0.5))
-            favourite = list(self._tables.variants)[-1]
-            tables = self._tables.fit(favourite, rows, part_of(progress, 0.5, 1))
-            self._fitted = rows, motifs, replace(tables, patterns=remembering(tables.patterns))
-        _, motifs, tables = self._fitted
-        share = _SHARES[variant]
-        if share in (0, 1):
-            return motifs if share else tables
-        assert motifs.model.motifs
-        unit = share * motifs.model.temperature
-        gain = int(np.clip(round((1 - share) * tables.model.temperature / unit), 1, MOST_GAIN))
-        joined = replace(motifs.model.motifs, table_gain=gain)
-        model = replace(tables.model, motifs=joined, temperature=unit)
-        return Candidate(model, tables.patterns, motifs.values)

@@ -8,15 +8,9 @@ import numpy as np
 
 from bitgist._classify import unknown, validation
 from bitgist._classify.codes import PAPER_BITS, design_encoder, hyperplanes, tally_bits
-from bitgist._classify.examples import Candidate, Examples, Learner, Progress, part_of
-from bitgist._classify.motifs import MOTIFS
-from bitgist._classify.motion import (
-    TABLES,
-    JoinedLearner,
-    MotionLearner,
-    motion_input,
-    room_for_both,
-)
+from bitgist._classify.examples import Candidate, Examples, Learner, Progress
+from bitgist._classify.ladders import JoinedLearner, LadderLearner, suit_ladders
+from bitgist._classify.motion import motion_input
 from bitgist._classify.paper import PaperLearner, PaperOptions
 from bitgist._classify.procedure import Training, held_rows, validate_and_fit
 from bitgist._classify.sound import SoundLearner
@@ -35,19 +29,17 @@ _SHARED_RULES = ("rule", "novelty_limit", "guard", "outside_limit")  # by the mo
 METHODS = ("softmax", "counts", "paper")
 _LEARNERS: dict[str, Callable[..., Learner]] = {
     "softmax": SoftmaxLearner,
-    "motion": MotionLearner,
-    "joined": JoinedLearner,
+    "motion": LadderLearner,
     "sound": SoundLearner,
 }
-# A front end's learner where every take has its samples: by default, and if `features` names it.
-_USUAL = {"summary": "joined", "motion": "joined", "sound": "sound"}
-_ASKED: dict[str | None, str] = {"summary": "softmax", "motion": "motion"}
+# What can be learned for a front end, beside tables, where every take has its samples.
+_OF_SAMPLES = {"summary": "motion", "motion": "motion", "sound": "sound"}
 
 
-def reserved_bytes(examples: Examples, method: str, budget: int | None) -> int:
+def reserved_bytes(examples: Examples, method: str, budget: int | None, tables: bool = True) -> int:
     """The bytes that the rules for deciding and for unknown add to a learner's model."""
     sizes = [len(section) for section in _rule(examples.input).sections().values()]
-    sizes += [4 * len(examples.classes)] * _has_floors(examples, method)
+    sizes += [4 * len(examples.classes)] * _has_floors(examples, method, tables)
     rule_bytes = sum(container.SECTION_BYTES + container.padded(size) for size in sizes)
     return rule_bytes + _guard_bytes(examples, budget)
 
@@ -100,7 +92,8 @@ class SteadyTask:
         impartial = validation.choose(trials, truth, self._units)[1] if len(held) else held
         picked = impartial, np.arange(len(held))
         called = np.array([trial.log_odds.argmax(axis=1) for trial in trials])[picked]
-        partial = np.array([trial.partial_labels for trial in trials])[picked]
+        sizes = validation.sizes(model, trials[list(measured).index(variant)], trials, truth)
+        sizes += [(len(model.to_bytes()), float(np.mean(called == truth)))] if sizes else []
         confusion = validation.confusion(truth, called, len(examples.classes))
         return Training(
             model,
@@ -111,7 +104,7 @@ class SteadyTask:
             self._units,
             refused=float(refused.mean()) if len(held) else None,
             optimistic=bool(self._folds.cut),
-            sizes=validation.sizes(model, partial == truth[:, None], called == truth),
+            sizes=sizes,
             folds=[(each, rows) for each, (_, rows) in zip(folds, self.splits, strict=True)],
             warnings=validation.warnings(examples, self._folds),
             advice=validation.what_to_record(examples, confusion),
@@ -138,13 +131,13 @@ class SteadyTask:
         limit = unknown.novelty_limit(model, trial.novelty, cut)
         model = replace(model, novelty_limit=limit, rule=_rule(examples.input))
         refused = trial.novelty > limit
-        if _has_floors(examples, self._method):
+        if _has_floors(examples, self._method, bool(model.encoder.groups)):
             share = unknown.prominence_share(trial.prominence, cut)
             model = _with_floors(model, share * usual.prominence)
             folds = list(map(_with_floors, folds, share * trial.own_prominence))
             refused |= trial.prominence < share
             refused |= np.concatenate([refused[:0], *(part.unknown for part in parts)])
-        if _guard_bytes(examples, self._budget):
+        if model.input.n_features and _guard_bytes(examples, self._budget):
             model, outside = _with_guard(model, examples, self._folds)
             refused |= outside
         shared = {name: getattr(model, name) for name in _SHARED_RULES}
@@ -165,8 +158,8 @@ def _guard_bytes(examples: Examples, budget: int | None) -> int:
     return size if count and (budget is None or size * _GUARD_SHARE <= budget) else 0
 
 
-def _has_floors(examples: Examples, method: str) -> bool:
-    return method == "softmax" and not examples.input.vectors
+def _has_floors(examples: Examples, method: str, tables: bool) -> bool:
+    return method == "softmax" and not (examples.input.vectors and tables)
 
 
 def _rule(input: Input) -> Rule:
@@ -203,52 +196,46 @@ def train(
 ) -> Training:
     """Train a model of at most `budget` bytes. The last three options are the method `paper`'s.
 
-    `features` names a front end. With None, validation chooses `summary`, `motion` or both.
+    `features` names a front end. With None, validation chooses tables, ladders or both.
     """
     _check(examples, method)
     progress = progress or (lambda fraction: None)
     options = PaperOptions(n_bits, n_layers, dither)
     examples, notes = _prepared(examples, method, options, seed)
 
-    def run(kind: str, progress: Progress) -> Training:
-        suited, rng = _suited(examples, kind), np.random.default_rng(seed)
-        reserved = reserved_bytes(suited, method, budget)
-        learner: Learner
-        if kind == "counts":
-            learner = CountsLearner(suited, budget, reserved)
-        elif kind == "paper":
-            learner = PaperLearner(suited, budget, reserved, rng, options)
-        else:
-            learner = _LEARNERS[kind](suited, budget, reserved, rng)
-        return validate_and_fit(SteadyTask(suited, learner, method, budget, rng), progress)
-
-    kind = _kind(examples, method, features, budget)
-    training = run(kind, part_of(progress, 0, 0.9 if kind == "joined" else 1))
-    if kind == "joined" and training.variant in (TABLES, MOTIFS):
-        # One of the two won alone, so it may have the whole budget. The first measure stands,
-        # because only that one allows for the choice.
-        alone = run(
-            "softmax" if training.variant == TABLES else "motion", part_of(progress, 0.9, 1)
-        )
-        kept = {name: getattr(alone, name) for name in ("model", "variant", "refused", "sizes")}
-        training = replace(training, **kept)
+    kind, rng = _kind(examples, method, features, budget), np.random.default_rng(seed)
+    suited = _suited(examples, kind)
+    reserved = reserved_bytes(suited, method, budget)
+    learner: Learner
+    if kind == "counts":
+        learner = CountsLearner(suited, budget, reserved)
+    elif kind == "paper":
+        learner = PaperLearner(suited, budget, reserved, rng, options)
+    elif kind == "joined":
+        alone = suited if suited.input.vectors else _suited(examples, "motion")
+        both = reserved, reserved_bytes(alone, method, budget, tables=False)
+        learner = JoinedLearner(suited, alone, budget, both, rng)
+    else:
+        learner = _LEARNERS[kind](suited, budget, reserved, rng)
+    training = validate_and_fit(SteadyTask(suited, learner, method, budget, rng), progress)
     progress(1.0)
     return replace(training, warnings=notes + training.warnings)
 
 
 def _kind(examples: Examples, method: str, features: str | None, budget: int | None) -> str:
     """Which learner these examples get."""
-    usual, asked = _USUAL.get(examples.input.front_end.name, method), _ASKED.get(features)
-    if method != "softmax" or not examples.samples:
-        if asked == "motion":
-            raise BitgistError(
-                "the motion features need the method softmax and the samples of every take; "
-                "use `record --raw` or `import`, or choose the summary features"
-            )
+    if features == "motion" and (method != "softmax" or not examples.samples):
+        raise BitgistError(
+            "the motion features need the method softmax and the samples of every take; "
+            "use `record --raw` or `import`, or choose the summary features"
+        )
+    if method != "softmax":
         return method
-    if usual != "joined":
-        return usual
-    return asked or ("joined" if room_for_both(examples, budget) else method)
+    own = _OF_SAMPLES.get(examples.input.front_end.name) if examples.samples else None
+    if own == "sound" or (own and features == own):
+        return own
+    readable = own or (examples.input.vectors and examples.features is not None)
+    return "joined" if readable and not features and suit_ladders(examples, budget) else method
 
 
 def _suited(examples: Examples, kind: str) -> Examples:
@@ -257,7 +244,7 @@ def _suited(examples: Examples, kind: str) -> Examples:
     if kind in ("motion", "sound"):
         input = motion_input(input, summary=False) if kind == "motion" else input
         return replace(examples, input=input, features=None, encoder=None, codes=None)
-    if kind == "joined":
+    if kind == "joined" and not input.vectors:
         return replace(examples, input=motion_input(input, summary=True))
     if kind == "softmax" and examples.features is not None and input.front_end.sketched_as:
         return replace(examples, input=input.suited("summary", input.window, input.hop))

@@ -244,7 +244,12 @@ class SoftmaxLearner:
     """It designs bits for the features, kept or recovered, or else chooses among recorded bits."""
 
     def __init__(
-        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
+        self,
+        examples: Examples,
+        budget: int | None,
+        reserved: int,
+        rng: np.random.Generator,
+        most: int = MOST_TUPLES,
     ) -> None:
         self._examples, self._rng = examples, rng
         self._features = examples.features
@@ -256,7 +261,7 @@ class SoftmaxLearner:
         self._tuples = most_that_fit(
             lambda tuples: reserved + nibble_model_bytes(like, WIDTH, tuples, examples.classes),
             budget,
-            MOST_TUPLES,
+            most,
         )
         self._grown: tuple[Array, TapEncoder] | None = None
         rows = len(examples.labels)

@@ -18,6 +18,8 @@ _CROSS_VALIDATED_SOUNDS = 1000  # each of which is learned in many variations
 
 _SHARPNESSES = 2 ** np.linspace(-5, 5, 31)
 _DOUBT = 1.5  # standard errors
+_PRICE = 0.005 / 32768  # the squared error that a byte must save on each window
+_PRICED = 1000  # held-out units. Fewer cannot show that a smaller model is as good
 _LEAST_CORRELATION = 0.1  # within a take, assumed even where a few takes happen to show none
 
 PARTS = (8, 4, 2)  # an eighth, a quarter and a half
@@ -103,6 +105,7 @@ class Trial:
     )
     own_leads: Array  # see `TrainingScores`
     own_prominence: Array  # (folds, classes)
+    sizes: Array  # the bytes of each fold's model
 
     @classmethod
     def of(cls, candidate: Candidate, training: Array, rows: Array) -> "Trial":
@@ -114,6 +117,7 @@ class Trial:
             partial_labels(candidate, _sample(training), rows),
             habits.leads,
             habits.prominence[None],
+            np.array([len(candidate.model.to_bytes())]),
         )
 
     @classmethod
@@ -171,14 +175,19 @@ def sharpness(log_odds: Array, labels: Array) -> float:
 def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array]:
     """The best trial, and for each window the best when its own unit has no say.
 
-    The last is the favourite. Another must beat it by more than the units' noise.
+    The last is the favourite. Another must beat it by more than the units' noise. Where the
+    units are many, there is no favourite, and each trial is charged for its bytes.
     """
     unit = np.unique(units, return_inverse=True)[1]
     losses = np.array([np.bincount(unit, _squared_errors(t.log_odds, labels)) for t in trials])
+    sizes = np.array([trial.sizes.mean() for trial in trials])
+    priced = losses.shape[1] >= _PRICED and np.ptp(sizes) > 0
+    losses += priced * _PRICE * np.outer(sizes, np.bincount(unit))
+    doubt = 0 if priced else _DOUBT
     gaps = (losses - losses[-1])[::-1]
     total, squares = gaps.sum(axis=1, keepdims=True), np.square(gaps).sum(axis=1, keepdims=True)
-    whole = total + _DOUBT * np.sqrt(squares)
-    others = total - gaps + _DOUBT * np.sqrt(np.maximum(0, squares - gaps**2))
+    whole = total + doubt * np.sqrt(squares)
+    others = total - gaps + doubt * np.sqrt(np.maximum(0, squares - gaps**2))
     last = len(trials) - 1
     return last - int(whole.argmin()), last - others.argmin(axis=0)[unit]
 
@@ -235,18 +244,25 @@ def partial_labels(candidate: Candidate, training: Array, rows: Array) -> Array:
     return np.stack([each.argmax(axis=1) for each in scores], axis=1)
 
 
-def sizes(model: Model, partly_right: Array, right: Array) -> list[tuple[int, float]]:
-    """Bytes and accuracy of each part, and of the whole."""
-    if not partly_right.size or not _can_be_cut(model):
+def sizes(
+    model: Model, chosen: Trial, others: list[Trial], labels: Array
+) -> list[tuple[int, float]]:
+    """Bytes and accuracy of parts of the model or, if it cannot be cut, of smaller variants."""
+    if not len(labels):
         return []
-    return [
-        (len(_shrunk(model, part).to_bytes()), float(hits.mean()))
-        for part, hits in zip((*PARTS, 1), (*partly_right.T, right), strict=True)
-    ]
+    if _can_be_cut(model) and chosen.partial_labels.size:
+        parts = [len(_shrunk(model, part).to_bytes()) for part in PARTS]
+        found = dict(zip(parts, chosen.partial_labels.T, strict=True))
+    else:
+        smaller = [trial for trial in others if trial.sizes.max() < chosen.sizes.min()]
+        found = {int(trial.sizes.max()): trial.log_odds.argmax(axis=1) for trial in smaller}
+    return sorted((size, float(np.mean(called == labels))) for size, called in found.items())
 
 
 def _can_be_cut(model: Model) -> bool:
-    return isinstance(model.tables, NibbleTables) and not 0 < model.encoder.groups < max(PARTS)
+    """Ladders are fitted together, and a part of them says little of a model of that size."""
+    nibbles = isinstance(model.tables, NibbleTables)
+    return nibbles and not model.ladders and not 0 < model.encoder.groups < max(PARTS)
 
 
 def _shrunk(model: Model, part: int) -> Model:

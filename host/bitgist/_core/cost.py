@@ -9,6 +9,7 @@ from bitgist._core.model import Model
 from bitgist._core.motifs import NO_LITERAL
 from bitgist._core.sketcher import Sketcher
 from bitgist_shared.encoders import index_bytes
+from bitgist_shared.ladders import BLOCK
 from bitgist_shared.models import plane_widths
 
 _TIERS = ("thumb", "viper", "portable")
@@ -26,6 +27,9 @@ _CYCLES = {
     "motif": (20, 150, 4000),
     "literal": (9, 60, 5000),  # in one word of a plane
     "motif row": (22, 130, 9000),  # of 8 classes
+    "level": (20, 110, 6000),
+    "unit": (90, 750, 26000),  # of a ladder on features
+    "block": (215, 1800, 220000),  # of one unit on frames
     "weight": (4.2, 28, 1550),
     "projected feature": (12, 90, 1250),
     "frequency": (34, 220, 30000),
@@ -36,7 +40,7 @@ _Work = list[tuple[str, float]]
 
 def window_cycles(model: Model, sketcher: Sketcher | None, tier: str) -> int:
     """From a whole window to its label, and into the sketch if there is one."""
-    work = _bits(model.encoder) + _tables(model) + _motifs(model)
+    work = _bits(model.encoder) + _tables(model) + _motifs(model) + _ladders(model)
     if sketcher:
         work += _sketch(sketcher)
     inputs = {model.input, sketcher.input if sketcher else model.input}
@@ -86,6 +90,31 @@ def _motifs(model: Model) -> _Work:
         ("motif", len(literals) * words),
         ("literal", (literals != NO_LITERAL).sum() * words),
         ("motif row", len(literals) * -(-len(model.classes) // 4) / 2),
+    ]
+
+
+def _ladders(model: Model) -> _Work:
+    if not model.ladders:
+        return []
+    layout, units, stride = (
+        model.input.layout,
+        len(model.ladders.taps),
+        model.ladders.patches.stride,
+    )
+    rows = units * -(-len(model.classes) // 4) / 2
+    if stride is None:  # most values are 0, and skip their rows
+        return [
+            ("stage", 2),
+            ("level", layout.features / 2),
+            ("unit", units),
+            ("motif row", 0.7 * rows),
+        ]
+    blocks = units * (1 if getattr(layout, "fresh", 0) == BLOCK * stride else 2)
+    return [
+        ("stage", 3),
+        ("level", layout.frames * layout.bands),
+        ("block", blocks),
+        ("motif row", rows),
     ]
 
 

@@ -11,6 +11,7 @@ from bitgist._core.arrays import Array, stored
 from bitgist._core.encoder import Encoder, LayeredTables, NibbleTables, TapEncoder
 from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.input import Input
+from bitgist._core.ladders import Ladders
 from bitgist._core.motifs import Motifs
 from bitgist._errors import BitgistError
 from bitgist_shared import container, decisions, limits, verdicts
@@ -112,7 +113,7 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Only `to_bytes` is public. With motifs alone, the encoder and the tables are empty."""
+    """Only `to_bytes` is public. With a head alone, the encoder and the tables are empty."""
 
     encoder: Encoder
     tables: NibbleTables | LayeredTables
@@ -128,6 +129,7 @@ class Model:
     rule: Rule = USUAL_VOTE  # how windows become a steady label, or events
     motifs: Motifs | None = None  # their scores are added to those of the tables
     floors: Array | None = None  # (classes,): unknown below this prominence
+    ladders: Ladders | None = None  # in the place of motifs
 
     def __post_init__(self) -> None:
         check_names(self.classes, limits.CLASSES, "classes")
@@ -145,6 +147,10 @@ class Model:
         return self.encoder.input
 
     @property
+    def head(self) -> Motifs | Ladders | None:
+        return self.motifs or self.ladders
+
+    @property
     def fires(self) -> bool:
         """Whether it gives events, and not a steady label."""
         return self.rule.name in ("peak", "event")
@@ -160,24 +166,25 @@ class Model:
         return self.judge(*observed)
 
     def judge(self, features: Array, frames: Array | None = None) -> Verdicts:
-        """A model with motifs needs the frames."""
-        patterns, motif_scores = np.empty((len(features), 0), np.uint8), None
+        """A model whose head reads the frames needs them."""
+        patterns, head_scores = np.empty((len(features), 0), np.uint8), None
         if self.encoder.groups:
             patterns = self.encoder.encode(features)
-        if self.motifs:
-            assert frames is not None
-            motif_scores = self.motifs.scores(frames)
-        verdicts = self.judge_patterns(patterns, motif_scores)
+        if self.head:
+            read = features if self.ladders and self.ladders.patches.stride is None else frames
+            assert read is not None
+            head_scores = self.head.scores(read)
+        verdicts = self.judge_patterns(patterns, head_scores)
         if self.guard is None:
             return verdicts
         outside = ((features < self.guard[:, 0]) | (features > self.guard[:, 1])).sum(axis=1)
         return verdicts._replace(unknown=verdicts.unknown | (outside > self.outside_limit))
 
-    def judge_patterns(self, patterns: Array, motif_scores: Array | None = None) -> Verdicts:
+    def judge_patterns(self, patterns: Array, head_scores: Array | None = None) -> Verdicts:
         """As `judge`, but without the guard, which needs the features."""
         scores, never_seen = self.tables.look_up(patterns)
-        if self.motifs:
-            scores = scores * self.motifs.table_gain + motif_scores
+        if self.head:
+            scores = scores * self.head.table_gain + head_scores
         labels = scores.argmax(axis=1)
         ranked = np.sort(scores, axis=1)
         lead = ranked[:, -1] - (ranked[:, -2] if scores.shape[1] > 1 else 0)
@@ -196,7 +203,7 @@ class Model:
         sections = self.input.sections()
         if self.encoder.groups:
             sections |= self.encoder.sections() | self.tables.sections()
-        sections |= (self.motifs.sections() if self.motifs else {}) | self.rule.sections()
+        sections |= (self.head.sections() if self.head else {}) | self.rule.sections()
         sections[b"NAME"] = "\n".join(self.classes).encode()
         sections[b"RULE"] = container.fields(
             rules, self.confidences, stored(self.temperature, "<f4")
@@ -232,6 +239,7 @@ class Model:
             rule=Rule.read(sections) or USUAL_VOTE,
             motifs=Motifs.from_view(view.motifs) if view.motifs else None,
             floors=None if view.floors is None else np.frombuffer(view.floors, "<u4"),
+            ladders=Ladders.from_view(view.ladders) if view.ladders else None,
         )
 
 

@@ -1,6 +1,7 @@
 """Motifs in NumPy: frames to planes of bits, planes to counts of matches, counts to scores."""
 
 import struct
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
@@ -86,19 +87,19 @@ class Measurements:
         return values
 
 
-@dataclass(frozen=True, eq=False)
-class Motifs:
-    """Scores each class for windows of int16 frames (windows, frames, bands)."""
+class Head(ABC):
+    """The last step of motifs and of ladders: each value weighs a row of 4-bit class scores."""
 
-    measurements: Measurements
-    literals: Array  # int32 (motifs, LITERALS), padded with NO_LITERAL; the shortest motifs first
-    weights: Array  # int8 (motifs, classes), from -8 to 7
+    weights: Array  # int8 (values, classes), from -8 to 7
     biases: Array  # int32 (classes,); only their differences count
-    table_gain: int = 0  # what the scores of a model's tables are multiplied by, before these
+    table_gain: int  # what the scores of a model's tables are multiplied by, before these
 
-    def values(self, frames: Array) -> Array:
-        """uint8 (windows, motifs)."""
-        return self.measurements.values(self.measurements.planes(frames), self.literals)
+    @abstractmethod
+    def values(self, observed: Array, /) -> Array:
+        """uint8 (windows, values), none above 64."""
+
+    @abstractmethod
+    def sections(self) -> dict[bytes, bytes]: ...
 
     def weigh(self, values: Array) -> Array:
         """As on a board, all classes are raised alike, so that no score is negative."""
@@ -109,10 +110,41 @@ class Motifs:
     def _raised_biases(self) -> Array:
         return np.asarray(np.minimum(self.biases - self.biases.min(), MOST_BIAS), np.int64)
 
-    def scores(self, frames: Array) -> Array:
+    def scores(self, observed: Array) -> Array:
         """int64 (windows, classes), exactly as a board computes them."""
-        parts = np.array_split(frames, 1 + len(frames) // (4 * _WINDOWS_AT_ONCE))
+        parts = np.array_split(observed, 1 + len(observed) // (4 * _WINDOWS_AT_ONCE))
         return np.concatenate([self.weigh(self.values(part)) for part in parts])
+
+    def stored_head(self) -> tuple[bytes, bytes]:
+        """The biases and the weights, as a section holds them."""
+        nibbles = np.pad(self.weights + 8, ((0, 0), (0, -len(self.biases) % 4))).astype(np.uint8)
+        pairs = nibbles[:, 0::2] | nibbles[:, 1::2] << 4
+        blocks = (pairs[:, at : at + 4].tobytes() for at in range(0, pairs.shape[1], 4))
+        return stored(self._raised_biases(), "<u4"), b"".join(blocks)
+
+
+def read_head(weights: memoryview, biases: memoryview) -> tuple[Array, Array]:
+    """The weights and the biases that `stored_head` wrote."""
+    classes, packed = len(biases) // 4, np.frombuffer(weights, np.uint8)
+    count = len(packed) // (2 * -(-classes // 4))
+    blocks = np.split(packed, range(4 * count, len(packed), 4 * count))
+    pairs = np.hstack([block.reshape(count, -1) for block in blocks])
+    nibbles = np.stack([pairs & 15, pairs >> 4], axis=2).reshape(count, -1)
+    return nibbles[:, :classes].astype(np.int8) - np.int8(8), np.frombuffer(biases, "<i4")
+
+
+@dataclass(frozen=True, eq=False)
+class Motifs(Head):
+    """Scores each class for windows of int16 frames (windows, frames, bands)."""
+
+    measurements: Measurements
+    literals: Array  # int32 (motifs, LITERALS), padded with NO_LITERAL; the shortest motifs first
+    weights: Array
+    biases: Array
+    table_gain: int = 0
+
+    def values(self, frames: Array) -> Array:
+        return self.measurements.values(self.measurements.planes(frames), self.literals)
 
     @property
     def n_bytes(self) -> int:
@@ -123,15 +155,12 @@ class Motifs:
         bits, used = self.measurements, self.literals != NO_LITERAL
         counts = np.bincount(used.sum(axis=1), minlength=LITERALS + 1)[1:]
         shape = bits.frames, bits.bands, bits.span, len(bits.taps), self.table_gain
-        nibbles = np.pad(self.weights + 8, ((0, 0), (0, -len(self.biases) % 4))).astype(np.uint8)
-        pairs = nibbles[:, 0::2] | nibbles[:, 1::2] << 4
         section = fields(
             struct.pack(HEAD, VERSION, *shape, *counts),
             stored(bits.taps, "u1"),
             stored(bits.thresholds, "<i2"),
             stored(self.literals[used], "<u2"),
-            stored(self._raised_biases(), "<u4"),
-            b"".join(pairs[:, at : at + 4].tobytes() for at in range(0, pairs.shape[1], 4)),
+            *self.stored_head(),
         )
         return {b"MOTF": section}
 
@@ -142,14 +171,5 @@ class Motifs:
         lengths = np.repeat(np.arange(1, LITERALS + 1), view.counts)
         literals = np.full((view.motifs, LITERALS), NO_LITERAL, np.int32)
         literals[np.arange(LITERALS) < lengths[:, None]] = np.frombuffer(view.literals, "<u2")
-        biases, packed = np.frombuffer(view.biases, "<i4"), np.frombuffer(view.weights, np.uint8)
-        columns = np.split(packed, range(4 * view.motifs, len(packed), 4 * view.motifs))
-        pairs = np.hstack([column.reshape(view.motifs, -1) for column in columns])
-        nibbles = np.stack([pairs & 15, pairs >> 4], axis=2).reshape(view.motifs, -1)
-        return cls(
-            Measurements(view.frames, view.bands, view.span, taps, thresholds),
-            literals,
-            nibbles[:, : len(biases)].astype(np.int8) - np.int8(8),
-            biases,
-            view.table_gain,
-        )
+        bits = Measurements(view.frames, view.bands, view.span, taps, thresholds)
+        return cls(bits, literals, *read_head(view.weights, view.biases), view.table_gain)

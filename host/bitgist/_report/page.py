@@ -255,12 +255,11 @@ def _sizes(training: Training) -> Element:
     return section(
         "sizes",
         "Accuracy against bytes",
-        "Held-out accuracy with only the first eighth, quarter and half of the tables, and with "
-        "all. The band is the 95% interval.",
+        "Held-out accuracy of smaller models, and last of this one. The band is the 95% interval.",
         charts.chart(spoken, {0: points}, ticks, "%", dots=True, band=band, values=values),
         tag(
             "p.note",
-            "These are one model cut short, not models trained for each size. If the line is "
+            "They are the other recipes that were tried, or this model cut short. If the line is "
             "level, try a smaller ",
             tag("code", "--budget"),
             " and compare.",

@@ -18,5 +18,5 @@ def build(tier: "Tier", view: "InputView", block: int) -> Sliding:
     source = (front.buffer.samples, view.channels, layout.frame_samples, layout.shift)
     averaging = ("average_frames",) + source + (front.frames, layout.frames)
     summary = tier.bind([extraction(front)]) if layout.features else int
-    front.start(packs.bind(tier, "motifs", [averaging]), summary, layout.fresh)
+    front.start(packs.bind(tier, "ladders", [averaging]), summary, layout.fresh)
     return front

@@ -4,24 +4,12 @@ A plane is one or two words whose bit 0 is the newest position, and its inverse 
 is worked on in halfwords, because MicroPython would allocate a whole word.
 """
 
+from bitgist_device.kernels.rows.portable import weigh_rows  # noqa: F401
 from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, TAPS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bitgist_device.kernels import Job
-
-
-def average_frames(job: "Job") -> None:
-    """A frame is the sum of `step` samples, shifted down."""
-    samples, channels, step, shift, frames, count = job
-    for frame in range(count):
-        for channel in range(channels):
-            at = frame * step * channels + channel
-            total = 0
-            for _ in range(step):
-                total += samples[at]
-                at += channels
-            frames[frame * channels + channel] = total >> shift
 
 
 def measure_frames(job: "Job") -> None:
@@ -73,16 +61,3 @@ def count_motifs(job: "Job") -> None:
             values[motif] = roots[matches]
             motif += 1
             first += length
-
-
-def weigh_motifs(job: "Job") -> None:
-    """Each score becomes itself times `gain`, plus its bias, plus the values times its nibbles."""
-    values, weights, motifs, biases, gain, scores, classes = job
-    for label in range(classes):
-        row_bytes = 4 if classes - (label & ~7) > 4 else 2
-        at, shift = (label >> 3) * 4 * motifs + (label >> 1 & 3), 4 * (label & 1)
-        total = biases[4 * label] | biases[4 * label + 1] << 8 | biases[4 * label + 2] << 16
-        for motif in range(motifs):
-            total += values[motif] * (weights[at] >> shift & 15)
-            at += row_bytes
-        scores[label] = scores[label] * gain + total

@@ -1,12 +1,11 @@
-"""Every tier follows a stream with motifs as NumPy does, and allocates nothing."""
+"""Every tier follows a stream with motifs or ladders as NumPy does, and allocates nothing."""
 
 from functools import cache
 
 import pytest
 
 from bitgist_device.kernels import portable
-from kernel_cases import DRIVER, batch, check_printed, drawn, driver
-from kernel_cases.motifs import streams
+from kernel_cases import DRIVER, batch, check_printed, drawn, driver, ladders, motifs
 from kernel_cases.watched import Chip, watched_tier
 from rig import firmware, micropython
 from rig.pico import pico
@@ -14,7 +13,8 @@ from rig.pico import pico
 
 @cache
 def cases():
-    return drawn(streams(), 120)
+    pairs = zip(drawn(motifs.streams(), 70), drawn(ladders.streams(), 70), strict=True)
+    return [case for pair in pairs for case in pair]
 
 
 def check(tier, case):
