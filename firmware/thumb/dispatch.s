@@ -23,7 +23,11 @@ first_kernel:
 
 kernel stop
 stop:
-    add sp, #8
-    restore_high_registers
     movs r0, #0
+1:  add sp, #8
+    restore_high_registers
     bl the_end
+
+kernel locate                       @ ends the program, which returns where this code is
+    mov r0, pc
+    b 1b

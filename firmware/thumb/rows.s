@@ -6,7 +6,7 @@
     .equ LAST_VALUE, 12
 
 @ Sums are halfwords, two to a register: classes 0 and 4, 1 and 5, and so on. They hold 64 values.
-registers values, rows, value, row, lanes, product, sum0, sum1, sum2, sum3, round_end
+registers values, rows, value, row, lanes, product, sum0, at, sum1, sum2, sum3
 
 .macro add_lanes sum, shift
     lsrs product, row, #\shift
@@ -15,22 +15,39 @@ registers values, rows, value, row, lanes, product, sum0, sum1, sum2, sum3, roun
     add \sum, product
 .endm
 
-.macro add_last_lanes
+@ A round's values and rows lie at negative offsets from its end. A value of 0 skips its row.
+.macro round shift
+    movs sum0, #0
+    mov sum1, sum0
+    mov sum2, sum0
+    mov sum3, sum0
+    ldr at, [sp, #LAST_VALUE]
+    subs at, values
+    movs row, #64
+    keep_least at, row
+    adds values, at
+    lsls row, at, #\shift
+    adds rows, row
+    negs at, at
+2:  ldrb value, [values, at]
+    cmp value, #0
+    beq 3f
+    lsls row, at, #\shift
+    .if \shift == 2
+        ldr row, [rows, row]
+        add_lanes sum2, 8
+        add_lanes sum3, 12
+    .else
+        ldrh row, [rows, row]
+        lsls product, row, #8
+        orrs row, product
+    .endif
+    add_lanes sum1, 4
     ands row, lanes
     muls row, value
     adds sum0, row
-.endm
-
-.macro begin_round
-    movs sum0, #0
-    movs sum1, #0
-    mov sum2, sum0
-    mov sum3, sum0
-    ldr value, [sp, #LAST_VALUE]
-    movs row, #64
-    adds row, values
-    keep_least value, row
-    mov round_end, value
+3:  adds at, #1
+    bne 2b
 .endm
 
 @ Add the low halves of these sums to the next scores, while there are classes for them.
@@ -83,18 +100,7 @@ next_classes:
     ldr value, [sp, #CLASSES]
     cmp value, #4
     ble four_classes
-1:  begin_round
-2:  ldrb value, [values]
-    ldm rows!, {row}
-    cmp value, #0
-    beq 3f
-    add_lanes sum1, 4
-    add_lanes sum2, 8
-    add_lanes sum3, 12
-    add_last_lanes
-3:  adds values, #1
-    cmp values, round_end
-    bne 2b
+1:  round 2
     end_round 8, sum0, sum1, sum2, sum3
     bne 1b
     ldr row, [sp, #SCORES]
@@ -107,17 +113,7 @@ next_classes:
     b 9f
 
 four_classes:
-1:  begin_round
-2:  ldrb value, [values]
-    ldrh row, [rows]
-    lsls product, row, #8
-    orrs row, product
-    add_lanes sum1, 4
-    add_last_lanes
-    adds rows, #2
-    adds values, #1
-    cmp values, round_end
-    bne 2b
+1:  round 1
     end_round 4, sum0, sum1
     bne 1b
 9:  add sp, #16

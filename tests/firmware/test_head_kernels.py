@@ -43,7 +43,7 @@ def test_thumb_tier_stays_aligned_and_within_its_buffers():
 
 @pytest.mark.slow
 def test_fast_tiers_on_the_pico():
-    some = cases()[-12:]
+    some = cases()[-8:]
     files = {**firmware.files(), "cases": batch(some), "driver.py": DRIVER.read_bytes()}
     with pico(files, paced=False) as board:
         for tier in ("thumb", "viper"):

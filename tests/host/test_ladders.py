@@ -63,7 +63,7 @@ def slanted(count, rng):
 @pytest.mark.slow
 def test_ladders_are_chosen_where_they_win_and_take_only_the_bytes_that_pay():
     rng = np.random.default_rng(0)
-    (X, y), (X_new, y_new) = slanted(1100, rng), slanted(2000, rng)
+    (X, y), (X_new, y_new) = slanted(1600, rng), slanted(2000, rng)
     classifier = TupleClassifier().fit(X, y)
     model = classifier.model_
     assert model.ladders and not model.encoder.groups and len(model.to_bytes()) < 4096

@@ -25,10 +25,15 @@ def load_pack(name: str) -> "Any":
 
 
 def bind(steps: "list[Job]", code: "Any" = thumb_code) -> "Program":
-    """`code` is the module that holds the kernels: this tier's own, or a pack's."""
+    """`code` is this tier's own module or a pack's, whose steps may be mixed with the tier's."""
+    locating = pack((code.KERNELS["locate"], 0))
+    away = thumb_code.run(locating) - code.run(locating)
     words: Job = ()
     for step in steps + [("stop",)]:
-        words += (code.KERNELS[step[0]], 4 * len(step) - 4) + step[1:]
+        at = (
+            code.KERNELS[step[0]] if step[0] in code.KERNELS else thumb_code.KERNELS[step[0]] + away
+        )
+        words += (at, 4 * len(step) - 4) + step[1:]
     run, program = code.run, pack(words)
 
     def call(_: object = steps) -> object:  # the steps keep their buffers alive

@@ -58,6 +58,7 @@ def _program(
     steps.append(
         ("weigh_rows", values, head.weights, rows, head.biases, head.table_gain, scores, classes)
     )
-    programs = bind(scoring) if scoring else int, packs.bind(front.tier, pack, steps), bind(judging)
-    program: Program = overlay.load("stages.sliding").chain(front, fresh, *programs)
+    program = packs.bind_between(front.tier, pack, scoring, steps, judging)
+    if len(front.frames):
+        program = overlay.load("stages.sliding").chain(front, fresh, program)
     return program

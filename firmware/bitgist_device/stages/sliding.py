@@ -1,4 +1,4 @@
-"""The part of a stage with motifs or ladders that stays in RAM."""
+"""The part of a stage with frames that stays in RAM."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -8,13 +8,9 @@ if TYPE_CHECKING:
     from bitgist_device.kernels import Program
 
 
-def chain(
-    front: "FrontEnd", fresh: "array[int]", tables: "Program", head: "Program", judge: "Program"
-) -> "Program":
+def chain(front: "FrontEnd", fresh: "array[int]", program: "Program") -> "Program":
     def run() -> None:
         fresh[0] = front.fresh or len(front.frames)  # a front end that does not say shares nothing
-        tables()
-        head()
-        judge()
+        program()
 
     return run

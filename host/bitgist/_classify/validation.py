@@ -123,7 +123,7 @@ class Trial:
     @classmethod
     def empty(cls, classes: int) -> "Trial":
         none = np.zeros(0)
-        return cls(np.zeros((0, classes)), none, none, np.zeros((0, 0), int), none, none)
+        return cls(np.zeros((0, classes)), none, none, np.zeros((0, 0), int), none, none, none)
 
     @classmethod
     def joined(cls, trials: "list[Trial]") -> "Trial":
