@@ -61,14 +61,15 @@ def slanted(count, rng):
 
 
 @pytest.mark.slow
-def test_ladders_are_chosen_where_they_win_and_take_only_the_bytes_that_pay():
+def test_ladders_take_a_small_budget_where_they_win_and_know_their_limits():
     rng = np.random.default_rng(0)
-    (X, y), (X_new, y_new) = slanted(1600, rng), slanted(2000, rng)
-    classifier = TupleClassifier().fit(X, y)
+    (X, y), (X_new, y_new) = slanted(1100, rng), slanted(2000, rng)
+    classifier = TupleClassifier(2500).fit(X, y)
     model = classifier.model_
-    assert model.ladders and not model.encoder.groups and len(model.to_bytes()) < 4096
-    assert classifier.score(X_new, y_new) > 0.95
-    assert classifier.predict_confidence(X_new).mean() == pytest.approx(0.96, abs=0.04)
+    assert model.ladders and not model.encoder.groups and len(model.to_bytes()) <= 2500
+    accuracy = classifier.score(X_new, y_new)
+    assert accuracy > 0.88
+    assert classifier.predict_confidence(X_new).mean() == pytest.approx(accuracy, abs=0.04)
     assert classifier.predict_unknown(X_new).mean() < 0.06
     assert classifier.predict_unknown(X_new * 20).mean() > 0.95
     assert not TupleClassifier(3000, features="vector").fit(X[:60], y[:60]).model_.ladders

@@ -10,7 +10,6 @@ from bitgist._core.arrays import Array
 from bitgist._core.ladders import Ladders, Patches
 from bitgist_shared.ladders import DENSE, RUNGS, TAPS
 
-_PITCH = 1.6 / RUNGS  # between thresholds, in deviations of a unit's sum
 _PRUNING = (0.05, 0.5)  # the part of the run in which all but a unit's largest factors are dropped
 _ROUNDING = 0.6  # from here on, the steps see the numbers as the board will
 _SPARSE_RMS, _DENSE_RMS, _ROW_RMS = 4.2, 3.2, 2.5  # that use 4 bits well
@@ -24,6 +23,8 @@ class Schedule(NamedTuple):
     steps: int
     batch: int
     rate: float
+    length: float = 1.6  # of a ladder, in deviations of its unit's sum
+    foot: float = 1.0  # where it starts at first, in those deviations above the mean
 
 
 class _Adam:
@@ -93,7 +94,9 @@ def fit_ladders(
 
     dense = patches.stride is None and not patches.row and inputs <= DENSE
     projections = _Projections(units, inputs, dense, rng)
-    offsets = _Adam(np.full(units, 1 - 1 / _PITCH), 0.5 / _PITCH)  # in rungs, at the centre
+    pitch = schedule.length / RUNGS
+    # The rung that a sum stands on when the inputs are at their centre.
+    offsets = _Adam(np.full(units, 1 - schedule.foot / pitch), 0.5 / pitch)
     rows, biases = _Adam(rng.normal(0, 0.7, (units, classes)), 7), _Adam(np.zeros(classes), 1)
     heat = _Adam(np.log([0.012 / units**0.5]), 0.3)
     usual = np.zeros(units, np.float32)
@@ -110,7 +113,7 @@ def fit_ladders(
         # Each sum is measured in its own deviation, so only the direction of its factors counts.
         covariances, middles = matrix @ covariance, matrix @ centre
         variances = np.vecdot(covariances, matrix) + _LEAST_VARIANCE
-        gains = np.rint(256 / _PITCH / np.sqrt(variances)).clip(1, 63) / 256
+        gains = np.rint(256 / pitch / np.sqrt(variances)).clip(1, 63) / 256
         feet = 4 * np.rint((middles - offsets.value / gains) / 4).clip(-512, 511)
 
         levels, targets = draw(schedule.batch)

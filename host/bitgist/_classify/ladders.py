@@ -110,6 +110,8 @@ class LadderLearner:
         if self._examples.input.vectors:
             batch = int(np.clip(2 * len(rows), 64, 256))
             schedule = Schedule(int(np.clip(len(rows) // 2, 100, 6000)), batch, 0.03)
+            if len(rows) < 2 * PLENTY:  # long, low ladders draw smoother borders
+                schedule = schedule._replace(length=3, foot=0)
             draw = self._noisy(rows)
         else:
             schedule = Schedule(int(np.clip(3 * len(rows) // 4, 250, 1600)), 64, 0.06)
@@ -133,7 +135,7 @@ class LadderLearner:
     def _sources(self, rows: Array, count: int) -> Array:
         """This many places in `rows`, shared out by the weights of their classes."""
         edges = class_weights(self._examples.labels[rows]).cumsum()
-        return np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1])
+        return np.asarray(np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1]))
 
     def _targets(self, smoothing: float) -> Array:
         """A row for each class, and a last one on which no class stands out."""
