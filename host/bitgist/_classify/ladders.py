@@ -25,6 +25,7 @@ from bitgist_shared.ladders import MOST_GAIN, MOST_INPUTS
 _LEVELS = 24  # in one deviation of a feature or a band
 NOISE = 1.5  # on a vector, in deviations, over the fourth root of the number of rows
 _STOCK = 2048  # vectors of noise
+_MOST_WORK = 400_000_000  # steps times units times inputs, which is about 8 seconds
 _MOST_COPIES = 40_000
 _STRANGER_SHARE = 0.03
 _SMOOTHING = 0.1  # the share of a label that is spread over all classes
@@ -107,16 +108,17 @@ class LadderLearner:
         return len(self._model(ladders, 1).to_bytes())
 
     def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
+        units = self.units // 4 if variant == _FEWER else self.units
         if self._examples.input.vectors:
+            most = min(6000, _MOST_WORK // (units * self._patches.levels(self._observed[:1]).size))
             batch = int(np.clip(2 * len(rows), 64, 256))
-            schedule = Schedule(int(np.clip(len(rows) // 2, 100, 6000)), batch, 0.03)
+            schedule = Schedule(int(np.clip(len(rows) // 2, 100, most)), batch, 0.03)
             if len(rows) < 2 * PLENTY:  # long, low ladders draw smoother borders
                 schedule = schedule._replace(length=3, foot=0)
             draw = self._noisy(rows)
         else:
             schedule = Schedule(int(np.clip(3 * len(rows) // 4, 250, 1600)), 64, 0.06)
             draw = self._varied(rows, min(_MOST_COPIES, schedule.steps * schedule.batch // 2))
-        units = self.units // 4 if variant == _FEWER else self.units
         ladders, unit = fit_ladders(self._patches, draw, units, schedule, self._rng, progress)
         return Candidate(
             self._model(ladders, unit),
