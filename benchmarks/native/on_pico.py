@@ -85,7 +85,7 @@ def stream(tier, path, samples):
 
 
 def pack_kernels(path, samples):
-    """The time of each kernel that runs with a pack, on the thumb tier, for the last window of a stream."""
+    """The time of each kernel beside a pack, on the thumb tier, for a stream's last window."""
     bench = _bench("thumb", path)
     run, tier = bench.stage("classifier").run, bench.front.tier
     for _ in bench.stream(load(samples)):

@@ -98,7 +98,7 @@ class ModelView:
         try:
             from bitgist_shared.ladders import LaddersView
         except ImportError:
-            raise FormatError("made of ladders, which this board's firmware leaves out")
+            raise NotInstalled("made of ladders, which this board's firmware leaves out")
         return LaddersView(sections, self.input.layout, len(self.classes))
 
 

@@ -1,7 +1,6 @@
 """A model: its scores, and the best class, confidence and unknown of the verdict."""
 
 from bitgist_device import overlay
-from bitgist_device.kernels import packs
 from bitgist_device.lanes import Stage
 from bitgist_device.samples import zeros
 from bitgist_device.stages.coding import encoding
@@ -58,7 +57,8 @@ def _program(
     steps.append(
         ("weigh_rows", values, head.weights, rows, head.biases, head.table_gain, scores, classes)
     )
-    program = packs.bind_between(front.tier, pack, scoring, steps, judging)
+    bind_between = overlay.load("kernels.packs").bind_between
+    program: Program = bind_between(front.tier, pack, scoring, steps, judging)
     if len(front.frames):
         program = overlay.load("stages.sliding").chain(front, fresh, program)
     return program

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bitgist._core.arrays import Array
+from bitgist._core.arrays import Array, chunks
 from bitgist._core.encoder import Encoder, NibbleTables
 from bitgist._core.front_ends import Scan, named
 from bitgist._core.input import Input
@@ -47,6 +47,15 @@ class Examples:
             return np.zeros(len(self.classes), np.int64)
         return np.asarray(self.tallies[:, 0].sum(axis=1))
 
+    def frames(self) -> Array:
+        """What the input's front end makes of the samples: int16 (windows, time, bands)."""
+        assert self.samples
+        rows, input = np.arange(len(self.labels)), self.input
+        parts = (
+            self.samples(rows[part]) for part in chunks(len(rows), input.window * input.channels)
+        )
+        return np.concatenate([np.asarray(input.observe(part).frames) for part in parts])
+
     def bits(self, rows: Array) -> Array:
         """The recorded bits of these windows: uint8 (rows, bits)."""
         assert self.encoder is not None and self.codes is not None
@@ -58,7 +67,8 @@ class Candidate:
     """A model without its rules for unknown and confidence."""
 
     model: Model
-    patterns: Callable[[Array], Array]  # what its tables read for these rows of the examples
+    # What its tables read for these rows of the examples.
+    patterns: Callable[[Array], Array] = lambda rows: np.empty((len(rows), 0), np.uint8)
     values: Callable[[Array], Array] | None = None  # of its motifs or ladders, for these rows
 
     def judge(self, rows: Array) -> Verdicts:

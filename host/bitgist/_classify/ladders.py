@@ -88,14 +88,11 @@ class LadderLearner:
         self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
     ) -> None:
         self._examples, self._rng = examples, rng
-        input, rows = examples.input, np.arange(len(examples.labels))
-        self._observed = np.asarray(examples.features)
-        if not input.vectors:
-            parts = chunks(len(rows), input.window * input.channels)
-            self._observed = np.vstack([self._frames(rows[part]) for part in parts])
+        input, rows = examples.input, len(examples.labels)
+        self._observed = np.asarray(examples.features) if input.vectors else examples.frames()
         self._patches = patches_for(self._observed)
         most = _MOST_UNITS if input.vectors else _MOST_FRAMED_UNITS
-        wanted = int(np.clip(len(rows) // _ROWS_A_UNIT, _FEWEST_UNITS, most))
+        wanted = int(np.clip(rows // _ROWS_A_UNIT, _FEWEST_UNITS, most))
         self.units = most_that_fit(lambda units: reserved + self.size(units), budget, wanted)
         self.variants = {_FEWER: 0.3} if self.units >= 2 * _FEWEST_UNITS else {}
         self.variants[LADDERS] = 1.0
@@ -120,19 +117,12 @@ class LadderLearner:
             schedule = Schedule(int(np.clip(3 * len(rows) // 4, 250, 1600)), 64, 0.06)
             draw = self._varied(rows, min(_MOST_COPIES, schedule.steps * schedule.batch // 2))
         ladders, unit = fit_ladders(self._patches, draw, units, schedule, self._rng, progress)
-        return Candidate(
-            self._model(ladders, unit),
-            lambda rows: np.empty((len(rows), 0), np.uint8),
-            remembering(lambda rows: ladders.values(self._observed[rows])),
-        )
+        values = remembering(lambda rows: ladders.values(self._observed[rows]))
+        return Candidate(self._model(ladders, unit), values=values)
 
     def _model(self, ladders: Ladders, temperature: float) -> Model:
         bare = Model.of_motifs(self._examples.input, None, self._examples.classes, temperature)
         return replace(bare, ladders=ladders)
-
-    def _frames(self, rows: Array) -> Array:
-        assert self._examples.samples
-        return np.asarray(self._examples.input.observe(self._examples.samples(rows)).frames)
 
     def _sources(self, rows: Array, count: int) -> Array:
         """This many places in `rows`, shared out by the weights of their classes."""

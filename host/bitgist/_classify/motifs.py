@@ -1,6 +1,5 @@
 """Learning motifs and their linear head from labelled windows of frames."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,17 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bitgist._classify.examples import (
-    Candidate,
-    Examples,
     Progress,
-    bare_model_bytes,
     check_budget,
     part_of,
-    remembering,
     softmax,
 )
-from bitgist._core.arrays import Array, chunks, saturate
-from bitgist._core.model import Model
+from bitgist._core.arrays import Array, saturate
 from bitgist._core.motifs import LAG_MASK, NO_LITERAL, Measurements, Motifs
 from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, TAPS
 
@@ -48,8 +42,6 @@ NO_CLASS = -1  # the label of a window on which no class should stand out
 _FIXED_BYTES = 32  # the section's tag, length and head, and the most padding
 _PROJECTION_BYTES = 2 * (TAPS + LEVELS)
 _PROJECTION_SHIFT = LAG_BITS + (2 * LEVELS - 1).bit_length()  # a literal's projection
-
-MOTIFS = "motifs"
 
 
 @dataclass(frozen=True)
@@ -386,48 +378,3 @@ def _without_unused(bits: Measurements, literals: Array) -> tuple[Measurements, 
     literals = literals.copy()
     literals[used] = renumbered << _PROJECTION_SHIFT | literals[used] % (1 << _PROJECTION_SHIFT)
     return replace(bits, taps=bits.taps[kept], thresholds=bits.thresholds[kept]), literals
-
-
-class MotifLearner(ABC):
-    """Each front end with frames has a subclass, which knows how its examples vary."""
-
-    def __init__(
-        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
-    ) -> None:
-        assert examples.samples
-        self._examples, self._samples, self._rng = examples, examples.samples, rng
-        self.variants = {MOTIFS: 1.0}
-        self._config = self._choose_config()
-        fixed = reserved + bare_model_bytes(examples.input, examples.classes)
-        smallest = fixed + smallest_bytes(len(examples.classes), self._config)
-        check_budget(smallest, budget, "the smallest model of these classes")
-        self._room = budget and budget - fixed
-        rows = np.arange(len(examples.labels))
-        parts = chunks(len(rows), examples.input.window * examples.input.channels)
-        self.frames = np.concatenate([self._frames(self._samples(rows[part])) for part in parts])
-
-    @abstractmethod
-    def _choose_config(self) -> MotifConfig: ...
-
-    @abstractmethod
-    def _augmented(self, rows: Array) -> tuple[Array, Array]:
-        """The frames and labels to learn from, made of these rows and no other."""
-
-    def _frames(self, windows: Array) -> Array:
-        return np.asarray(self._examples.input.observe(windows).frames)
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        classes = self._examples.classes
-        motifs, temperature = fit_motifs(
-            *self._augmented(rows),
-            len(classes),
-            budget=self._room,
-            rng=self._rng,
-            config=self._config,
-            progress=progress,
-        )
-        return Candidate(
-            Model.of_motifs(self._examples.input, motifs, classes, temperature),
-            lambda rows: np.empty((len(rows), 0), np.uint8),
-            remembering(lambda rows: motifs.values(self.frames[rows])),
-        )

@@ -11,17 +11,20 @@ from bitgist._classify.examples import (
     Candidate,
     Clip,
     EventDataset,
+    Examples,
     Progress,
     bare_model_bytes,
+    check_budget,
     part_of,
+    remembering,
 )
 from bitgist._classify.motifs import (
     NO_CLASS,
     MotifConfig,
-    MotifLearner,
     choose_measurements,
     draw_measurements,
     fit_motifs,
+    smallest_bytes,
 )
 from bitgist._classify.sound_augment import (
     CLEAREST,
@@ -341,24 +344,40 @@ def _quiet_like(samples: Array, length: int, rows: int, rng: np.random.Generator
     return np.asarray(noise * min(sizes[quiet].mean(), sizes.max() / 30) / (noise.std() + 1e-9))
 
 
-class SoundLearner(MotifLearner):
+class SoundLearner:
     """Steady sounds. A quiet room and talk are taught as no class, and so come out as unknown."""
 
-    def _choose_config(self) -> MotifConfig:
-        return config_for(len(self._examples.labels))
+    def __init__(
+        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
+    ) -> None:
+        self._examples, self._rng, self._frames = examples, rng, examples.frames()
+        self.variants, self._config = {"motifs": 1.0}, config_for(len(examples.labels))
+        fixed = reserved + bare_model_bytes(examples.input, examples.classes)
+        smallest = fixed + smallest_bytes(len(examples.classes), self._config)
+        check_budget(smallest, budget, "the smallest model of these classes")
+        self._room = budget and budget - fixed
 
     def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
         """The model's floors are what the background nearly always stays under."""
-        fitted, background = super().fit(variant, rows, progress), self._background(rows)
-        if not len(background):
-            return fitted
-        prominence = fitted.model.judge(np.empty((len(background), 0)), background).prominence
-        floors = np.full(len(fitted.model.classes), int(np.quantile(prominence, _REFUSED)))
-        return replace(fitted, model=replace(fitted.model, floors=floors))
+        classes = self._examples.classes
+        motifs, temperature = fit_motifs(
+            *self._augmented(rows),
+            len(classes),
+            budget=self._room,
+            rng=self._rng,
+            config=self._config,
+            progress=progress,
+        )
+        model = Model.of_motifs(self._examples.input, motifs, classes, temperature)
+        if len(background := self._background(rows)):
+            prominence = model.judge(np.empty((len(background), 0)), background).prominence
+            floor = int(np.quantile(prominence, _REFUSED))
+            model = replace(model, floors=np.full(len(classes), floor))
+        return Candidate(model, values=remembering(lambda rows: motifs.values(self._frames[rows])))
 
     def _augmented(self, rows: Array) -> tuple[Array, Array]:
         """Pauses keep their take's label, but the background far outnumbers them."""
-        frames, labels, pause = self.frames[rows], self._examples.labels[rows], self._pauses(rows)
+        frames, labels, pause = self._frames[rows], self._examples.labels[rows], self._pauses(rows)
         present = np.unique(labels)
         each = window_count(len(rows)) // len(present)
         sources = (
@@ -371,13 +390,13 @@ class SoundLearner(MotifLearner):
 
     def _pauses(self, rows: Array) -> Array:
         """Whether each window is far quieter than the louder ones of its take."""
-        peaks, takes = self.frames[rows].max(axis=(1, 2)), self._examples.takes[rows]
+        peaks, takes = self._frames[rows].max(axis=(1, 2)), self._examples.takes[rows]
         loud = {take: np.quantile(peaks[takes == take], 0.9) for take in np.unique(takes)}
         return np.asarray(peaks < np.array([loud[take] for take in takes]) - _HUSHED)
 
     def _background(self, rows: Array) -> Array:
         """Windows of no class: what is far quieter than any, and talk unless one of them is."""
-        frames, labels, pause = self.frames[rows], self._examples.labels[rows], self._pauses(rows)
+        frames, labels, pause = self._frames[rows], self._examples.labels[rows], self._pauses(rows)
         classes = [frames[~pause & (labels == label)] for label in np.unique(labels)]
         count, rng = int(_BACKGROUND_SHARE * window_count(len(rows))), self._rng
         most = min(np.median(own.max(axis=(1, 2))) for own in classes) - _HUSHED

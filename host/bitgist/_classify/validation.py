@@ -231,16 +231,14 @@ def partial_labels(candidate: Candidate, training: Array, rows: Array) -> Array:
     model, motifs = candidate.model, candidate.model.motifs
     if not _can_be_cut(model):
         return np.empty((len(rows), 0), int)
-    patterns = candidate.patterns(rows)
-    scores = [_shrunk(model, part).tables.look_up(patterns)[0] for part in PARTS]
     if motifs and candidate.values:
         # The motifs that are left out count as having their usual values.
         usual = candidate.values(training).mean(axis=0, dtype=np.float32)
         values, bias = candidate.values(rows) - usual, motifs.biases + usual @ motifs.weights
-        scores = [
-            tables * motifs.table_gain + values[:, ::part] @ motifs.weights[::part] + bias / part
-            for part, tables in zip(PARTS, scores, strict=True)
-        ]
+        scores = [values[:, ::part] @ motifs.weights[::part] + bias / part for part in PARTS]
+    else:
+        patterns = candidate.patterns(rows)
+        scores = [_shrunk(model, part).tables.look_up(patterns)[0] for part in PARTS]
     return np.stack([each.argmax(axis=1) for each in scores], axis=1)
 
 
