@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sys
 
 import av
@@ -105,6 +106,12 @@ def test_label_folders_may_be_given_by_name(tmp_path, name):
     names = each(f"{{}}/{name}", MOVES, THREE)
     assert labelled(tmp_path, names, each("data/{}", MOVES))[0] == set(MOVES)
     assert labelled(tmp_path, names, [f"data/{name}.csv" for name in {*names}])[0] == set(MOVES)
+
+
+def test_a_folder_that_holds_one_archive_has_its_labels(tmp_path):
+    labelled(tmp_path, each("{}/1", MOVES))
+    shutil.make_archive(tmp_path / "top/wand.v2", "zip", tmp_path / "data")
+    assert {take.label for take in read(tmp_path / "top")[0]} == set(MOVES)
 
 
 def test_a_numbered_file_has_the_label_of_its_folder(tmp_path):

@@ -24,7 +24,7 @@ from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import Shape, fit_input, samples_of, sensor_input
 from bitgist._importers import listener
-from bitgist._importers.admitting import admit
+from bitgist._importers.admitting import SpooledTake, admit
 from bitgist._importers.table import ReadOptions
 from bitgist._words import counted
 from bitgist_shared import messages
@@ -258,7 +258,10 @@ def _listen(session: Session, flags: RecordFlags, options: ReadOptions) -> list[
                     port, label, flags.seconds or _TAKE_S, options, notify, update
                 )
             if takes:
-                takes, _ = admit(session.workspace.takes, takes, options, notify)
+                stored, _ = admit(
+                    session.workspace.takes, [*map(SpooledTake.of, takes)], options, notify
+                )
+                takes = [one.whole() for one in stored]
                 session.reporter.say(f"{label}: {sum(take.rows for take in takes)} rows")
                 kept += takes
             if ending == "interrupted":

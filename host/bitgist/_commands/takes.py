@@ -11,8 +11,8 @@ from bitgist._commands.session import Session
 from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take
 from bitgist._folder.workspace import Output, equal_to
-from bitgist._importers.admitting import admit_parked
-from bitgist._importers.collecting import read_parked
+from bitgist._importers.admitting import admit
+from bitgist._importers.collecting import read_spooled
 from bitgist._importers.exporting import file_name, to_csv, to_track, to_wav
 from bitgist._importers.table import ReadOptions
 
@@ -40,8 +40,8 @@ def import_files(
     if dry_run:
         options = replace(options, show=show, show_labels=show_labels)
     with session.notes() as notify, tempfile.TemporaryFile(buffering=0) as spool:
-        found = list(read_parked(paths, options, notify, spool))
-        found, added = admit_parked(session.workspace.takes, found, options, notify, dry_run)
+        found = list(read_spooled(paths, options, notify, spool))
+        found, added = admit(session.workspace.takes, found, options, notify, dry_run)
         entries = [
             _described(one.take, one.id, one.mean) | {"new": new}
             for one, new in zip(found, added, strict=True)

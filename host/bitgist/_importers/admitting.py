@@ -48,14 +48,14 @@ class SpooledTake:
     @classmethod
     def of(cls, take: Take, load: Callable[[], Take] | None = None) -> "SpooledTake":
         """A whole take, which is let go if it can be loaded again."""
-        parked = cls(replace(take, codes=None))
-        parked._load = loaded = load or (lambda: take)
-        parked.id = take.id
+        spooled = cls(replace(take, codes=None))
+        spooled._load = loaded = load or (lambda: take)
+        spooled.id = take.id
         if take.samples is not None:
-            parked._extend(compact(take.samples), lambda: np.asarray(loaded().samples))
+            spooled._extend(compact(take.samples), lambda: np.asarray(loaded().samples))
         if take.codes is not None:  # a recording, which no file continues
-            parked.start = ()
-        return parked
+            spooled.start = ()
+        return spooled
 
     def add(self, piece: Take) -> int:
         """Append samples, and give the bytes that they take up."""
@@ -159,20 +159,13 @@ def _read(spool: IO[bytes], at: int, kind: np.dtype[Any], shape: tuple[int, ...]
 
 
 def admit(
-    store: TakeStore, takes: Sequence[Take], options: ReadOptions, notify: Notify
-) -> tuple[list[Take], list[bool]]:
-    """The takes as they are now stored, and whether each was new."""
-    parked, added = admit_parked(store, [*map(SpooledTake.of, takes)], options, notify)
-    return [one.whole() for one in parked], added
-
-
-def admit_parked(
     store: TakeStore,
     found: Sequence[SpooledTake],
     options: ReadOptions,
     notify: Notify,
     dry: bool = False,
 ) -> tuple[list[SpooledTake], list[bool]]:
+    """The takes as they are now stored, and whether each was new."""
     stored = {take.id: SpooledTake.of(take, partial(store.get, take.id)) for take in store}
     # A log that was appended to has a stored take as its beginning.
     starts = {(old.take.source, old.start): old for old in stored.values() if old.start}
@@ -227,8 +220,8 @@ def _corrections(old: Take, new: Take, options: ReadOptions, notify: Notify) -> 
     return changes
 
 
-def _check(parked: list[SpooledTake], new: list[SpooledTake], notify: Notify) -> None:
-    everything, changed = [one.take for one in parked], [one.take for one in new]
+def _check(spooled: list[SpooledTake], new: list[SpooledTake], notify: Notify) -> None:
+    everything, changed = [one.take for one in spooled], [one.take for one in new]
     labels = {take.label for take in everything}
     if len(labels) > limits.CLASSES and changed:
         raise BitgistError(
@@ -256,8 +249,8 @@ def _check(parked: list[SpooledTake], new: list[SpooledTake], notify: Notify) ->
     for take in (*changed, *others):
         # Sound is resampled to a microphone's rate, whatever the other files have.
         plan(take, names, units, None if take.is_sound else rate_hz, notify)
-    _check_sizes(parked)
-    _check_heard([one for one in parked if one.take.is_sound], {take.label for take in changed})
+    _check_sizes(spooled)
+    _check_heard([one for one in spooled if one.take.is_sound], {take.label for take in changed})
 
 
 def _check_heard(sounds: list[SpooledTake], labels: set[str]) -> None:
@@ -271,11 +264,11 @@ def _check_heard(sounds: list[SpooledTake], labels: set[str]) -> None:
             )
 
 
-def _check_sizes(parked: list[SpooledTake]) -> None:
+def _check_sizes(spooled: list[SpooledTake]) -> None:
     """Refuse takes with no units whose acceleration is unlike that of the takes with units."""
     sizes: dict[bool, list[tuple[float, str]]] = {True: [], False: []}
-    mixed = len({any(one.take.units) for one in parked}) > 1
-    for one in parked if mixed else ():
+    mixed = len({any(one.take.units) for one in spooled}) > 1
+    for one in spooled if mixed else ():
         take, axes = one.take, map(axis_of, one.take.names)
         columns = [
             at for at, axis in enumerate(axes) if axis and axis.sensor in ("", "acceleration")

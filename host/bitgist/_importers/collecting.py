@@ -23,12 +23,7 @@ from bitgist._importers.sensors import (
     join,
 )
 from bitgist._importers.sources import Source, aside, bundled, find_files
-from bitgist._importers.table import (
-    NoDataError,
-    ReadOptions,
-    UnreadError,
-    naming,
-)
+from bitgist._importers.table import NoDataError, ReadOptions, UnreadError, naming
 from bitgist._words import Notify, counted
 
 FILE_BYTES = 1 << 30  # of samples held from one file
@@ -36,20 +31,20 @@ FILE_TAKES = 200_000
 
 
 def read_takes(paths: Sequence[Path], options: ReadOptions, notify: Notify) -> Iterator[Take]:
-    return (one.whole() for one in read_parked(paths, options, notify, None))
+    return (one.whole() for one in read_spooled(paths, options, notify, None))
 
 
-def read_parked(
+def read_spooled(
     paths: Sequence[Path], options: ReadOptions, notify: Notify, spool: IO[bytes] | None
 ) -> Iterator[SpooledTake]:
     """The takes of `read_takes`, with their samples in a temporary file if one is given."""
-    given = None if options.label is None else checked_label(options.label)
+    given = options.label is not None and checked_label(options.label)
     labels: dict[str, str] = {}
     read: list[Source] = []
     skipped: dict[Source, NoDataError] = {}
     for source in _sources(paths, options, notify):
         found = gather(_pieces(source, options, notify, skipped), source.name, spool)
-        found = _without_scraps(_labelled(found, source, given, options, notify), source, notify)
+        found = _without_scraps(_labelled(found, source, options, notify), source, notify)
         for label in {one.take.label for one in found}:
             if (other := labels.setdefault(label.casefold(), label)) != label:
                 notify(f"{source.name}: {label!r} and {other!r} are kept as different labels")
@@ -140,9 +135,7 @@ def _check_skipped(skipped: dict[Source, NoDataError], read: list[Source], class
                 "that class, move its files away"
             )
     if not read:
-        raise BitgistError(
-            "none of those files holds a recording; see the notes, or check the path"
-        )
+        raise BitgistError("none of those files holds a recording; see the notes above")
 
 
 def gather(
@@ -161,14 +154,10 @@ def gather(
 
 
 def _labelled(
-    found: list[SpooledTake],
-    source: Source,
-    given: str | None,
-    options: ReadOptions,
-    notify: Notify,
+    found: list[SpooledTake], source: Source, options: ReadOptions, notify: Notify
 ) -> list[SpooledTake]:
     """The takes with their labels: from a flag, else from inside the file, else from its place."""
-    own = {one.take.label for one in found}
+    own, given = {one.take.label for one in found}, options.label
     if not given and (own == {""} or options.label_from == source.origin):
         if options.label_from in ("column", "track"):
             raise BitgistError(f"{source.name} has no {options.label_from} of labels")

@@ -60,6 +60,10 @@ class Candidate(NamedTuple):
         distinct = [value[:24] for value in dict.fromkeys(self.values) if value]
         return ", ".join(distinct[:3]) + ", ..." * (len(distinct) > 3)
 
+    def described(self, use: str) -> dict[str, object]:
+        about = {"from": self.key, "use": use, "makes": self.verdict}
+        return about | {"count": len({*self.values} - {""}), "examples": self.examples}
+
     def differs(self, other: "Candidate") -> bool:
         """Whether the two sort the files differently, whatever they call the classes."""
         pairs = {*zip(self.values, other.values, strict=True)}
@@ -97,7 +101,7 @@ def _settle(files: list[Source], found: list[Candidate], options: ReadOptions) -
         group = _group(files, label, found, passed_over if picked else [])
     if options.show_labels:
         uses = {group.key if group else "": "group"} | {label.key: "" if tied else "label"}
-        options.show_labels([_described(one, uses.get(one.key, "")) for one in found])
+        options.show_labels([one.described(uses.get(one.key, "")) for one in found])
     doubt = remark = ""
     rivals = [one for one in found if one.verdict == _CLASSES and one.key != "file"]
     rivals = [one for one in rivals if one.differs(label) and _WORD.search(one.examples)]
@@ -122,11 +126,6 @@ def _settle(files: list[Source], found: list[Candidate], options: ReadOptions) -
 
 def _listed(found: list[Candidate]) -> str:
     return " or ".join(f"{one.key} ({one.examples})" for one in found[:4])
-
-
-def _described(one: Candidate, use: str) -> dict[str, object]:
-    about = {"from": one.key, "use": use, "makes": one.verdict}
-    return about | {"count": len({*one.values} - {""}), "examples": one.examples}
 
 
 def _best(files: list[Source], found: list[Candidate]) -> tuple[Candidate, list[Candidate]]:
@@ -165,10 +164,8 @@ def _standing(column: Candidate) -> tuple[bool, bool]:
 
 def _crosses(field: Candidate, name: Candidate) -> bool:
     """Whether nearly every value of a part of the name comes with every rest, as in anna_wave."""
-    rests = {
-        whole.replace(own, "", 1) for own, whole in zip(field.values, name.values, strict=True)
-    }
-    count = len({*field.values})
+    pairs = zip(field.values, name.values, strict=True)
+    rests, count = {whole.replace(own, "", 1) for own, whole in pairs}, len({*field.values})
     return min(count, len(rests)) > 1 and len({*name.values}) > 0.75 * count * len(rests)
 
 
@@ -206,9 +203,9 @@ def _candidates(files: list[Source], options: ReadOptions) -> list[Candidate]:
     found += [*names, _folder("parent" if found else "folder", parents, False)]
     columns = []
     for key in dict.fromkeys(key for one in files for key in one.facts):
-        values = texts(np.array([one.facts.get(key, "") for one in files], object))
-        values = one_spelling(values, {}, lambda _: None).tolist()
-        column = _judged(key, values, [*filter(None, values)], role_of_name(key) != "label")
+        cells = texts(np.array([one.facts.get(key, "") for one in files], object))
+        values = one_spelling(cells, {}, lambda _: None).tolist()
+        column = _judged(key, values, values, role_of_name(key) != "label")
         grouping = role_of_name(key) == "group" or key.lower() in ("speaker", "fold", "session")
         columns.append(column._replace(verdict=_PEOPLE) if grouping else column)
     for column in sorted(columns, key=_standing):
@@ -237,9 +234,7 @@ def _judged(
     key: str, raw: list[str], bare: list[str], by_file: bool = False, generic: bool = True
 ) -> Candidate:
     """What classes these values make. `bare` is `raw` without people, stamps and numbers."""
-    values = (
-        [new or old for new, old in zip(bare, raw, strict=True)] if len(bare) == len(raw) else raw
-    )
+    values = [new or old for new, old in zip(bare, raw, strict=True)]
     distinct = {*bare} - {""}
     numbers = [int(one) for value in distinct for one in re.findall(r"\d{1,9}", value)]
     numbered = by_file and 2 * len(numbers) > len(distinct) and math.gcd(*numbers) <= 2

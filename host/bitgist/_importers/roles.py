@@ -103,7 +103,8 @@ class _Table:
     @cached_property
     def marks(self) -> list[Column]:
         """The columns, one for each label, that mark the rows which have it."""
-        free = [o for o in self.roles[""] if o.name and not o.hint and o not in self.axes]
+        free = self.roles[""] if self.unlabelled else []
+        free = [one for one in free if one.name and not one.hint and one not in self.axes]
         free = [one for one in free if not (one.given or _SWITCH.search(one.key))]
         free = [one for one in free if marks_in(one.cells[:4], True).all()]
         found = [one for one in free if marks_in(one.cells, True).all()]
@@ -128,7 +129,7 @@ class _Table:
         return {one: found[one] for one in order}
 
     def may_be_spare(self, one: Column) -> bool:
-        few = len(self.roles["channel"]) <= 4 * limits.CHANNELS
+        few = 1 < len(self.roles["channel"]) <= 4 * limits.CHANNELS
         return few and not one.given and one not in self.axes
 
 
@@ -244,10 +245,8 @@ def _could_be_label(one: Column, table: _Table) -> bool:
 
 
 def _is_lesser_label(one: Column, table: _Table) -> bool:
-    best = min(
-        table.roles["label"], key=lambda o: (not o.given, o.kind != "text", o.key != "label")
-    )
-    return one is not best
+    named = table.roles["label"]
+    return one is not min(named, key=lambda o: (not o.given, o.kind != "text", o.key != "label"))
 
 
 def _is_best_clock(one: Column, table: _Table) -> bool:
@@ -280,9 +279,7 @@ def _code_values(one: Column, table: _Table) -> int:
     apart = all(o.changes > 0.5 > 25 * one.changes or not o.is_whole for o in others)
     count = len(set(one.known))
     if count == 1:  # after whole sensors, or it may be an axis that is stuck
-        return int(
-            apart and len(others) % 3 == 0 and len(others) < limits.CHANNELS and len(one.known) > 16
-        )
+        return apart and len(others) in (3, 6, 9, 12) and len(one.known) > 16
     wanted = table.unlabelled and not table.options.label
     return count if apart and wanted and count <= min(32, len(one.known) / 4) else 0
 
@@ -310,9 +307,8 @@ def _by_values(one: Column, first: bool, headed: bool, beside_axes: bool) -> Hin
     if one.rises and len(one.steps) > 5 and clock.date_unit(one.known):
         return "time" if one.climb or not np.any(one.steps < 0) else ""
     if one.climb == "evenly":
-        likely = (
-            first or beside_axes or len(one.steps) > (30 if one.is_whole or not headed else 100)
-        )
+        least = 30 if one.is_whole or not headed else 100
+        likely = first or beside_axes or len(one.steps) > least
     else:
         likely = bool(one.climb) and (beside_axes or (one.is_whole and len(one.steps) > 100))
     if not likely:
@@ -336,25 +332,14 @@ def _is_classes(one: Column) -> bool:
 
 def _repeats_label(one: Column, table: _Table) -> bool:
     """Whether the label decides a column's value, so that the column would give it away."""
-    if one.given or one in table.axes or len(table.roles["channel"]) < 2 or table.unlabelled:
+    if table.unlabelled or not table.may_be_spare(one) or len({*one.known}) > limits.CLASSES:
         return False
-    keys = [o.cells for o in table.roles["label"]] or [
-        marks_in(o.cells) for o in table.roles["mark"]
-    ]
-    if (
-        len({*one.known[:2000]}) > limits.CLASSES
-        or len(table.roles["channel"]) > 4 * limits.CHANNELS
-    ):
-        return False
-    labels = [*zip(*(cells.tolist() for cells in keys), strict=True)]
+    keys = [o.cells.tolist() for o in (*table.roles["label"], *table.roles["mark"])]
+    labels = [*zip(*(map(str, cells) for cells in keys), strict=True)]
     pairs = {*zip(labels, np.nan_to_num(one.values).tolist(), strict=True)}
-    if len(pairs) > len({*labels}) or len(labels) < 8 * len(pairs):
-        return False
-    # Where the rows seen have one label, only its name can tell.
-    related = {"is", *(word for key in {*labels} for word in words(str(key[0])))}
-    return bool(one.changes) or any(
-        w in related or role_of_name(w) == "label" for w in words(one.name)
-    )
+    # Where the rows seen have one label, only the column's name can tell.
+    related = {"is", "label", "class", *words(labels[0][0])} & {*words(one.name)}
+    return len(pairs) == len({*labels}) <= len(labels) / 8 and bool(one.changes or related)
 
 
 def _is_magnitude(one: Column, table: _Table) -> bool:
@@ -369,14 +354,12 @@ def _is_magnitude(one: Column, table: _Table) -> bool:
 
 
 def _is_annotation(one: Column, table: _Table) -> bool:
-    named = _ANNOTATION.fullmatch(one.key) and len(table.roles["channel"]) > 1
-    return bool(named) and table.may_be_spare(one) and one.is_whole and not table.vectors
+    named = bool(_ANNOTATION.fullmatch(one.key))
+    return named and table.may_be_spare(one) and one.is_whole and not table.vectors
 
 
 def _is_sparse(one: Column, table: _Table) -> bool:
-    return (
-        len(one.known) < 0.2 * len(one.values) and len(table.axes) > 1 and table.may_be_spare(one)
-    )
+    return 5 * len(one.known) < len(one.values) and len(table.axes) > 1 and table.may_be_spare(one)
 
 
 def _is_crowded_out(one: Column, table: _Table) -> bool:
@@ -402,20 +385,13 @@ _BY_NAME = (
 )
 _LABEL, _CHANNELS = "label-column", "channel-columns"
 _BY_VALUES = (
-    _Rule(
-        "mark",
-        "it marks the rows of a label",
-        lambda o, t: t.unlabelled and o in t.marks,
-        _CHANNELS,
-    ),
+    _Rule("mark", "it marks a label's rows", lambda one, t: one in t.marks, _CHANNELS),
     _Rule("label", "it holds a few classes", _could_be_label, _LABEL),
     _Rule("ignored", "another column is the label", _is_lesser_label, _LABEL, of="label"),
     _Rule("time", "it rises like a clock", _is_best_clock, "time-column"),
     _Rule("ignored", "it counts rows or time", _is_counter, _CHANNELS),
     _Rule("", _NO_NUMBERS, _is_reading),
-    _Rule(
-        "ignored", "a flag", lambda one, t: t.picked and not (one.given and one.kind == "number")
-    ),
+    _Rule("ignored", "a flag", lambda one, t: t.picked and not one.given),
     _Rule("ignored", "it is empty", lambda one, _: one.kind == "empty" and not one.name),
     _Rule("ignored", "it holds no numbers", lambda one, _: one.kind != "number", _LABEL),
     _Rule("", _UNNAMED_CODE, _may_be_classes),

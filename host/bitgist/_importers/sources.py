@@ -22,7 +22,8 @@ from bitgist._words import Notify
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat", ".data")
 AUDIO = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
 _VIDEO = (".mp4", ".mov", ".webm")  # read for their sound only where they stand for recordings
-PHONE = (".m4a", ".aac", ".3gp", ".amr", ".caf", ".wma", *_VIDEO)
+_MEMOS = (".m4a", ".aac", ".3gp", ".amr", ".caf", ".wma")
+PHONE = (*_MEMOS, *_VIDEO)
 DOCUMENTS = (".json", ".jsonl", ".ndjson", ".cbor")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -31,9 +32,7 @@ SPLITS |= {name + end: part for name, part in SPLITS.items() for end in ("_data"
 
 _SETS = (".npy", ".ts", ".arff")  # may come as NAME_train and NAME_test
 _TABLES = (*TEXT, *DOCUMENTS, *WORKBOOKS, ".parquet")
-_RECORDINGS = {*_TABLES, *AUDIO, *PHONE, *_SETS, ".npz", ".mat", ".tdms", ".uff", ".unv"} - {
-    *_VIDEO
-}
+_RECORDINGS = (*_TABLES, *AUDIO, *_MEMOS, *_SETS, ".npz", ".mat", ".tdms", ".uff", ".unv")
 _RAW = (".h5", ".hdf5", ".pkl", ".feather", ".raw", ".pcm", ".edf", ".lvm", ".numbers")
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".gif", ".pdf", ".html", ".md")
 _LISTS = ("testing_list.txt",), ("validation_list.txt",)
@@ -181,14 +180,12 @@ def _is_unpacked(path: Path) -> bool:
 
 def _members(path: Path, parts: tuple[str, ...]) -> Iterator[Source]:
     try:
-        names = [
-            name
-            for name in _archive(path, path.stat().st_mtime_ns).namelist()
-            if not name.endswith("/")
-        ]
+        names = _archive(path, path.stat().st_mtime_ns).namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise BitgistError(f"{path} is not a whole zip file; download it again") from None
-    inner = {name: tuple(filter(None, re.split(r"[/\\]", name))) for name in names}
+    inner = {
+        name: tuple(filter(None, re.split(r"[/\\]", name))) for name in names if name[-1:] != "/"
+    }
     inner = {name: own for name, own in inner.items() if own and not any(map(_is_hidden, own))}
     # Zipping a folder of labels puts that folder's own name on top.
     wrapped = len({own[0] for own in inner.values()}) == 1 and (
@@ -221,10 +218,7 @@ def _placed(source: Source, parent: str) -> Source:
     """The file with its folders and title. An app gives some names to every recording."""
     stock = is_sensor(source.stem) and choose_sensors([source.stem])
     source.title = "" if stock or source.stem.lower() == "raw data" else source.stem
-    names = (
-        o.partition(".")[0] if o.lower().endswith(".zip") else o
-        for o in (parent, *source.parts[1:-1])
-    )
+    names = (re.sub(r"(?i)\.(.*\.)?zip$", "", name) for name in (parent, *source.parts[1:-1]))
     source.parent, source.folders = next(names), tuple(names)
     return source
 
@@ -235,34 +229,31 @@ def _chosen(path: Path, files: Iterable[Source], notify: Notify) -> list[Source]
     known = [one for one in found if one.suffix in _RECORDINGS]
     known = [one for one in known if not _NO_DATA.fullmatch(one.parts[-1])]
     tops, forms = {one.parts[1] for one in known}, {_form(one) for one in known}
-    kept, listed = [], {*known}
+    kept = {*known}
     for one in found:
         # A folder of other files that are named like the recordings is a class too.
-        alike = (
-            one.folders and one.parts[1] not in tops and (_form(one) in forms or one.suffix in _RAW)
-        )
-        sole = not known and one.suffix in _VIDEO
+        alike = one.suffix in _RAW or (_form(one) in forms and one.suffix not in _PICTURES)
+        is_class = one.folders and one.parts[1] not in tops and alike
         if one.parts[1:] in _LISTS or one.parts[-2:] in _PHYPHOX_NOTES or one.suffix == ".bitgist":
-            continue
-        if (
-            one in listed
-            or one.suffix == ".labels"
-            or sole
-            or (alike and one.suffix not in _PICTURES)
-        ):
-            kept.append(one)
-        else:
+            kept.discard(one)
+        elif is_class or one.suffix == ".labels" or (one.suffix in _VIDEO and not known):
+            kept.add(one)
+        elif one not in kept:
             notify(f"{one.name}: skipped, as it is not a kind of file that is read")
     if not kept:
         raise BitgistError(f"{path} holds no CSV or other file of a kind that is read")
-    _split(kept)
+    chosen = [one for one in found if one in kept]
+    if len(tops) == 1 and min(tops).lower().endswith(".zip") and all(o.folders[1:] for o in known):
+        for one in chosen if len({one.folders[1] for one in known}) > 1 else ():
+            one.folders = one.folders[1:]  # a folder that holds one archive of labels is that
+    _split(chosen)
     # Speech Commands lists its test clips. The others, validation clips too, are to train on.
     if test_list := next((one for one in found if one.parts[1:] == _LISTS[0]), None):
         with test_list.open() as file:
             held = {tuple(line.strip().decode(errors="replace").split("/")) for line in file}
-        for one in kept:
+        for one in chosen:
             one.part = "test" if one.parts[1:] in held else "train"
-    return kept
+    return chosen
 
 
 def _form(source: Source) -> tuple[int, str]:
@@ -282,19 +273,15 @@ def _split(files: list[Source]) -> None:
         parts = {SPLITS.get(one.lower()): one for one in below[above] if (*above, one) in below}
         others = [one for one in below[above] - {*parts.values()} if (*above, one) in below]
         again = below.get((*above, parts.get("test") or parts.get("validation", "")), set())
-        if again & below[above] - {
-            parts.get("test")
-        }:  # it has the labels again, and one of them may be `train`
-            return name not in again
+        if again & (below[above] - {parts.get("test")}):
+            return name not in again  # it has the labels again, and one of them may be `train`
         return "train" in parts and len(parts.keys() - {None}) > 1 and len(others) < 2
 
     for one in files:
         for at, name in enumerate(one.folders):
             if name.lower() in SPLITS and is_part(one.folders[:at], name):
-                one.part, one.folders = (
-                    SPLITS[name.lower()],
-                    one.folders[:at] + one.folders[at + 1 :],
-                )
+                one.part = SPLITS[name.lower()]
+                one.folders = one.folders[:at] + one.folders[at + 1 :]
                 break
 
 
