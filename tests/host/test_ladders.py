@@ -82,6 +82,14 @@ def test_a_smaller_model_that_ties_is_chosen_only_on_many_units(units, smaller):
     assert choose(trials, labels, np.arange(units))[0] == (0 if smaller else 1)
 
 
+@pytest.mark.parametrize(("lead", "chosen"), [(1.05, 1), (2, 0)])
+def test_another_kind_of_model_must_beat_the_favourite_clearly(lead, chosen):
+    labels = np.arange(200) % 2
+    odds = {4000: lead * np.eye(2)[labels], 3500: np.eye(2)[labels]}
+    trials = [Trial(each, *[None] * 5, np.array([size])) for size, each in odds.items()]
+    assert choose(trials, labels, np.arange(200))[0] == chosen
+
+
 def test_a_rare_class_counts_for_more_than_its_rows():
     y = np.repeat([0, 1], [900, 9])
     X = np.zeros((len(y), 2), np.int16)

@@ -18,6 +18,7 @@ _CROSS_VALIDATED_SOUNDS = 1000  # each of which is learned in many variations
 
 _SHARPNESSES = 2 ** np.linspace(-5, 5, 31)
 _DOUBT = 1.5  # standard errors
+_HANDICAP = 1.15
 _PRICE = 0.005 / 32768  # the squared error that a byte must save on each window
 _PRICED = 1000  # held-out units. Fewer cannot show that a smaller model is as good
 _LEAST_CORRELATION = 0.1  # within a take, assumed even where a few takes happen to show none
@@ -181,9 +182,11 @@ def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array
     unit = np.unique(units, return_inverse=True)[1]
     losses = np.array([np.bincount(unit, _squared_errors(t.log_odds, labels)) for t in trials])
     sizes = np.array([trial.sizes.mean() for trial in trials])
-    priced = losses.shape[1] >= _PRICED and np.ptp(sizes) > 0
-    losses += priced * _PRICE * np.outer(sizes, np.bincount(unit))
-    doubt = 0 if priced else _DOUBT
+    doubt = _DOUBT
+    if np.ptp(sizes) and losses.shape[1] >= _PRICED:
+        losses, doubt = losses + _PRICE * np.outer(sizes, np.bincount(unit)), 0
+    elif np.ptp(sizes):  # these are unlike models, of which the favourite carries over best
+        losses[:-1] *= _HANDICAP
     gaps = (losses - losses[-1])[::-1]
     total, squares = gaps.sum(axis=1, keepdims=True), np.square(gaps).sum(axis=1, keepdims=True)
     whole = total + doubt * np.sqrt(squares)

@@ -28,8 +28,8 @@ _CYCLES = {
     "literal": (9, 60, 5000),  # in one word of a plane
     "motif row": (22, 130, 9000),  # of 8 classes
     "level": (20, 110, 6000),
-    "unit": (90, 750, 26000),  # of a ladder on features
-    "block": (215, 1800, 220000),  # of one unit on frames
+    "unit": (90, 1150, 35000),  # of a ladder on features
+    "block": (235, 2500, 220000),  # of one unit on frames
     "weight": (4.2, 28, 1550),
     "projected feature": (12, 90, 1250),
     "frequency": (34, 220, 30000),
