@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from bitgist._board.client import Client, malformed
 from bitgist._classify.sound_repeats import windows_of
 from bitgist._cluster.baseline import Centroids
-from bitgist._commands.deploy import Deployed, Reading
+from bitgist._commands.deploy import Deployed, Reading, send_model
 from bitgist._commands.evaluate import judge
 from bitgist._commands.session import ROLE_FLAGS, Reporter, Session
 from bitgist._commands.slots import parsed
@@ -114,6 +114,12 @@ class Folder:
     ) -> Result:
         """Train the folder's model from its takes, on the host. `deploy` then sends it."""
         return self._warn_of(self._run("train:train", locals()))
+
+    def tune(
+        self, *paths: _Path, sensitivity: int | None = None, label: str | None = None
+    ) -> Result:
+        """List what fires at each sensitivity, or set one without training. `deploy` sends it."""
+        return self._run("tune:tune", locals() | {"part": "test"})
 
     def drift(
         self, old: _Path | None = None, new: _Path | None = None, *, baseline: bool = True
@@ -252,22 +258,31 @@ class Board(Folder):
         return self._run("record:record", locals() | {"way": ways[0] if ways else "codes"})
 
     def deploy(
-        self, model: Model | Centroids | bytes | None = None, *, disarm: bool = False
+        self,
+        model: Model | Centroids | bytes | None = None,
+        *,
+        undo: bool = False,
+        disarm: bool = False,
     ) -> None:
         """Send a model, by default the folder's. The board proves it before it switches."""
         if model is None:
             self._model = None
-            self._run("deploy:deploy", {"disarm": disarm})
+            self._run("deploy:deploy", {"undo": undo, "disarm": disarm}, stores=not undo)
             return
+        if undo:
+            raise BitgistError("undo goes back to the model before, so it takes no model")
         try:
             model = Model.from_bytes(model) if isinstance(model, bytes) else model
         except FormatError as error:
             raise BitgistError(f"the model is {error}") from None
         if not isinstance(model, Model | Centroids):
             raise BitgistError("deploy takes a fitted classifier's model_, or its bytes")
-        with self._disarming(disarm):
-            self._client.install("model" if isinstance(model, Model) else "centroids", model)
-        self._model = model if isinstance(model, Model) else self._model
+        with self._disarming(disarm) as session:
+            if isinstance(model, Model):
+                send_model(session, model)
+                self._model = model
+            else:
+                self._client.install("centroids", model)
 
     def predict(self, X: ArrayLike) -> Array:
         """Classify each vector or window on the board, exactly as the classifier does."""
@@ -296,7 +311,9 @@ class Board(Folder):
         timed = ((verdict, verdict.clock / (input.rate_hz or 1)) for verdict in verdicts)
         return list(deployed.readings(timed))
 
-    def watch(self, count: int | None = None, *, replay: _Path | None = None) -> Iterator[Reading]:
+    def watch(
+        self, count: int | None = None, *, replay: _Path | None = None, near: bool = False
+    ) -> Iterator[Reading]:
         """Yield each label or event that the board finds with its own sensor, as it happens."""
         self._live.close()
         watch: Any = self._run("deploy:watch", locals(), stores=False)

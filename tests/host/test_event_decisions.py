@@ -19,6 +19,7 @@ from bitgist._core.model import (
     thresholds_of,
     with_thresholds,
 )
+from bitgist._core.sensitivity import NearMisses, with_chosen_threshold
 from bitgist_shared.container import FormatError
 from bitgist_shared.decisions import event, peak
 from kernel_cases.gestures import spotting_model, stored_rule
@@ -67,6 +68,28 @@ def test_smoothing_lets_no_single_window_fire():
 @pytest.mark.parametrize("first", [0, 2**30 - 25])
 def test_no_peak_begins_in_the_refractory_time_even_as_the_clock_wraps(first):
     assert spotted("a5 n1 b5 n1 b5 n1", first, refractory_s=3) == "a@2 b@6"
+
+
+@pytest.mark.parametrize(
+    ("windows", "missed"),
+    [
+        ("a2 a5 a3 n1", [(0, "weak", 0.62, 7)]),
+        ("a9b7 n1", [(0, "ambiguous", 0.62, 7)]),
+        ("a9 n1 b9 n1 n1", [(1, "too soon", 1, None)]),
+        ("b2 a5 a9 a8 a3 n1 n1", []),
+    ],
+)
+def test_a_near_miss_is_told_once_with_its_cause(windows, missed):
+    model, _ = spotting_model(np.random.default_rng(0), classes=3)
+    rule = event_rule(Timing(1, 3, 9), [False, False, True], 1, 10)
+    model = with_chosen_threshold(replace(model, temperature=1, rule=rule), 8)
+    best, scores = scored(windows)
+    ends = 10 * np.arange(1, len(best) + 1)
+    verdicts = decide(model.rule.start(3), map(Verdict, best), scores, Scan(ends, ends, None))
+    found = filter(None, map(NearMisses(model).ended_by, verdicts))
+    assert [tuple(near.values()) for near in found] == [
+        (model.classes[label], *rest) for label, *rest in missed
+    ]
 
 
 def test_each_event_has_a_threshold_that_can_be_changed_alone():

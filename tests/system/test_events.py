@@ -1,4 +1,4 @@
-"""Recording, training, deploying and scoring events, through the commands."""
+"""Recording, training, deploying, scoring and tuning events, through the commands."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import bench_board
+import bitgist
 from bitgist._classify.scoring import fires_of
 from bitgist._cli.main import main
 from bitgist._commands import demo
@@ -17,6 +18,7 @@ from bitgist._commands.demo import GESTURES, STREAM, perform, write
 from bitgist._commands.recorder import RepeatRecorder
 from bitgist._commands.session import Reporter, Session
 from bitgist._core.input import Input
+from bitgist._core.sensitivity import tuned
 from bitgist._errors import BitgistError
 from bitgist._folder.workspace import Workspace
 from rig import ROOT, firmware
@@ -238,3 +240,125 @@ def test_what_cannot_be_taught_as_events_is_refused_with_a_remedy(bitgist_cli, t
     write(tmp_path / "wave.csv", [("wave", np.array(swing(20)))], False)
     bitgist_cli("import", tmp_path / "wave.csv", "--label", "wave")
     assert "no take of 'wave' holds a repeat" in bitgist_cli.refusal("train", "--events")
+
+
+def model_of(cli):
+    return (cli.folder / "model.bitgist").read_bytes()
+
+
+def test_the_table_starts_from_what_train_said_and_changes_nothing(trained):
+    before, table = model_of(trained), trained("tune")
+    said = json.loads((trained.folder / "training.json").read_text())["events"]
+    levels = table["levels"]
+    assert table["sensitivity"] == 5 and [row["sensitivity"] for row in levels] == [*range(1, 10)]
+    assert all(levels[4][key] == said[key] for key in ("hit", "expected", "false_per_hour"))
+    rates = [row["false_per_hour"] for row in levels]
+    assert rates == sorted(rates) and rates[0] < rates[-1]
+    assert sum(own["levels"][0]["hit"] for own in table["by_label"].values()) == levels[0]["hit"]
+    assert model_of(trained) == before
+
+
+@pytest.mark.parametrize("level", [1, 9])
+def test_a_row_for_files_comes_true_on_the_board(trained, data, level):
+    table = trained("tune", data / "labelled.csv", "--sensitivity", level)
+    trained("deploy", *VIRTUAL)
+    scored = trained("evaluate", data / "labelled.csv", *VIRTUAL)
+    row = table["files"]["levels"][level - 1]
+    assert scored["mismatches"] == 0
+    assert all(row[key] == scored["events"][key] for key in row.keys() - {"sensitivity"})
+    assert table["levels"][0]["expected"] == 27 + row["expected"]
+
+
+def test_one_event_is_set_alone_and_five_gives_the_trained_model_back(trained):
+    before = model_of(trained)
+    table = trained("tune", "--sensitivity", 1, "--label", "tick")
+    assert table["sensitivity"] == 1 and table["levels"] == table["by_label"]["tick"]["levels"]
+    assert trained("tune")["sensitivity"] is None and len(model_of(trained)) == len(before)
+    assert trained("report")["stale"] == []
+    page = (trained.folder / "report.html").read_text().partition('id="headlines"')[2]
+    tile = page[: page.index("</div>")]
+    assert "Fired once" in tile and "tick" in tile and f": {table['levels'][0]['hit']} of 9" in tile
+    trained("tune", "--sensitivity", 5)
+    assert model_of(trained) == before
+
+
+@pytest.mark.slow
+def test_sensitivities_survive_training(trained):
+    trained("tune", "--sensitivity", 7)
+    trained("tune", "--sensitivity", 2, "--label", "tick")
+    expected = dict.fromkeys(GESTURES, 7) | {"tick": 2}
+    assert trained("train", "--background", "fidget", "--budget", "3k")["sensitivities"] == expected
+    assert trained("tune", "--label", "tick")["sensitivity"] == 2
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [({"sensitivity": 0}, "from 1 to 9"), ({"sensitivity": 6, "label": "fidget"}, "is not one")],
+)
+def test_a_bad_setting_is_refused_and_changes_nothing(trained, wrong, cause):
+    before = model_of(trained)
+    with pytest.raises(BitgistError, match=cause):
+        bitgist.Folder(trained.folder).tune(**wrong)
+    assert model_of(trained) == before
+
+
+def test_a_near_miss_names_the_lowest_sensitivity_that_fires(trained, tmp_path):
+    strict = tuned(Workspace(trained.folder).load("model"), dict.fromkeys(GESTURES, 1))
+    rows = np.concatenate([rows for _, rows in perform(["tick"], 62)])
+    while fires_of(strict.follow(strict.input.quantise(rows))):
+        rows = rows[0] + 0.9 * (rows - rows[0])  # fainter
+    write(replay := tmp_path / "faint.csv", [("tick", rows)], False)
+    with bitgist.connect("virtual", folder=trained.folder) as board:
+
+        def heard(level):
+            board.tune(sensitivity=level)
+            board.deploy()
+            return list(board.watch(replay=replay, near=True))
+
+        (miss,) = heard(1)
+        near = miss["near"]
+        assert (miss["event"], near["label"], near["why"]) == (None, "tick", "weak")
+        assert not list(board.watch(replay=replay))
+        assert heard(near["sensitivity"] - 1)[0]["event"] is None
+        assert [(one["event"], one["near"]) for one in heard(near["sensitivity"])] == [
+            ("tick", None)
+        ]
+
+
+def test_undo_goes_back_a_model_at_a_time_on_the_board_and_in_the_folder(trained, data):
+    models = []
+    for level in 5, 3, 8:
+        trained("tune", "--sensitivity", level)
+        trained("deploy", *VIRTUAL)
+        trained("deploy", *VIRTUAL)
+        models.append(model_of(trained))
+    for level, model in (3, models[1]), (5, models[0]):
+        assert trained("deploy", "--undo", *VIRTUAL)["model_bytes"] == len(model)
+        table = trained("tune")
+        assert model_of(trained) == model and table["sensitivity"] == level and table["held_out"]
+    assert trained("evaluate", data / "labelled.csv", *VIRTUAL)["mismatches"] == 0
+    assert "no earlier model" in trained.refusal("deploy", "--undo", *VIRTUAL)
+    assert {path.read_bytes() for path in trained.folder.glob("retired/model-*")} == {*models[1:]}
+
+
+def test_undo_brings_back_a_model_from_elsewhere_and_spares_one_never_deployed(trained):
+    trained("deploy", *VIRTUAL)
+    first = model_of(trained)
+    shutil.rmtree(trained.folder / "deployed")
+    trained("tune", "--sensitivity", 2)
+    trained("deploy", *VIRTUAL)
+    trained("tune", "--sensitivity", 9)
+    with bitgist.connect("virtual", folder=trained.folder) as board:
+        board.deploy(undo=True)
+        assert board._client.read("model") == first and board.tune()["sensitivity"] == 9
+
+
+def test_undo_needs_no_folder_and_steady_labels_have_no_near_misses():
+    X, y = np.arange(40)[:, None] * [1, 1], np.arange(40) // 20
+    with bitgist.connect("virtual") as board:
+        for labels in y, 1 - y:
+            board.deploy(bitgist.TupleClassifier(budget=1024).fit(X, labels).model_)
+        board.deploy(undo=True)
+        assert list(board.predict(X[[0, -1]])) == ["0", "1"]
+        with pytest.raises(BitgistError, match="only events have a sensitivity"):
+            next(board.watch(near=True))

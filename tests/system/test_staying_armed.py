@@ -75,6 +75,15 @@ def pin(cli):
     return (cli.folder / "virtual-board/pin-15").read_text()
 
 
+def test_undo_stops_no_alarm_unasked(armed):
+    (armed.folder / "deployed").mkdir()
+    shutil.copy(armed.folder / "model.bitgist", armed.folder / "deployed/000001.bitgist")
+    before = contents(armed.folder)
+    assert "--disarm" in armed.refusal("deploy", "--undo", *VIRTUAL)
+    assert contents(armed.folder) == before
+    assert armed("deploy", "--undo", "--disarm", *VIRTUAL)["classes"] == ["fast", "slow"]
+
+
 def test_what_would_stop_the_alarm_is_refused_with_nothing_changed(armed, files, tmp_path):
     before, other = contents(armed.folder), tmp_path / "other"
     replay = ("--replay", files / "gestures")

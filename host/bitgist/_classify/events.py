@@ -22,7 +22,8 @@ from bitgist._classify.scoring import (
 from bitgist._classify.validation import deal
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
-from bitgist._core.model import Model, event_rule, with_thresholds
+from bitgist._core.model import Model, event_rule
+from bitgist._core.sensitivity import with_chosen_threshold
 
 _PIECE_S = 10  # of a background take
 _STREAM_S = 120  # a stream takes no further clip once it is this long
@@ -149,7 +150,7 @@ class EventTask:
         played = [each for fold in folds for each in fold.played]
         trial = Trial(played, untaught, learner.untaught_minutes)
         threshold = _threshold(learner, trial)
-        model = with_thresholds(final, threshold)
+        model = with_chosen_threshold(final, threshold)
         return Training(
             model,
             variant,
@@ -158,7 +159,6 @@ class EventTask:
             called=np.concatenate([held[:0], *(fold.called for fold in folds)]),
             units=self._takes[held],
             refused=0.0 if folds else None,
-            events=trial.score(threshold),
             trial=trial,
             stream=trace_of(model, folds[0].example, played[0].fires(threshold)) if folds else None,
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from bitgist._classify import validation
 from bitgist._classify.examples import Progress, part_of
-from bitgist._classify.scoring import Score, Trial
+from bitgist._classify.scoring import Trial
 from bitgist._core.arrays import Array
 from bitgist._core.model import Model
 
@@ -30,8 +30,7 @@ class Training:
     optimistic: bool = False  # parts of one take were on both sides
     sizes: list[tuple[int, float]] = field(default_factory=list)  # bytes and accuracy, of parts
     folds: list[tuple[Model, Array]] = field(default_factory=list)  # models, and rows new to each
-    events: Score | None = None  # what fired on held-out streams, if the model fires
-    trial: Trial | None = None  # gives `events` again for any other thresholds
+    trial: Trial | None = None  # if the model fires: what does so under any thresholds
     stream: dict[str, Any] | None = None  # one of those streams, for the report
     warnings: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)  # what to record next

@@ -83,24 +83,25 @@ class Score:
             return None
         return float(gammaincinv(self.false_per_hour * hours + 1, 0.95) / hours)
 
+    def of(self, label: int) -> "Score":
+        """The events and the false fires of one class."""
+        own = Counter({key: count for key, count in self.counts.items() if key[1] == label})
+        return Score(own, self.minutes, self.reused_minutes)
+
+    def figures(self) -> dict[str, Any]:
+        return {outcome: self.count(outcome) for outcome in (*_OUTCOMES, "false")} | {
+            "expected": self.expected,
+            "false_per_hour": self.false_per_hour,
+            "false_per_hour_at_most": self.false_per_hour_at_most,
+        }
+
     def to_json(self, classes: Sequence[str]) -> dict[str, Any]:
-        def figures(part: Score) -> dict[str, Any]:
-            return {outcome: part.count(outcome) for outcome in (*_OUTCOMES, "false")} | {
-                "expected": part.expected,
-                "false_per_hour": part.false_per_hour,
-                "false_per_hour_at_most": part.false_per_hour_at_most,
-            }
-
-        def only(label: int) -> Score:
-            own = Counter({key: count for key, count in self.counts.items() if key[1] == label})
-            return Score(own, self.minutes, self.reused_minutes)
-
         labels = sorted({label for _, label in self.counts})
-        return figures(self) | {
+        return self.figures() | {
             "false_per_minute": self.false_per_hour / 60,
             "delay_s": median(self.delays_s) if self.delays_s else None,
             "minutes": self.minutes,
-            "by_label": {classes[label]: figures(only(label)) for label in labels},
+            "by_label": {classes[label]: self.of(label).figures() for label in labels},
         }
 
 

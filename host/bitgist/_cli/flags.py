@@ -174,9 +174,10 @@ def add_features(parser: Parser) -> None:
     )
 
 
-def add_reading_options(parser: Parser) -> None:
+def add_reading_options(parser: Parser, label: bool = True) -> None:
     add = parser.add_argument_group("reading files").add_argument
-    add("--label", help="the label of all that is read (default: a column, folder or file name)")
+    if label:
+        add("--label", help="the label of all that is read (default: a column, folder or name)")
     for flag, meaning in {
         "label-from": "folder, name, another candidate that `import --dry-run` lists, or a table",
         "group-from": "the same for the people or sessions that are held out together, or none",

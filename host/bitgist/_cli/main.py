@@ -23,6 +23,7 @@ _GROUPS = (
     takes.add_takes,
     models.add_train,
     models.add_evaluate,
+    models.add_tune,
     models.add_deploy,
     machines.add_sketch,
     machines.add_merge,

@@ -31,6 +31,11 @@ if TYPE_CHECKING:
     from bitgist._commands.deploy import Reading, Watch
 
 _LEVELS = {"ok": "", "warning": "ALARM", "danger": "ALARM: DANGER"}
+_NOT_FIRED = {
+    "weak": "too weak, at {share:.0%} of its threshold",
+    "ambiguous": "too like another event",
+    "too soon": "too soon after the last fire",
+}
 _FADE = 0.5  # of a bar, each window
 _REPLAY_PAUSE_S = 0.1
 
@@ -96,6 +101,8 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
 
     if "events" in summary:
         show_events(summary["events"])
+        if set(summary["sensitivities"].values()) != {5}:
+            _show_sensitivities(summary["sensitivities"])
         _show_repeats(summary["repeats"])
     if summary["accuracy"] is not None and summary["interval"]:
         low, high = summary["interval"]
@@ -244,6 +251,40 @@ def _show_steady(steady: dict[str, Any]) -> None:
         )
 
 
+def add_tune(commands: Commands) -> None:
+    parser = commands.add(
+        "tune",
+        calls("_commands.tune:tune", _show_levels, part="test"),
+        "show hits against false fires at each sensitivity, or set one without training",
+        "bitgist tune test/\n  bitgist tune --sensitivity 7 --label circle",
+    )
+    add = parser.add_argument
+    add("paths", metavar="PATH", nargs="*", type=Path, help="labelled files to measure on too")
+    add("--sensitivity", type=int, metavar="N", help="1 to 9; 9 fires most readily, 5 is usual")
+    add("--label", metavar="NAME", help="the one event to show or set (default: all)")
+    add_reading_options(parser, label=False)
+
+
+def _show_levels(data: dict[str, Any], args: Arguments) -> Outcome:
+    header = ["sensitivity"]
+    rows: list[list[Any]] = [[level["sensitivity"]] for level in data["levels"]]
+    for key, title in ("held_out", "held out"), ("files", "your files"):
+        if data[key]:
+            header += f"{title}: hits", "wrong", "false an hour"
+            for row, level in zip(rows, data[key]["levels"], strict=True):
+                hits = f"{level['hit']} of {level['expected']}"
+                row += hits, level["wrong"], f"{level['false_per_hour']:.1f}"
+    if len(header) > 1:
+        console.table(header, rows)
+    _show_sensitivities({name: own["sensitivity"] for name, own in data["by_label"].items()})
+    step = "bitgist deploy --watch --near" if args.sensitivity else "bitgist tune --sensitivity N"
+    return Outcome(data, step)
+
+
+def _show_sensitivities(levels: dict[str, int]) -> None:
+    console.say(f"Sensitivity: {', '.join(f'{name} {level}' for name, level in levels.items())}.")
+
+
 def add_deploy(commands: Commands) -> None:
     deploy = calls("_commands.deploy:deploy", _show_deployment)
     watch = calls("_commands.deploy:watch", _show_readings)
@@ -254,6 +295,7 @@ def add_deploy(commands: Commands) -> None:
         "bitgist deploy --watch",
     )
     parser.add_argument("--watch", action="store_true", help="then show live labels")
+    parser.add_argument("--undo", action="store_true", help="go back to the model before")
     parser.set_defaults(deploy_first=True)
     _add_watching(parser)
     summary = "show live labels, events and alarms"
@@ -264,6 +306,7 @@ def _add_watching(parser: Parser) -> None:
     parser.add_argument(
         "--count", type=count, metavar="N", help="stop after this many labels or events"
     )
+    parser.add_argument("--near", action="store_true", help="also show what nearly fired, and why")
     add_replay(parser)
 
 
@@ -292,6 +335,9 @@ def _fields(reading: "Reading", fires: bool) -> list[str]:
     parts = []
     if "label" in reading and (reading["event"] is not None or not fires):
         parts += [reading["label"], f"{reading['confidence']:.2f}"]
+    if near := reading.get("near"):
+        parts += [f"({near['label']})", _NOT_FIRED[near["why"]].format(**near)]
+        parts += [f"sensitivity {near['sensitivity']} would fire"] * bool(near["sensitivity"])
     if "state" in reading:
         parts += [reading["state"] or "-", f"anomaly {reading['anomaly']}"]
     return (

@@ -10,7 +10,7 @@ import numpy as np
 
 from bitgist._board.client import Client, Progress
 from bitgist._classify.events import as_recorded, with_rests
-from bitgist._classify.examples import event_learner, part_of, rate_of
+from bitgist._classify.examples import Clip, event_learner, part_of, rate_of
 from bitgist._classify.scoring import (
     NOTHING,
     LabelledSignal,
@@ -48,8 +48,7 @@ def evaluate(
     place, always on the board.
     """
     model = deployed or session.workspace.load("model")
-    vectors = options.vectors or model.input.vectors
-    takes = session.read(paths, replace(options, vectors=vectors, needs_labels=True))
+    takes = read_labelled(session, model, paths, options)
     board = session.client if deployed or session.port else None
     if board and not board.holds("model", model):
         raise BitgistError(
@@ -60,12 +59,21 @@ def evaluate(
         session.notes() as notify,
         session.reporter.progress("On the board" if board else "Scoring") as progress,
     ):
-        data = Evaluation(model, notify, progress, board, limit).of(takes)
+        return Evaluation(model, notify, progress, board, limit).of(takes)
+
+
+def read_labelled(
+    session: Session, model: Model, paths: Sequence[Path], options: ReadOptions
+) -> list[Take]:
+    """The labelled takes in these files, to measure a model on."""
+    vectors = options.vectors or model.input.vectors
+    if not (takes := session.read(paths, replace(options, vectors=vectors, needs_labels=True))):
+        raise BitgistError("the files hold no takes; `bitgist import --dry-run` shows why")
     if met := sum(take in session.workspace.takes for take in takes):
         session.reporter.warn(
             f"{met} of these takes are among the training takes, which flatters the model"
         )
-    return data
+    return takes
 
 
 @dataclass
@@ -82,8 +90,6 @@ class Evaluation:
 
     def of(self, takes: Sequence[Take]) -> dict[str, Any]:
         """What `evaluate --json` prints."""
-        if not takes:
-            raise BitgistError("the files hold no takes; `bitgist import --dry-run` shows why")
         classes, input = self.model.classes, timed(self.model.input, takes)
         if input.rate_hz != self.model.input.rate_hz:
             self.notify(
@@ -138,18 +144,11 @@ class Evaluation:
     def _events(self, input: Input, takes: Sequence[Take]) -> tuple[Array, Array, dict[str, Any]]:
         """The true and the called class of each clip, and the keys that playing them adds."""
         model, board, limit = self.model, self.board, self.limit
-        learner, rng = event_learner(model.input.front_end.name), np.random.default_rng(0)
+        learner = event_learner(model.input.front_end.name)
         if limit and limit < len(takes):
             takes = [takes[int((place + 0.5) * len(takes) / limit)] for place in range(limit)]
-        # Where the cutter sees no repeat, the label still says that there is one.
-        silent = silent_labels(model, takes)
-        by_take = cut_clips(learner, input, takes, model.classes, silent, self.notify, True)
-        every = [clip for own in by_take for clip in own]
-        parts = as_recorded(every, range(len(every)), background_of(model))
-        clips = [clip for clip in every if clip.label != NOTHING]
+        total, (clips, streams) = Score(), event_streams(model, input, takes, self.notify)
         has_states = bool(board and "centroids" in board.status()["slots"])
-        shuffled = (parts[index] for index in rng.permutation(len(parts)))
-        total, streams = Score(), list(with_rests(learner, input, shuffled, rng))
         for index, stream in enumerate(streams):
             verdicts = host = model.follow(stream.samples)
             if board:
@@ -168,6 +167,21 @@ class Evaluation:
             "untaught": {"labels": untaught} if untaught else None,
         }
         return np.array([clip.label for clip in clips], int), np.array(called, int), more
+
+
+def event_streams(
+    model: Model, input: Input, takes: Sequence[Take], notify: Notify
+) -> tuple[list[Clip], list[LabelledSignal]]:
+    """The takes' clips of taught classes, and streams that hold all of the takes."""
+    learner, rng = event_learner(input.front_end.name), np.random.default_rng(0)
+    # Where the cutter sees no repeat, the label still says that there is one.
+    silent = silent_labels(model, takes)
+    by_take = cut_clips(learner, input, takes, model.classes, silent, notify, True)
+    every = [clip for own in by_take for clip in own]
+    parts = as_recorded(every, range(len(every)), background_of(model))
+    shuffled = (parts[index] for index in rng.permutation(len(parts)))
+    taught = [clip for clip in every if clip.label != NOTHING]
+    return taught, list(with_rests(learner, input, shuffled, rng))
 
 
 def judge(

@@ -1,6 +1,5 @@
 """`train`: a folder's takes to its model, as events or as steady labels."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -11,7 +10,6 @@ import numpy as np
 from bitgist._board import catalog, sensors
 from bitgist._classify.events import EventTask
 from bitgist._classify.procedure import Training, validate_and_fit
-from bitgist._classify.scoring import Score
 from bitgist._classify.steady import train as train_steady
 from bitgist._commands.datasets import (
     Gathered,
@@ -24,10 +22,12 @@ from bitgist._commands.datasets import (
 from bitgist._commands.deploy import gravity_doubt, unknown_label
 from bitgist._commands.playing import play, steady, unbroken_runs
 from bitgist._commands.session import Session
+from bitgist._commands.tune import table_of, tuned_as_before
 from bitgist._core.arrays import Array
 from bitgist._core.cost import sample_cycles, window_cycles
 from bitgist._core.front_ends import named
-from bitgist._core.model import Model
+from bitgist._core.model import Model, thresholds_of
+from bitgist._core.sensitivity import sensitivities_of
 from bitgist._errors import BitgistError
 from bitgist._folder.overlaps import one_sitting_warning, without_leaks
 from bitgist._folder.takes import Take
@@ -76,7 +76,7 @@ def train(session: Session, flags: TrainFlags) -> Summary:
     workspace, budget = session.workspace, flags.budget
     board = catalog.target(workspace.folder, flags.board)
     with session.notes() as notify, session.reporter.progress("Training") as progress:
-        takes = without_leaks(workspace.takes.all(), notify)
+        takes = without_leaks(stored := workspace.takes.all(), notify)
         if budget is None:
             budget = board.budget(flags.features or _likely_front_end(takes))
         job = _Job(workspace, takes, flags, board, budget, notify, progress)
@@ -87,7 +87,7 @@ def train(session: Session, flags: TrainFlags) -> Summary:
     summary["warnings"] += filter(None, doubts)
     seconds = window_cycles(model, None, board.kind.tier) / board.kind.clock_hz
     summary |= {"board": board.kind.name, "expected_us": round(1e6 * seconds)}
-    details["model"] = hashlib.sha256(model.to_bytes()).hexdigest()[:16]
+    details |= {"model": model.fingerprint, "labels": {take.id: take.label for take in stored}}
     with workspace.locked():
         workspace.save("model", model)
         workspace.save_json("training", summary | details)
@@ -149,7 +149,9 @@ def _events(job: _Job) -> tuple[Training, Summary, Summary]:
     dataset, warnings = clips.dataset, clips.warnings
     task = EventTask(clips.learner, dataset, clips.units, clips.origins, budget, flags.seed)
     trained = validate_and_fit(task, progress)
-    events = trained.events or Score()
+    assert trained.trial
+    model = tuned_as_before(workspace, trained.model)
+    events, levels = trained.trial.score(thresholds_of(model)), table_of(model, trained.trial)
     if not events.expected:
         warnings.append("no repeat could be held out, so nothing was measured")
     elif clips.optimistic:
@@ -158,8 +160,10 @@ def _events(job: _Job) -> tuple[Training, Summary, Summary]:
             "that were also learned from"
         )
     trained = replace(trained, optimistic=clips.optimistic, warnings=warnings, advice=clips.advice)
+    trained = replace(trained, model=model)
     summary = _summary(trained, "softmax", len(dataset.clips)) | {
         "events": events.to_json(dataset.classes),
+        "sensitivities": sensitivities_of(model),
         "repeats": [
             {"id": take.id, "label": take.label, "source": take.source, "repeats": count}
             for take, count in clips.repeats
@@ -167,7 +171,7 @@ def _events(job: _Job) -> tuple[Training, Summary, Summary]:
         "background": list(compress(dataset.classes, dataset.background)),
     }
     details = _details(trained, clips.takes, clips.origins) | {"stream": trained.stream}
-    return trained, summary, details
+    return trained, summary, details | {"levels": levels}
 
 
 def _summary(trained: Training, method: str, windows: int) -> Summary:
@@ -222,7 +226,6 @@ def _details(trained: Training, takes: list[Take], origins: Array) -> Summary:
             }
             for at, share in scored
         ],
-        "labels": {take.id: take.label for take in takes},
     }
 
 

@@ -1,5 +1,6 @@
 """Model: all that a board needs to label a window, with its arithmetic and decisions."""
 
+import hashlib
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -38,6 +39,8 @@ class Verdict(NamedTuple):
     anomaly: int = 0
     label_confidence: int = 0
     alarm: int = 0
+    near: int = 0
+    nearness: int = 0
     clock: int = 0
 
     @classmethod
@@ -154,6 +157,11 @@ class Model:
     def fires(self) -> bool:
         """Whether it gives events, and not a steady label."""
         return self.rule.name in ("peak", "event")
+
+    @property
+    def fingerprint(self) -> str:
+        """The start of the SHA-256 of its bytes."""
+        return hashlib.sha256(self.to_bytes()).hexdigest()[:16]
 
     def follow(self, samples: Array) -> list[Verdict]:
         """What a board decides, window by window, from one stream of int16 (time, channels)."""

@@ -64,7 +64,8 @@ OWN_FOLDERS = {  # an output may be added to these, and never replaces anything 
     "takes": "take",
     "sketches": "sketch",
     "tallies": "tally",
-    **dict.fromkeys(["retired", "baselines", "board-backups", "virtual-board", "virtual-boards"]),
+    **dict.fromkeys(["retired", "deployed", "baselines", "board-backups"]),
+    **dict.fromkeys(["virtual-board", "virtual-boards"]),
 }
 
 

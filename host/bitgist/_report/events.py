@@ -88,6 +88,10 @@ def _stream(training: dict[str, Any]) -> list[Element]:
             "Fired once and right",
             f"{int(events['hit'])} of {int(events['expected'])}",
             ", ".join(faults),
+            *(
+                tag("p.note", own_words(name), f": {int(own['hit'])} of {int(own['expected'])}")
+                for name, own in dict(events.get("by_label", {})).items()
+            ),
         ),
         headline(
             "False fires",

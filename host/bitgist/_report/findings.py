@@ -1,6 +1,5 @@
 """What a working folder has to show, checked, and which of it is out of date."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -155,7 +154,7 @@ def _stale_model(model: Model | None, training: Training | None) -> str | None:
         return "There is no training.json, so nothing here measures the model." if model else None
     if not model:
         return "The model that training.json describes is no longer in the folder."
-    if hashlib.sha256(model.to_bytes()).hexdigest()[:16] != training.model:
+    if model.fingerprint != training.model:
         return "training.json describes another model than model.bitgist."
     return None
 

@@ -52,7 +52,7 @@ def report(session: Session, output: Path | None = None) -> dict[str, Any]:
 
 def _render(title: str, found: Findings, parts: list[Element]) -> bytes:
     style = files(__package__).joinpath("style.css").read_text("utf-8")
-    headlines = [*_headlines(found), *(each for each in parts if each.tag != "section")]
+    headlines = [*(each for each in parts if each.tag != "section"), *_headlines(found)]
     sections = [*(each for each in parts if each.tag == "section"), *_sections(found)]
     if found.clusters and all(each.get("id") != "states" for each in parts):
         sections.append(_clusters(found.clusters))

@@ -8,7 +8,16 @@ the margin half of it. After a fire, the lead must dip and rise again.
 from bitgist_shared import decisions
 from bitgist_shared.container import require
 from bitgist_shared.messages import COUNTER_MASK
-from bitgist_shared.verdicts import CONFIDENCE, EVENT, LABEL, LABEL_CONFIDENCE, NONE
+from bitgist_shared.verdicts import (
+    CONFIDENCE,
+    EVENT,
+    LABEL,
+    LABEL_CONFIDENCE,
+    NEAR,
+    NEARNESS,
+    NONE,
+    RIVALLED,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,16 +25,14 @@ if TYPE_CHECKING:
 
     from bitgist_shared.container import Reader
 
-# Refractory samples, dip, patience, smoothing. A uint32 threshold a class follows: 0 for a
-# background, which never fires.
+# Refractory samples, dip, patience, smoothing, and two bytes for the host. A uint32 threshold a
+# class follows: 0 for a background, which never fires.
 SETTINGS = "<IIBB2x"
 LARGEST = 1 << 28  # keeps sums of two within MicroPython's small integers
 _MOST_SMOOTHING = 4
 
 
 class Decision(decisions.Decision):
-    """After a step, `best`, `lead` and `margin` say how near that window came to firing."""
-
     def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
         assert settings
         self.refractory, self.dip, self.patience, self.smoothing = settings.numbers(SETTINGS)
@@ -37,7 +44,7 @@ class Decision(decisions.Decision):
             and 0 < sum(self.background) < count,
             "malformed (its event rule)",
         )
-        self._scores = [0] * count
+        self.scores = [0] * count
         super().__init__(settings, version, count)
 
     def reset(self) -> None:
@@ -48,8 +55,8 @@ class Decision(decisions.Decision):
         self.gap()
 
     def gap(self) -> None:
-        for index in range(len(self._scores)):
-            self._scores[index] = 0
+        for index in range(len(self.scores)):
+            self.scores[index] = 0
         self.best, self.lead, self.margin = NONE, -1, 0
         self._waiting = NONE  # the class that will fire once the lead has peaked
         self._confidence = self._waited = 0
@@ -60,7 +67,9 @@ class Decision(decisions.Decision):
         before = self.lead
         self._rank(values)
         verdict[EVENT] = verdict[LABEL] = NONE
-        verdict[LABEL_CONFIDENCE] = 0
+        verdict[LABEL_CONFIDENCE] = verdict[NEAR] = verdict[NEARNESS] = 0
+        if self.lead >= 0:
+            self._tell_nearness(verdict)
         if self._spent:
             self._peak = max(self._peak, self.lead)
             self._spent = self.lead >= 0 and self.lead >= self._peak - self.dip
@@ -81,9 +90,14 @@ class Decision(decisions.Decision):
         if self.lead >= threshold and self.margin >= threshold >> 1:
             self._waiting, self._peak, self._confidence = self.best, self.lead, verdict[CONFIDENCE]
 
+    def _tell_nearness(self, verdict: bytearray) -> None:
+        threshold, has = self.thresholds[self.best], min(self.lead, 2 * self.margin + 1)
+        percent = 100 if has >= threshold else (has * 100 // threshold or 1)
+        verdict[NEAR], verdict[NEARNESS] = self.best, percent + RIVALLED * (has < self.lead)
+
     def _rank(self, values: "Sequence[int]") -> None:
         """Without `max`, a call of which costs a board more than the rest of a turn."""
-        scores, smoothing, background = self._scores, self.smoothing, self.background
+        scores, smoothing, background = self.scores, self.smoothing, self.background
         first = second = rest = -LARGEST
         for index in range(len(scores)):
             score = scores[index]

@@ -1,0 +1,141 @@
+"""`tune`: hits against false fires at each sensitivity, and setting one without training."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bitgist._classify.scoring import Played, Score, Trial
+from bitgist._commands.evaluate import event_streams, read_labelled
+from bitgist._commands.playing import timed
+from bitgist._commands.session import Session
+from bitgist._core.model import Model
+from bitgist._core.sensitivity import SHARES, USUAL, sensitivities_of, threshold_at, tuned
+from bitgist._errors import BitgistError
+from bitgist._folder.workspace import Workspace
+from bitgist._importers.table import ReadOptions
+from bitgist._words import quoted
+
+Table = dict[int, Score]  # by sensitivity, with every event set to it
+
+
+def tune(
+    session: Session,
+    paths: Sequence[Path] = (),
+    options: ReadOptions | None = None,
+    sensitivity: int | None = None,
+    label: str | None = None,
+) -> dict[str, Any]:
+    """What fires at each sensitivity. `sensitivity` sets it, for all events or one `label`."""
+    workspace = session.workspace
+    model = workspace.load("model")
+    now = sensitivities_of(model)
+    if label is not None and label not in now:
+        raise BitgistError(f"the model's events are {quoted(list(now))}, and {label!r} is not one")
+    if sensitivity not in (None, *SHARES):
+        raise BitgistError(f"a sensitivity is a whole number from 1 to 9, not {sensitivity!r}")
+    names = list(now) if label is None else [label]
+    files = _on_files(session, model, paths, options or ReadOptions(part="test")) if paths else None
+    with workspace.locked():
+        if workspace.load("model").fingerprint != model.fingerprint:
+            raise BitgistError("the model was changed meanwhile; run `bitgist tune` again")
+        held_out = _stored(workspace, model)
+        if sensitivity:
+            now |= dict.fromkeys(names, int(sensitivity))
+            _save(workspace, tuned(model, now), held_out)
+    if not held_out:
+        session.reporter.note("no held-out figures are stored for this model; `train` makes them")
+    parts = list(filter(None, (held_out, files)))
+    both = {level: sum((part[level] for part in parts), Score()) for level in SHARES}
+    return _described(model, both, now, label) | {
+        "held_out": held_out and _described(model, held_out, now, label),
+        "files": files and _described(model, files, now, label),
+    }
+
+
+def table_of(model: Model, trial: Trial) -> list[dict[str, Any]]:
+    """What training.json keeps, so that `tune` need not play anything again."""
+    scores = (trial.score(threshold_at(model, level)) for level in SHARES)
+    return [
+        {
+            "counts": [[kind, int(label), count] for (kind, label), count in score.counts.items()],
+            "minutes": score.minutes,
+            "reused_minutes": score.reused_minutes,
+        }
+        for score in scores
+    ]
+
+
+def tuned_as_before(workspace: Workspace, model: Model) -> Model:
+    """A new model with the sensitivities of the folder's. A new event gets the one they share."""
+    before: dict[str, int] = {}
+    with suppress(BitgistError):  # no model, or one with no sensitivities
+        before = sensitivities_of(workspace.load("model"))
+    return tuned(model, dict.fromkeys(model.classes, _shared(before.values()) or USUAL) | before)
+
+
+def _shared(sensitivities: Iterable[int]) -> int | None:
+    return found.pop() if len(found := set(sensitivities)) == 1 else None
+
+
+def _stored(workspace: Workspace, model: Model) -> Table | None:
+    def parse(training: dict[str, Any]) -> Table | None:
+        if training["model"] != model.fingerprint:
+            return None
+        return {
+            level: Score(
+                Counter({(str(kind), int(label)): int(n) for kind, label, n in row["counts"]}),
+                float(row["minutes"]),
+                float(row["reused_minutes"]),
+            )
+            for level, row in zip(SHARES, training["levels"], strict=True)
+        }
+
+    return workspace.parse_json("training", parse, "run `bitgist train` again, or remove it")
+
+
+def _save(workspace: Workspace, model: Model, held_out: Table | None) -> None:
+    """Save a tuned model, and bring the figures that the report shows up to date."""
+    workspace.save("model", model)
+    if held_out and (training := workspace.find_json("training")):
+        own = (
+            held_out[n].of(model.classes.index(name)) for name, n in sensitivities_of(model).items()
+        )
+        mixed = replace(held_out[USUAL], counts=sum((each.counts for each in own), Counter()))
+        events = mixed.to_json(model.classes) | {"delay_s": training["events"]["delay_s"]}
+        workspace.save_json("training", training | {"model": model.fingerprint, "events": events})
+
+
+def _on_files(session: Session, model: Model, paths: Sequence[Path], options: ReadOptions) -> Table:
+    takes = read_labelled(session, model, paths, replace(options, label=None))
+    if untaught := sorted({take.label for take in takes} - set(model.classes)):
+        session.reporter.note(f"not taught, so any fire counts as false: {quoted(untaught)}")
+    with session.notes() as notify:
+        _, streams = event_streams(model, timed(model.input, takes), takes, notify)
+    played = [
+        Played.of(model, model.input.scan(samples), expected, len(samples))
+        for samples, expected in streams
+    ]
+    return {
+        level: sum((each.score(threshold_at(model, level)) for each in played), Score())
+        for level in SHARES
+    }
+
+
+def _described(
+    model: Model, table: Table, now: Mapping[str, int], label: str | None
+) -> dict[str, Any]:
+    def levels(name: str | None) -> list[dict[str, Any]]:
+        return [
+            {"sensitivity": level}
+            | (score.of(model.classes.index(name)) if name else score).figures()
+            for level, score in table.items()
+        ]
+
+    return {
+        "sensitivity": now[label] if label else _shared(now.values()),
+        "levels": levels(label),
+        "by_label": {name: {"sensitivity": now[name], "levels": levels(name)} for name in now},
+    }
