@@ -10,7 +10,6 @@ from binascii import crc32
 from fleet_on_pico import NETWORK
 
 from bitgist._board import catalog
-from bitgist._board.client import proof_of
 from bitgist._board.flash import build, parts
 from bitgist._board.flash.files import Space
 from bitgist._cluster.baseline import Centroids
@@ -22,7 +21,7 @@ _STEP = 2000
 _SETTINGS = b"""{"broker": "mqtt://stand-in", "key": "%s", "key_id": "0", "name": "pump",
 "user": "", "password": "", "joined": 1}""" % (b"11" * 32)
 _SCRIPT = """
-from bitgist_device import Device, overlay
+from bitgist_device import Device
 from bitgist_device.sensors import Sensor
 class Motor(Sensor):
     names, units, scales, rate_hz = ("ax", "ay", "az"), ("g",) * 3, (4096,) * 3, %d
@@ -31,25 +30,14 @@ class Motor(Sensor):
         return self.block
 device = Device(Motor())
 pipeline, fleet = device._pipeline, device._fleet
-def run():
-    for _ in range(4):
-        device.wait()
-    device.save()
-    sent = fleet._network.sent
-    for _ in range(400):
-        fleet.serve()
-    assert pipeline.alarm() != "none" and not (pipeline.problems or pipeline.broker)
-    assert fleet._network.sent > sent + 3000, fleet._network.sent - sent
-run()
-"""
-_UPDATE = """
-overlay.load("fleet.update")
-file = pipeline.store.files["centroids"]
-upload = overlay.load("upload").Upload(pipeline, "centroids", file.length, file.crc)
-while upload.offset < file.length:
-    upload.write(upload.offset, file.read(upload.offset, 512))
-upload.commit(%d, int)
-run()
+for _ in range(4):
+    device.wait()
+device.save()
+sent = fleet._network.sent
+for _ in range(400):
+    fleet.serve()
+assert pipeline.alarm() != "none" and not (pipeline.problems or pipeline.broker)
+assert fleet._network.sent > sent + 3000
 """
 
 
@@ -67,17 +55,14 @@ def board_files(sketcher: Sketcher, centroids: Centroids) -> dict[str, bytes]:
     return files
 
 
-def script(centroids: Centroids, update: bool) -> str:
-    return _SCRIPT % centroids.input.rate_hz + _UPDATE % proof_of(centroids) * update
-
-
-def least_heap(files: dict[str, bytes], code: str) -> int:
-    low, high = 146_000 // _STEP, 210_000 // _STEP
+def least_heap(sketcher: Sketcher, centroids: Centroids) -> int:
+    """Returns the heap in which it starts, judges some windows, saves and publishes."""
+    files, (low, high) = board_files(sketcher, centroids), (140_000 // _STEP, 204_000 // _STEP)
     while high - low > 1:
         middle = (low + high) // 2
         with qemu.machine("cortex-m4", files, middle * _STEP) as chip:
             try:
-                chip.run(code)
+                chip.run(_SCRIPT % centroids.input.rate_hz)
                 high = middle
             except RuntimeError:
                 low = middle
