@@ -17,7 +17,7 @@ from bitgist._core.sketcher import Sketcher
 from bitgist_shared import container
 from rig import qemu
 
-_STEP = 2000
+_STEP = 4000
 _SETTINGS = b"""{"broker": "mqtt://stand-in", "key": "%s", "key_id": "0", "name": "pump",
 "user": "", "password": "", "joined": 1}""" % (b"11" * 32)
 _SCRIPT = """
@@ -57,7 +57,7 @@ def board_files(sketcher: Sketcher, centroids: Centroids) -> dict[str, bytes]:
 
 def least_heap(sketcher: Sketcher, centroids: Centroids) -> int:
     """Returns the heap in which it starts, judges some windows, saves and publishes."""
-    files, (low, high) = board_files(sketcher, centroids), (140_000 // _STEP, 204_000 // _STEP)
+    files, (low, high) = board_files(sketcher, centroids), (144_000 // _STEP, 208_000 // _STEP)
     while high - low > 1:
         middle = (low + high) // 2
         with qemu.machine("cortex-m4", files, middle * _STEP) as chip:

@@ -56,7 +56,8 @@ def ready(wait_ms):
     sampler._due = woke = ticks_us()
 
 device._ready = ready
-device.wait()
+for _ in range(%d):
+    device.wait()
 awake, longest, before, woke = 0, 0, sampler.samples, ticks_us()
 for _ in range(%d):
     device.wait()
@@ -92,14 +93,15 @@ def measure() -> None:
         (fast, 60, worn),
     ):
         sketcher, centroids, sums = learnt(motor, speeds)
-        files = firmware.files() | {
+        files = firmware.modules("none") | {
+            firmware.SETTINGS: firmware.files()[firmware.SETTINGS],
             "sketcher": sketcher.to_bytes(),
             "centroids": centroids.to_bytes(),
             "sketch": sums,
             "second": (4096 * played.run(1)).astype("<i2").tobytes(),
         }
         with pico(files, paced=False) as board:
-            printed = board.run(_SCRIPT % _SECONDS, timeout=1800)
+            printed = board.run(_SCRIPT % (6 if played is worn else 1, _SECONDS), timeout=1800)
         awake_us, longest_us, problems, departed = json.loads(printed)
         assert (problems, departed) == ({}, played is worn)
         cycles = f"{awake_us * CYCLES_PER_US:,.0f}"

@@ -5,8 +5,6 @@ was made for another stays in flash, idle, and `problems` says so. `upload` refu
 idle an alarm unasked.
 """
 
-import gc
-
 from bitgist_device import overlay, routing
 from bitgist_shared import container, limits, messages
 from bitgist_shared.inputs import InputView
@@ -58,7 +56,7 @@ def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:
                 raise
             pipeline.problems[slot] = str(error)
         sections = None  # type: ignore[assignment]
-        gc.collect()
+        overlay.release()  # the code that built one stage makes room for the next
     try:
         _route(pipeline)
     except ValueError as error:

@@ -96,9 +96,9 @@ class StateList:
         row, end = HEAD, self._end()
         while row < end:
             if self.table[row + STAY] >= stay:
-                cost = _cost(levels, self.table, row + CENTRE, self.bands, bound)
-                if cost < bound:
-                    best, bound = row, cost
+                left = _below(levels, self.table, row + CENTRE, self.bands, bound)
+                if left > 0:
+                    best, bound = row, bound - left
             row += self.width
         return best
 
@@ -161,16 +161,16 @@ class StateList:
 
     def _pair(self, row: int) -> int:
         """Returns how much an entry would widen by merging with the nearest of its own kind."""
-        least, other, end = _LARGEST, HEAD, self._end()
-        while other < end and self.count(row) >= LASTING:
-            alike = self.lasts(other) == self.lasts(row) and self.count(other) >= LASTING
-            if alike and other != row:
-                growth = _growth(self.table, row + CENTRE, other - row, self.bands, least)
-                if growth < least:
-                    least, self._nearest = growth, other
+        least, other, end = _LARGEST << 5, HEAD, self._end() if self.count(row) >= LASTING else 0
+        lasts = self.lasts(row)
+        while other < end:
+            if other != row and self.lasts(other) == lasts and self.count(other) >= LASTING:
+                left = _tighter(self.table, row + CENTRE, other + CENTRE, self.bands, least)
+                if left > 0:
+                    least, self._nearest = least - left, other
             other += self.width
-        self.table[row + _GROWTH] = least
-        return least
+        self.table[row + _GROWTH] = least >> 5
+        return least >> 5
 
     def _merge(self, row: int, other: int) -> int:
         """Frees and returns `other`. They merge as equals, or the longer would swallow it."""
@@ -189,30 +189,35 @@ class StateList:
         return other
 
 
-def _cost(
-    levels: "Sequence[int]", table: "Sequence[int]", centre: int, bands: int, bound: int
-) -> int:
-    """A gap of one spread costs 256. It stops adding at the bound."""
-    total, index = 0, 1
-    while index <= bands and total < bound:
-        gap = levels[index] - table[centre + index]
-        gap = ((gap if gap > 0 else -gap) << 8) // table[centre + bands + index]
-        gap = gap * gap >> 4 if gap < 255 else 4064
-        total += gap * gap
+# The next two count down, which saves the variable that would move their frames to a board's heap.
+
+
+def _below(levels: "Sequence[int]", table: "Sequence[int]", at: int, bands: int, left: int) -> int:
+    """Returns what is left of a cost after these levels' own. A gap of one spread costs 256."""
+    index = 0
+    while index < bands and left > 0:
         index += 1
-    return total
+        at += 1
+        gap = levels[index] - table[at]
+        gap = ((gap if gap > 0 else -gap) << 8) // table[at + bands]
+        gap = gap * gap >> 4 if gap < 255 else 4064
+        left -= gap * gap
+    return left
+
+
+def _tighter(table: "Sequence[int]", at: int, other: int, bands: int, left: int) -> int:
+    """Returns what is left of a growth after that of merging the entries with these centres."""
+    end = at + bands
+    while at < end and left > 0:
+        at += 1
+        other += 1
+        gap = table[at + bands] - table[other + bands]
+        gap = abs(table[at] - table[other]) * 4 + abs(gap) >> 6
+        gap = gap if gap < 255 else 255
+        left -= gap * gap
+    return left
 
 
 def _towards(spread: int, gap: int, weight: int) -> int:
     wanted = min(FINE * FLOOR + 20 * gap, _LARGEST if spread > FINE * _WIDEST else FINE * _WIDEST)
     return spread + (wanted - spread + weight // 2) // weight
-
-
-def _growth(table: "Sequence[int]", at: int, apart: int, bands: int, bound: int) -> int:
-    total, end = 0, at + bands
-    while at < end and total >> 5 < bound:
-        at += 1
-        wider = 4 * abs(table[at] - table[at + apart])
-        wider = min(wider + abs(table[at + bands] - table[at + bands + apart]) >> 6, 255)
-        total += wider * wider
-    return total >> 5

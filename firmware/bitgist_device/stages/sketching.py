@@ -9,13 +9,10 @@ from bitgist_shared.sums import SketchSumsView, sketch_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from array import array
-
     from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job, Program
+    from bitgist_device.kernels import Job
     from bitgist_device.pipeline import Pipeline
     from bitgist_shared.container import Sections
-    from bitgist_shared.state_list import StateList
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stage:
@@ -40,16 +37,5 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     stage = Stage(front, front.tier.bind(steps))
     stage.sums = sketch
     if learning and b"SEEN" in sketch.sections:  # sums that an earlier release began have none
-        stage.run = _listing(pipeline, stage.run, learning.list_in(sketch, front), front.features)
+        stage.run = pipeline.listing(stage.run, learning.list_in(sketch, front), front.features)
     return stage
-
-
-def _listing(
-    pipeline: "Pipeline", add: "Program", seen: "StateList", features: "array[int]"
-) -> "Program":
-    def run() -> None:
-        add()
-        if not pipeline.departed:
-            seen.learn(features)
-
-    return run

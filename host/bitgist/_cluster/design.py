@@ -38,7 +38,8 @@ FAR_SAMPLES = 64
 
 _BOARD_PRODUCTS = 8300  # multiply-accumulates a window
 _BOARD_FREQUENCIES = 576
-_LISTED_FREQUENCIES = 288  # beside a list of states; more would crowd a Pico W with a broker
+# Beside a list of states, and beside the FFT of a large block too. More would crowd a Pico W.
+_LISTED_FREQUENCIES, _LARGE_BLOCK = (288, 192), 1024
 _SUMS_ENVELOPE = 80  # bytes around a board's sums
 _DIMENSIONS = 12  # after projection
 _FEWEST_DIMENSIONS = 4
@@ -120,7 +121,8 @@ def design_sketcher(
     if feature_space(input).is_machine:
         probe = design_for_machine(input, features, seed, 4)
         if bands_of(probe):
-            return design_for_machine(input, features, seed, _LISTED_FREQUENCIES)
+            large = input.layout.span >= _LARGE_BLOCK
+            return design_for_machine(input, features, seed, _LISTED_FREQUENCIES[large])
         spare = BOARD_BYTES - max(board_bytes(probe), len(Sketch.empty(probe).to_bytes()) + 64)
         room = min(4 + spare // (count + 10), _BOARD_FREQUENCIES)
         return design_for_machine(input, features, seed, room - room % 4)

@@ -26,6 +26,8 @@ NO_LIMIT = 32767
 _SENSOR_WINDOWS = 2
 _TELLING_WINDOWS = 3  # steady ones, after which a window is no start or stop
 _SOON = 4  # windows that a warning waits for danger on its way, so that one fault is one alarm
+_MODES_A_TURN = 12
+_MOST_SQUARE = (MOST_DISTANCE * MOST_DISTANCE + 32) >> 6
 _NO_BOUND = (1 << 30) - 1
 _VISIT = 3  # buckets fill and leak as those of the list of states do
 
@@ -52,6 +54,7 @@ class Decision(decisions.Decision):
                 gains[index] = alarm_rule.sharpened(gains[index], rule.sensitivity)
         self._lasting = bytes([mode for mode in modes if rule.stays[mode] == LASTS])
         self._brief = bytes([mode for mode in modes if rule.stays[mode] != LASTS])
+        self._turns = 1 + len(self._lasting) // _MODES_A_TURN if version > 1 else 1
         self._buckets = bytearray(len(modes))
         self._drifts = [[0] * len(dimensions) for _ in modes if rule.leash]  # in 256ths
         self._ceiling = [max(rule.centres[mode][i] for mode in self._lasting) for i in dimensions]
@@ -61,7 +64,7 @@ class Decision(decisions.Decision):
 
     def reset(self) -> None:
         self.mode = self._home = self._lasting[0]  # the nearest mode, and the nearest that lasts
-        self.kind = self.score = 0
+        self.kind = self.score = self._turn = 0
         self.known = self.telling = False
         self._steady = self._outside = self._faulty = self._loud = self._held = 0
         for mode in self._brief:
@@ -118,11 +121,15 @@ class Decision(decisions.Decision):
                 self.kind = self._steady = self._outside = 0
 
     def _nearest_lasting(self, values: "Sequence[int]") -> int:
-        """The last window's mode goes first, so that the others are given up on early."""
-        last = self._home
+        """The last window's mode goes first, so that the others are given up on early.
+
+        Far from them all that saves little, so during an alarm many modes take turns.
+        """
+        last, turns = self._home, self._turns if self.kind else 1
+        self._turn = (self._turn + 1) % turns
         least = cost_of(values, self.centres[last], self.gains[last], _NO_BOUND)
         for mode in self._lasting:
-            if mode != last:
+            if mode != last and mode % turns == self._turn:
                 cost = cost_of(values, self.centres[mode], self.gains[mode], least)
                 if cost < least or (cost == least and mode < self._home):
                     self._home, least = mode, cost
@@ -199,17 +206,18 @@ def _held_to(value: int, most: int) -> int:
 def cost_of(
     values: "Sequence[int]", centre: "Sequence[int]", gains: "Sequence[int]", bound: int
 ) -> int:
-    """Returns the cost of these values in one mode. It stops adding once it is above the bound."""
-    total = 0
-    for index in range(len(centre)):
-        gap = values[index] - centre[index]
-        distance = (gap if gap > 0 else -gap) * gains[index] >> GAIN_SHIFT
-        if distance > MOST_DISTANCE:
-            distance = MOST_DISTANCE
-        square = (distance * distance + 32) >> 6
-        total += square * square
-        if total > bound:
-            break
+    """Returns the cost of these values in one mode. It stops adding once it is above the bound.
+
+    One more variable would move its frame to a board's heap, and cost more than the whole loop.
+    """
+    total = index = 0
+    count = len(centre)
+    while index < count and total <= bound:
+        gap = (values[index] - centre[index]) * gains[index]
+        gap = (gap if gap > 0 else -gap) >> GAIN_SHIFT
+        gap = (gap * gap + 32) >> 6 if gap < MOST_DISTANCE else _MOST_SQUARE
+        total += gap * gap
+        index += 1
     return total
 
 
