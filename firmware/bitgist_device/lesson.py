@@ -1,4 +1,4 @@
-"""The stage of a board that learns its machine alone, for a set number of windows."""
+"""What fills a list of states: a sketch's stage, or that of a board which learns alone."""
 
 from struct import pack_into
 
@@ -7,12 +7,30 @@ from bitgist_device.lanes import Stage
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bitgist_device.front_ends import FrontEnd
+    from bitgist_device.kernels import Program
+    from bitgist_device.pipeline import Pipeline
     from bitgist_device.sums import Sums
     from bitgist_shared.state_list import StateList
 
 
+def listing(
+    pipeline: "Pipeline", add: "Program", seen: "StateList", front: "FrontEnd"
+) -> "Program":
+    """Returns a program that also lists each window, unless an alarm has its doubts.
+
+    It is made here, since a closure keeps its module in RAM with all that it has imported.
+    """
+
+    def run() -> None:
+        add()
+        if not pipeline.departed:
+            seen.learn(front.features)
+
+    return run
+
+
 class Lesson(Stage):
-    """Its sums are saved as a sketch's are, so it goes on after a power cut."""
+    """It lasts a set number of windows. Its sums are saved, so it outlives a power cut."""
 
     def __init__(
         self, front: "FrontEnd", sums: "Sums", seen: "StateList", progress: "tuple[int, ...]"

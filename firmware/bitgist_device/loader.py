@@ -5,6 +5,8 @@ was made for another stays in flash, idle, and `problems` says so. `upload` refu
 idle an alarm unasked.
 """
 
+import gc
+
 from bitgist_device import overlay, routing
 from bitgist_shared import container, limits, messages
 from bitgist_shared.inputs import InputView
@@ -56,7 +58,9 @@ def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:
                 raise
             pipeline.problems[slot] = str(error)
         sections = None  # type: ignore[assignment]
-        overlay.release()  # the code that built one stage makes room for the next
+        if len(files) > 1:
+            overlay.release()  # the code that built one stage makes room for the next
+        gc.collect()
     try:
         _route(pipeline)
     except ValueError as error:

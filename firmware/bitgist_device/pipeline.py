@@ -16,14 +16,13 @@ if TYPE_CHECKING:
 
     from bitgist_device.feeding import Feed
     from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Program, Tier
+    from bitgist_device.kernels import Tier
     from bitgist_device.lanes import Stage
     from bitgist_device.outbox import Outbox
     from bitgist_device.samples import SampleBuffer
     from bitgist_device.sensors import Sensor
     from bitgist_device.store import Store
     from bitgist_device.upload import Upload
-    from bitgist_shared.state_list import StateList
 
 
 class Pipeline:
@@ -96,19 +95,6 @@ class Pipeline:
             overlay.release()
             if not self.fronts:
                 self.set_up("load")
-
-    def listing(self, add: "Program", seen: "StateList", features: "array[int]") -> "Program":
-        """Returns a program that also lists each window, unless an alarm has its doubts.
-
-        It is made here, since a closure keeps its module in RAM with all that it has imported.
-        """
-
-        def run() -> None:
-            add()
-            if not self.departed:
-                seen.learn(features)
-
-        return run
 
     def remove(self, slot: str) -> None:
         """Stop a stage or a listener."""

@@ -12,9 +12,11 @@ from bitgist._cluster import editing
 from bitgist._cluster.alarm_log import read_log
 from bitgist._cluster.baseline import Centroids
 from bitgist._core.sketch import Sketch
+from bitgist._folder.workspace import read_stored
 from bitgist_shared import container
 from bitgist_shared.verdicts import LEVELS
 from kernel_cases.alarms import MOTOR, small_motor
+from rig import ROOT
 
 _PLAY = """
 from array import array
@@ -186,3 +188,43 @@ def test_a_cut_at_any_write_of_a_lesson_loses_no_state_that_was_saved(fat):
     found = run(_FLASH + _CUT, fat=fat, first=HEALTHY[:3000], second=HEALTHY[3000:])
     # Nothing; a lesson with no state, one and two; armed.
     assert found == sorted(found) and set(found) == {-1, 0, 1, 2, 3}
+
+
+def test_what_is_published_of_the_list_holds_no_single_window_and_loses_no_state():
+    script = """
+from bitgist_device.fleet.reports import _private_in_sums
+device = Device()
+install(device, "sketcher")
+play(device, "healthy")
+device.save()
+files = device._pipeline.store.files
+print(json.dumps([stored(device, "sketch"), _private_in_sums(files["sketch"], files["sketcher"])]))
+"""
+    sketcher, input = small_motor()[0], small_motor()[0].input
+    kept, spans = run(script, {"sketcher": sketcher}, healthy=HEALTHY)
+    kept, sent = bytes.fromhex(kept), bytearray.fromhex(kept)
+    for start, stop in spans:
+        sent[start:stop] = bytes(stop - start)
+    container.seal(sent)
+    windows = [row[:-2].tobytes() for row in input.scan(input.quantise(HEALTHY)).observed.features]
+    assert any(row in kept for row in windows) and not any(row in sent for row in windows)
+    whole, shown = (Sketch.from_board(sketcher, bytes(blob)) for blob in (kept, sent))
+    assert whole.to_bytes() == shown.to_bytes()
+
+
+def test_a_stored_lesson_goes_on_and_a_stored_list_and_its_baseline_open():
+    script = """
+Device(Motor())._pipeline.store.save("learning", bytearray(binascii.unhexlify(GIVEN["lesson"])))
+play(device := Device(Motor()), "rest")
+print(json.dumps(list(device._pipeline.stages["centroids"].names)))
+"""
+    folder = ROOT / "tests/fixtures/version-2"
+    given = {"lesson": (folder / "lesson.bitgist").read_bytes().hex()}
+    given["rest"] = np.rint(4096 * MOTOR.run(90)).astype("<i2").tobytes().hex()
+    assert bench_board.run(_PLAY + script, None, given, heap="64m") == ["state 1", "state 2"]
+    assert read_stored(folder / "listed.bitgist", "sketch").entries.lasting.sum() == 2
+    centroids = read_stored(folder / "graded.bitgist", "centroids")
+    assert machines.levels(centroids, np.vstack([MOTOR.run(20), WRECKED.run(20)])) == [
+        "ok",
+        "danger",
+    ]

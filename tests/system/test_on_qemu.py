@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import bitgist
+import machines
 import made_up
 from bitgist._board import catalog
 from bitgist._board.flash import build, parts
@@ -17,7 +19,7 @@ from bitgist._core.sketch import Sums
 from bitgist._folder.workspace import Workspace
 from kernel_cases import DRIVER, batch, check_printed, drawn
 from kernel_cases.strategies import STRATEGIES
-from rig import qemu
+from rig import ROOT, qemu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 each_processor = pytest.mark.parametrize("processor", qemu.PROCESSORS)
@@ -81,3 +83,55 @@ def test_the_smallest_heaps_take_and_replace_a_model_of_their_budget(name, proce
         found = [verdict.best for verdict in judge(board._client, shape, windows)[0]]
         assert not board._client.status()["problems"]
     assert found == model.judge(shape.extract(windows)).labels.tolist()
+
+
+BUTTON = """
+import sys, time, bitgist_board, bitgist_device
+from bitgist_device import Device
+from bitgist_device.sensors import Sensor
+
+class Motor(Sensor):
+    names, units, scales, rate_hz = ("ax", "ay", "az"), ("g",) * 3, (4096,) * 3, 50
+    fifo, file, seconds = True, open("motor", "rb"), 0
+    def read(self, block):
+        count = self.file.readinto(block) // 6
+        Motor.seconds += count / 50
+        return count
+
+class Pin:
+    IN = PULL_UP = 0
+    lit = []
+    def __init__(self, *_):
+        pass
+    def value(self, level=None):
+        if level is None:  # the button: a short press at first, and later a long one
+            device._sampler._due = time.ticks_us()
+            if Motor.seconds > 730:
+                raise SystemExit
+            return not (1 < Motor.seconds < 2 or 690 < Motor.seconds < 694)
+        if not device.learning and Pin.lit[-1:] != [bool(level)]:
+            Pin.lit.append(bool(level))
+    def ticks_ms():
+        return int(1000 * Motor.seconds)
+    def output(name):
+        return int
+
+Pin.Pin, Pin.ticks_diff, bitgist_board.led = Pin, time.ticks_diff, Pin
+bitgist_device.Device = lambda real=Device: real(Motor())
+sys.modules.update(machine=Pin, bitgist_outputs=Pin)
+try:
+    exec(open("example").read().replace("from time", "from machine"))
+except SystemExit:
+    print(Pin.lit, device.armed, device.state)
+"""
+
+
+def test_the_installed_firmware_learns_on_a_button_and_accepts_on_a_long_press():
+    motor = machines.Motor(50, 6, ring_hz=17)
+    rows = np.concatenate([motor.run(620), motor.scaled(2, 2.2).run(120)])
+    files = qemu.firmware("cortex-m4", main=True)
+    del files["main.py"]
+    files["motor"] = (4096 * rows).astype("<i2").tobytes()
+    files["example"] = (ROOT / "examples/learn_on_button.py").read_bytes()
+    with qemu.machine("cortex-m4", files, catalog.kind_named("pico_w").limits.heap_bytes) as chip:
+        assert chip.run(BUTTON) == "[False, True, False] True state 2"

@@ -37,5 +37,6 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     stage = Stage(front, front.tier.bind(steps))
     stage.sums = sketch
     if learning and b"SEEN" in sketch.sections:  # sums that an earlier release began have none
-        stage.run = pipeline.listing(stage.run, learning.list_in(sketch, front), front.features)
+        seen = learning.list_in(sketch, front)
+        stage.run = overlay.load("lesson").listing(pipeline, stage.run, seen, front)
     return stage

@@ -151,7 +151,10 @@ def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
 
 def _alarm(status: Status) -> Iterator[Check]:
     """The checks of the alarm, if the board was ever armed, and of room for what it saves."""
-    if (state := status.get("alarm")) == "disarmed":
+    state = status.get("alarm")
+    if "learning" in status.get("sums", ()):
+        yield Check("alarm", "ok", "the board is learning its machine, and will then arm itself")
+    elif state == "disarmed":
         remedy = "`bitgist cluster --deploy` arms it again"
         yield Check("alarm", "warning", "the board was armed, and is not", remedy)
     elif state == "raised":
