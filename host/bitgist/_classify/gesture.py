@@ -41,7 +41,7 @@ _ENDED_S = 0.1, 0.5  # after a gesture's end, a window is taught as that gesture
 # Windows around those are not taught at all: from this share of the gesture until so long after it.
 _NEARLY, _LATELY_S = 0.8, 1.2
 
-_STREAMS = 8
+_STREAMS = 10
 _COPIES, _NEGATIVES = 1000, 1500  # pieces in each stream
 _OTHER_WINDOWS = 1500  # from each stream: where a negative has just ended, and as many anywhere
 _STILL = 0.05  # of the usual size; a copy of such a clip would teach that rest is a gesture
@@ -53,7 +53,7 @@ _MOTIFS = MotifConfig(
     recent=0.85,
     rows=1000,
     candidates=48,
-    epochs=20,
+    epochs=18,
     decay=5e-4,
     choose=choose_measurements,
 )
@@ -179,7 +179,7 @@ def _windows(frames: Array, ends: Array, input: Input) -> Array:
 class Gestures:
     rest_s = (3.0, 4.0)
     timing = Timing(threshold=0.75, refractory_s=0.6, patience=6, dip=1.0, smoothing=1)
-    false_per_hour, highest_threshold, untaught_minutes = 5.0, 2.5, 60.0
+    false_per_hour, highest_threshold, untaught_minutes = 10.0, 2.5, 60.0
 
     def input(self, plain: Input, lengths: list[list[int]]) -> Input:
         """The window holds nine repeats in ten, and the moment after."""

@@ -23,13 +23,14 @@ WRIST_PEOPLE = 7  # the other three are kept for the demo's test and the benchma
 _WRIST_COUNTS = np.repeat([128, 32], 3)  # in a g, and in a radian a second
 
 _PACE = 0.16  # these are standard deviations: of the logarithm of the duration,
-_WARP = 0.12  # of the pace within a motion,
+_WARP = 0.15  # of the pace within a motion,
 _SIZE = 0.25  # of the logarithm of the size,
 _AXIS_SIZE = 0.15  # of that of each channel,
 _DEGREES = 9  # and of the turn about each axis
-_WOBBLE = 0.3  # the most that a path strays, as a share of the motion's size
+_WOBBLE = 0.35  # the most that a path strays, as a share of the motion's size
 _TREMBLE = 0.01, 0.15  # the least and most noise, likewise
 _NO_REST = 0.1  # of the pieces
+_SHAPED_S = 0.7  # a briefer gesture, such as a tap, is much the same in part or backwards
 _STOCK = 20_000  # samples of made-up noise
 
 
@@ -110,6 +111,9 @@ class Augmenter:
         parts = [self._copies(copies)]
         for kind, share in kinds.items():
             like = self._copies(round(negatives * share / sum(kinds.values())))
+            if kind in (self._beginning, self._ending, self._backwards):
+                shaped = like.frames > _SHAPED_S * self.frame_hz
+                like = Pieces(*(field[shaped] for field in like))
             parts.append(kind(like._replace(label=np.full(len(like.label), self._nothing))))
         order = self._rng.permutation(sum(len(part.label) for part in parts))
         return self._joined(Pieces(*(np.concatenate(f)[order] for f in zip(*parts, strict=True))))

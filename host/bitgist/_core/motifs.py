@@ -51,7 +51,7 @@ class Measurements:
 
     def planes(self, frames: Array) -> Array:
         """A word (measurements, windows) whose bit t is the measurement at position t."""
-        stride = 32 if self.frames <= 32 else 64
+        stride = -(-self.frames // 8) * 8
         word = np.uint32 if self.positions <= 32 else np.uint64
         planes = np.empty((len(self.taps), LEVELS, len(frames)), word)
         thresholds = self.thresholds.astype(np.int32)[:, :, None]
@@ -61,10 +61,13 @@ class Measurements:
             rows = np.zeros((self.bands + 1, len(some) + 1, stride), np.int32)
             rows[:-1, :-1, : self.frames] = some.transpose(2, 0, 1)
             flat, length = rows.reshape(len(rows), -1), len(some) * stride
+            packed = np.empty((len(self.taps), LEVELS, length // 8 + 8), np.uint8)
             for index, taps in enumerate(self.taps.tolist()):
                 a, b, c, d = (flat[band, frame : frame + length] for frame, band in taps)
-                bits = np.packbits(a - b + c - d > thresholds[index], axis=1, bitorder="little")
-                planes[index, :, start : start + len(some)] = bits.view(f"<u{stride // 8}")
+                above = a - b + c - d > thresholds[index]
+                packed[index, :, :-8] = np.packbits(above, axis=1, bitorder="little")
+            shape, steps = (*packed.shape[:2], len(some)), (*packed.strides[:2], stride // 8)
+            planes[:, :, start : start + len(some)] = np.ndarray(shape, word, packed, 0, steps)
         planes &= word((1 << self.positions) - 1)
         return planes.reshape(LEVELS * len(self.taps), len(frames))
 
