@@ -27,6 +27,7 @@ from bitgist._core.cost import window_cycles
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Verdicts
+from bitgist._core.sketcher import Sketcher
 from bitgist_shared.verdicts import NONE
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -85,15 +86,20 @@ def cached_network(path: Path, data: Data, budget: int, seed: int) -> Network:
     return Network.load(path)
 
 
-def stream_cycles(model: Model, samples: np.ndarray) -> tuple[int, int]:
+def stream_cycles(
+    model: Model, samples: np.ndarray, sketcher: Sketcher | None = None
+) -> tuple[int, int]:
     """For a label: of the front end and the model, and of the whole loop with its sampling."""
     scripts = [compiled.HERE / name for name in ("on_pico.py", "whole_firmware.py")]
     scripts.append(DRIVER)
     files = firmware.files() | {path.name: path.read_bytes() for path in scripts}
     files |= {"stored": model.to_bytes(), "samples": samples.astype("<i2").tobytes()}
+    files |= {"sketcher": sketcher.to_bytes()} if sketcher else {}
     with pico(files, paced=False) as board:
         alone = ask(board, "on_pico.stream", "thumb", "stored", "samples")
         ask(board, "whole_firmware.install", "stored")
+        if sketcher:
+            ask(board, "whole_firmware.install", "sketcher", "sketcher")
         board.power_cycle()
         whole = ask(board, "whole_firmware.follow", "samples", LABELS)
     expected = [verdict.best for verdict in model.follow(samples)]

@@ -46,14 +46,14 @@ class Stopwatch:
         self._file.readinto(sampler._block, 12 * count)
 
 
-def install(path):
-    Store(("model",)).save("model", load(path))
+def install(path, slot="model"):
+    Store((slot,)).save(slot, load(path))
 
 
 def follow(samples, labels):
     """Each label's class, and the microseconds awake since the label before it."""
     device = Device(Recording())
-    assert device._pipeline.routed, device._pipeline.problems
+    assert device._pipeline.routed and not device._pipeline.problems, device._pipeline.problems
     found = []
     with open(samples, "rb") as file:
         watch = Stopwatch(device, file)

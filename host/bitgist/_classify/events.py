@@ -145,7 +145,7 @@ class EventTask:
         learner, folds, held = self._learner, measured[variant], held_rows(self.splits)
         untaught = [
             Played.of(final, scan, [], int(scan.ends[-1]))
-            for scan in learner.untaught(self._dataset, self._rng)
+            for scan in learner.untaught(self._dataset, np.random.default_rng([self._seed, 1]))
         ]
         played = [each for fold in folds for each in fold.played]
         trial = Trial(played, untaught, learner.untaught_minutes)
