@@ -26,9 +26,10 @@ _PACE = 0.16  # these are standard deviations: of the logarithm of the duration,
 _WARP = 0.15  # of the pace within a motion,
 _SIZE = 0.25  # of the logarithm of the size,
 _AXIS_SIZE = 0.15  # of that of each channel,
-_DEGREES = 9  # and of the turn about each axis
+_DEGREES = 11  # and of the turn about each axis
 _WOBBLE = 0.35  # the most that a path strays, as a share of the motion's size
 _TREMBLE = 0.01, 0.15  # the least and most noise, likewise
+_DIN = 0.5, 1.5  # and of the noise that drowns a gesture
 _NO_REST = 0.1  # of the pieces
 _SHAPED_S = 0.7  # a briefer gesture, such as a tap, is much the same in part or backwards
 _STOCK = 20_000  # samples of made-up noise
@@ -50,7 +51,8 @@ class Pieces(NamedTuple):
     posture: Array  # (pieces, channels): added to the motion
     tilt: Array  # (pieces, 3): a rotation vector, for their sum
     size: Array  # of the motion, against the usual
-    wobble: Array
+    wobble: Array  # noise within the motion, as a share of its size
+    tremble: Array  # noise throughout, and in the rest after it
     faded: Array  # whether it fades in and out
 
 
@@ -106,7 +108,7 @@ class Augmenter:
             self._ending: 0.3,
             self._backwards: 0.3,
             self._turned_away: 0.3,
-            self._drowned: 0.2,
+            self._drowned: 1.5,
         } | ({self._background: 2} if self._others else {})
         parts = [self._copies(copies)]
         for kind, share in kinds.items():
@@ -163,6 +165,7 @@ class Augmenter:
             tilt=rng.normal(0, np.radians(_DEGREES), (count, 3)),
             size=size * self._sizes[picks],
             wobble=rng.uniform(0, _WOBBLE, count),
+            tremble=self._between(*_TREMBLE, count),
             faded=np.zeros(count, bool),
         )
 
@@ -194,8 +197,13 @@ class Augmenter:
         return like._replace(turn=self._far(len(like.label)))
 
     def _drowned(self, like: Pieces) -> Pieces:
-        """Under another motion that is larger."""
-        return like._replace(wobble=self._rng.uniform(1.5, 3, len(like.label)))
+        """Amid other motion that is about as large, and goes on before and after it."""
+        return like._replace(
+            lead=like.lead + self._window / 2,
+            tail=like.tail + self._window / 4,
+            tilt=2 * like.tilt,
+            tremble=self._between(*_DIN, len(like.label)),
+        )
 
     def _background(self, like: Pieces) -> Pieces:
         """Stretches of the user's own background takes."""
@@ -241,8 +249,7 @@ class Augmenter:
         changes = np.roll(motion[firsts], -1, axis=0) - motion[firsts + moving - 1]
         done = ((times - moving[owners] + 1) / (rests[owners] + 1))[resting, None]
         frames[resting] += changes[owners[resting]] * np.sin(np.pi / 2 * done) ** 2
-        tremble = pieces.size * self._between(*_TREMBLE, count)
-        frames += self._noisy(owners, times, 12) * tremble[owners, None]
+        frames += self._noisy(owners, times, 12) * (pieces.size * pieces.tremble)[owners, None]
 
         starts = np.flatnonzero(times == 0) + pieces.lead
         frames *= self._front.frame_samples / 2**self._front.shift
