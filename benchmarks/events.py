@@ -28,7 +28,7 @@ from bitgist._commands.datasets import gather_clips
 from bitgist._commands.evaluate import Evaluation
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
-from bitgist._core.model import Model
+from bitgist._core.model import Model, thresholds_of
 from bitgist._folder.takes import Take
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.collecting import read_takes
@@ -244,11 +244,11 @@ def _scored(model: Model, stream: LabelledSignal) -> Score:
 
 
 def _say_forecast(trained: Training) -> None:
-    assert trained.events
+    assert trained.trial
+    found = trained.trial.score(thresholds_of(trained.model))
     print(
-        f"\n`train` printed {trained.events.hit} hits of {trained.events.expected}, and "
-        f"{trained.events.false_per_hour:.1f} false fires an hour "
-        f"(at most {trained.events.false_per_hour_at_most:.0f})."
+        f"\n`train` printed {found.hit} hits of {found.expected}, and {found.false_per_hour:.1f} "
+        f"false fires an hour (at most {found.false_per_hour_at_most:.0f})."
     )
 
 
