@@ -91,5 +91,5 @@ def test_every_class_is_named_when_the_labels_match_none():
 
 def test_an_early_fire_is_said_to_come_before_the_end(capsys):
     counts = dict.fromkeys(["wrong", "missed", "repeated", "minutes"], 0)
-    show_events({"expected": 1, "hit": 1, "delay_s": -0.54, **counts})
+    show_events({"expected": 1, "hit": 1, "delay_s": -0.54, "by_label": {}, **counts})
     assert "comes 0.54 s before the end" in "".join(capsys.readouterr())

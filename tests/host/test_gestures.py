@@ -12,12 +12,13 @@ from bitgist._classify.events import as_recorded, clips_of
 from bitgist._classify.examples import EventDataset, event_learner
 from bitgist._classify.gesture import find_repeats, triples
 from bitgist._classify.scoring import fires_of
-from bitgist._commands.datasets import cut_clips
+from bitgist._commands.datasets import cut_clips, gather_clips
 from bitgist._commands.demo import GESTURES, perform
 from bitgist._core.input import Input
 from bitgist._core.model import Model, event_rule
 from bitgist._folder.overlaps import one_sitting_warning
 from bitgist._folder.takes import Take
+from bitgist._folder.workspace import Workspace
 from rig import ROOT
 
 LEARNER = event_learner("gesture")
@@ -164,16 +165,28 @@ def test_a_fidget_is_no_repeat_where_most_files_hold_one():
     assert list(map(len, by_take)) == [1] * 6 + [3] and by_take[5][0].end < 300
 
 
-def test_a_stored_gesture_model_fires_as_it_did():
-    blob = (ROOT / "tests/fixtures/version-2/gestures.bitgist").read_bytes()
+def test_each_third_of_one_labelled_recording_is_held_out_whole(tmp_path):
+    stretches, workspace = perform(GESTURES * 6, 0), Workspace(tmp_path)
+    firsts = np.cumsum([0, *(len(samples) for _, samples in stretches)]).tolist()
+    takes = [
+        Take(label, samples, rate_hz=50, source="a.csv", first_row=first)
+        for (label, samples), first in zip(stretches, firsts, strict=False)
+    ]
+    found = gather_clips(workspace, takes, None, (), print)
+    events = [not found.dataset.background[clip.label] for clip in found.dataset.clips]
+    assert np.diff(found.units[events]).tolist() == [0] * 5 + [1] + [0] * 5 + [1] + [0] * 5
+    assert found.optimistic and not found.repeats
+
+
+@pytest.mark.parametrize(
+    ("name", "samples"), [("2/gestures", [160, 380, 538]), ("3/spotting", [180, 396, 558])]
+)
+def test_a_stored_gesture_model_fires_as_it_did(name, samples):
+    blob = (ROOT / f"tests/fixtures/version-{name}.bitgist").read_bytes()
     model = Model.from_bytes(blob)
     assert model.to_bytes() == blob
     fires = fires_of(model.follow(model.input.quantise(joined(perform(GESTURES, 7)))))
-    assert [(sample, model.classes[label]) for sample, label in fires] == [
-        (160, "circle"),
-        (380, "zigzag"),
-        (538, "tick"),
-    ]
+    assert fires == list(zip(samples, map(model.classes.index, GESTURES), strict=True))
 
 
 def test_one_sitting_is_one_file_one_group_or_one_half_hour():

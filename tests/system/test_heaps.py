@@ -16,11 +16,18 @@ from rig import ROOT, qemu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 
-SLOTS = {"motifs": "model", "gestures": "model", "sound": "model", "armed": "centroids"}
+SLOTS = {
+    "motifs": "model",
+    "gestures": "model",
+    "spotting": "model",
+    "sound": "model",
+    "armed": "centroids",
+}
 
 
 def stored(name):
-    return read_stored(ROOT / f"tests/fixtures/version-2/{name}.bitgist", SLOTS[name])
+    version = 3 if name == "spotting" else 2
+    return read_stored(ROOT / f"tests/fixtures/version-{version}/{name}.bitgist", SLOTS[name])
 
 
 @pytest.mark.parametrize("name", SLOTS)
@@ -99,7 +106,7 @@ print(device._sampler.samples)
 """
 
 
-@pytest.mark.parametrize("name", ["summary", "motifs", "gestures", "sound"])
+@pytest.mark.parametrize("name", ["summary", "motifs", "gestures", "spotting", "sound"])
 def test_the_firmware_as_it_is_installed_samples_and_labels_with_the_heap_locked(name):
     model = made_up.model() if name == "summary" else stored(name)
     if name == "motifs":  # whose file names no sensor
