@@ -67,7 +67,7 @@ def calibrate(session: Session, flags: CalibrateFlags, options: ReadOptions) -> 
         input, windows = _from_takes(session, flags, stored)
         encoder = _design(session, flags, None, input, input.extract(windows))
     else:
-        encoder = calibrated(session, flags, replayed)
+        encoder = calibrated(session, flags, replayed, may_watch=not flags.labels)
     shape = encoder.input
     return {
         "encoder": (
@@ -83,13 +83,25 @@ def calibrate(session: Session, flags: CalibrateFlags, options: ReadOptions) -> 
     }
 
 
-def calibrated(session: Session, flags: CalibrateFlags, replayed: list[Take]) -> Encoder:
-    """A new encoder for the folder, from the board's sensor or from takes that it replays."""
+def calibrated(
+    session: Session, flags: CalibrateFlags, replayed: list[Take], may_watch: bool = False
+) -> Encoder:
+    """A new encoder for the folder, from the board's sensor or from takes that it replays.
+
+    With `may_watch`, what turns out to be a machine is looked at again, as one.
+    """
+    as_machine, note = replace(flags, features="vibration"), session.reporter.note
     if not replayed:
-        return _design(session, flags, session.client, *_from_sensor(session, flags))
+        input, features = _from_sensor(session, flags)
+        if may_watch and encoders.shows_machine(input, features, flags.asked, note):
+            return calibrated(session, as_machine, replayed)
+        return _design(session, flags, session.client, input, features)
     rate_hz = None if flags.labels else replayed[0].rate_hz
     stored = encoders.kindred_takes(session.workspace, flags.asked, rate_hz)
     input, windows = _from_takes(session, flags, replayed + stored)
+    unlabelled = may_watch and len({take.label for take in replayed + stored}) == 1
+    if unlabelled and encoders.shows_machine(input, input.extract(windows), flags.asked, note):
+        return calibrated(session, as_machine, replayed)
     session.keep_alarm(input)
     if input.front_end.for_machine:  # whose windows are too long to play one by one
         return _design(session, flags, session.client, input, input.extract(windows))

@@ -27,9 +27,13 @@ from bitgist._folder.takes import checked_label
 from bitgist._folder.workspace import Output, holding_arrays
 from bitgist._words import counted
 
-_MACHINE_HZ = 200  # gestures are seldom sampled as fast
 _WINDOWS_A_STATE = 10  # that show its edge
 _KEPT = "the sketch holds windows that raised or would raise the alarm, so the baseline stays"
+_NO_MACHINE = (
+    "no alarm is armed on `summary` features, which follow tilt and miss a machine's faults; to "
+    "watch a machine, run `bitgist calibrate --features vibration` and sketch again, or sketch its "
+    "files with --features vibration in a new folder; for the states alone, add --no-alarm"
+)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
         record = replace(record, boards=mine.boards, history=mine.history)
 
     found, changes = None, flags.names or any(each is not None for each in settings.values())
-    if changes and _stands(session, record, flags):
+    if stands := changes and _stands(session, record, flags):
         reporter.note("The states stay as they are. `cluster` without these flags learns again.")
         version, warnings = record.current, list[str]()
     else:
@@ -84,6 +88,9 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
         if healthy.sketch:
             found = decode.solve(healthy.sketch, flags.k, flags.method, flags.seed % 2**32)
         version, warnings = _learnt(record, sources, healthy, found, flags)
+    if flags.alarm and not stands and feature_space(version.centroids.input).summarised:
+        _refuse_alarm(session, flags, settings)
+        flags, warnings = replace(flags, alarm=False), [*warnings, _NO_MACHINE]
     names = list(map(checked_label, flags.names or version.centroids.names))
     centroids = editing.configured(editing.named(version.centroids, names), **settings)
     data = _facts(version, centroids, found)
@@ -112,15 +119,16 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
     if flags.deploy:  # first, so that a board's refusal changes nothing here
         record = baselines.arm(session, record, version)
     baselines.save(workspace, record, version)
-    input = centroids.input
-    if feature_space(input).summarised and (input.rate_hz or 0) >= _MACHINE_HZ:
-        reporter.note(
-            "These states follow tilt and slow movement. To watch a machine, calibrate or sketch "
-            "in a new folder with --features vibration."
-        )
     if output:
         output.write(mixture)
     return data
+
+
+def _refuse_alarm(session: Session, flags: ClusterFlags, settings: dict[str, Any]) -> None:
+    """Refuse, unless what is wanted is plainly the states: so many, or those of what was taught."""
+    taught = session.workspace.takes.all() or session.workspace.find("model")
+    if any(settings.values()) or (flags.deploy and not (flags.k or taught)):
+        raise BitgistError(_NO_MACHINE)
 
 
 def _stands(session: Session, record: Record, flags: ClusterFlags) -> bool:

@@ -8,8 +8,11 @@ import numpy as np
 
 from bitgist._board.client import Client
 from bitgist._cluster.design import CALIBRATION_VECTORS, design_sketcher
+from bitgist._cluster.feature_spaces import feature_space
+from bitgist._core.arrays import Array
 from bitgist._core.encoder import TapEncoder
 from bitgist._core.front_ends import named
+from bitgist._core.front_ends.summary import slowest_hz
 from bitgist._core.input import Input, same_rate
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
@@ -19,6 +22,19 @@ from bitgist._folder.takes import Piece, Take
 from bitgist._folder.windows import Shape, cut, evenly, fit_input, integers
 from bitgist._folder.workspace import Workspace
 from bitgist._words import Notify
+
+_MACHINE_HZ = 10  # people move more slowly
+
+
+def shows_machine(input: Input, features: Array, asked: Shape, notify: Notify) -> bool:
+    """Whether the choice of features is ours, and these are of a sensor that only vibrates."""
+    ours = asked == Shape() and feature_space(input).summarised
+    if found := ours and slowest_hz(input, features) >= _MACHINE_HZ:
+        notify(
+            "The sensor stays in place and vibrates, so it gets the features of a machine. For "
+            "gestures or activities, use --features summary."
+        )
+    return found
 
 
 def kindred_takes(workspace: Workspace, asked: Shape, rate_hz: float | None = None) -> list[Take]:
@@ -110,7 +126,9 @@ def sketcher_from(takes: Sequence[Take], input: Input, notify: Notify, far: bool
     return design_sketcher(input, input.extract(sample), far=far)
 
 
-def design_for(read: Callable[[], Iterable[Piece]], asked: Shape) -> Sketcher:
+def design_for(
+    read: Callable[[], Iterable[Piece]], asked: Shape, notify: Notify = lambda _: None
+) -> Sketcher:
     """A sketcher for a stream, which is read once for its input and once to sample its windows.
 
     Notes about the files are left for when they are sketched.
@@ -128,6 +146,8 @@ def design_for(read: Callable[[], Iterable[Piece]], asked: Shape) -> Sketcher:
             kept = np.concatenate([kept, input.extract(windows[best])])
             best = np.argsort(keys := np.concatenate([keys, drawn[best]]))[:CALIBRATION_VECTORS]
             kept, keys = kept[best], keys[best]
+    if shows_machine(input, kept, asked, notify):
+        return design_for(read, Shape(features="vibration"))
     return design_sketcher(input, kept)
 
 

@@ -152,7 +152,8 @@ class _Sketching:
             first = next(read(), None) if paths else None
             takes = encoders.kindred_takes(workspace, asked, first.take.rate_hz if first else None)
             if not takes:
-                return encoders.design_for(read, asked) if paths else None
+                note = self.session.reporter.note
+                return encoders.design_for(read, asked, note) if paths else None
             with self.session.notes() as notify:
                 input = encoders.input_for(workspace, takes, asked, notify)
                 sketcher = encoders.sketcher_from(takes, input, notify, far=True)

@@ -51,6 +51,7 @@ _SUMMARY_NAMES = (
     "push up before down",
     "push down before up",
 )
+_MOVEMENT, _CROSSINGS = 3, 5  # among those
 
 
 class Summary(FrontEnd):
@@ -89,6 +90,19 @@ def window_features(windows: NDArray[np.int16]) -> NDArray[np.int16]:
         chunk = windows[start : start + step].transpose(0, 2, 1)
         features[start : start + step] = _features(np.ascontiguousarray(chunk, np.int32))
     return features
+
+
+def slowest_hz(input: "Input", features: Array) -> float:
+    """The pace of the channel that swings most slowly. A window counts by how much it moves."""
+    each = len(_SUMMARY_NAMES) + (octaves := octave_count(input.window)) + (octaves > RISING_OCTAVE)
+    channels = features[:, : each * input.channels].reshape(len(features), input.channels, each)
+    powers = (2 ** (channels[..., _MOVEMENT] / 8) - 1).T
+    paces = [
+        np.average(crossings, weights=power) / 2 * (input.rate_hz or 0) / input.window
+        for crossings, power in zip(channels[..., _CROSSINGS].T, powers, strict=True)
+        if power.any()
+    ]
+    return float(min(paces, default=0))
 
 
 def feature_names(window: int, channel_names: Sequence[str]) -> list[str]:
