@@ -234,6 +234,44 @@ def _show_distance(data: Data) -> None:
     console.say(f"The windows are spread {data['spread_ratio']:.2f} times as widely as before.")
 
 
+def add_scorecard(parser: Parser, function: str) -> None:
+    """Give `evaluate` or `tune` the flag that turns it from the model to the alarm."""
+    handler = calls(f"_commands.scorecard:{function}", _show_scorecard, part="test")
+    note = "play the files against the baseline, and not the model"
+    parser.add_argument(
+        "--alarm",
+        dest="handler",
+        action="store_const",
+        const=handler,
+        default=parser.get_default("handler"),
+        help=note,
+    )
+    _add_owner(parser)
+
+
+def _show_scorecard(data: Data, args: Arguments) -> Outcome:
+    def cells(row: Data, **forms: str) -> list[str]:
+        return ["-" if row[key] is None else form.format(row[key]) for key, form in forms.items()]
+
+    if "files" in data:
+        forms = {
+            "in_alarm": "{:.1%}",
+            "alarms": "{}",
+            "first_s": "{:,.0f} s",
+            "danger_s": "{:,.0f} s",
+        }
+        rows = [cells(row, source="{}", **forms) for row in data["files"]]
+        console.table(("file", "in alarm", "alarms", "first at", "danger at"), rows)
+    elif args.paths:
+        forms = {"hit": "{}", "expected": "{}", "false_per_hour": "{:.1f}", "false_share": "{:.1%}"}
+        rows = [cells(row, sensitivity="{}", **forms) for row in data["levels"]]
+        console.table(("sensitivity", "caught", "faults", "false an hour", "of healthy time"), rows)
+        healthy, faults = (", ".join(data[key]) or "none" for key in ("healthy", "faults"))
+        console.say(f"Healthy labels: {healthy}. Faults: {faults}. --healthy names more.")
+    console.say(f"The alarm's sensitivity is {data['sensitivity']}.")
+    return Outcome(data, "bitgist tune --alarm PATH..., with --sensitivity N to set it")
+
+
 def add_alarms(commands: Commands) -> None:
     handler = calls("_commands.alarms:alarms", _show_alarms)
     summary = "pull the board's log of alarms, and say what changed in each"

@@ -25,6 +25,7 @@ from bitgist._cli.flags import (
     positive,
     seed,
 )
+from bitgist._cli.machines import add_scorecard
 from bitgist._words import counted
 
 if TYPE_CHECKING:
@@ -147,6 +148,7 @@ def add_evaluate(commands: Commands) -> None:
         metavar="N",
         help="windows, or takes of events; spread over the files",
     )
+    add_scorecard(parser, "evaluate")
     add_reading_options(parser)
 
 
@@ -262,6 +264,9 @@ def add_tune(commands: Commands) -> None:
     add("paths", metavar="PATH", nargs="*", type=Path, help="labelled files to measure on too")
     add("--sensitivity", type=int, metavar="N", help="1 to 9; 9 fires most readily, 5 is usual")
     add("--label", metavar="NAME", help="the one event to show or set (default: all)")
+    add_scorecard(parser, "tune")
+    add("--healthy", metavar="LABEL", action="append", default=[], help="with --alarm: no fault")
+    add("--port", help="with --alarm: the board whose baseline it is")
     add_reading_options(parser, label=False)
 
 
