@@ -44,28 +44,28 @@ class Log:
             self._blob = container.allocate("sums", sizes)
         sections = container.split(self._blob)
         self._entries, self.recent = sections[b"ALOG"], sections[b"LATE"]
-        version, self._origin, run, self._count, _ = struct.unpack_from(HEAD, self._entries)
+        version, self.origin, run, self.count, _ = struct.unpack_from(HEAD, self._entries)
         container.require(version <= VERSION, "not usable beside a newer bitgist's log of alarms")
         if not version:
-            self._origin = (bytes(8) + board_id)[-8:] + os.urandom(4)
+            self.origin = (bytes(8) + board_id)[-8:] + os.urandom(4)
         self.run, self.size = run + 1, len(self._blob)
         self.open: list[Any] | None = None  # the fields of the alarm that lasts
         self.pins: Pins = []
         self.rule = 0  # a checksum of what the alarm takes as healthy
         self.changed = False
-        self._clock = self._wraps = 0
+        self.clock = self._wraps = 0
 
     def tick(self, clock: int) -> None:
-        if self._clock - clock > 1 << 29:
+        if self.clock - clock > 1 << 29:
             self._wraps += 1
-        self._clock, self.changed = clock, True
+        self.clock, self.changed = clock, True
 
     def now(self) -> int:
-        return (self._wraps << 30) + self._clock
+        return (self._wraps << 30) + self.clock
 
     def begin(self, fields: "list[Any]") -> None:
         """`fields` are an entry's, from its rate on."""
-        self._count += 1
+        self.count += 1
         self.open = [self.run, self.now(), 0] + fields
 
     def end(self, how: int) -> None:
@@ -103,11 +103,11 @@ class Log:
             self.changed = False
 
     def _write(self) -> None:
-        head = (VERSION, self._origin, self.run, self._count, self.now())
+        head = (VERSION, self.origin, self.run, self.count, self.now())
         struct.pack_into(HEAD, self._entries, 0, *head)
         if self.open:
             self.open[2] = self.now()
-            at = _HEAD_BYTES + (self._count - 1) % ENTRIES * _ENTRY_BYTES
+            at = _HEAD_BYTES + (self.count - 1) % ENTRIES * _ENTRY_BYTES
             struct.pack_into(ENTRY, self._entries, at, *self.open)
 
 

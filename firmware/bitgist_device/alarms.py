@@ -26,6 +26,7 @@ class Armed(Stage):
     pins: "Pins"
     space: int  # names the features that its values are
     millihertz: int
+    hop: int
     every: int  # windows between those that are kept for `accept`
 
     def arm(self, pipeline: "Pipeline", alarm: "Decision", values: "Sequence[int]") -> None:

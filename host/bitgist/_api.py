@@ -37,7 +37,7 @@ _LABELLING = ("label_from", "group_from")
 
 # What the command line's parser does for flags, by the name of the parameter.
 _PATHS = ("replay", "image", "ca", "export", "output", "old", "new")
-_LISTS = ("background", "names", "columns", "units", "windows", *ROLE_FLAGS)
+_LISTS = ("background", "healthy", "names", "columns", "units", "windows", *ROLE_FLAGS)
 _WHOLE = ("takes", "budget", "count", "limit", "k")
 _POSITIVE = (*_WHOLE, "seconds", "rate")
 _CHOICES = {
@@ -121,6 +121,20 @@ class Folder:
         """List what fires at each sensitivity, or set one without training. `deploy` sends it."""
         return self._run("tune:tune", locals() | {"part": "test"})
 
+    def evaluate_alarm(self, *paths: _Path, owner: str | None = None) -> Result:
+        """Play files against the baseline. Each of `files` says when and how long it alarmed."""
+        return self._run("scorecard:evaluate", locals() | {"part": "test"})
+
+    def tune_alarm(
+        self,
+        *paths: _Path,
+        sensitivity: int | None = None,
+        healthy: _Names = (),
+        owner: str | None = None,
+    ) -> Result:
+        """List faults caught against false alarms at each sensitivity, or set one."""
+        return self._run("scorecard:tune", locals() | {"part": "test"})
+
     def drift(
         self, old: _Path | None = None, new: _Path | None = None, *, baseline: bool = True
     ) -> Result:
@@ -155,6 +169,17 @@ class Folder:
     ) -> Result:
         """Send the folder's model and centroids to boards. Each of `boards` has its `result`."""
         return self._run("fleet:deploy", locals())
+
+    def fleet_accept(
+        self,
+        name: str,
+        broker: str | None = None,
+        *,
+        ca: _Path | None = None,
+        allow_plain_password: bool = False,
+    ) -> Result:
+        """Have a board take the state that has raised its alarm as healthy."""
+        return self._run("fleet:accept", locals())
 
     def fleet_export(self, output: _Path) -> Result:
         """Write each collected board's sketch as a file."""

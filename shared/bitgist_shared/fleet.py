@@ -19,6 +19,9 @@ RUN_BYTES = 12
 
 # An update is UPDATE_HEAD, its signature, and a container.
 UPDATE_SLOTS = ("model", "centroids")
+ACCEPT = "accept"  # an update that has an ALARM in place of a container
+ALARM = "<12sII"  # the log's origin, the power-up, and the alarm's number
+UPDATES = ("model", "centroids", "accept")
 UPDATE_MAGIC = b"BGUP"
 UPDATE_VERSION = 1
 # Magic, version, flags, serial, length, proof, and the container's SHA-256.

@@ -4,7 +4,7 @@ import struct
 from math import pi, sin
 
 from bitgist_shared.container import fields
-from bitgist_shared.front_ends.vibration import MOST_HOPS, SETTINGS
+from bitgist_shared.front_ends.vibration import MM_S2, MOST_HOPS, SETTINGS, SLOWEST_HZ
 from bitgist_shared.spectrum import SMALLEST, WHOLE
 
 TYPE_CHECKING = False
@@ -12,9 +12,6 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     Runs = list[tuple[int, int, int]]
-
-SLOWEST_HZ = 25  # below it a machine's tones alias, so there is one band: how much it shakes
-MM_S2 = {"g": 9806.65, "mg": 9.80665, "m/s^2": 1000.0}  # in each unit of acceleration
 
 _BANDS = 24
 _HOPS, _TRIM = 9, 2

@@ -12,14 +12,17 @@ import pytest
 from test_power_cuts import _FLASH
 
 import bench_board
+import machines
 import made_up
 from bitgist._board import doctor
 from bitgist._board.client import proof_of
+from bitgist._cluster import editing
 from bitgist._cluster.alarm_log import read_log
 from bitgist._cluster.decode import solve
 from bitgist._core.sketch import Sketch
 from bitgist._fleet import deploying, keys, messages
 from bitgist_shared import container
+from bitgist_shared.verdicts import LEVELS
 from kernel_cases.gestures import stored_rule
 from rig import ROOT, micropython
 
@@ -259,11 +262,8 @@ finish()
     assert (alarm.kind, alarm.end) == ("silent", None)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("events", [False, True])
-def test_home_assistant_can_make_entities_of_it(events):
-    model, centroids = events_model() if events else made_up.model(), armed()
-    (heard,) = run("run(6)\nfinish()", {"model": model, "centroids": centroids})["heard"]
+def in_home_assistant(heard):
+    """What each entity shows."""
     latest = {topic: payload for topic, payload, _ in published(heard)}
     shown = {}
     for topic, payload, retained in published(heard):
@@ -278,13 +278,51 @@ def test_home_assistant_can_make_entities_of_it(events):
 
             assert value("availability_topic", "availability_template") == "online"
             if component == "event":
-                assert json.loads(latest[config["state_topic"]])["event_type"] in model.classes
+                fired = json.loads(latest[config["state_topic"]])["event_type"]
+                assert fired in config["event_types"]
                 shown[config["name"]] = config["event_types"]
             else:
                 shown[config["name"]] = value("state_topic", "value_template")
+    return shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("events", [False, True])
+def test_home_assistant_can_make_entities_of_it(events):
+    model, centroids = events_model() if events else made_up.model(), armed()
+    (heard,) = run("run(6)\nfinish()", {"model": model, "centroids": centroids})["heard"]
+    shown = in_home_assistant(heard)
     assert shown.pop("State") in centroids.names and shown.pop("Anomaly").isdecimal()
     assert shown.pop("Alarm") in ("ON", "OFF")
+    assert shown.pop("Level") in LEVELS and shown.pop("Cause") and shown.pop("Hours run")
     assert shown == {"Event": list(model.classes)} if events else shown["Label"] in model.classes
+
+
+@pytest.mark.slow
+def test_home_assistant_gets_the_level_cause_velocity_and_hours_that_outlast_a_power_cut():
+    motor = machines.Motor(100, 12, ring_hz=30)
+    centroids = machines.armed([np.concatenate([motor.run(130, 0), motor.run(130)])], 100)
+    centroids = editing.named(centroids, ["off", "on"])
+    rows = np.concatenate([motor.run(60, 0), motor.run(45), motor.scaled(1, 30).run(50)])
+    script = """
+run(150)
+device.save()
+device._fleet.close()
+device = Device(Player())
+run(2)
+finish()
+"""
+    heard = run(script, {"centroids": centroids}, np.rint(4096 * rows).astype(int))["heard"]
+    shown, after = in_home_assistant(heard[0]), in_home_assistant(heard[-1])
+    assert (shown["Level"], after["Level"], after["Cause"]) == ("danger", "ok", "no alarm")
+    edges, space = centroids.input.front_end.edges(centroids.input), centroids.baseline.space
+    low, high, decibels = map(int, re.findall(r"\d+", shown["Cause"]))
+    assert low <= 12 <= high and {low, high} <= set(np.rint(edges)) and 24 < decibels < 34
+    features = centroids.input.scan(centroids.input.quantise(rows)).observed.features
+    assert float(shown["Velocity"]) == pytest.approx(space.velocity(features[-15]), rel=0.05)
+    assert after["Velocity"] == "None"  # fewer than eight windows would give one's own away
+    assert shown["Hours run"] == after["Hours run"] == "0.02"  # 90 s, without the 60 s at rest
+    assert of_kind(heard[0], "centroids")[-1].file == centroids.to_bytes()
 
 
 @pytest.mark.slow

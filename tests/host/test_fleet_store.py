@@ -276,6 +276,18 @@ def test_states_are_learned_without_the_odd_machines(cli):
     assert left_out == ["pump 7"] and share < 0.2  # it is in alarm
 
 
+def test_danger_comes_first_and_lost_alarms_are_counted(cli):
+    warned, loud = SimulatedBoard("a", SKETCHER), SimulatedBoard("z", SKETCHER)
+    danger = loud.state(alarm=True, level="danger")
+    collect(cli, warned.state(alarm=True), warned.alarms(35, lasting=True), danger)
+    found = cli("fleet", "status")
+    shown = [(board["name"], board["level"], board["lost"]) for board in found["boards"]]
+    assert (shown, found["lost"]) == ([("z", "danger", 0), ("a", "warning", 3)], 3)
+    page = (cli.folder / cli("report")["path"]).read_text("utf-8")
+    assert page.index("In danger") < page.index("In alarm") and "3 alarms left its log" in page
+    assert "mend the sensor" in cli.refusal("fleet", "accept", "a")
+
+
 def test_a_fleet_that_is_all_in_alarm_teaches_nothing(cli):
     board = SimulatedBoard("pump", SKETCHER)
     collect(cli, board.sketch(sums(windows(1))), board.state(alarm=True))

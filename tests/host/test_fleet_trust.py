@@ -79,7 +79,7 @@ def test_deploy_takes_serials_and_boards_only_from_signed_statuses(cli, tmp_path
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(deploying, "Connection", Disturbed)
             broker, owner = Broker.parse(running.url), keys.owner_key()
-            found = deploying.deploy(broker, owner, None, lambda _: [parcel], [], 0)
+            found = deploying.deploy(broker, owner, None, lambda *_: [parcel], [], 0)
         update = other.until(lambda: other.latest(topic))
     assert [(each.name, each.result) for each in found] == [("pump", "waiting")]
     assert struct.unpack_from(fleet.UPDATE_HEAD, update)[3] < 1 << 48

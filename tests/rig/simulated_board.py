@@ -40,9 +40,11 @@ class SimulatedBoard:
     def will(self) -> tuple[str, bytes]:
         return self.message("online", online=False, sequence=[*self.sequence[:4], fleet.LAST])
 
-    def state(self, alarm: bool = False, state: str | None = None) -> tuple[str, bytes]:
+    def state(
+        self, alarm: bool = False, state: str | None = None, **more: object
+    ) -> tuple[str, bytes]:
         fields = {"label": None, "confidence": None, "state": state, "anomaly": None}
-        return self.message("state", alarm=alarm, **fields)
+        return self.message("state", alarm=alarm, **fields | more)
 
     def status(self, **changes: object) -> tuple[str, bytes]:
         fields = {"board": "pico_w", "firmware": "0.1.0", "missed": 0}

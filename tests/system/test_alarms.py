@@ -13,7 +13,9 @@ import pandas as pd
 import pytest
 import soundfile
 
+import bitgist
 import machines
+import made_up
 from bitgist._cluster.alarm_log import read_log
 from bitgist._folder.workspace import Workspace, read_stored
 from kernel_cases.alarms import MOTOR
@@ -168,6 +170,68 @@ def test_a_microphone_hears_a_machine_begin_to_whine(bitgist_cli, tmp_path):
     assert float(low) < 2500 < float(high)
     bitgist_cli("report")
     assert ">1 kHz<" in (bitgist_cli.folder / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("way", ["sketch", "calibrate", "live"])
+def test_with_no_flags_a_machine_gets_an_alarm_that_hears_its_fault(bitgist_cli, recording, way):
+    motor = machines.Motor(50, 12, ring_hz=20)
+    cli, healthy = bitgist_cli, recording("healthy", motor.run(140))
+    if way == "live":
+        with cli.served("--replay", healthy, "--speed", 30) as port:
+            assert cli("calibrate", "--seconds", 10, "--port", port)["front_end"] == "vibration"
+    elif way == "calibrate":
+        assert cli("calibrate", "--replay", healthy)["front_end"] == "vibration"
+    assert cli("sketch", *["--replay"] * (way != "sketch"), healthy)["features"] == "vibration"
+    assert cli("cluster", "--deploy", *VIRTUAL)["alarm"]
+    seen = watched(cli, recording("story", motor.run(25, seed=1), motor.scaled(1, 2).run(25)))
+    assert not any(seen[:15]) and seen[-1]
+
+
+def test_the_scorecard_says_what_the_board_then_does(armed, recording):
+    loud = MOTOR.scaled(1, 30)
+    story = recording("story", MOTOR.run(20), FAULTY.run(30), MOTOR.run(30), loud.run(30))
+    calm = recording("normal", MOTOR.run(40, seed=1))
+    scored, quiet = armed("evaluate", "--alarm", story, calm)["files"]
+    assert (quiet["in_alarm"], quiet["alarms"], quiet["first_s"]) == (0, 0, None)
+    assert scored["in_alarm"] == np.mean(watched(armed, story))
+    logged = armed("alarms")["alarms"]
+    assert (scored["alarms"], logged[-1]["level"]) == (len(logged), "danger")
+    starts = [logged[0]["start"], logged[-1]["start"]]
+    assert [scored["first_s"], scored["danger_s"]] == pytest.approx(starts, abs=0.01)
+    assert bitgist.Folder(armed.folder).evaluate_alarm(story)["files"] == [scored]
+    assert "danger at" in armed.run("evaluate", story, "--alarm").out
+    assert "longer" in armed.refusal("evaluate", "--alarm", recording("brief", MOTOR.run(3)))
+
+
+def test_the_alarms_sensitivity_is_measured_and_set_on_the_board(armed, recording):
+    slight = recording("slight", MOTOR.scaled(1, 1.2).run(60, seed=2))
+    tune = ("tune", "--alarm", slight, recording("normal", MOTOR.run(40, seed=1)))
+    found = armed(*tune)
+    hits = [level["hit"] for level in found["levels"]]
+    assert (found["sensitivity"], found["healthy"], found["faults"]) == (5, ["normal"], ["slight"])
+    assert hits == sorted(hits) and (hits[0], hits[-1]) == (0, 1)
+    assert {(each["expected"], each["false_per_hour"]) for each in found["levels"]} == {(1, 0)}
+    for level in hits.index(1), hits.index(1) + 1:  # the last that misses, and the first that hits
+        assert armed("tune", "--alarm", "--sensitivity", level)["sensitivity"] == level
+        assert any(watched(armed, slight)) == hits[level - 1]
+    last = bitgist.Folder(armed.folder).tune_alarm(slight, healthy="slight")["levels"][-1]
+    assert last["expected"] == 0 and last["false_per_hour"] > 60
+    assert "false an hour" in armed.run(*tune).out
+    assert "1 to 9" in armed.refusal("tune", "--alarm", "--sensitivity", 0)
+    assert "no file is labelled" in armed.refusal(*tune, "--healthy", "fine")
+
+
+def test_summary_features_give_states_but_never_an_alarm(bitgist_cli, recording):
+    cli, deploy = bitgist_cli, ("cluster", "--deploy", *VIRTUAL)
+    moving = recording("moving", made_up.gesture("idle", 40), made_up.gesture("wave", 20))
+    assert cli("sketch", moving)["features"] == "summary"
+    for refused in deploy, (*deploy, "-k", 2, "--pin", 15), ("cluster", "--persist", 9):
+        assert "--features vibration" in cli.refusal(*refused)
+    assert not (cli.folder / "centroids.bitgist").exists()
+    found = cli(*deploy, "-k", 2)
+    assert not found["alarm"] and "no alarm is armed" in found["warnings"][-1]
+    assert cli.lines("watch", "--replay", moving, "--count", 1)[0]["state"] in found["names"]
+    assert "no alarm is armed" not in str(cli(*deploy, "--no-alarm")["warnings"])
 
 
 def test_the_tutorial_reaches_an_alarm_on_the_virtual_board(bitgist_cli, tmp_path, monkeypatch):

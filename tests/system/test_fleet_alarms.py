@@ -27,20 +27,20 @@ def machine(seconds, rattle=0.0, seed=0):
 
 
 @cache
-def sketcher():
+def sketcher(window=RATE_HZ):
     form = {"rate_hz": RATE_HZ, "names": ("ax", "ay", "az"), "units": ("g",) * 3}
-    input = Input.fit(machine(60, 0.3), window=RATE_HZ, hop=RATE_HZ, features="vibration", **form)
+    input = Input.fit(machine(60, 0.3), window=window, hop=RATE_HZ, features="vibration", **form)
     return design_sketcher(input, input.scan(input.quantise(machine(60))).observed.features)
 
 
 @contextmanager
 def running(cli, url, *stretches):  # noqa: F811
-    input = sketcher().input
+    input = (ours := Workspace(cli.folder).load("sketcher")).input
     replay = Replay(input, [input.quantise(np.concatenate(stretches))], 40)
     port = VirtualPort(cli.folder, replay, membership=Membership(Broker.parse(url), "pump"))
     with closing(client_on(port, "pump")) as client:
         if "sketcher" not in client.status()["slots"]:
-            client.install("sketcher", sketcher())
+            client.install("sketcher", ours)
         yield client
 
 
@@ -84,6 +84,42 @@ def test_alarms_that_rose_while_the_broker_was_away_equal_a_pull_by_cable(cli, b
     ]
     page = (cli.folder / cli("report")["path"]).read_text("utf-8")
     assert found["alarms"][0]["cause"].partition("`")[0] in page
+
+
+def test_an_alarm_is_accepted_from_afar_and_no_deploy_takes_that_back(cli, broker):  # noqa: F811
+    Workspace(cli.folder).save("sketcher", sketcher(9 * RATE_HZ))
+    accept, deploy = ("fleet", "accept", "pump"), ("fleet", "deploy", "--broker", broker.url)
+    with collecting(cli, broker.url), running(cli, broker.url, machine(200)):
+        until(lambda: samples(cli) > 150)
+        cli("cluster", "-k", 1, "--names", "pumping")
+        cli(*deploy)
+        assert "nothing to accept" in cli.refusal(*accept)
+    before = (cli.folder / "baselines.json").read_bytes()
+
+    def raised():
+        (found,) = cli("fleet", "status")["boards"]
+        return found["alarms"] and found["alarms"][-1]["end"] is None and found["alarm"]
+
+    with collecting(cli, broker.url), running(cli, broker.url, machine(100, 0.3)):
+        until(raised)
+    assert "taken back" in cli.refusal(*accept, "--seconds", 0.1)
+    with running(cli, broker.url, machine(100, 0.3)) as board:
+        until(lambda: board.status()["windows"] > 80)
+        assert "that alarm is over" in cli.refusal(*accept)  # the same fault, but a new alarm
+        assert board.status()["alarm"] == "raised"
+        cli("fleet", "collect", "--broker", broker.url, "--seconds", 1)
+        ran = cli.run(*accept)
+        assert ran.status == 0 and "dB above `pumping`" in ran.out and "state 2" in ran.out
+        held, windows = board.status()["slots"]["centroids"]["crc"], board.status()["windows"]
+        assert cli("states", "--baseline", "pump")["states"][1]["name"] == "state 2"
+        (cli.folder / "baselines.json").write_bytes(before)  # as if a button had accepted it
+        assert cli(*deploy)["boards"][0]["result"] == "installed"
+        until(lambda: board.status()["windows"] > windows + 40)
+        status = board.status()
+        assert (status["alarm"], status["slots"]["centroids"]["crc"]) == ("armed", held)
+        cli("accept", "--undo", "--baseline", "pump")
+        cli(*deploy)
+        until(lambda: board.status()["alarm"] == "raised")
 
 
 def test_an_update_stops_an_alarm_only_if_allowed_and_status_then_says_so(cli, broker):  # noqa: F811

@@ -66,6 +66,7 @@ class Fleet:
         try:
             if self._save_ms and not 0 <= ticks_diff(start, self._saved) < self._save_ms:
                 self._save()
+            reports.gauges.keep_hours()
             while not busy and (client.turn() or (client.free() and reports.send_next())):
                 busy = ticks_diff(ticks_ms(), start) >= _TURN_MS
         except Exception as error:  # whatever the network does, sampling goes on
@@ -125,7 +126,7 @@ class Fleet:
         wanted = self._reports.prefix + fleet.REMINDER
         if topic == wanted.encode() and length == fleet.RUN_BYTES + fleet.SIGNATURE_BYTES:
             return Order(self._key, wanted, self._catch_up, self._reports.note_update)
-        for slot in fleet.UPDATE_SLOTS:
+        for slot in fleet.UPDATES:
             wanted = self._reports.prefix + "update/" + slot
             if topic == wanted.encode():
                 parts = self._key, self._notebook, self._pipeline, self._reports.note_update

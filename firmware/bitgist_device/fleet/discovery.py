@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
     from bitgist_device.lanes import Stage
 
+_LEVELS = ("ok", "warning", "danger")
+
 
 def entities(
     identity: str, name: str, prefix: str, stages: "dict[str, Stage]"
@@ -21,16 +23,25 @@ def entities(
     device, model, states = "bitgist_" + identity, stages.get("model"), "centroids" in stages
     events = list(model.names) if model and model.decision and model.decision.fires else []
     labels = model and not events
+    armed = states and stages["centroids"].log
+    velocity = armed and hasattr(stages["centroids"].front, "least_mm_s")
+    curve = {"state_class": "measurement"}
+    hours = {"device_class": "duration", "state_class": "total_increasing"}
     alarm = {
         "device_class": "problem",
         "value_template": "{{ 'ON' if value_json.alarm else 'OFF' }}",
     }
     kinds: tuple[tuple[str, str, object, dict[str, Any]], ...] = (
-        ("sensor", "label", labels, {"value_template": "{{ value_json.label }}"}),
+        ("sensor", "label", labels, {}),
         ("event", "event", events, {"state_topic": prefix + "event", "event_types": events}),
-        ("sensor", "state", states, {"value_template": "{{ value_json.state }}"}),
-        ("sensor", "anomaly", states, {"value_template": "{{ value_json.anomaly }}"}),
+        ("sensor", "state", states, {}),
+        ("sensor", "anomaly", states, curve),
         ("binary_sensor", "alarm", states, alarm),
+        ("sensor", "level", armed, {"device_class": "enum", "options": _LEVELS}),
+        ("sensor", "cause", armed, {"value_template": "{{ value_json.cause or 'no alarm' }}"}),
+        # It has no device class, since older releases refuse mm/s as a `speed`.
+        ("sensor", "mm_s", velocity, dict(curve, name="Velocity", unit_of_measurement="mm/s")),
+        ("sensor", "hours", armed, dict(hours, name="Hours run", unit_of_measurement="h")),
     )
     for component, key, applies, particulars in kinds:
         unique = "%s_%s" % (device, key)
@@ -47,8 +58,8 @@ def entities(
                 "sw_version": VERSION,
             },
         }
+        if component == "sensor":
+            config["value_template"] = "{{ value_json.%s }}" % key
         config.update(particulars)
-        if key == "anomaly":
-            config["state_class"] = "measurement"  # so that it is drawn as a curve
         topic = "homeassistant/%s/%s/config" % (component, unique)
         yield topic, json.dumps(config).encode() if applies else b""

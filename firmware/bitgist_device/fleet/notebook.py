@@ -1,4 +1,4 @@
-"""What must outlast a power cut: how often the board has started, and which updates it has seen."""
+"""What must outlast a power cut: the count of power-ups, the updates seen and the hours run."""
 
 import json
 
@@ -17,6 +17,7 @@ class Notebook:
         page = max(pages, key=lambda each: each["writes"]) if pages else {}
         self._writes: int = page.get("writes", 0)
         self.boots: int = page.get("boots", 0)
+        self.run_ms: int = page.get("run_ms", 0)  # of the machine
         # For each slot, the newest update's serial, and its result or None while it has none.
         self.updates: dict[str, list[Any]] = page.get("updates", {})
         self.count_past(self.boots)
@@ -31,6 +32,7 @@ class Notebook:
     def save(self) -> None:
         writes = self._writes + 1
         page = {"format_version": 1, "writes": writes, "boots": self.boots, "updates": self.updates}
+        page["run_ms"] = self.run_ms
         with open(_path(writes), "wb") as file:
             file.write(json.dumps(page).encode())
         self._writes = writes

@@ -10,9 +10,19 @@ import bitgist_board as board
 from bitgist_network import ticks_diff, ticks_ms
 
 from bitgist_device import VERSION, overlay
+from bitgist_device.fleet.gauges import Gauges
 from bitgist_device.fleet.mqtt import PIECE
 from bitgist_shared import alarm_log, container, fleet
-from bitgist_shared.verdicts import ALARM, ANOMALY, EVENT, LABEL, LABEL_CONFIDENCE, NONE, STATE
+from bitgist_shared.verdicts import (
+    ALARM,
+    ANOMALY,
+    EVENT,
+    LABEL,
+    LABEL_CONFIDENCE,
+    LEVELS,
+    NONE,
+    STATE,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +44,6 @@ _STATE_MS = 250  # at least, between states
 _STATUS_MS = 5000  # at least, between statuses that only count dropped messages
 _FEWEST_WINDOWS = 4  # in sums that are published: fewer would give a window's own features away
 _ALARM_KINDS = (None, "machine", "stuck", "loose", "silent", "machine")  # not kept in RAM
-_WATCHED = ("model", "centroids", "alarms", "sketch")
 
 
 class Reports:
@@ -60,7 +69,7 @@ class Reports:
         self._first = self._waiting = 0
         self._model = pipeline.store.files.get("model")  # whose classes those are
         self._found_log = pipeline.store.files.get("alarms")  # from before this power-up
-        self.urgent = False
+        self.urgent, self.gauges = False, Gauges(pipeline, notebook)
         pipeline.listeners["fleet"] = self._note_verdict
         pipeline.arrange()
 
@@ -71,7 +80,7 @@ class Reports:
         will = self._message("online", {"online": False})
         self.sequence[4] = 0
         self._subscribed = self._announced = False
-        self._sent: dict[str, Any] = dict.fromkeys(_WATCHED, False)
+        self._sent: dict[str, Any] = {}
         self._entities: Iterator[tuple[str, bytes]] | None = None
         self._status_due, self._state, self._sensor_error = True, -1, ""
         self._refusal, self._disarmed, self._unsaved = "", False, 0
@@ -99,6 +108,7 @@ class Reports:
                 self._send_event()
                 or self._send_state()
                 or self._send_file("alarms")
+                or self._send_file("centroids")
                 or self._send_entity()
                 or self._send_status()
                 or self._send_file("sketch")
@@ -107,6 +117,7 @@ class Reports:
 
     def _note_verdict(self) -> None:
         """Called by the sampling loop."""
+        self.gauges.note_window()
         verdict = self._pipeline.verdict
         if verdict[EVENT] != NONE:
             model = self._pipeline.store.files.get("model")
@@ -149,7 +160,9 @@ class Reports:
             "anomaly": None if name is None else verdict[ANOMALY] | verdict[ANOMALY + 1] << 8,
             "alarm": verdict[ALARM] != 0,
             "alarm_kind": _ALARM_KINDS[verdict[ALARM]],
+            "level": LEVELS[verdict[ALARM]],
         }
+        fields.update(self.gauges.fields())
         self._publish("state", fields)
         return True
 
@@ -185,8 +198,7 @@ class Reports:
         return True
 
     def _send_entity(self) -> bool:
-        model_changed, centroids_changed = self._changed("model"), self._changed("centroids")
-        if model_changed or centroids_changed:
+        if self._changed("model", "labels") | self._changed("centroids", "states"):
             self._status_due, self._state = True, -1
             discovery = overlay.load("fleet.discovery")
             stages = self._pipeline.stages
@@ -200,10 +212,13 @@ class Reports:
         return False
 
     def _send_file(self, slot: str) -> bool:
-        if not self._changed(slot) or not self._sent[slot]:
+        if not self._changed(slot, slot) or not self._sent[slot]:
             return False
         file = self._sent[slot]
-        if slot == "alarms":
+        if slot == "centroids":  # only those of vibration, which a board can change by itself
+            stage = self._pipeline.stages.get(slot)
+            private: Spans = ((0, 0),) if stage and hasattr(stage.front, "edges_hz") else ()
+        elif slot == "alarms":
             private = _private_in_log(file)
         else:
             private = _private_in_sums(file, self._pipeline.store.files.get("sketcher"))
@@ -235,9 +250,10 @@ class Reports:
             yield piece
         yield self._key.end(digest)
 
-    def _changed(self, slot: str) -> bool:
-        before, self._sent[slot] = self._sent[slot], self._pipeline.store.files.get(slot)
-        return before is not self._sent[slot]
+    def _changed(self, slot: str, use: str) -> bool:
+        """Whether a slot has another file than when it was last looked at for this use."""
+        before, self._sent[use] = self._sent.get(use, False), self._pipeline.store.files.get(slot)
+        return before is not self._sent[use]
 
     def _named(self, slot: str, index: int) -> "str | None":
         return None if index == NONE else self._pipeline.stages[slot].names[index]

@@ -1,4 +1,4 @@
-"""A model or centroids from the network: the only thing that a board takes from there.
+"""A model, centroids or an order to accept an alarm: all that a board takes from the network.
 
 Nothing is written until the head's signature has been checked, and nothing comes near a slot until
 the whole container has the digest that was signed. From there on it is an upload as by cable.
@@ -104,6 +104,9 @@ class Update:
         pipeline = self._pipeline
         if pipeline.upload:
             pipeline.upload.close()
+        if self._slot == fleet.ACCEPT:
+            _accept(pipeline)
+            return
         store.remove(pipeline.store.spare(self._slot))  # so that nothing is resumed
         with open(_WAITING_ROOM, "rb") as source:
             piece = source.read(PIECE)
@@ -127,3 +130,14 @@ class Update:
         except OSError:
             pass  # the host still hears of it
         self._done(True)
+
+
+def _accept(pipeline: "Pipeline") -> None:
+    log = pipeline.stages["centroids"].log if pipeline.alarm() == "raised" else None
+    with open(_WAITING_ROOM, "rb") as order:
+        if not log or order.read() != struct.pack(fleet.ALARM, log.origin, log.run, log.count):
+            raise ValueError("that alarm is over")
+    before = pipeline.store.files["centroids"]
+    pipeline.teach("accept")
+    if pipeline.store.files["centroids"] is before:
+        raise ValueError("no state has lasted for 40 seconds since the alarm rose")

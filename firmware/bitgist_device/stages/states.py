@@ -38,6 +38,7 @@ def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stag
     armed.names, armed.log, armed.space = view.names, log, space_of(sections)
     armed.pins = [(name, output(name, log.pins)) for name in alarm.pins]
     armed.millihertz = round(view.input.rate_hz * 1000)
+    armed.hop = view.input.hop
     armed.every = min(max(1, view.input.window // view.input.hop // 2), 1000)
     armed.arm(pipeline, alarm, values)
     stage: Stage = armed

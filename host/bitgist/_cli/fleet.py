@@ -41,6 +41,13 @@ def add_fleet(commands: Commands) -> None:
     add("--seconds", type=positive, default=30, metavar="N", help="to wait for them (default: 30)")
     add_disarm(parser)
 
+    summary = "have a board take the state that has raised its alarm as healthy"
+    handler = calls("_commands.fleet:accept", _show_accept)
+    parser = actions.add("accept", handler, summary, "bitgist fleet accept pump-3")
+    parser.add_argument("name", metavar="NAME", help="its name or its id")
+    _add_broker(parser, required=False)
+    parser.add_argument("--seconds", type=positive, default=30, metavar="N", help="to wait for it")
+
     summary = "write each board's sketch as a file"
     handler = calls("_commands.fleet:export", _show_export)
     parser = actions.add("export", handler, summary, "bitgist fleet export pumps/")
@@ -71,7 +78,7 @@ def _add_broker(parser: Parser, required: bool) -> None:
 
 
 def _no_action(_: Arguments) -> Outcome:
-    raise BitgistError("say what to do: collect, status, deploy, export or forget")
+    raise BitgistError("say what to do: collect, status, deploy, accept, export or forget")
 
 
 def _collect(args: Arguments) -> Outcome:
@@ -115,6 +122,11 @@ def _show_deploy(data: dict[str, Any], args: Arguments) -> Outcome:
     only_foreign = counts["foreign"] > (0 if args.names else len(rows) - 1)
     if counts["refused"] or counts["outdated"] or only_foreign:
         return Outcome(data, "mend what is named above, then run this again", ok=False)
+    return Outcome(data, "bitgist fleet status")
+
+
+def _show_accept(data: dict[str, Any], args: Arguments) -> Outcome:
+    console.say(f"Healthy now: {', '.join(data['boards'][0]['states'])}.")
     return Outcome(data, "bitgist fleet status")
 
 

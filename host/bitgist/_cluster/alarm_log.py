@@ -1,6 +1,7 @@
 """A board's log of alarms, in a user's words."""
 
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -65,6 +66,14 @@ def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) 
             )
         )
     return alarms
+
+
+def lost(alarms: Sequence[dict[str, Any]]) -> int:
+    """How many of a board's alarms left its log unread. An id ends in the alarm's number."""
+    numbers = defaultdict(set)
+    for origin, _, number in (alarm["id"].partition("-") for alarm in alarms):
+        numbers[origin].add(int(number) if number.isdecimal() else 1)
+    return sum(max(each) - len(each) for each in numbers.values())
 
 
 def recent(blob: bytes, centroids: Centroids) -> tuple[Array, int] | None:

@@ -1,8 +1,7 @@
 """`alarms`, `accept` and `states`: an armed board's log, and changes to its healthy states."""
 
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +45,7 @@ def alarms(session: Session) -> dict[str, Any]:
             "the board's flash is full or failing, so alarms and windows may have been lost; "
             "run `bitgist doctor`"
         )
-    if lost := _lost(pulled):
+    if lost := alarm_log.lost(pulled):
         session.reporter.warn(
             f"alarms lost: {lost:,}; the board keeps its last {ENTRIES}, so pull its log more often"
         )
@@ -82,14 +81,6 @@ def pull_alarms(
         if logged:
             workspace.save_json("alarms", {"alarms": list(kept.values())})
     return [alarm for alarm in kept.values() if alarm.get("board") == status["id"]]
-
-
-def _lost(alarms: Sequence[dict[str, Any]]) -> int:
-    """How many of a board's alarms left its log unread. An id ends in the alarm's number."""
-    numbers = defaultdict(set)
-    for origin, _, number in (alarm["id"].partition("-") for alarm in alarms):
-        numbers[origin].add(int(number) if number.isdecimal() else 1)
-    return sum(max(each) - len(each) for each in numbers.values())
 
 
 def stored_alarms(workspace: Workspace) -> list[dict[str, Any]]:

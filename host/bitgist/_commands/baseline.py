@@ -16,7 +16,6 @@ from bitgist._errors import BitgistError
 from bitgist._fleet import ranking
 from bitgist._folder.baselines import Baselines, Record, Version, board_key
 from bitgist._folder.workspace import Workspace
-from bitgist_shared.container import header
 
 _SENSOR_PINS = ("sda", "scl", "sck", "mosi", "miso", "cs", "ws", "sd")
 
@@ -37,13 +36,11 @@ def on_board(session: Session) -> Record | None:
     status = session.client.status()
     board, held = board_key(status["id"]), status["slots"].get("centroids")
     record = Baselines.load(session.workspace).armed_on(board, held and held["crc"])
-    history = record.history if record else []
-    known = held and any(header(version.blob)[3] == held["crc"] for version in history)
+    known = held and record and record.knows(held["crc"])
     if held and not known and "centroids" not in status["problems"]:
         centroids = slots.fetch(session.client, None, "centroids", Centroids.from_bytes)
         assert centroids
-        version = history[-1].followed_by(centroids) if history else Version.of(centroids)
-        record = Record(board, history=[*history, version], cable=record.cable if record else None)
+        record = Record.brought(board, centroids, record)
     return record and replace(record, boards=sorted({*record.boards, board}))
 
 

@@ -1,7 +1,8 @@
 """The `fleet` commands: collecting from boards, ranking them and sending them updates."""
 
+import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bitgist._board.client import Client, Installable, proof_of
+from bitgist._cluster.baseline import Centroids
 from bitgist._commands.session import Session
 from bitgist._commands.sketch import drop_far_list
 from bitgist._commands.slots import start_sketching
@@ -18,10 +20,18 @@ from bitgist._fleet.broker import Broker, file_name
 from bitgist._fleet.collecting import Collector
 from bitgist._fleet.messages import NEEDS_FLASH, Message
 from bitgist._fleet.ranking import is_silent, rank
-from bitgist._fleet.store import FILE_NAME, Collected, Designs, open_store, store_if_any
+from bitgist._fleet.store import (
+    FILE_NAME,
+    Board,
+    Collected,
+    Designs,
+    Store,
+    open_store,
+    store_if_any,
+)
 from bitgist._folder.baselines import Baselines, Record, board_key
 from bitgist._folder.workspace import Output, Workspace, of_kind
-from bitgist._words import Notify, timestamp
+from bitgist._words import Notify, listed, timestamp
 from bitgist_shared import fleet
 
 _STALE_S = 600
@@ -67,9 +77,7 @@ def status(session: Session, thorough: bool = False) -> dict[str, Any]:
 def forget(session: Session, name: str) -> dict[str, Any]:
     """Drop all that is stored of a board, by its name or id. Of namesakes, the silent ones go."""
     with open_store(session.workspace.folder / FILE_NAME, writes=True) as store:
-        named = [board for board in store.boards() if name in (board.name, board.id)]
-        if not named and name not in store.outdated():
-            raise BitgistError(f"no board is named {name!r}; `bitgist fleet status` lists them")
+        named = _named(store, name)
         gone = [board for board in named if len(named) == 1 or is_silent(board, store.listened())]
         if named and not gone:
             ids = " or ".join(board.id for board in named)
@@ -105,9 +113,15 @@ def deploy(
     def parcel(name: str, item: Installable) -> deploying.Parcel:
         return deploying.Parcel(name, item.to_bytes(), proof_of(item), session.disarm)
 
-    def parcels_for(status: Message) -> list[deploying.Parcel]:
+    def parcels_for(status: Message, fetch: Callable[[], bytes]) -> list[deploying.Parcel]:
         items, held = {"model": model}, status.fields["slots"].get("centroids")
-        if "centroids" in slots and (record := known.of(status.board, held)):
+        record, own = known.of(status.board, held), known.armed_on(status.board, held)
+        if "centroids" in slots and record:
+            if own and _has_changed(status, own, known):
+                own = _adopt(session, status, fetch(), own)
+                record = record if board_key(status.board) in record.joining else own
+            if own and record.owner != own.owner:
+                _warn_of_accepted(session, status.name, own, record)
             records[status.board], items["centroids"] = record, record.newest.centroids
         return [parcel(each, item) for each in slots if (item := items.get(each))]
 
@@ -117,6 +131,103 @@ def deploy(
     taken = {it.id for it in deliveries if it.result in (deploying.INSTALLED, deploying.WAITING)}
     _note_sent(workspace, {board_key(board): records[board] for board in taken & set(records)})
     return {"boards": [each._asdict() for each in deliveries], "sent": slots}
+
+
+def _has_changed(status: Message, own: Record, known: Baselines) -> bool:
+    """Whether a board that can learn and accept by itself is armed with something new."""
+    held = status.fields["slots"].get("centroids")
+    armed = held and not status.fields.get("disarmed")
+    can = own.current.centroids.input.front_end.lists_states
+    return bool(armed and can) and not any(each.knows(held) for each in known.records)
+
+
+def _adopt(session: Session, status: Message, blob: bytes, before: Record | None) -> Record:
+    """Keep what a board has accepted or learnt by itself, as a baseline of its own."""
+    record = Record.brought(board_key(status.board), Centroids.from_bytes(blob), before)
+    Baselines.put(session.workspace, record)
+    session.reporter.note(f"{status.name} has changed its baseline, which is now its own.")
+    return record
+
+
+def _warn_of_accepted(session: Session, name: str, old: Record, new: Record) -> None:
+    states = zip(old.current.centroids.names, old.current.accepts, strict=True)
+    if accepted := [f"`{state}`" for state, accept in states if accept]:
+        session.reporter.warn(
+            f"{name} joins {new.owner} without what it had accepted: {listed(accepted)}; "
+            "accept that again if it raises the alarm"
+        )
+
+
+def accept(
+    session: Session,
+    name: str,
+    broker: str | None = None,
+    ca: Path | None = None,
+    allow_plain_password: bool = False,
+    seconds: float = 30,
+) -> dict[str, Any]:
+    """Have a board take as healthy the alarm that was last collected from it, and no other."""
+    workspace, reporter = session.workspace, session.reporter
+    with open_store(workspace.folder / FILE_NAME) as store:
+        (board, alarm), broker = _raised(store, name), broker or store.broker()
+    target = Broker.parse(broker or "", ca, reporter.secret, allow_plain_password)
+    reporter.say(
+        f"To be added to the baseline of {board.name}, through {target}: the state of its "
+        f"{alarm.get('level', 'warning')} since {timestamp(alarm['time'])}, in which "
+        f"{alarm['cause']}."
+    )
+    if not reporter.agrees("Is that healthy?"):
+        raise BitgistError("nothing was accepted")
+    origin, number = alarm["id"].split("-")
+    order = struct.pack(fleet.ALARM, bytes.fromhex(origin), alarm["run"], int(number))
+    states: list[str] = []
+
+    def ordering(status: Message, fetch: Callable[[], bytes]) -> list[deploying.Parcel]:
+        return [deploying.Parcel(fleet.ACCEPT, order, 0)] * (status.board == board.id)
+
+    def adopting(status: Message, fetch: Callable[[], bytes]) -> list[deploying.Parcel]:
+        if status.board == board.id:
+            held = board.status.get("slots", {}).get("centroids")
+            before = Baselines.load(workspace).armed_on(board.id, held)
+            states.extend(_adopt(session, status, fetch(), before).current.centroids.names)
+        return []
+
+    owner = owner_key(workspace)
+    with store_if_any(workspace) as known:
+        sent = deploying.deploy(target, owner, known, ordering, [board.name], seconds)
+        answer = next((each for each in sent if each.id == board.id), None)
+        if not answer or answer.result == deploying.WAITING:
+            raise BitgistError(f"{name} has not answered, so the order was taken back; try again")
+        if answer.result != deploying.INSTALLED:
+            raise BitgistError(f"{name} has accepted nothing; {answer.reason}")
+        deploying.deploy(target, owner, known, adopting, [board.name], seconds)
+    return {
+        "boards": [{"name": board.name, "id": board.id, "alarm": alarm["id"], "states": states}]
+    }
+
+
+def _raised(store: Store, name: str) -> tuple[Board, dict[str, Any]]:
+    """The board of this name or id that is in alarm, and that alarm."""
+    latest = [(board, store.alarms(board.id)[-1:]) for board in _named(store, name)]
+    raised = [(board, each) for board, last in latest for each in last if each["end"] is None]
+    if not raised:
+        raise BitgistError(
+            f"no raised alarm of {name} has been collected, so there is nothing to accept; run "
+            "`bitgist fleet collect` while it is raised"
+        )
+    if raised[1:]:
+        ids = " or ".join(board.id for board, _ in raised)
+        raise BitgistError(f"several boards named {name!r} are in alarm; give an id: {ids}")
+    if raised[0][1]["kind"] != "machine":
+        raise BitgistError(f"{raised[0][1]['cause']}, which is never healthy; mend the sensor")
+    return raised[0]
+
+
+def _named(store: Store, name: str) -> list[Board]:
+    named = [board for board in store.boards() if name in (board.name, board.id)]
+    if not named and name not in store.outdated():
+        raise BitgistError(f"no board is named {name!r}; `bitgist fleet status` lists them")
+    return named
 
 
 def _note_sent(workspace: Workspace, records: dict[str, Record]) -> None:

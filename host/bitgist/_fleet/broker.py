@@ -44,6 +44,11 @@ class Broker:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"mqtt{'s' * self.secure}://{host}:{self.port}"
 
+    @property
+    def url(self) -> str:
+        """With the user, but never the password."""
+        return str(self).replace("//", f"//{quote(self.user, safe='')}@" if self.user else "//")
+
     @classmethod
     def parse(
         cls, url: str, ca: Path | None = None, ask: AskSecret = lambda _: None, plain: bool = False

@@ -44,6 +44,7 @@ class Collector:
             try:
                 with Connection(broker, f"{fleet.ROOT}/#", self.receive) as connection:
                     self._notify(f"Collecting from {broker}.")
+                    self._store.note_broker(broker.url)
                     failures = 0
                     self._listen(connection, deadline)
             except UnreachableError as error:

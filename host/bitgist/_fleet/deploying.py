@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from bitgist._errors import BitgistError
@@ -17,6 +18,7 @@ OUTDATED, SKIPPED = "outdated", "skipped"
 
 _QUIET_S = 1.0  # after which the broker has told of every board that it knows
 _FIRST_BOARD_S = 10.0  # a board may just be starting
+_FETCH_S = 5.0
 _GATHER_S = 60.0
 _MOST_CLAIMS = 1000
 
@@ -39,18 +41,22 @@ def deploy(
     broker: Broker,
     owner: bytes,
     store: Store | None,
-    parcels_for: Callable[[Message], Sequence[Parcel]],
+    parcels_for: Callable[[Message, Callable[[], bytes]], Sequence[Parcel]],
     names: Sequence[str],
     seconds: float,
 ) -> list[Delivery]:
     """Leave each update with the broker, which also serves boards that return later.
 
-    `parcels_for` is given each board's signed status before anything is sent.
+    Before anything is sent, `parcels_for` is given each board's signed status, and a function
+    that fetches its centroids. An order to accept is not left, since the machine may get worse.
     """
     roll = _Roll(owner, store)
     with Connection(broker, f"{fleet.ROOT}/+/status", roll.receive) as connection:
         boards = _call_the_roll(connection, roll, names, broker)
-        parcels = {status.board: _in_order(parcels_for(status)) for status in boards}
+        parcels = {
+            status.board: _in_order(parcels_for(status, partial(_held, connection, roll, status)))
+            for status in boards
+        }
         serials = roll.serials
         for status in boards:
             key = keys.key_of(owner, status.fields["key_id"])
@@ -73,15 +79,30 @@ def deploy(
                 waiting.pop()
         found = [delivery(status.board) for status in boards]
         for each in found:
-            if each.result in (INSTALLED, REFUSED):  # or it would be sent at every reconnection
-                for parcel in parcels[each.id]:
+            for parcel in parcels[each.id]:  # or it would be sent at every reconnection
+                if each.result in (INSTALLED, REFUSED) or parcel.slot == fleet.ACCEPT:
                     connection.retain(messages.update_topic(each.name, parcel.slot), b"")
     return found + [_unsent(each) for each in roll.unproven() if not names or each.name in names]
 
 
+def _held(connection: Connection, roll: "_Roll", status: Message) -> bytes:
+    """The centroids that a status names, as its board has published them."""
+    key, deadline = (status.board, status.fields["slots"]["centroids"]), time.monotonic() + _FETCH_S
+    connection.recall(fleet.prefix(status.name) + "centroids")
+    while key not in roll.centroids:
+        if time.monotonic() > deadline:
+            raise BitgistError(
+                f"{status.name} holds centroids that neither this folder nor the broker has; "
+                "restart it, arm it by cable, or leave it out with --name"
+            )
+        connection.wait(0.1)
+    return roll.centroids[key]
+
+
 def _in_order(parcels: Sequence[Parcel]) -> list[Parcel]:
     """Returns them with the centroids first, so that a model meets the alarm that it is to join."""
-    shapes = {bytes(container.unpack(each.blob, KINDS[each.slot])[b"INPT"]) for each in parcels}
+    files = (container.unpack(it.blob, KINDS[it.slot]) for it in parcels if it.slot in KINDS)
+    shapes = {bytes(each[b"INPT"]) for each in files}
     if len(shapes) > 1:
         raise BitgistError(
             "the model and the centroids were made for different windows, so a board cannot run "
@@ -97,6 +118,7 @@ class _Roll:
         self._owner, self._store = owner, store
         self._claims: dict[str, Claim] = {}
         self.boards: dict[str, Message] = {}
+        self.centroids: dict[tuple[str, int], bytes] = {}  # by board and checksum
         self.serials: dict[str, int] = {}  # of the updates that were sent
         self.reminders: list[tuple[str, bytes]] = []
         self.grown = time.monotonic()
@@ -104,6 +126,9 @@ class _Roll:
     def receive(self, topic: str, payload: bytes) -> None:
         try:
             status = messages.parse(topic, payload, self._owner)
+            if status.kind == "centroids":
+                self.centroids[status.board, container.header(status.file)[3]] = status.file
+                return None
             if self._store:
                 if status.run < (newest := self._store.newest_run(status.board)):
                     return self.reminders.append(messages.reminder(self._owner, status, newest))
@@ -181,7 +206,8 @@ def _delivery(status: Message, parcels: Sequence[Parcel], serial: int) -> Delive
         if result == DISARMING:
             refusals.append(f"the new {parcel.slot} would stop its alarm; add --disarm to allow it")
         elif result != fleet.INSTALLED:
-            refusals.append(f"it keeps the {parcel.slot} that it had: {result}")
+            kept = "baseline" if parcel.slot == fleet.ACCEPT else parcel.slot
+            refusals.append(f"it keeps the {kept} that it had: {result}")
     if refusals:
         return delivery(REFUSED, "; ".join(refusals))
     return delivery(INSTALLED, "; ".join(status.fields["problems"]))  # such as what is now idle

@@ -35,10 +35,11 @@ _FIELDS: dict[str, dict[str, Any]] = {
     },
     "event": {"event_type": str},
     "sketch": {},
+    "centroids": {},
     "alarms": {"this_run": bool},
 }
 RETAINED = ("sketch", "alarms", "status", "state", "online")
-_WITH_FILE = ("sketch", "alarms")
+_WITH_FILE = ("sketch", "alarms", "centroids")
 
 
 class Claim(NamedTuple):
@@ -72,7 +73,7 @@ class Message(NamedTuple):
 
 
 def is_update(topic: str) -> bool:
-    wanted = fleet.REMINDER, *(f"update/{slot}" for slot in fleet.UPDATE_SLOTS)
+    wanted = fleet.REMINDER, *(f"update/{slot}" for slot in fleet.UPDATES)
     return topic.split("/", 2)[-1] in wanted
 
 

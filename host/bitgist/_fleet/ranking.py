@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bitgist._cluster import peers
+from bitgist._cluster import alarm_log, peers
 from bitgist._cluster.baseline import Baseline, learn
 from bitgist._cluster.drift import Shift, compare
 from bitgist._cluster.feature_spaces import feature_space
@@ -34,7 +34,7 @@ from bitgist._fleet.store import (
 )
 from bitgist._folder.baselines import board_key
 from bitgist._folder.workspace import Workspace
-from bitgist._words import timestamp
+from bitgist._words import counted, timestamp
 from bitgist_shared import fleet
 
 SILENT_S = 3 * fleet.HEARTBEAT_S
@@ -89,6 +89,7 @@ def rank(store: Store, designs: Designs, thorough: bool = False) -> dict[str, An
     return {
         "boards": sorted(standings, key=_worry),
         "samples": sum(board.samples for board in boards),
+        "lost": sum(board["lost"] for board in standings),
         "dropped": store.dropped(),
         "collected_until": timestamp(listened) if listened else None,
         "undecoded": undecoded,  # boards whose drift was only screened, and is in doubt
@@ -107,8 +108,12 @@ def _standing(
     lasting = alarms[-1]["cause"] if alarms and alarms[-1]["end"] is None else None
     # The log tells, if a namesake's state has taken the place of this board's at the broker.
     in_alarm = bool(board.state.get("alarm", lasting is not None))
+    logged = alarms[-1].get("level") if lasting else None
+    danger, lost = in_alarm and board.state.get("level", logged) == "danger", alarm_log.lost(alarms)
+    notes = notes + [f"{counted(lost, 'alarm')} left its log before being collected"] * bool(lost)
     disarmed, last_seen = bool(board.status.get("disarmed")), timestamp(board.last_seen)
     concerns = {  # the most worrying first
+        "danger": (danger, "it is in danger"),
         "alarm": (in_alarm, lasting or "it is in alarm"),
         "disarmed": (disarmed, "it was armed, and is not; send it its centroids again"),
         "silent": (silent, f"nothing has come since {last_seen}"),
@@ -121,9 +126,11 @@ def _standing(
         "samples": board.samples,
         **{word: applies for word, (applies, _) in concerns.items()},
         "last_seen": last_seen,
+        "level": "danger" if danger else "warning" if in_alarm else "ok",
+        "lost": lost,
         "drift": drift,
         "oddness": oddness,
-        **{key: board.state.get(key) for key in ("state", "label")},
+        **{key: board.state.get(key) for key in ("state", "label", "mm_s", "hours")},
         **{key: board.status.get(key) for key in ("missed", "dropped")},
         "alarms": [each | {"time": timestamp(each["time"])} for each in alarms],
         "concerns": [word for word, (applies, _) in concerns.items() if applies],
@@ -132,7 +139,7 @@ def _standing(
 
 
 def _worry(board: dict[str, Any]) -> tuple[Any, ...]:
-    flags = [board[word] for word in ("alarm", "disarmed", "silent", "drifting", "odd")]
+    flags = [board[word] for word in ("danger", "alarm", "disarmed", "silent", "drifting", "odd")]
     flags.append(len(board["reasons"]) > len(board["concerns"]))
     size = max(board["drift"] or 0, board["oddness"] or 0)
     return *(not flag for flag in flags), -size, board["name"]

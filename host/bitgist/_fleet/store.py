@@ -180,6 +180,13 @@ class Store:
     def note_listening(self, now: float) -> None:
         self._run("INSERT OR REPLACE INTO counters VALUES ('listened', ?)", (now,))
 
+    def note_broker(self, url: str) -> None:
+        self._run("INSERT OR REPLACE INTO counters VALUES ('broker', ?)", (url,))
+
+    def broker(self) -> str | None:
+        """The URL that was last collected from. It holds no password."""
+        return dict(self._run("SELECT * FROM counters")).get("broker")
+
     def listened(self) -> float | None:
         """When a collector was last connected. A board cannot be blamed for silence since."""
         return dict(self._run("SELECT * FROM counters")).get("listened")

@@ -93,6 +93,17 @@ class Record:
         baseline = self.current.centroids.baseline
         return baseline if baseline and (self.history or baseline.space.is_machine) else None
 
+    def knows(self, held: int | None) -> bool:
+        """Whether centroids with this checksum have been in force."""
+        return any(header(version.blob)[3] == held for version in self.history)
+
+    @classmethod
+    def brought(cls, board: str, centroids: Centroids, before: Self | None) -> Self:
+        """The record of a board that holds centroids which the folder has not seen."""
+        history = before.history if before else []
+        version = history[-1].followed_by(centroids) if history else Version.of(centroids)
+        return cls(board, [board], [*history, version], cable=before.cable if before else None)
+
     def in_force(self, version: Version, boards: Collection[str] = ()) -> Self:
         """The record with this version as its last, and these boards among its own."""
         same = bool(self.history) and self.history[-1].blob == version.blob
@@ -146,7 +157,7 @@ class Baselines:
         board, latest = board_key(board_id), self.records[::-1]
         if found := next((each for each in latest if board in each.boards), None):
             return found
-        found = next((e for e in latest if any(header(v.blob)[3] == held for v in e.history)), None)
+        found = next((each for each in latest if each.knows(held)), None)
         return found if not found or found.is_group else Record(board, history=found.history)
 
     def of(self, board_id: str, held: int | None = None) -> Record | None:

@@ -14,6 +14,7 @@ from bitgist._words import duration
 _MOST_ROWS = 2000
 _MOST_ALARMS = 100
 _CONCERNS = {
+    "danger": ("In danger", "far louder than when healthy, or over its limit"),
     "alarm": ("In alarm", "raised by the board itself"),
     "disarmed": ("Disarmed", "was armed, and is not"),
     "silent": ("Silent", "gone, or not heard for 3 minutes"),
@@ -37,6 +38,8 @@ def fleet(workspace: Workspace) -> list[Element]:
         notes.insert(0, f"As collected until {until}.")
     if dropped := [f"{count:,} {kind}" for kind, count in status["dropped"].items() if count]:
         notes.append(f"Messages dropped: {', '.join(dropped)}.")
+    if lost := status["lost"]:
+        notes.append(f"Alarms that left a board's log before they were collected: {lost:,}.")
     if outdated := status["needs_flash"]:
         notes.append(f"Boards that need `bitgist flash` to be heard: {len(outdated):,}.")
     if more := status["undecoded"]:
@@ -73,7 +76,7 @@ def _latest_alarms(boards: Sequence[dict[str, Any]]) -> list[Element]:
     rows = []
     for name, alarm in nlargest(_MOST_ALARMS, alarms, key=lambda each: each[1]["time"]):
         lasted = "goes on" if alarm["end"] is None else duration(alarm["end"] - alarm["start"])
-        cells = own_words(name), alarm["time"], lasted, own_words(alarm["cause"])
-        rows.append(tag("tr", *(tag("td", cell) for cell in cells)))
-    head = (tag("th", title) for title in ("board", "rose", "lasted", "cause"))
+        cells = own_words(name), alarm["time"], lasted, alarm.get("level", "warning")
+        rows.append(tag("tr", *(tag("td", cell) for cell in (*cells, own_words(alarm["cause"])))))
+    head = (tag("th", title) for title in ("board", "rose", "lasted", "level", "cause"))
     return [tag("h2", "The latest alarms"), _table(head, rows)] if rows else []

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 # a bit for each channel that is used, and the lengths of the two tables of bands that follow.
 SETTINGS = "<8H"
 
+SLOWEST_HZ = 25  # below it a machine's tones alias, so there is one band: how much it shakes
+MM_S2 = {"g": 9806.65, "mg": 9.80665, "m/s^2": 1000.0}  # in each unit of acceleration
+
 MOST_HOPS = 64
 LONGEST_SPAN = 1 << 17
 STILL_SAMPLES = 32  # an axis that repeats itself this often in each of the last few hops is still

@@ -1,9 +1,14 @@
 """Band levels of vibration, as the host's front_ends/vibration.py defines them."""
 
+from array import array
+from math import pi
+
 from bitgist_device.front_ends.vibration.bands import Bands
 from bitgist_device.kernels import packs
 from bitgist_device.kernels.spectrum import Spectrum
 from bitgist_device.samples import zeros
+from bitgist_shared.front_ends.vibration import MM_S2, SLOWEST_HZ
+from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,4 +37,21 @@ def build(tier: "Tier", view: "InputView", block: int) -> Bands:
                 adding += high.add(samples, part * size * channels + axis)
         finishing += high.finish(levels[layout.low_bands :])
     front.add, front.finish = [packs.bind(tier, "spectrum", each) for each in (adding, finishing)]
+    _give_units(front, view)
     return front
+
+
+def _give_units(front: Bands, view: "InputView") -> None:
+    """Work out what the host's `Vibration.edges` and `velocity` do, for a fleet's messages."""
+    layout: Any = view.layout
+    bin_hz, low = view.rate_hz / (layout.size * layout.decimation), layout.low
+    bins: list[int] = []
+    for table, first, times in (low, 1 + 3 * low[0], 1), (layout.high, 0, layout.decimation):
+        for at in range(first, len(table), 4):
+            bins[-1:] = [times * table[at + 1], times * table[at + 2]]
+    front.edges_hz = array("f", [(each - 0.5) * bin_hz for each in bins])
+    axis, described = layout.axes[0], view.described()
+    if described and described[axis][1] in MM_S2 and view.rate_hz >= SLOWEST_HZ:
+        counts = 4 / layout.size * (2 ** (-UNIT_LEVEL / OCTAVE) / (3 * layout.blocks)) ** 0.5
+        mm_s2 = counts / view.scaling(axis)[0] * MM_S2[described[axis][1]]
+        front.least_mm_s = mm_s2 / (2 * pi * low[1] * bin_hz)

@@ -77,7 +77,7 @@ def accept(pipeline: "Pipeline") -> None:
     parts = _stored(pipeline, "centroids")
     rule, recent = _rule(parts), armed.log.recent
     if not (rule.danger and len(parts[b"BASE"]) == 4 * len(rule.owners)):
-        raise ValueError("only `bitgist accept` can add to this baseline")
+        raise ValueError("only `bitgist accept`, by cable or with --replay, adds to this baseline")
     dimensions, every, count = struct.unpack_from(alarm_log.RECENT_HEAD, recent)[1:]
     table = array("h", bytes(state_list.table_bytes(dimensions - 3)))
     seen, room = state_list.StateList(table, dimensions - 3), alarm_log.RECENT_VALUES // dimensions

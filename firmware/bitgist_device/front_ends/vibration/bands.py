@@ -34,6 +34,8 @@ class Bands(FrontEnd):
     add: "Program"
     finish: "Program"
     decimated: "array[int] | None" = None
+    edges_hz: "array[float]"  # of the bands after the velocity
+    least_mm_s: float  # the velocity at level 0, if the samples are fast accelerations
 
     def __init__(self, tier: "Tier", view: "InputView", block: int) -> None:
         super().__init__(tier, view, block)

@@ -29,8 +29,9 @@ from bitgist._errors import BitgistError
 from bitgist_shared import front_ends
 from bitgist_shared.container import Reader, Sections
 from bitgist_shared.front_ends import vibration as shared
+from bitgist_shared.front_ends.vibration import MM_S2, SLOWEST_HZ
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL
-from bitgist_shared.vibration import MM_S2, SLOWEST_HZ, design, is_process, settings
+from bitgist_shared.vibration import design, is_process, settings
 
 if TYPE_CHECKING:
     from bitgist._core.input import Input
@@ -98,7 +99,7 @@ class Vibration(FrontEnd):
         """Overlapping windows share their hops, as on a board."""
         count = max(0, (len(samples) - input.window) // input.hop + 1)
         features = np.empty((count, input.n_features), np.int16)
-        for part in chunks(count, input.hop * input.channels):
+        for part in chunks(count, input.hop * input.channels) if count else ():
             stream = samples[None, part.start * input.hop :]
             features[part] = self._features(input, stream, len(features[part]))[0]
         ends = input.window + input.hop * np.arange(count)

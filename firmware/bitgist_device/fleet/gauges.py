@@ -1,0 +1,82 @@
+"""What an armed board says of its machine: the alarm's cause, the velocity and the hours run."""
+
+from bitgist_shared.verdicts import ALARM, STATE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from bitgist_device.fleet.notebook import Notebook
+    from bitgist_device.pipeline import Pipeline
+
+_AVERAGED = 8  # windows in a velocity, which is thus no window's own feature
+_DECIBEL = 85.04  # in a feature's steps
+_GAPS = 9  # where they begin among the fields of a logged alarm
+_SENSOR_FAULTS = (None, None, "stuck", "loose", "silent", None)  # by the kind of alarm
+
+
+class Gauges:
+    def __init__(self, pipeline: "Pipeline", notebook: "Notebook") -> None:
+        self._pipeline, self._notebook = pipeline, notebook
+        self._saved_log = pipeline.store.files.get("alarms")
+        self._clock = self._running = self._windows = self._total = self._level = 0
+
+    def note_window(self) -> None:
+        """Called by the sampling loop, so it allocates nothing."""
+        armed, verdict = self._armed(), self._pipeline.verdict
+        if not armed or _SENSOR_FAULTS[verdict[ALARM]]:
+            self._windows = self._total = self._level = 0
+        elif armed.log.clock != self._clock:  # else the verdict is only a model's
+            self._clock = armed.log.clock
+            self._running += armed.names[verdict[STATE]] != "off"
+            self._total += armed.front.features[0]
+            self._windows = (self._windows + 1) % _AVERAGED
+            if not self._windows:
+                self._level, self._total = self._total // _AVERAGED, 0
+
+    def keep_hours(self) -> None:
+        """They are counted when the log is saved, so that no power cut takes back what was said."""
+        log, armed = self._pipeline.store.files.get("alarms"), self._armed()
+        if log is not self._saved_log and armed and armed.millihertz:
+            self._notebook.run_ms += self._running * armed.hop * 1_000_000 // armed.millihertz
+            self._saved_log, self._running = log, 0
+            try:
+                self._notebook.save()
+            except OSError:
+                pass  # the next save has them too
+
+    def fields(self) -> "dict[str, Any]":
+        armed, hours = self._armed(), self._notebook.run_ms // 36_000 / 100
+        least = armed and self._level and getattr(armed.front, "least_mm_s", 0)
+        # Among several states that have no names, there is no telling which is a standstill.
+        unnamed = not armed or (armed.names[1:] and all(n[:6] == "state " for n in armed.names))
+        return {
+            "cause": _cause(armed, self._pipeline.verdict[ALARM]) if armed else None,
+            "mm_s": float("%.3g" % (least * 2 ** (self._level / 512))) if least else None,
+            "hours": None if unnamed else hours,
+        }
+
+    def _armed(self) -> "Any":
+        stage = self._pipeline.stages.get("centroids")
+        return stage if stage and stage.log else None
+
+
+def _cause(armed: "Any", kind: int) -> "str | None":
+    """Returns the most telling part of what the log has on a raised alarm."""
+    if not (kind and armed.log.open):
+        return None
+    if _SENSOR_FAULTS[kind]:
+        return "the sensor is %s" % _SENSOR_FAULTS[kind]
+    band, gap = armed.log.open[_GAPS : _GAPS + 2]
+    edges = getattr(armed.front, "edges_hz", ())
+    if not (gap and band < len(edges)):
+        return "it is unlike every healthy state"
+    if not band:
+        return "the velocity is over its limit"
+    way = "louder" if gap > 0 else "quieter"
+    return "%.0f to %.0f Hz is %.0f dB %s" % (
+        edges[band - 1],
+        edges[band],
+        abs(gap) / _DECIBEL,
+        way,
+    )
