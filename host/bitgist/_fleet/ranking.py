@@ -113,7 +113,7 @@ def _standing(
     notes = notes + [f"{counted(lost, 'alarm')} left its log before being collected"] * bool(lost)
     disarmed, last_seen = bool(board.status.get("disarmed")), timestamp(board.last_seen)
     concerns = {  # the most worrying first
-        "danger": (danger, "it is in danger"),
+        "danger": (danger, lasting or "it is in alarm"),
         "alarm": (in_alarm, lasting or "it is in alarm"),
         "disarmed": (disarmed, "it was armed, and is not; send it its centroids again"),
         "silent": (silent, f"nothing has come since {last_seen}"),
@@ -134,7 +134,7 @@ def _standing(
         **{key: board.status.get(key) for key in ("missed", "dropped")},
         "alarms": [each | {"time": timestamp(each["time"])} for each in alarms],
         "concerns": [word for word, (applies, _) in concerns.items() if applies],
-        "reasons": [text for applies, text in concerns.values() if applies] + notes,
+        "reasons": [*dict.fromkeys(text for applies, text in concerns.values() if applies), *notes],
     }
 
 
