@@ -66,8 +66,10 @@ class Streams:
         length = 0
         if stream == messages.FEATURES:
             content, length = front.features, 2 * len(front.features) - 2
-        elif stream == messages.SAMPLES:
-            content, length = front.buffer.samples, 2 * front.buffer.step * front.buffer.channels
+        elif stream in (messages.SAMPLES, messages.NEWEST):
+            buffer = front.buffer
+            older = (buffer.span - buffer.step) * buffer.channels * (stream == messages.NEWEST)
+            content, length = memoryview(buffer.samples)[older:], 2 * buffer.step * buffer.channels
         elif stream == messages.FRAMES:
             if front.newest is None:
                 raise ValueError("only sound is sent as frames")

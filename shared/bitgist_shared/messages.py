@@ -74,7 +74,8 @@ SAMPLES = 3  # the window's first `hop` samples, so that records join up
 TICKS = 5  # no content
 VERDICTS = 6  # a whole verdict
 FRAMES = 7  # the int16 frames of sound that a hop adds
-STREAMS = (NOTHING, FEATURES, CODES, SAMPLES, TICKS, VERDICTS, FRAMES)
+NEWEST = 8  # the window's last `hop` samples, which are not a window late
+STREAMS = (NOTHING, FEATURES, CODES, SAMPLES, TICKS, VERDICTS, FRAMES, NEWEST)
 
 RECORD = "<IB3s"  # window number, breaks in the samples so far; both wrap
 RECORD_BYTES = 8

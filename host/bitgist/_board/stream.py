@@ -39,7 +39,7 @@ class RecordStream:
     """Iterating gives each poll's records, so a caller also gets a turn when there are none."""
 
     def __init__(self, client: Client, stream: int, length: int, shape: Input) -> None:
-        self._client, self._stream, self._length = client, stream, length
+        self._client, self.kind, self._length = client, stream, length
         self._size = messages.RECORD_BYTES + padded(length)
         status = client.status()
         self._sensor = require_sensor(status)
@@ -125,7 +125,7 @@ class RecordStream:
 
     def _listen(self) -> None:
         try:
-            reply = self._client.link.request(messages.LISTEN, bytes([self._stream]))
+            reply = self._client.link.request(messages.LISTEN, bytes([self.kind]))
         except RefusedError as error:
             raise BitgistError(f"the board cannot sample: {error}") from None
         self._clock = int.from_bytes(reply[:4], "little")
@@ -183,11 +183,11 @@ def _sensor_fault(error: str) -> BitgistError:
     return BitgistError(f"the sensor does not work: {error}; `bitgist doctor` tells more")
 
 
-def sample_stream(client: Client, input: Input) -> RecordStream:
+def sample_stream(client: Client, input: Input, kind: int = messages.SAMPLES) -> RecordStream:
     """Each record holds a hop of int16 samples. The board must be making this input's windows."""
     if isinstance(input.front_end, Sound) and _is_too_slow(client, input):
         return _WhisperStream(client, input, input.front_end)
-    return RecordStream(client, messages.SAMPLES, 2 * input.hop * input.channels, input)
+    return RecordStream(client, kind, 2 * input.hop * input.channels, input)
 
 
 def for_sound(client: Client, blocks: Input) -> Input:

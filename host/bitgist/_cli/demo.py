@@ -28,7 +28,10 @@ def _show_demo(data: dict[str, Any], args: Arguments) -> Outcome:
         f"Of {events['expected']} made-up gestures on a stream, {events['hit']} fired once and "
         f"right, with {events['false']} false fires."
     )
-    return Outcome(data, "bitgist flash --sensor mpu6050 with a board, or bitgist import FOLDER")
+    gestures = (args.keep or Path("tour")) / "gestures"
+    live = shlex.join(["bitgist", "ui", "-C", str(gestures), "--replay", f"{gestures}/stream.csv"])
+    first = "" if args.keep else "bitgist demo --keep tour, then "
+    return Outcome(data, f"see it on a live page: {first}{live}")
 
 
 def _step(why: str, command: str) -> dict[str, Any]:

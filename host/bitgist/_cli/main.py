@@ -17,6 +17,7 @@ _GROUPS = (
     hardware.add_boards,
     hardware.add_flash,
     hardware.add_doctor,
+    files.add_ui,
     takes.add_calibrate,
     takes.add_record,
     takes.add_import,
@@ -42,6 +43,7 @@ _GROUPS = (
 _WORKFLOW = """examples:
   bitgist demo                     the whole workflow, with no board
   bitgist flash --sensor mpu6050   blank board to running firmware
+  bitgist ui                       all that follows, on a live page
   bitgist record idle wave shake   or: bitgist import data/
   bitgist train
   bitgist deploy --watch"""

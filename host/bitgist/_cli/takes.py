@@ -85,6 +85,7 @@ def add_record(commands: Commands) -> None:
     ways = parser.add_mutually_exclusive_group()
     for way, summary in {
         "events": "things that happen once: a cue for each repeat",
+        "fires": "what the board's model fires on, to correct it: record --fires none",
         "tally": "count patterns on the board, for as long as you like",
         "raw": "keep the samples, so that training can design the bits",
         "listen": "from any device that prints lines of numbers",
@@ -168,7 +169,7 @@ def add_takes(commands: Commands) -> None:
     parser = commands.add(
         "takes",
         calls("_commands.takes:takes", _show_takes),
-        "list, relabel, remove or export the stored takes",
+        "list, relabel, cut, remove, restore or export the stored takes",
         "bitgist takes\n"
         "  bitgist takes wvae --relabel wave\n"
         "  bitgist takes 3f9a01c2 --remove\n"
@@ -180,6 +181,15 @@ def add_takes(commands: Commands) -> None:
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--relabel", metavar="LABEL", help="give them this label")
     action.add_argument("--remove", action="store_true", help="move them to takes/removed/")
+    action.add_argument("--restore", action="store_true", help="move them back from there")
+    action.add_argument(
+        "--cut",
+        dest="span",
+        nargs=2,
+        type=seconds,
+        metavar=("FROM", "TO"),
+        help="keep only what lies between these seconds; the whole take goes to takes/removed/",
+    )
     action.add_argument(
         "--export",
         metavar="PATH",
@@ -189,15 +199,16 @@ def add_takes(commands: Commands) -> None:
     )
 
 
+def seconds(text: str) -> float:
+    return float(text) and positive(text)
+
+
 def _show_takes(data: dict[str, Any], args: Arguments) -> Outcome:
     takes, store = data["takes"], args.session.workspace.takes
     if args.relabel is not None:
         console.say(f"Relabelled {counted(len(takes), 'take')} as {takes[0]['label']!r}.")
     elif args.remove:
-        console.say(
-            f"Moved {counted(len(takes), 'take')} to {store.removed}. "
-            "Moving a file back restores it."
-        )
+        console.say(f"Moved {counted(len(takes), 'take')} to {store.removed}; --restore undoes it.")
     elif args.export:
         console.say(f"Wrote {counted(len(data['files']), 'file')} to {args.export}.")
     elif takes:

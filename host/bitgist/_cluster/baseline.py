@@ -119,10 +119,15 @@ class Baseline:
         costs = np.empty((len(points), len(centres)), np.int64)
         for part in chunks(len(points), centres.size):
             gaps = np.abs(points[part, None].astype(np.int64) - centres)
-            distances = np.minimum(gaps * gains >> alarm.GAIN_SHIFT, alarm.MOST_DISTANCE)
-            costs[part] = (((distances**2 + 32) >> 6) ** 2).sum(axis=2)
+            costs[part] = _costs(gaps, gains)
         roots = np.sqrt(costs.min(axis=1)).astype(np.int64)
         return self.owners[used][costs.argmin(axis=1)], roots * 100 // alarm.ONE
+
+    def danger(self, points: Array) -> Array:
+        """How far each point is above the loudest lasting modes. Danger begins at 100."""
+        above = points.astype(np.int64) - self._centres()[self.stays == alarm.LASTS].max(axis=0)
+        costs = _costs(above.clip(0), self.space.danger * (self.gains[0] > 0))
+        return np.asarray(np.sqrt(costs) * 100 // alarm.ONE)
 
     def rule(self) -> Rule:
         space, rule, rise = self.space, alarm_rule.AlarmRule(), self.rise or self.space.rise
@@ -185,6 +190,11 @@ class Baseline:
         chosen = rule.rise, rule.pin, rule.danger_pin, rule.limit, rule.sensitivity
         modes = Modes(weights, means, variances)
         return cls(space, modes, owners, names, checks, *chosen, version, gains, stays)
+
+
+def _costs(gaps: Array, gains: Array) -> Array:
+    distances = np.minimum(gaps * gains >> alarm.GAIN_SHIFT, alarm.MOST_DISTANCE)
+    return np.asarray((((distances**2 + 32) >> 6) ** 2).sum(axis=-1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -76,7 +76,7 @@ class Deployed:
         level, misses = "ok", NearMisses(self.model) if near and self.model else None
         for verdict, time in timed:
             try:
-                reading = self._reading(verdict, time)
+                reading = self.reading(verdict, time)
                 if misses:
                     reading["near"] = misses.ended_by(verdict)
             except LookupError:
@@ -86,7 +86,7 @@ class Deployed:
             if news or not (self.model and self.model.fires):
                 yield reading
 
-    def _reading(self, verdict: Verdict, time: float) -> Reading:
+    def reading(self, verdict: Verdict, time: float) -> Reading:
         reading: Reading = {"time": round(time, 6), "event": None, "alarm": bool(verdict.alarm)}
         reading["level"] = verdicts.LEVELS[verdict.alarm]
         if self.model:

@@ -162,14 +162,13 @@ def virtual(
     tcp_port: int = 0,
 ) -> Iterator[dict[str, Any]]:
     """Yield the `port` of a virtual board, and then serve it there until interrupted."""
-    if speed > _FASTEST or tcp_port > 65535:
-        raise BitgistError(f"--speed goes up to {_FASTEST}, and --tcp-port to 65535")
+    if tcp_port > 65535:
+        raise BitgistError("--tcp-port goes up to 65535")
     folder, member = session.workspace.folder, fleet.membership(session, **asdict(flags))
     if board:
         flash_like(None if board == "virtual" else catalog.kind_named(board), folder, bool(member))
-    takes = session.replayed(replay, options)
-    looped = _looped(session, takes, speed) if takes else None
-    with closing(VirtualPort(folder, looped, membership=member)) as port:
+    playing = looped(session, session.replayed(replay, options), speed)
+    with closing(VirtualPort(folder, playing, membership=member)) as port:
         if member:
             client = client_on(port, "the virtual port")
             fleet.equip(client, session.workspace, session.reporter.note)
@@ -178,8 +177,12 @@ def virtual(
             relay(port, server)
 
 
-def _looped(session: Session, takes: list[Take], speed: float) -> Replay | None:
+def looped(session: Session, takes: list[Take], speed: float) -> Replay | None:
     """The takes as a sensor would give them, in the scale of what the folder has."""
+    if speed > _FASTEST:
+        raise BitgistError(f"--speed goes up to {_FASTEST}")
+    if not takes:
+        return None
     find = session.workspace.find
     known = find("encoder") or find("model") or find("sketcher")
     input = known.input if known else fit_input(takes, Shape(), session.reporter.note)

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from bitgist._board.client import Client
 from bitgist._board.stream import RecordStream, require_sensor
 from bitgist._cluster import baseline as learning
 from bitgist._commands import baseline as baselines
@@ -54,6 +55,11 @@ def learn(
     return {"states": list(baseline.names), "baseline": rows_of(baseline, baseline.windows())}
 
 
+def lesson_input(client: Client) -> Input:
+    """The input that a board has chosen for the lesson that it is having."""
+    return Input.from_view(InputView(container.unpack(client.read("learning") or b"", "sums")))
+
+
 def lesson(session: Session, seconds: int, pin: str, danger_pin: str) -> None:
     """Start a lesson, and return when the board has ended it."""
     client = session.client
@@ -63,7 +69,7 @@ def lesson(session: Session, seconds: int, pin: str, danger_pin: str) -> None:
         f"The board learns for {duration(seconds)}, and then arms itself. Take the "
         "machine through all its healthy states. Ctrl-C or a power cut does not stop the board."
     )
-    input = Input.from_view(InputView(container.unpack(client.read("learning") or b"", "sums")))
+    input = lesson_input(client)
     windows, done = seconds * (input.rate_hz or 0) / input.hop, 0
     try:
         with (

@@ -6,15 +6,15 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from bitgist._board.discovery import find_port, open_port
 from bitgist._board.link import LostError
 from bitgist._board.stream import RecordStream, require_sensor, sample_stream
 from bitgist._classify.codes import outside_calibration, tally_encoder
 from bitgist._commands import encoders, slots
 from bitgist._commands.calibrate import CalibrateFlags, calibrated
-from bitgist._commands.recorder import ENDLESS, Recorder, RepeatRecorder
+from bitgist._commands.deploy import Deployed
+from bitgist._commands.live import Monitor, keep
+from bitgist._commands.recorder import ENDLESS, Recorder, RepeatRecorder, in_blocks
 from bitgist._commands.session import Session
 from bitgist._commands.takes import describe
 from bitgist._core.encoder import Encoder
@@ -31,7 +31,6 @@ from bitgist_shared import messages
 
 _TAKE_S = 15
 _BLOCK_ROWS = 64  # of samples that the board sends at a time, where a hop is too many
-_BLOCK_S, _LARGEST_BLOCK = 0.08, 256  # the same, for events
 
 Shown = dict[str, list[Take]]  # what is replayed for each label
 
@@ -41,7 +40,7 @@ class RecordFlags(CalibrateFlags):
     """The flags of `record`. Those of `calibrate` are for a folder that has no encoder yet."""
 
     takes: int | None = None
-    way: str = "codes"  # or raw, tally, events, listen
+    way: str = "codes"  # or raw, tally, events, fires, listen
     baud: int = 115200
 
 
@@ -50,7 +49,24 @@ def record(session: Session, flags: RecordFlags, options: ReadOptions) -> dict[s
     if flags.way == "listen":
         return {"takes": list(map(describe, _listen(session, flags, options)))}
     replayed = session.replayed(flags.replay, options)
-    return (_events if flags.way == "events" else _steady)(session, flags, replayed)
+    return {"events": _events, "fires": _fires}.get(flags.way, _steady)(session, flags, replayed)
+
+
+def _fires(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[str, Any]:
+    """Store the signal of each fire, for so many takes or seconds, or until a replay ends."""
+    deployed, entries = Deployed.on(session.client, session.workspace), []
+    if len(flags.labels) > 1 or not (deployed.model and deployed.model.fires):
+        raise BitgistError("--fires takes one label, and a board that runs a model of events")
+    with session.playing(session.replay_of(replayed, deployed.input)):
+        monitor = Monitor(session)
+        with closing(monitor.listen()) as readings:
+            for reading in (each for each in readings if each and "time" in each):
+                if reading["event"]:
+                    entries += keep(session, monitor.stretch(), flags.labels[0])["takes"]
+                    session.reporter.say(f"{reading['event']} fired: kept as {flags.labels[0]}")
+                if len(entries) == flags.takes or reading["time"] > (flags.seconds or ENDLESS):
+                    break
+    return {"takes": entries}
 
 
 def _steady(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[str, Any]:
@@ -90,8 +106,7 @@ def _events(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[
         input = sensor_input(require_sensor(session.client.status()), Shape())
     if input.vectors or not input.rate_hz:
         raise BitgistError("events need samples at a known rate; replay files with a time column")
-    block = int(np.clip(round(_BLOCK_S * input.rate_hz), 2, _LARGEST_BLOCK))
-    input, entries, failures = input.suited("summary", block, block), [], Counter[str]()
+    input, entries, failures = in_blocks(input), [], Counter[str]()
     session.keep_alarm(input)
     with closing(_turns(session, input, _shown(flags, replayed), flags.labels)) as turns:
         for label, played in turns:

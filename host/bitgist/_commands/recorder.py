@@ -27,6 +27,7 @@ from bitgist_shared import messages
 ENDLESS = messages.COUNTER_MASK  # records: until a replayed recording ends
 
 _SAVE_S = 2
+_BLOCK_S, _LARGEST_BLOCK = 0.08, 256  # of samples that the board sends at a time
 _REPEATS = 10
 _BACKGROUND_S = 30
 _LOOK_S = 0.15  # between looks for a repeat
@@ -38,6 +39,12 @@ _LONGEST_S = 6  # of a repeat
 _FAINTEST = 0.1  # of gravity
 _MOST_FAILURES = 5  # in a row
 _MOST_BREAKS = 20  # in the samples, before one cue
+
+
+def in_blocks(input: Input) -> Input:
+    """The same samples in short, plain windows, which a board sends with little delay."""
+    rows = int(np.clip(round(_BLOCK_S * rate_of(input)), 2, _LARGEST_BLOCK))
+    return input.suited("summary", rows, rows)
 
 
 @dataclass
@@ -94,6 +101,8 @@ class Recorder:
                         yield None
                         self._breaks += 1
                     count += 1
+                    if stream.kind != messages.CODES:
+                        self.session.reporter.samples(self.input, self._samples(record.content))
                     yield record.content
                 show(count / most, stream)
                 if count == most:

@@ -12,6 +12,7 @@ from typing import Any
 from bitgist._board.client import Client, Installable, open_client
 from bitgist._board.stream import Meter, RecordStream
 from bitgist._board.virtual import Replay
+from bitgist._core.arrays import Array
 from bitgist._core.input import Input
 from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take
@@ -73,6 +74,9 @@ class Reporter:
     def count_down(self, text: str) -> None:
         """A cue, and time to get ready."""
         self.cue(text)
+
+    def samples(self, input: Input, samples: Array) -> None:
+        """The latest that are being recorded."""
 
     def progress(self, title: str) -> AbstractContextManager[Callable[..., None]]:
         """Gives `update(fraction, detail="")`."""

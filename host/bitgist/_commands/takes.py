@@ -7,9 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from bitgist._classify.examples import rate_of
+from bitgist._commands.datasets import learner_for
 from bitgist._commands.session import Session
+from bitgist._core.model import BACKGROUND_NAMES
 from bitgist._errors import BitgistError
-from bitgist._folder.takes import Take
+from bitgist._folder.takes import Take, TakeStore
+from bitgist._folder.windows import Shape, fit_input, integers
 from bitgist._folder.workspace import Output, equal_to
 from bitgist._importers.admitting import admit
 from bitgist._importers.collecting import read_spooled
@@ -57,23 +63,60 @@ def takes(
     relabel: str | None = None,
     remove: bool = False,
     export: Path | None = None,
+    restore: bool = False,
+    span: Sequence[float] | None = None,
 ) -> dict[str, Any]:
-    """List, relabel, remove or export the takes with these labels, or starts of ids."""
+    """List, relabel, remove, restore, export or cut the takes with these labels or starts of ids.
+
+    A cut keeps the `span` of seconds, and removes the whole take, which can be restored.
+    """
     store, files = session.workspace.takes, {}
-    chosen = _chosen(store.all(), which)
-    if (remove or relabel is not None) and not which:
+    chosen = _chosen((TakeStore(store.folder, "removed") if restore else store).all(), which)
+    if (remove or span or relabel is not None) and not which:
         raise BitgistError("no take is named; give a label or an id from `bitgist takes`")
     if relabel is not None:
         chosen = [store.relabel(take, relabel) for take in chosen]
     elif remove:
         for take in chosen:
             store.remove(take)
+    elif restore:
+        for take in chosen:
+            store.restore(take)
+    elif span:
+        wholes, chosen = chosen, [cut(take, *span) for take in chosen]
+        for whole, part in zip(wholes, chosen, strict=True):
+            if store.add(part):
+                store.remove(whole)
     elif export:
         files = {"files": _export(session, chosen, export)}
     entries = [
         describe(take) | {"codes": 0 if take.codes is None else len(take.codes)} for take in chosen
     ]
     return {**files, "takes": entries}
+
+
+def cut(take: Take, start_s: float, end_s: float) -> Take:
+    """The part of a take between these times."""
+    if take.samples is None or take.vectors or not take.rate_hz:
+        raise BitgistError(f"take {take.id[:8]} has no samples at a known rate, so it stays whole")
+    first, last = (round(np.clip(at * take.rate_hz, 0, take.rows)) for at in (start_s, end_s))
+    if last - first < 2:
+        raise BitgistError(
+            f"nothing of take {take.id[:8]} lies from {start_s:g} to {end_s:g} s; it is "
+            f"{take.rows / take.rate_hz:.2f} s long"
+        )
+    first_row = take.first_row and take.first_row + first
+    return replace(take, samples=take.samples[first:last], codes=None, first_row=first_row)
+
+
+def repeats_in(take: Take) -> list[tuple[float, float]]:
+    """The start and end, in seconds, of each repeat that is found in a take of an event."""
+    whole = take.vectors or take.first_row or take.label.lower() in BACKGROUND_NAMES
+    if whole or not take.rate_hz or not take.rows:
+        return []
+    input = fit_input([take], Shape(), lambda note: None)
+    found = learner_for(None, take.is_sound).repeats(input, integers(take, input, lambda _: None))
+    return [(start / rate_of(input), end / rate_of(input)) for start, end in found]
 
 
 def describe(take: Take) -> dict[str, Any]:

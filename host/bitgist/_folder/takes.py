@@ -228,8 +228,8 @@ class Storable(Protocol):
 class TakeStore:
     """A folder's takes, each in a file named by its number and id. No label becomes a path."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = Path(folder) / "takes"
+    def __init__(self, folder: Path, name: str = "takes") -> None:
+        self.folder = Path(folder) / name
         self.removed = self.folder / "removed"
         # A copied file, or two merged folders, can leave several files of one take.
         self._paths: dict[str, list[Path]] = {}
@@ -307,11 +307,17 @@ class TakeStore:
         return renamed
 
     def remove(self, take: Take) -> None:
-        """Move a take to `removed`. Moving its file back restores it."""
+        """Move a take to `removed`."""
         with writing(self.removed):
             self.removed.mkdir(exist_ok=True)
             for path in self._paths.pop(take.id):
                 path.replace(self.removed / path.name)
+
+    def restore(self, take: Take) -> None:
+        """Move a take back from `removed`, to its old place in the order."""
+        with writing(self.folder):
+            for path in self.removed.glob(f"*-{take.id}.bitgist"):
+                self._paths.setdefault(take.id, []).append(path.replace(self.folder / path.name))
 
     def _write(self, jobs: list[tuple[Path, Storable]]) -> None:
         for path, take in jobs:

@@ -1,15 +1,19 @@
 """The page's markup, tables and SVG charts. It is built as a tree, so users' text stays text."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from bitgist._core.arrays import Array
+from bitgist._folder.takes import Take
 
 Child = Element | str | None
 
 WIDEST_TABLE = 30  # classes
+FASTEST_LINES_HZ = 400  # a faster signal is drawn as a spectrogram
+LEAST_SPANS = {"g": 0.5, "dps": 100}  # of a plot, so that rest looks like rest
 
 _LEFT, _WIDTH, _TOP, _HEIGHT = 0.13, 0.8, 0.08, 0.82  # of a chart
 _TICKS = 5
@@ -18,6 +22,8 @@ _SHADES = 5
 _SIDE, _MARGIN, _BADGE = 340, 14, 8  # of the map
 _SPARSE = 400  # with fewer dots than this, each is drawn larger
 _HUES = 7
+_COLUMNS, _BANDS, _BLOCK_S = 120, 36, 0.025  # of a take's picture
+_LAYERS, LAYER_DB = 7, 6
 # Drawn around the current point. Their number is prime to the hues', so 35 classes differ.
 _SHAPES = (
     "m-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0",
@@ -141,6 +147,51 @@ def _round_steps(low: float, high: float) -> list[float]:
     step = next(each * decade for each in (1, 2, 5, 10) if each * decade >= rough)
     first = int(np.floor(low / step))
     return [float(n * step) for n in range(first, int(np.ceil(high / step)) + 1)]
+
+
+def spectrogram(samples: Array, rate_hz: float, count: int) -> tuple[Array, float]:
+    """Decibels (count, bands) of evenly spaced blocks, and the lowest band's frequency."""
+    size = min(len(samples), max(64, round(_BLOCK_S * rate_hz)))
+    starts = np.linspace(0, len(samples) - size, count).astype(int)
+    blocks = samples[starts[:, None] + np.arange(size)].astype(float)
+    blocks = (blocks - blocks.mean(axis=1, keepdims=True)) * np.hanning(size)[:, None]
+    powers = (np.abs(np.fft.rfft(blocks, axis=1)) ** 2).sum(axis=2)
+    edges = np.unique(np.geomspace(1, max(1, size / 2.2), _BANDS).astype(int)) % powers.shape[1]
+    return 10 * np.log10(np.add.reduceat(powers, edges, axis=1) / size + 1e-12), rate_hz / size
+
+
+def layers(decibels: Array, floor: float = -np.inf) -> list[Element]:
+    """A line for each run of columns that reach a shade. Shades lie on top of each other."""
+    paths = []
+    for shade in range(1, _LAYERS + 1):
+        loud, lines = decibels > max(floor, decibels.max() - shade * LAYER_DB), []
+        for row, band in enumerate(loud.T[::-1].tolist()):
+            for reached, times in groupby(range(len(band)), band.__getitem__):
+                run = list(times)
+                lines += [f"M{run[0]} {row + 0.5}h{len(run)}"] * reached
+        paths.append(tag("path.layer", d="".join(lines), opacity=f"{1 / (shade + 0.5):.2f}"))
+    return paths
+
+
+def signal(take: Take, repeats: Sequence[tuple[float, float]] = ()) -> Element:
+    """A take as lines or a spectrogram, over a shade for each repeat."""
+    rate_hz, height, marks = take.rate_hz or 1, 100, []
+    if take.samples is not None and take.rows > 1 and rate_hz > FASTEST_LINES_HZ:
+        levels = spectrogram(take.samples, rate_hz, _COLUMNS)[0]
+        height, marks = levels.shape[1], layers(levels)
+    elif take.samples is not None and take.rows > 1:
+        rows = take.samples[:: 1 + take.rows // (4 * _COLUMNS), :_HUES].astype(float)
+        rows, units = rows - rows.mean(axis=0), np.array(take.units[:_HUES])
+        across = np.linspace(0, _COLUMNS, len(rows))
+        for hue, unit in enumerate(units):
+            alike = rows[:, units == unit] if unit else rows[:, hue]
+            up = 50 - 46 * rows[:, hue] / max(np.abs(alike).max(), LEAST_SPANS.get(unit, 1e-30))
+            points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across, up, strict=True))
+            marks.append(tag(f"polyline.hue{hue}", points=points))
+    spans = np.reshape(repeats, (-1, 2)) * rate_hz * _COLUMNS / max(1, take.rows)
+    shades = [tag("rect", x=f"{a:.1f}", width=f"{b - a:.1f}", height=height) for a, b in spans]
+    box = {"viewBox": f"0 0 {_COLUMNS} {height}", "preserveAspectRatio": "none"}
+    return _image("svg.signal", "The take's signal", *shades, *marks, **box)
 
 
 def bar(share: float, kind: str = "right") -> Element:

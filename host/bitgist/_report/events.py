@@ -1,7 +1,6 @@
 """The tiles and sections on events and sounds."""
 
 from collections import defaultdict
-from itertools import groupby
 from typing import Any, NamedTuple, Self
 from xml.etree.ElementTree import Element
 
@@ -15,7 +14,7 @@ from bitgist._core.input import Input
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
-from bitgist._report.charts import headline, own_words, section, tag
+from bitgist._report.charts import LAYER_DB, headline, layers, own_words, section, tag
 
 _WIDTH, _HEIGHT, _TOP, _BOTTOM = 1000, 200, 36, 160  # the curves lie between the last two
 _LONGEST_NAME = 14
@@ -24,7 +23,7 @@ _MOST_SECONDS = 3600
 
 _EACH, _MOST_CLASSES = 3, 36
 _SEARCHED_S = 60  # of a take, for its repeats
-_SHADES, _OCTAVES_A_SHADE = 7, 2
+_OCTAVE_DB = 3
 
 
 class Trace(NamedTuple):
@@ -129,7 +128,7 @@ def sounds(workspace: Workspace) -> list[Element]:
     note = (
         f"Each picture is {input.window / input.rate_hz:.2f} s wide, and runs from "
         f"{edges[0, 0]:.0f} Hz at the bottom to {edges[-1, 1]:,.0f} Hz at the top. A shade is "
-        f"{3 * _OCTAVES_A_SHADE} dB, counted from the picture's loudest point."
+        f"{LAYER_DB} dB, counted from the picture's loudest point."
     )
     if len(classes) > _MOST_CLASSES:
         note += f" The first {_MOST_CLASSES} of {len(classes)} classes are shown."
@@ -152,16 +151,6 @@ def _pictures(input: Input, takes: list[Take]) -> list[Element]:
 
 
 def _spectrogram(frames: Array, source: str) -> Element:
-    """A line for each run of frames that reach a shade. Shades lie on top of each other."""
-    length, bands = frames.shape
-    paths = []
-    for shade in range(1, _SHADES + 1):
-        loud = frames > max(0, frames.max() - shade * _OCTAVES_A_SHADE * STEPS)
-        lines = []
-        for row, band in enumerate(loud.T[::-1].tolist()):
-            for reached, times in groupby(range(length), band.__getitem__):
-                run = list(times)
-                lines += [f"M{run[0]} {row}h{len(run)}"] * reached
-        paths.append(tag("path", d="".join(lines), opacity=f"{1 / (shade + 0.5):.2f}"))
-    box = {"viewBox": f"0 -0.5 {length} {bands}", "preserveAspectRatio": "none"}
-    return tag("svg", tag("title", source), *paths, role="img", shape_rendering="crispEdges", **box)
+    box = {"viewBox": "0 0 {} {}".format(*frames.shape), "preserveAspectRatio": "none"}
+    shades = layers(frames * _OCTAVE_DB / STEPS, floor=0)
+    return tag("svg", tag("title", source), *shades, role="img", **box)

@@ -108,7 +108,7 @@ def gather(workspace: Workspace) -> Findings:
     cause = _stale_model(model, training)
     if training and not cause:
         windows = sum(held.windows + held.tallied for held in classes.values())
-        cause = _stale_takes(training, takes, None if left_out or not encoder else windows)
+        cause = stale_takes(training, takes, None if left_out or not encoder else windows)
     stale = [Stale(cause, "bitgist train")] if cause else []
     if clusters and (cause := _stale_clusters(workspace, clusters)):
         stale.append(Stale(cause, "bitgist cluster"))
@@ -159,7 +159,7 @@ def _stale_model(model: Model | None, training: Training | None) -> str | None:
     return None
 
 
-def _stale_takes(training: Training, takes: dict[str, Take], windows: int | None) -> str | None:
+def stale_takes(training: Training, takes: dict[str, Take], windows: int | None) -> str | None:
     then = training.labels
     changes = {
         "added": len(takes.keys() - then.keys()),

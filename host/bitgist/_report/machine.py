@@ -10,6 +10,7 @@ from bitgist._cluster.baseline import Baseline
 from bitgist._cluster.decode import pooled_states
 from bitgist._commands.alarms import stored_alarms
 from bitgist._commands.drift import Point, Trend, trend
+from bitgist._core.arrays import Array
 from bitgist._folder.workspace import Workspace
 from bitgist._report import charts
 from bitgist._report.charts import headline, own_words, percent, row, section, tag
@@ -18,12 +19,13 @@ from bitgist._words import alarm_times, span
 _MOST_ALARMS = 100
 _HERTZ = [first * 10**power for power in range(-1, 5) for first in (1, 2, 5)]
 _DATES = 4
+_NOW = -1  # the last hue, which is the ink's
 
 
 def machine(workspace: Workspace) -> Iterator[Element]:
     if found := trend(workspace):
         yield _states(found)
-        yield from _spectra(found.baseline)
+        yield from spectra(found.baseline)
         if len(found.points) > 1:
             last = found.points[-1]
             verdict = "Drifted" if last.comparison.drifted else "No drift"
@@ -33,7 +35,7 @@ def machine(workspace: Workspace) -> Iterator[Element]:
         lasting = sum(alarm.get("end") is None for alarm in alarms)
         note = f"{lasting} still on when last pulled" if lasting else "all have ended"
         yield headline("Alarms", f"{len(alarms):,}", note)
-        yield _alarms(alarms)
+        yield log(alarms)
 
 
 def _states(found: Trend) -> Element:
@@ -53,16 +55,18 @@ def _states(found: Trend) -> Element:
     return section("states", "States", note, tag("ul.rows", *rows))
 
 
-def _spectra(baseline: Baseline) -> Iterator[Element]:
-    series = {}
-    for index, mean in enumerate(pooled_states(baseline).means):
+def spectra(baseline: Baseline, now: Array | None = None) -> Iterator[Element]:
+    """The healthy states' spectra, and over them that of the point `now`."""
+    series, points = {}, dict(enumerate(pooled_states(baseline).means))
+    for index, mean in (points if now is None else points | {_NOW: now}).items():
         if (spectrum := baseline.space.spectrum(mean)) is None:
             return
         edges, levels = spectrum
         series[index] = np.column_stack([np.log10(edges).ravel(), np.repeat(levels, 2)])
     ticks = [(np.log10(hz), _hertz(hz)) for hz in _HERTZ if edges.min() <= hz <= edges.max()]
     chart = charts.chart("Each state's spectrum", series, ticks[:: 1 + len(ticks) // 8], " dB")
-    keys = (tag("label", charts.marker(at), own_words(n)) for at, n in enumerate(baseline.names))
+    names = dict(enumerate(baseline.names)) | {_NOW: "now"}
+    keys = (tag("label", charts.marker(at), own_words(names[at])) for at in series)
     note = f"The level in each band while healthy. {baseline.space.reference}"
     yield section("spectra", "Spectra", note, chart, tag("div.legend", *keys))
 
@@ -104,7 +108,7 @@ def _date(point: Point) -> str:
     return point.time[:16].replace("T", " ") + " UTC" if point.time else "an unknown time"
 
 
-def _alarms(alarms: Sequence[dict[str, Any]]) -> Element:
+def log(alarms: Sequence[dict[str, Any]]) -> Element:
     rows = (
         row(
             *alarm_times(alarm),

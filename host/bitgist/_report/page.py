@@ -135,7 +135,7 @@ def _remarks(found: Findings) -> Element | None:
 def _sections(found: Findings) -> Iterator[Element]:
     training = found.training
     if training and training.confusion.any():
-        yield _confusion(training)
+        yield confusion_of(training)
     if found.codes:
         yield _codes(found.codes, list(found.classes))
     if training and training.sizes:
@@ -146,7 +146,7 @@ def _sections(found: Findings) -> Iterator[Element]:
         yield _worst_takes(training, found)
 
 
-def _confusion(training: Training) -> Element:
+def confusion_of(training: Training) -> Element:
     classes, confusion = training.classes, training.confusion
     tabled = len(classes) <= charts.WIDEST_TABLE
     mistakes = confusion - np.diag(np.diag(confusion))
@@ -241,6 +241,7 @@ def _take(score: TakeScore, found: Findings) -> Element:
         tag("span", tag("strong", own_words(score.label)), " ", tag("i", score.id[:_SHORT_ID])),
         f"{percent(score.accuracy)} right",
         charts.bar(score.accuracy),
+        charts.signal(take) if take and take.rows and not take.vectors else None,
         tag("p.note", own_words(score.source), *group),
         remedy,
     )

@@ -1,0 +1,1 @@
+"""`ui`: the live page, which calls the commands' functions as the command line does."""

@@ -1,0 +1,108 @@
+// The shell: the connection, the views, what to do next, and the model.
+import { $, button, embed, fill, labels, page, row, run, tag, toast } from "./common.js";
+import { hear, showLive } from "./live.js";
+import { showTakes } from "./teach.js";
+
+const deploy = () => page.state.board && run("deploy");
+
+/** As the model before was trained, if that was one of events. */
+async function train() {
+  const background = page.folder.background?.filter((name) => labels().includes(name));
+  if (!(await run("train", background && { events: true, background }))) return;
+  await deploy();
+  if (location.hash === "#teach") location.hash = "train";
+}
+const trainButton = () =>
+  button(page.state.board ? "Train and deploy" : "Train", train, "takes", "button.main");
+
+function showBoard({ board, trouble, lost, stopped, cue }) {
+  let problem = trouble && [board ? "No signal" : "No board", `Because ${trouble}.`];
+  if (lost) problem = ["The board is unplugged", "Nothing is lost. Plug it in, and this goes on."];
+  if (stopped) problem = ["bitgist has stopped", "Run bitgist ui, and open its new address."];
+  const [title, below] = problem || cue || [], kind = problem ? "p.note" : "p.figure";
+  fill("cue", [title, below], () => [title && tag("h2", title), below && tag(kind, below)]);
+  fill("board", board?.name, () => (board ? `● ${board.name}` : "○ No board"));
+}
+
+function showNext({ job, board }, { stale, model }) {
+  const undeployed = model && board && board.model !== model;
+  fill("next", [job?.title, stale, undeployed, !board], () => {
+    if (job) return [tag("p", job.title), tag("progress"), button("Cancel", () => run("cancel"))];
+    if (stale) return [tag("p", stale), trainButton()];
+    const words = tag("p", "The board does not run this folder's model.");
+    return undeployed && [words, button("Deploy", deploy, "board", "button.main")];
+  });
+  if (job?.done) $("next").querySelector("progress").value = job.done;
+}
+
+/** The figures follow the slider at once. The model changes when it is let go. */
+function tuner([label, { sensitivity, levels }]) {
+  const slider = tag("input", { type: "range", min: 1, max: 9, value: sensitivity });
+  const [figures, number] = [tag("p"), tag("span")];
+  slider.ariaLabel = `Sensitivity of ${label}`;
+  slider.oninput = () => {
+    const { hit, expected, false_per_hour: rate } = levels[slider.value - 1];
+    figures.textContent = `${hit} of ${expected} fire; ${rate.toFixed(1)} false fires an hour`;
+    number.textContent = slider.value;
+  };
+  slider.onchange = async () =>
+    (await run("tune", { label, sensitivity: slider.valueAsNumber })) && deploy();
+  slider.oninput();
+  return row(label, tag("label", "Sensitivity", slider, number), figures);
+}
+
+function modelView({ model, tuning, remarks }) {
+  const back = model && button("Go back a model", () => run("deploy", { undo: true }), "board");
+  return [
+    tag("div.controls", tag("h2", model ? "The model" : "No model yet"), back, trainButton()),
+    !model && tag("p.note", "Record or import some takes under Teach. Training takes seconds."),
+    tag("ul.rows", Object.entries(tuning ?? {}).map(tuner)),
+    ...remarks.map((text) => tag("p", tag("span.flag", "note"), " ", text)),
+  ];
+}
+
+function show() {
+  const { state, folder } = page, { board, job } = state;
+  showBoard(state);
+  if (!folder) return;
+  const first = folder.parts.spectrum || folder.parts.fleet ? "#machines" : "#teach";
+  if (!location.hash) history.replaceState(null, "", folder.model ? "#live" : first);
+  const each = (selector, change) => document.querySelectorAll(selector).forEach(change);
+  each("main", (view) => (view.hidden = view.dataset.view !== location.hash));
+  each("nav a", (link) => (link.ariaCurrent = link.hash === location.hash));
+  document.title = $("name").textContent = folder.name;
+  for (const [id, markup] of Object.entries(folder.parts)) {
+    if (id !== "spectrum" || !board?.armed) embed(id, markup);
+  }
+  fill("model", [folder.model, folder.tuning, !board], () => modelView(folder));
+  for (const part of [showNext, showLive, showTakes]) part(state, folder);
+  const has = { board, takes: folder.takes.length, model: board?.model, alarm: board?.armed };
+  each("[data-needs]", (it) => (it.disabled = Boolean(job) || !has[it.dataset.needs]));
+  each("[data-do]", (it) => (it.onclick = () => run(it.dataset.do, { undo: "undo" in it.dataset })));
+}
+
+let loading = Promise.resolve(); // one at a time, so that an older answer never comes last
+async function load() {
+  const answer = await (await fetch("folder")).json();
+  if (answer.error) return toast(`The folder cannot be read: ${answer.error}.`);
+  page.folder = answer;
+  show();
+}
+
+const events = new EventSource("events");
+events.onmessage = ({ data }) => {
+  const { state, signal } = JSON.parse(data);
+  if (signal) return hear(signal);
+  if (state.stamp !== page.state.stamp) loading = loading.then(load).catch(console.error);
+  page.state = state;
+  show();
+};
+events.onerror = () => {
+  page.state = { moments: [], stopped: true };
+  show();
+};
+addEventListener("hashchange", show);
+$("learn").onsubmit = (event) => {
+  event.preventDefault();
+  run("learn", { minutes: event.target.elements.minutes.valueAsNumber });
+};

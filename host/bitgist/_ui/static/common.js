@@ -1,0 +1,68 @@
+// What every view needs: the server's state, elements that keep text as text, and commands.
+export const page = { state: { moments: [] }, folder: null };
+export const $ = (id) => document.getElementById(id);
+export const counted = (count, thing) => `${count} ${thing}${count === 1 ? "" : "s"}`;
+export const labels = () => [...new Set(page.folder.takes.map((take) => take.label))].sort();
+
+/** An element. tag("p.note", {title}, ...children) has a class; empty children are left out. */
+export function tag(kind, ...children) {
+  const [name, className = ""] = kind.split(".");
+  const element = Object.assign(document.createElement(name), { className });
+  if (children[0]?.constructor === Object) Object.assign(element, children.shift());
+  element.append(...children.flat().filter(Boolean));
+  return element;
+}
+
+/** A button, which is disabled while a job runs or the page lacks what it `needs`. */
+export function button(text, onclick, needs, kind = "button") {
+  const element = tag(kind, { type: "button", onclick }, text);
+  if (needs) element.dataset.needs = needs;
+  return element;
+}
+export const row = (name, amount, below) =>
+  tag("li", tag("strong", tag("bdi", name)), tag("span.amount", amount), below);
+export const play = ({ sound, id }) =>
+  sound && button("▶ Play", () => new Audio(`takes/${id}.wav`).play());
+
+/** Rebuild an element only when what it shows has changed, and keep the keyboard's place. */
+export function fill(id, shown, build) {
+  const controls = () => [...$(id).querySelectorAll("button, input")];
+  if ($(id).shown === ($(id).shown = JSON.stringify([shown]))) return;
+  const place = controls().indexOf(document.activeElement);
+  $(id).replaceChildren(...[build()].flat().filter(Boolean));
+  controls()[place]?.focus({ preventScroll: true });
+}
+
+/** Parts of the report. The server builds them as a tree, so users' text is escaped. */
+const parsed = (markup) => document.createRange().createContextualFragment(markup);
+export const embed = (id, markup) => fill(id, markup, () => parsed(markup));
+
+const inSight = new IntersectionObserver((entries) => entries.forEach(async (entry) => {
+  if (!entry.isIntersecting) return;
+  inSight.unobserve(entry.target);
+  const reply = await fetch(`takes/${entry.target.take}.svg`);
+  if (reply.ok) entry.target.prepend(parsed(await reply.text()));
+}));
+
+/** A take's picture, which is fetched when it comes into sight. */
+export function plot(take, over) {
+  const element = tag("div.plot", { take: take.id }, over);
+  inSight.observe(element);
+  return element;
+}
+
+export function toast(text, action) {
+  $("toast").replaceChildren(...(text ? [tag("p", text), action || "", button("Close")] : []));
+}
+$("toast").addEventListener("click", ({ target }) => target.matches("button") && toast(""), true);
+
+/** Run a command and show what it said. Gives its JSON, or nothing if it did not finish. */
+export async function run(command, flags = {}) {
+  const body = flags instanceof Blob ? flags : JSON.stringify(flags);
+  const { result, said, error, disarms } = await fetch(`do/${command}`, { method: "POST", body })
+    .then((reply) => reply.json())
+    .catch(() => ({ error: "bitgist did not answer; see its terminal" }));
+  const anyway = button("Stop the alarm", () => run(command, { ...flags, disarm: true }));
+  toast(error ? `Not done: ${error}.` : said.slice(-6).join("\n"), disarms && anyway);
+  return result;
+}
