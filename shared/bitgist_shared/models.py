@@ -8,11 +8,6 @@ from bitgist_shared.decisions import vote
 from bitgist_shared.encoders import EncoderView, largest
 from bitgist_shared.inputs import InputView
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_shared.ladders import LaddersView
-    from bitgist_shared.motifs import MotifsView
-
 # Most never-seen entries, most features outside the guard, margin a confidence step.
 RULES = "<III"
 CONFIDENCE_STEPS = 32
@@ -22,8 +17,8 @@ LAYERED_HEAD = "<II"  # tuples, rows
 
 class ModelView:
     def __init__(self, sections: Sections) -> None:
-        alone = (b"MOTF" in sections or b"LADR" in sections) and b"ENCD" not in sections
-        self.encoder = None if alone else EncoderView(sections)
+        headed = b"MOTF" in sections or b"LADR" in sections
+        self.encoder = None if headed and b"ENCD" not in sections else EncoderView(sections)
         self.input = self.encoder.input if self.encoder else InputView(sections)
         self.classes = names(sections, limits.CLASSES)
         count = len(self.classes)
@@ -45,14 +40,13 @@ class ModelView:
                 self.planes.append((row_bytes, reader.take(rows * row_bytes)))
             reader.finish()
 
-        self.motifs = self._motifs(sections) if b"MOTF" in sections else None
-        self.ladders = self._ladders(sections) if b"LADR" in sections else None
-        head = self.motifs or self.ladders
-        require(
-            not (self.motifs and self.ladders)
-            and not (head and (self.layered or bool(head.table_gain) != bool(self.encoder))),
-            "malformed (its motifs or ladders do not suit its tables)",
-        )
+        self.motifs = self.ladders = None
+        if headed:
+            try:
+                from bitgist_shared.motifs import read_head
+            except ImportError:
+                raise NotInstalled("made of motifs or ladders, which this firmware leaves out")
+            self.motifs, self.ladders = read_head(sections, self)
 
         reader = Reader(sections, b"RULE")
         self.novelty_limit, self.outside_limit, self.margin_step = reader.numbers(RULES)
@@ -80,26 +74,6 @@ class ModelView:
                 max(self.floors[at + 3] for at in range(0, 4 * count, 4)) <= MOST_FLOOR >> 24,
                 "malformed (its rules are out of range)",
             )
-
-    def _motifs(self, sections: Sections) -> "MotifsView":
-        try:
-            from bitgist_shared.motifs import MotifsView
-        except ImportError:
-            raise NotInstalled("made of motifs, which this board's firmware leaves out")
-
-        motifs, layout = MotifsView(sections, len(self.classes)), self.input.layout
-        require(
-            (motifs.frames, motifs.bands) == (layout.frames, layout.bands),
-            "malformed (its motifs are for other frames)",
-        )
-        return motifs
-
-    def _ladders(self, sections: Sections) -> "LaddersView":
-        try:
-            from bitgist_shared.ladders import LaddersView
-        except ImportError:
-            raise NotInstalled("made of ladders, which this board's firmware leaves out")
-        return LaddersView(sections, self.input.layout, len(self.classes))
 
 
 class LayeredView:

@@ -3,6 +3,11 @@
 from bitgist_shared.container import Reader, Sections, require
 from bitgist_shared.encoders import largest
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bitgist_shared.ladders import LaddersView
+    from bitgist_shared.models import ModelView
+
 VERSION = 1
 MOST_FRAMES = 64  # so that a plane is two words at most
 MOST_BANDS = 128
@@ -19,6 +24,31 @@ MOST_GAIN = 4095  # with MOST_BIAS, keeps a score within MicroPython's small int
 MOST_BIAS = (1 << 24) - 1
 # A motif's value for each count of matches: 8 times the square root, rounded.
 ROOTS = bytes(int(8 * count**0.5 + 0.5) for count in range(MOST_FRAMES + 1))
+
+
+def read_head(
+    sections: Sections, model: "ModelView"
+) -> "tuple[MotifsView | None, LaddersView | None]":
+    """A model's motifs, or else its ladders."""
+    motifs = ladders = None
+    layout, classes = model.input.layout, len(model.classes)
+    if b"MOTF" in sections:
+        motifs = MotifsView(sections, classes)
+        gain = motifs.table_gain
+        require(
+            (motifs.frames, motifs.bands) == (layout.frames, layout.bands),
+            "malformed (its motifs are for other frames)",
+        )
+    else:
+        from bitgist_shared.ladders import LaddersView
+
+        ladders = LaddersView(sections, layout, classes)
+        gain = ladders.table_gain
+    require(
+        not model.layered and bool(gain) == bool(model.encoder),
+        "malformed (its motifs or ladders do not suit its tables)",
+    )
+    return motifs, ladders
 
 
 class MotifsView:

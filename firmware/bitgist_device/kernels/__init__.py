@@ -36,7 +36,3 @@ def bind_functions(steps: "list[Job]", modules: "tuple[object, ...]") -> "Progra
                 break
 
     return program
-
-
-def in_turn(first: "Program", second: "Program", third: "Program") -> "Program":
-    return lambda: first() or second() or third()

@@ -31,16 +31,6 @@ def bind(tier: "Tier", pack: str, steps: "list[Job]") -> "Program":
     return _bind(tier, pack, kernels.pack_tiers[key], steps)
 
 
-def bind_between(
-    tier: "Tier", pack: str, before: "list[Job]", steps: "list[Job]", after: "list[Job]"
-) -> "Program":
-    """With steps of the tier's own on both sides. Each call that this saves is 1,500 cycles."""
-    program = bind(tier, pack, steps)
-    if kernels.pack_tiers[pack, tier.NAME] == "thumb":
-        return _bind(tier, pack, "thumb", before + steps + after)
-    return kernels.in_turn(tier.bind(before), program, tier.bind(after))
-
-
 def difference(tier: "Tier", pack: str, name: str) -> "str | None":
     """The pack's first kernel that differs from the portable one, or what stopped the test."""
     try:

@@ -47,18 +47,8 @@ def _program(
         scoring.append(("score",) + tables + (scores,))
         if view.novelty_limit < encoder.groups:
             judging.append(("check_novelty",) + tables + (view.novelty_limit, verdict))
-    head = view.motifs or view.ladders
-    if not head:
+    if not (view.motifs or view.ladders):
         tables_alone: Program = bind(scoring + judging)
         return tables_alone
-    pack, fresh = "motifs" if view.motifs else "ladders", zeros("i", 1)
-    steps, values = overlay.load("stages." + pack).steps(front, head, fresh)
-    rows = len(head.weights) // (2 * ((classes + 3) // 4))
-    steps.append(
-        ("weigh_rows", values, head.weights, rows, head.biases, head.table_gain, scores, classes)
-    )
-    bind_between = overlay.load("kernels.packs").bind_between
-    program: Program = bind_between(front.tier, pack, scoring, steps, judging)
-    if len(front.frames):
-        program = overlay.load("stages.sliding").chain(front, fresh, program)
+    program: Program = overlay.load("stages.rows").program(front, view, scores, scoring, judging)
     return program

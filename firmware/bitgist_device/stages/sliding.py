@@ -1,4 +1,4 @@
-"""The part of a stage with frames that stays in RAM."""
+"""The part of a stage with motifs or ladders that stays in RAM."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -6,6 +6,10 @@ if TYPE_CHECKING:
 
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.kernels import Program
+
+
+def in_turn(first: "Program", second: "Program", third: "Program") -> "Program":
+    return lambda: first() or second() or third()
 
 
 def chain(front: "FrontEnd", fresh: "array[int]", program: "Program") -> "Program":

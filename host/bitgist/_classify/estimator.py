@@ -19,7 +19,9 @@ from bitgist._core.input import Input
 from bitgist._core.model import Verdicts
 from bitgist._errors import BitgistError
 
-_FEATURES = ("vector", "summary", "motion", "sound", "vibration")
+# The front end for each value of `features`. Vectors need none to be named.
+_FEATURES: dict[str | None, str | None] = {"vector": None}
+_FEATURES |= {name: name for name in ("summary", "motion", "sound", "vibration")}
 _NOMINAL_HZ = 1000
 
 
@@ -105,16 +107,19 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.budget is not None and not isinstance(self.budget, Integral):
             raise BitgistError(f"budget is {self.budget!r}; give a whole number of bytes, or None")
         if self.features not in (None, *_FEATURES):
-            raise BitgistError(f"features is {self.features!r}; give None or one of {_FEATURES}")
+            raise BitgistError(
+                f"features is {self.features!r}; give None or one of {(*_FEATURES,)}"
+            )
         X, y = validate_data(self, X, y, allow_nd=True)
-        if X.ndim > (2 if self.features == "vector" else 3):
+        front_end = _FEATURES.get(self.features)
+        if X.ndim > (2 if self.features and not front_end else 3):
             raise BitgistError(
                 f"X has shape {X.shape}; give (samples, features) or (windows, time, channels)"
             )
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         columns = tuple(getattr(self, "feature_names_in_", ()))
-        input = _fitted_input(X, self.features, columns)
+        input = _fitted_input(X, front_end, columns)
         windows = windows_of(input, X)
         takes, take_groups = _takes(labels, groups)
         names = tuple(map(str, classes))
@@ -214,7 +219,6 @@ def _fitted_input(X: Array, features: str | None, columns: tuple[str, ...]) -> I
     if named(features).spectral:  # an array has no rate, and bands need one only in proportion
         suited = Input.fit(np.atleast_3d(X), rate_hz=_NOMINAL_HZ, features=features)
         return replace(suited, rate_hz=None)
-    features = None if features == "vector" else features
     if X.ndim == 2 and features:  # each row is a series
         return Input.fit(X[:, :, None], features=features)
     return Input.fit(X, names=columns, features=features)

@@ -34,6 +34,7 @@ _LEARNERS: dict[str, Callable[..., Learner]] = {
 }
 # What can be learned for a front end, beside tables, where every take has its samples.
 _OF_SAMPLES = {"summary": "motion", "motion": "motion", "sound": "sound"}
+_ASKED: dict[str | None, str] = {"motion": "motion"}  # the learner that `features` insists on
 
 
 def reserved_bytes(examples: Examples, method: str, budget: int | None, tables: bool = True) -> int:
@@ -224,7 +225,8 @@ def train(
 
 def _kind(examples: Examples, method: str, features: str | None, budget: int | None) -> str:
     """Which learner these examples get."""
-    if features == "motion" and (method != "softmax" or not examples.samples):
+    asked = _ASKED.get(features)
+    if asked and (method != "softmax" or not examples.samples):
         raise BitgistError(
             "the motion features need the method softmax and the samples of every take; "
             "use `record --raw` or `import`, or choose the summary features"
@@ -232,7 +234,7 @@ def _kind(examples: Examples, method: str, features: str | None, budget: int | N
     if method != "softmax":
         return method
     own = _OF_SAMPLES.get(examples.input.front_end.name) if examples.samples else None
-    if own == "sound" or (own and features == own):
+    if own == "sound" or (own and own == asked):
         return own
     readable = own or (examples.input.vectors and examples.features is not None)
     return "joined" if readable and not features and suit_ladders(examples, budget) else method

@@ -186,7 +186,7 @@ def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array
     if np.ptp(sizes) and losses.shape[1] >= _PRICED:
         losses, doubt = losses + _PRICE * np.outer(sizes, np.bincount(unit)), 0
     elif np.ptp(sizes):  # these are unlike models, of which the favourite carries over best
-        losses[:-1] *= _HANDICAP
+        losses = np.vstack([_HANDICAP * losses[:-1], losses[-1]])
     gaps = (losses - losses[-1])[::-1]
     total, squares = gaps.sum(axis=1, keepdims=True), np.square(gaps).sum(axis=1, keepdims=True)
     whole = total + doubt * np.sqrt(squares)
