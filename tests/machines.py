@@ -139,3 +139,15 @@ def changes(kinds):
 def levels(centroids, rows):
     """The levels that a stream goes through, in turn."""
     return [level for level, _ in groupby(LEVELS[kind] for kind in alarms(centroids, rows))]
+
+
+def bearings(seconds, takes, rate_hz=1600):
+    """Each label with a take: a motor that is mounted anyhow, and whose faults differ in pitch."""
+    random = np.random.default_rng(0)
+    for label, ring_hz in {"healthy": 0, "inner": 0.2, "outer": 0.28, "ball": 0.4}.items():
+        for _ in range(takes):
+            motor = Motor(rate_hz, harmonics=(0.3, 0.15, 0.1), ring_hz=0.1 * rate_hz, rumble=0.05)
+            fault = Motor(rate_hz, 24, (), ring_hz * rate_hz, 0, 0.08 * bool(ring_hz))
+            speed, seed = random.uniform(0.9, 1.1), random.integers(1 << 30)
+            rows = motor.run(seconds, speed, seed) + fault.run(seconds, speed, seed + 1) - _GRAVITY
+            yield label, Rotation.random(random_state=random).apply(rows)

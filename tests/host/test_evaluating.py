@@ -56,7 +56,7 @@ def test_the_steady_label_is_scored_on_the_unbroken_recording(bitgist_cli, tmp_p
     assert steady["delay_s"] == pytest.approx(np.median(delays) / 100)
     assert trained["steady"]["true_changes"] == 15
     assert trained["steady"]["accuracy"] == pytest.approx(steady["accuracy"], abs=0.1)
-    assert steady["accuracy"] < 0.8 < trained["accuracy"]
+    assert 0.9 < steady["accuracy"] < 1 and trained["across"]
     assert "5 of 5 changes" in bitgist_cli.run("evaluate", tmp_path / "test.csv").out
 
     write_session(tmp_path / "paused.csv", 9, pause_s=60)

@@ -12,7 +12,7 @@ from bitgist._classify.motifs import MotifConfig
 from bitgist._classify.sound import choose_measurements
 from bitgist._classify.sound_augment import synthetic_negatives
 from bitgist._classify.sound_repeats import around, centred, find_repeats
-from bitgist._commands.datasets import sounds_like_events
+from bitgist._commands.datasets import why_events
 from bitgist._core.front_ends.sound import STEPS, Sound, smoothed
 from bitgist._core.input import Input
 from bitgist._core.model import Model
@@ -160,11 +160,11 @@ def test_clips_and_repeats_are_events_and_steady_noises_are_not(rng):
     clip = take("wah", counts(word(WORDS["wah"], rng)))
     claps = take("clap", spoken([clap(rng) for _ in range(4)], rng)[0])
     fan = take("fan", machine(120, 5, rng))
-    assert sounds_like_events([clip, claps, replace(fan, label="noise")])
-    assert sounds_like_events([take("wah", spoken([word(WORDS["wah"], rng)], rng, pause=2)[0])])
-    assert sounds_like_events([clip, fan], background=["fan"])
-    assert not sounds_like_events([clip, fan])
-    assert not sounds_like_events([replace(clip, names=("x",))])
+    assert why_events([clip, claps, replace(fan, label="noise")])
+    assert why_events([take("wah", spoken([word(WORDS["wah"], rng)], rng, pause=2)[0])])
+    assert why_events([clip, replace(fan, label="not-wake-word")])
+    assert not why_events([clip, fan])
+    assert not why_events([replace(clip, names=("x",))])
 
 
 def test_a_stored_sound_model_opens_and_scores_as_it_did():

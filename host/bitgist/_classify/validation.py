@@ -74,6 +74,20 @@ def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
     return Folds(splits, cut, unmeasured)
 
 
+def quick_accuracy(examples: Examples, seed: int) -> float | None:
+    """A small forest's accuracy on held-out windows, or None if some class has too few."""
+    from sklearn.ensemble import ExtraTreesClassifier  # slow to import
+
+    features, labels = examples.features, examples.labels
+    if features is None or examples.windows.min() < _FEW_WINDOWS:
+        return None
+    forest, right = ExtraTreesClassifier(30, random_state=seed), []
+    for training, held in make_folds(examples, np.random.default_rng(seed)).splits:
+        forest.fit(features[training], labels[training])
+        right += list(forest.predict(features[held]) == labels[held])
+    return float(np.mean(right)) if right else None
+
+
 def units(examples: Examples) -> Array:
     """For each window, what it is held out with: its group or, failing that, its take."""
     if examples.groups is None or not len(examples.takes):

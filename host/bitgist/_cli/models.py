@@ -66,7 +66,7 @@ def add_train(commands: Commands) -> None:
     add(
         "--events",
         action=argparse.BooleanOptionalAction,
-        help="teach things that happen once (default: for takes recorded so, and short sounds)",
+        help="teach things that happen once (default: if the takes look like that)",
     )
     add(
         "--background",
@@ -74,12 +74,12 @@ def add_train(commands: Commands) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="classes that never fire, beside none, idle, other, unknown, silence and noise",
+        help="classes that never fire, beside those named none, idle, still, unknown and the like",
     )
     add(
         "--features",
         choices=("summary", "motion", "sound", "vibration"),
-        help="the front end (default: sound for audio, or else what validates best)",
+        help="the front end (default: what validates best)",
     )
     add("--seed", type=seed, default=0)
     add("--board", help="to train for (default: the one that was flashed, or pico)")
@@ -105,16 +105,24 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
         if set(summary["sensitivities"].values()) != {5}:
             _show_sensitivities(summary["sensitivities"])
         _show_repeats(summary["repeats"])
+        console.say(
+            f"Taught as events, since {summary['why_events']}; --no-events gives steady labels. "
+            f"Background, which never fires: {', '.join(summary['background'])}."
+        )
+    elif summary["steady"]:
+        _show_steady(summary["steady"])
     if summary["accuracy"] is not None and summary["interval"]:
         low, high = summary["interval"]
         console.say(
             f"Held-out accuracy: {summary['accuracy']:.1%} (95% interval {low:.0%} to {high:.0%})"
             + ", optimistic" * summary["optimistic"]
-            + ", of windows that lie within one label" * bool(summary.get("steady"))
+            + ", of windows that lie within one label"
+            * bool(summary.get("steady") and not summary["across"])
         )
         _show_confusion(summary["classes"], summary["confusion"])
-    if summary.get("steady"):
-        _show_steady(summary["steady"])
+    if tried := summary.get("tried"):
+        trials = ("{features}, {window} samples: {accuracy:.0%}".format(**each) for each in tried)
+        console.say(f"Tried quickly, with a stand-in learner: {'; '.join(trials)}.")
     if "events" in summary:
         examples = "clips"
     elif summary["window"] == 1:

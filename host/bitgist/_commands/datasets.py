@@ -27,17 +27,28 @@ from bitgist._core.encoder import Encoder
 from bitgist._core.front_ends import named, sketched
 from bitgist._core.input import Input
 from bitgist._core.merging import merge
-from bitgist._core.model import BACKGROUND_NAMES
+from bitgist._core.model import is_background
 from bitgist._core.tally import Tally
 from bitgist._errors import BitgistError
 from bitgist._folder.overlaps import one_sitting_warning
 from bitgist._folder.takes import Take, checked_label
-from bitgist._folder.windows import Shape, cut, features_of, integers
+from bitgist._folder.windows import (
+    Shape,
+    changes_often,
+    cut,
+    evenly,
+    features_of,
+    integers,
+    samples_of,
+)
 from bitgist._folder.workspace import Workspace
 from bitgist._words import Notify, counted, quoted
 
 _LONGEST_CLIP_S = 2.5
-_MOST_HEARD = 20  # takes of a class
+_LOOKED_AT = 20  # takes of a class
+_GESTURE_S, _GESTURE_HZ, _GESTURE_CHANNELS = 8, (12, 1000), 16  # beyond these, labels are steady
+_PARTED = 0.8  # of the changes of label are to or from a background, where the labels are events
+_CALM = 0.6  # `_calm_at_ends` is under this for a usual gesture
 _LEAST_REPEATS, _SHORT_TAKE_S = 3, 6  # a take that is this short needs only one
 _MOST_FILLED = 0.7  # the share of a long take that its repeats may fill
 _SHORTEST_S = 0.2  # of a take
@@ -54,17 +65,48 @@ def all_sound(takes: Sequence[Take]) -> bool:
     return bool(takes) and all(take.is_sound for take in takes)
 
 
-def sounds_like_events(takes: Sequence[Take], background: Sequence[str] = ()) -> bool:
-    """Whether each class is short clips of sound, or repeats with pauses between them."""
-    classes = defaultdict(list)
-    for take in takes:
-        if take.label not in background and take.label.lower() not in BACKGROUND_NAMES:
-            classes[take.label].append(take)
-    return (
-        all_sound(takes)
-        and bool(classes)
-        and all(np.mean(list(map(_brief, own[:_MOST_HEARD]))) >= 0.5 for own in classes.values())
-    )
+def why_events(takes: Sequence[Take]) -> str | None:
+    """What shows that these takes are of things that happen once, if anything does."""
+    if any(take.events for take in takes):
+        return "they were recorded as events"
+    labels, classes = {take.label for take in takes}, defaultdict(list)
+    silent = {label for label in labels if is_background(label, labels)}
+    for take in (take for take in takes if take.label not in silent):
+        classes[take.label].append(take)
+    looked_at = [own[:_LOOKED_AT] for own in classes.values()]
+    if not classes:
+        return None
+    if all_sound(takes):
+        brief = all(np.mean(list(map(_brief, own))) >= 0.5 for own in looked_at)
+        return "each class is short sounds" if brief else None
+    if not all(len(own) >= _LEAST_REPEATS and _gesture_sized(own) for own in looked_at):
+        return None
+    changes = [{a.label, b.label} for a, b in pairwise(takes) if b.follows(a)]
+    parted = [bool(pair & silent) for pair in changes if len(pair) > 1]
+    if parted and np.mean(parted) >= _PARTED:
+        return "the labelled stretches are short, with rest between"
+    calm = np.median([np.median(list(map(_calm_at_ends, own))) for own in looked_at])
+    return "each take holds one motion, with calm around it" if calm < _CALM else None
+
+
+def _gesture_sized(takes: Sequence[Take]) -> bool:
+    return all(
+        take.rows
+        and not take.vectors
+        and len(take.names) <= _GESTURE_CHANNELS
+        and _GESTURE_HZ[0] <= (take.rate_hz or 0) <= _GESTURE_HZ[1]
+        for take in takes
+    ) and bool(np.median([take.rows / (take.rate_hz or 1) for take in takes]) <= _GESTURE_S)
+
+
+def _calm_at_ends(take: Take) -> float:
+    """The motion in a take's first and last eighths over that in the rest: about 1 if steady."""
+    samples = samples_of(take).astype(float)
+    if len(samples) < 16:
+        return 1
+    eighths = [np.sqrt(part.var(axis=0).sum()) for part in np.array_split(samples, 8)]
+    inner = np.mean(eighths[1:-1])
+    return float(np.mean(eighths[::7]) / inner) if inner else 1
 
 
 def _brief(take: Take) -> bool:
@@ -83,6 +125,7 @@ class Gathered(NamedTuple):
     examples: Examples
     takes: list[Take]
     origins: Array  # for each window, the index of its take
+    across: bool  # windows cross changes of label, and each has the label of its last sample
 
 
 def gather(
@@ -91,7 +134,9 @@ def gather(
     asked: Shape,
     notify: Notify,
     rate_hz: float | None = None,
+    most: int | None = None,
 ) -> Gathered:
+    """The takes as windows: all of them, or the `most` that are spread evenly."""
     tally = _tally(workspace, notify)
     if not stored and not tally:
         raise BitgistError(
@@ -110,7 +155,8 @@ def gather(
                 f"for {asked.features}, calibrate again with --features, and record them again"
             )
         input = input.suited(asked.features, input.window, input.hop)
-    windows = cut(raw, input, notify) if raw else []
+    across = changes_often(raw, input)
+    windows = evenly((_cut_across if across else cut)(raw, input, notify), most) if raw else []
     features = features_of(windows, input) if raw else np.empty((0, input.n_features), np.int16)
     lengths, codes = list(map(len, windows)), None
     if encoder:
@@ -139,7 +185,21 @@ def gather(
         ),
         takes,
         origins,
+        across,
     )
+
+
+def _cut_across(takes: Sequence[Take], input: Input, notify: Notify) -> list[Array]:
+    """For each take, the windows of its unbroken recording that end in it."""
+    windows = []
+    for run in unbroken_runs(takes):
+        parts = [integers(takes[index], input, notify) for index in run]
+        every = input.windows(np.concatenate(parts))
+        ends = input.window + input.hop * np.arange(len(every))
+        windows += np.split(
+            every, np.searchsorted(ends, np.cumsum([*map(len, parts)])[:-1], "right")
+        )
+    return windows if any(map(len, windows)) else cut(takes, input, notify)  # which says why not
 
 
 def _windows_at(windows: list[Array], origins: Array, rows: Array) -> Array:
@@ -185,11 +245,6 @@ def _counts(tally: Tally, classes: tuple[str, ...], encoder: Encoder) -> Array:
     counts = np.zeros((len(classes), *tally.counts.shape[1:]), np.int64)
     counts[[classes.index(label) for label in tally.labels]] = tally.counts
     return counts
-
-
-def wants_events(takes: Sequence[Take]) -> bool:
-    """Whether some were recorded as events."""
-    return any(take.events for take in takes)
 
 
 def learner_for(features: str | None, sound: bool) -> EventLearner:
@@ -363,7 +418,7 @@ def _classes(takes: list[Take], asked: Sequence[str]) -> tuple[tuple[str, ...], 
             f"--background names {quoted(strangers)}, and the takes are labelled "
             f"{quoted(sorted(labels))}; correct the name"
         )
-    background = {*asked, *(label for label in labels if label.lower() in BACKGROUND_NAMES)}
+    background = {*asked, *(label for label in labels if is_background(label, labels))}
     if background == labels:
         raise BitgistError(
             "every class is a background, so nothing could fire; "

@@ -17,7 +17,7 @@ from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder
 from bitgist._core.input import Input
-from bitgist._core.model import BACKGROUND_NAMES
+from bitgist._core.model import is_background
 from bitgist._errors import BitgistError
 from bitgist._folder.overlaps import recorded_now
 from bitgist._folder.takes import Take
@@ -162,7 +162,7 @@ class RepeatRecorder(Recorder):
             reporter.count_down(f"Next is {label!r}. {advice}")
         with with_window_shape(client, self.input):
             stream, finished = sample_stream(client, self.input), True
-            if label.lower() in BACKGROUND_NAMES:
+            if is_background(label):
                 reporter.cue(f"{label}: now do whatever should not fire. {ideas}")
                 rows = (seconds or (np.inf if self.played else _BACKGROUND_S)) * rate_of(self.input)
                 self.record(stream, int(min(np.ceil(rows / self.input.hop), ENDLESS)))

@@ -15,7 +15,7 @@ from bitgist._commands.playing import unbroken_runs
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Observed, Scan
-from bitgist._core.model import BACKGROUND_NAMES, Verdict, decide
+from bitgist._core.model import Verdict, decide, is_background
 from bitgist._core.sensitivity import SHARES
 from bitgist._errors import BitgistError
 from bitgist._folder.windows import integers
@@ -24,7 +24,7 @@ from bitgist._importers.table import ReadOptions
 from bitgist._words import listed
 from bitgist_shared.decisions.alarm import DANGER
 
-_HEALTHY = ("healthy", "normal", "ok", "good", "0", *BACKGROUND_NAMES)
+_HEALTHY = ("healthy", "normal", "ok", "good", "0")
 
 
 class _Recording(NamedTuple):
@@ -89,7 +89,8 @@ def tune(
     labels = {label for recording in recordings for label in recording.labels}
     if unknown := sorted(set(healthy) - labels):
         raise BitgistError(f"no file is labelled {listed(unknown)}; see `bitgist import --dry-run`")
-    well = {*healthy, *centroids.names} | {each for each in labels if each.lower() in _HEALTHY}
+    well = {*healthy, *centroids.names}
+    well |= {each for each in labels if each.lower() in _HEALTHY or is_background(each)}
     levels = [_level(centroids, level, recordings, well) for level in SHARES]
     if sensitivity:
         baseline.change(session, record, record.current.changed(centroids), attached)

@@ -12,7 +12,7 @@ import numpy as np
 from bitgist._classify.examples import rate_of
 from bitgist._commands.datasets import learner_for
 from bitgist._commands.session import Session
-from bitgist._core.model import BACKGROUND_NAMES
+from bitgist._core.model import is_background
 from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take, TakeStore
 from bitgist._folder.windows import Shape, fit_input, integers
@@ -111,7 +111,7 @@ def cut(take: Take, start_s: float, end_s: float) -> Take:
 
 def repeats_in(take: Take) -> list[tuple[float, float]]:
     """The start and end, in seconds, of each repeat that is found in a take of an event."""
-    whole = take.vectors or take.first_row or take.label.lower() in BACKGROUND_NAMES
+    whole = take.vectors or take.first_row or is_background(take.label)
     if whole or not take.rate_hz or not take.rows:
         return []
     input = fit_input([take], Shape(), lambda note: None)

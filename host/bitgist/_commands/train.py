@@ -1,6 +1,7 @@
 """`train`: a folder's takes to its model, as events or as steady labels."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -11,13 +12,13 @@ from bitgist._board import catalog, sensors
 from bitgist._classify.events import EventTask
 from bitgist._classify.procedure import Training, validate_and_fit
 from bitgist._classify.steady import train as train_steady
+from bitgist._classify.validation import quick_accuracy
 from bitgist._commands.datasets import (
     Gathered,
     all_sound,
     gather,
     gather_clips,
-    sounds_like_events,
-    wants_events,
+    why_events,
 )
 from bitgist._commands.deploy import gravity_doubt, unknown_label
 from bitgist._commands.playing import play, steady, unbroken_runs
@@ -26,7 +27,8 @@ from bitgist._commands.tune import table_of, tuned_as_before
 from bitgist._core.arrays import Array
 from bitgist._core.cost import sample_cycles, window_cycles
 from bitgist._core.front_ends import named
-from bitgist._core.model import Model, thresholds_of
+from bitgist._core.input import Input
+from bitgist._core.model import Model, Rule, thresholds_of
 from bitgist._core.sensitivity import sensitivities_of
 from bitgist._errors import BitgistError
 from bitgist._folder.overlaps import one_sitting_warning, without_leaks
@@ -38,6 +40,11 @@ from bitgist._words import Notify
 Summary = dict[str, Any]
 
 _BUSIEST = 0.7  # of the time between windows; the link and the sensor need the rest
+_GAIN = 0.05  # in accuracy, for which another shape is worth a second training
+_TRIED_WINDOWS, _FINALISTS = 2000, 2
+_SPECTRUM = 1024  # samples, a usual length for a spectrum
+_SHORT_VOTES = Rule.vote(3, 5), Rule.vote(2, 3), Rule.vote(1, 1)
+_VOTE_COST = 0.01  # in accuracy, which a calmer label is worth
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,9 @@ def train(session: Session, flags: TrainFlags) -> Summary:
         if budget is None:
             budget = board.budget(flags.features or _likely_front_end(takes))
         job = _Job(workspace, takes, flags, board, budget, notify, progress)
-        trained, summary, details = (_events if _as_events(takes, flags) else _steady_labels)(job)
+        why = _why_events(job)
+        trained, summary, details = (_events if why else _steady_labels)(job)
+        summary["why_events"] = why
     model = trained.model
     doubts = [gravity_doubt(takes, model.input), _name_doubt(model), _pace(model, workspace, board)]
     summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.title)
@@ -100,7 +109,8 @@ def _likely_front_end(takes: Sequence[Take]) -> str:
     return "motion" if takes and all(take.samples is not None for take in takes) else "summary"
 
 
-def _as_events(takes: Sequence[Take], flags: TrainFlags) -> bool:
+def _why_events(job: _Job) -> str | None:
+    flags = job.flags
     windowed = flags.window or flags.hop or flags.method not in (None, "softmax")
     if flags.events is False and flags.background:
         raise BitgistError("--background is for events; leave out --no-events")
@@ -109,15 +119,61 @@ def _as_events(takes: Sequence[Take], flags: TrainFlags) -> bool:
             raise BitgistError(
                 "events choose their own windows and method; leave out --window, --hop and --method"
             )
-        return True
+        return "a flag asked for that"
     if flags.events is False or windowed or not named(flags.features or "motion").for_events:
-        return False
-    return wants_events(takes) or sounds_like_events(takes, flags.background)
+        return None
+    return why_events(job.takes)
 
 
 def _steady_labels(job: _Job) -> tuple[Training, Summary, Summary]:
+    """Train with the usual shape, and again with others if quick trials promise much more."""
+    asked = Shape(job.flags.window, job.flags.hop, job.flags.features)
+    best = usual, summary, _ = _with_shape(job, asked)
+    free = asked == Shape() and summary["method"] == "softmax" and summary["window"] > 1
+    room = 0 < _shown_accuracy(summary) < 1 - _GAIN
+    trials = _quick_trials(job, usual.model.input) if free and room else {}
+    quick = {shape: trial["accuracy"] for shape, trial in trials.items()}
+    finalists = sorted(quick, key=quick.__getitem__)[-_FINALISTS:]
+    for shape in (
+        each for each in quick if each in finalists and quick[each] > quick[asked] + _GAIN
+    ):
+        budget = job.flags.budget or job.board.budget(shape.features or "motion")
+        with suppress(BitgistError):  # it may not fit the budget
+            other = _with_shape(job._replace(budget=budget), shape)
+            if _shown_accuracy(other[1]) > _shown_accuracy(best[1]) + _GAIN / 2:
+                best = other
+    best[1]["tried"] = list(trials.values())
+    return best
+
+
+def _shown_accuracy(summary: Summary) -> float:
+    return float((summary["steady"] or summary)["accuracy"] or 0)
+
+
+def _quick_trials(job: _Job, usual: Input) -> dict[Shape, Summary]:
+    """How well a small forest tells held-out takes apart, with each shape that suits them."""
+    window, gathered = usual.window, dict[Shape, Gathered]()
+    shapes = [Shape(), Shape(window // 2), Shape(2 * window), Shape(features="sound")]
+    shapes = shapes[: 1 if usual.front_end.hears else None]
+    lengths = sorted({window, min(window, _SPECTRUM), 4 * min(window, _SPECTRUM)})
+    for shape in [*shapes, *(Shape(length, features="vibration") for length in lengths)]:
+        with suppress(BitgistError):  # the shape does not suit these takes, or this folder
+            if job.board.runs(shape.features or "summary"):
+                gathered[shape] = gather(
+                    job.workspace, job.takes, shape, lambda _: None, job.flags.rate, _TRIED_WINDOWS
+                )
+    trials, first = {}, gathered.get(Shape())
+    for shape, (examples, _, origins, across) in gathered.items():
+        # A shape that leaves out the short takes, or the changes of label, has an easier task.
+        fair = first and across == first.across and len({*origins}) >= 0.9 * len({*first.origins})
+        if fair and (accuracy := quick_accuracy(examples, job.flags.seed)):
+            about = {"features": examples.input.front_end.title, "window": examples.input.window}
+            trials[shape] = about | {"accuracy": accuracy}
+    return trials if Shape() in trials and len(trials) > 1 else {}
+
+
+def _with_shape(job: _Job, asked: Shape) -> tuple[Training, Summary, Summary]:
     workspace, takes, flags, board, budget, notify, progress = job
-    asked = Shape(flags.window, flags.hop, flags.features)
     gathered = gather(workspace, takes, asked, notify, flags.rate)
     examples = gathered.examples
     only_tallied = (examples.tallied > 0) & (examples.windows == 0)
@@ -125,7 +181,7 @@ def _steady_labels(job: _Job) -> tuple[Training, Summary, Summary]:
     trained = train_steady(
         examples,
         method=method,
-        features=flags.features or (None if board.runs("motion") else "summary"),
+        features=asked.features or (None if board.runs("motion") else "summary"),
         budget=budget,
         seed=flags.seed,
         progress=progress,
@@ -134,11 +190,13 @@ def _steady_labels(job: _Job) -> tuple[Training, Summary, Summary]:
         dither=flags.dither,
     )
     warnings = [*trained.warnings, *filter(None, [one_sitting_warning(gathered.takes)])]
-    trained = replace(trained, warnings=warnings)
+    model, shown = _with_best_vote(trained, gathered, budget, notify)
+    trained = replace(trained, model=model, warnings=warnings)
     windows = int(examples.windows.sum() + examples.tallied.sum())
     summary = _summary(trained, method, windows) | {
         "recipe": trained.variant,
-        "steady": _held_out_label(trained, gathered, notify),
+        "steady": shown,
+        "across": gathered.across,
     }
     return trained, summary, _details(trained, gathered.takes, gathered.origins)
 
@@ -196,7 +254,24 @@ def _summary(trained: Training, method: str, windows: int) -> Summary:
     }
 
 
-def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Summary | None:
+def _with_best_vote(
+    trained: Training, gathered: Gathered, budget: int, notify: Notify
+) -> tuple[Model, Summary | None]:
+    """The model with the longest vote that costs next to nothing, and how its label did."""
+    usual = trained.model
+    if not (shown := _held_out_label(trained, usual.rule, gathered, notify)) or not gathered.across:
+        return usual, shown
+    found = [(usual, shown)]
+    for rule in _SHORT_VOTES:
+        if len((model := replace(usual, rule=rule)).to_bytes()) <= budget:
+            found.append((model, _held_out_label(trained, rule, gathered, notify) or shown))
+    top = max(each["accuracy"] for _, each in found)
+    return next(pair for pair in found if pair[1]["accuracy"] >= top - _VOTE_COST)
+
+
+def _held_out_label(
+    trained: Training, rule: Rule, gathered: Gathered, notify: Notify
+) -> Summary | None:
     """How well the shown label follows its changes, with each take played to its fold's model."""
     takes, input, shown = gathered.takes, trained.model.input, []
     runs = [run for run in unbroken_runs(takes) if len(run) > 1] if takes else []
@@ -206,7 +281,7 @@ def _held_out_label(trained: Training, gathered: Gathered, notify: Notify) -> Su
         unmet = held - set(np.delete(gathered.origins, rows).tolist())
         for run in (run for run in runs if unmet.intersection(run)):
             owner = min(windowed.intersection(run))
-            played = play(model, input, [takes[index] for index in run], notify)
+            played = play(replace(model, rule=rule), input, [takes[at] for at in run], notify)
             for index, each in zip(run, played, strict=True):
                 owner = index if index in windowed else owner  # short takes go with a neighbour
                 shown += [each] * (owner in unmet)

@@ -1,6 +1,7 @@
 """Model: all that a board needs to label a window, with its arithmetic and decisions."""
 
 import hashlib
+import re
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +25,10 @@ _LONGEST_VOTE = 31  # windows
 
 NO_LIMIT = 65535
 
-BACKGROUND_NAMES = ("none", "idle", "other", "silence", "noise", "unknown")
+_BACKGROUND = re.compile(
+    "none|idle|others?|silence|noise|unknown|still|rest|null|nothing|negatives?|background( noise)?"
+    "|no[nt]? ?(wake ?word|key ?word|gesture|event|motion|movement|activity)s?"
+)
 
 
 class Verdict(NamedTuple):
@@ -283,6 +287,13 @@ def event_rule(
     refractory, dip = round(timing.refractory_s * rate_hz), int(_units(timing.dip, temperature))
     head = struct.pack(peak.SETTINGS, refractory, dip, timing.patience, timing.smoothing)
     return _peak_rule(head, timing.threshold, background, temperature)
+
+
+def is_background(label: str, others: Iterable[str] = ()) -> bool:
+    """Whether a label's name says that it should never fire, as `idle` and `not-wave` do."""
+    name, *named = (re.sub(r"[\W_]+", " ", each).strip().lower() for each in (label, *others))
+    denials = {f"{no} {each}" for no in ("no", "not", "non") for each in named}
+    return name in denials or bool(_BACKGROUND.fullmatch(name))
 
 
 def background_of(model: Model) -> list[bool]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _SHORTEST_WINDOW = 16
 _LONGEST_GESTURE = 1500  # samples
 _LONGEST_GESTURE_S = 3
 _ENOUGH_WINDOWS = 10  # a class
+_SHORT_STRETCH = 4  # windows
 
 Form = tuple[Sequence[str], Sequence[str], float | None]  # names, units and rate
 
@@ -110,9 +112,24 @@ def fit_input(
         lengths[take.label].append(len(parts[-1]))
     plain = scaled(np.concatenate(parts), (names, units, rate_hz), takes[0].vectors, asked, notify)
     labelled = len(lengths) > 1 or not calibrating
-    return choose_input(
+    input = choose_input(
         plain, asked, [*lengths.values()], sound=sound, labelled=labelled, calibrating=calibrating
     )
+    if changes_often(takes, input) and not (asked.hop or input.front_end.picks_window):
+        return input.suited(asked.features, input.window, max(1, input.window // 8))
+    return input
+
+
+def changes_often(takes: Sequence[Take], input: Input) -> bool:
+    """Whether most takes follow another label in one recording, and last only a few windows."""
+    stretches = [b for a, b in pairwise(takes) if b.follows(a) and a.label != b.label]
+    if input.vectors or 2 * len(stretches) <= len(takes):
+        return False
+    rows = [
+        t.rows * (input.rate_hz / t.rate_hz if input.rate_hz and t.rate_hz else 1)
+        for t in stretches
+    ]
+    return bool(np.median(rows) < _SHORT_STRETCH * input.window)
 
 
 def scaled(rows: Array, form: Form, vectors: bool, asked: Shape, notify: Notify) -> Input:

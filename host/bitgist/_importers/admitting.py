@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgist._core.model import BACKGROUND_NAMES
+from bitgist._core.model import is_background
 from bitgist._errors import BitgistError
 from bitgist._folder.atomic import writing
 from bitgist._folder.channels import axis_of
@@ -255,7 +255,7 @@ def _check(spooled: list[SpooledTake], new: list[SpooledTake], notify: Notify) -
 
 def _check_heard(sounds: list[SpooledTake], labels: set[str]) -> None:
     """Refuse a class of sounds whose samples never change, unless it is meant to be silence."""
-    for label in sorted(labels - {one for one in labels if one.lower() in BACKGROUND_NAMES}):
+    for label in sorted(one for one in labels if not is_background(one, labels)):
         own = [one for one in sounds if one.take.label == label]
         if own and not any(np.any(block != block[:1]) for one in own for block in one.blocks()):
             raise BitgistError(

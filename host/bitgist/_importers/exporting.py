@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bitgist._classify.sound_repeats import find_repeats
-from bitgist._core.model import BACKGROUND_NAMES
+from bitgist._core.model import is_background
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import BASE_UNITS
 from bitgist._folder.takes import FULL_SCALE, Take
@@ -64,7 +64,7 @@ def to_track(takes: Sequence[Take]) -> bytes:
     lines, at, rate = [], 0, round(takes[0].rate_hz or 1)
     for take in takes:
         repeats = []
-        if take.is_sound and take.label.lower() not in BACKGROUND_NAMES:
+        if take.is_sound and not is_background(take.label):
             size = BASE_UNITS.get(take.units[0], ("", 1.0))[1]
             repeats = find_repeats(np.asarray(take.samples).mean(axis=1) * size, rate)
         for start, end in repeats if repeats[1:] else [(0, take.rows)]:

@@ -108,7 +108,9 @@ def gather(workspace: Workspace) -> Findings:
     cause = _stale_model(model, training)
     if training and not cause:
         windows = sum(held.windows + held.tallied for held in classes.values())
-        cause = stale_takes(training, takes, None if left_out or not encoder else windows)
+        cause = stale_takes(
+            training, takes, windows if tallied and encoder and not left_out else None
+        )
     stale = [Stale(cause, "bitgist train")] if cause else []
     if clusters and (cause := _stale_clusters(workspace, clusters)):
         stale.append(Stale(cause, "bitgist cluster"))
