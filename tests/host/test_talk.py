@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from bitgist._classify.examples import Clip, EventDataset
 from bitgist._classify.motifs import MotifConfig, fit_motifs
-from bitgist._classify.sound import LEARNER
+from bitgist._classify.sound import LEARNER, event_windows
 from bitgist._classify.sound_talk import (
     MEASURED,
     TAUGHT,
@@ -13,9 +14,10 @@ from bitgist._classify.sound_talk import (
     stock,
     talk_windows,
 )
+from bitgist._core.front_ends.sound import STEPS
 from bitgist._core.input import Input
 from bitgist._paths import DATA
-from made_up_sound import machine
+from made_up_sound import WORDS, machine, spoken, word
 
 HEARING = Input(1, 2, 1, 16000, ("audio",), ("counts",)).suited("sound", None, None)
 
@@ -47,6 +49,16 @@ def test_talk_follows_a_phrase_and_does_not_cover_it(rng):
     made = followed_by_talk(phrase, HEARING, 50, rng)
     assert (made[:, :36] == phrase[:, :36]).all()
     assert 15 < np.median(made[:, 36:].max(axis=(1, 2))) < 22
+
+
+@pytest.mark.slow
+def test_loudness_does_not_tell_words_from_talk(rng):
+    clips = [spoken([word(WORDS["oil"], rng) / 30], rng, noise=1) for _ in range(3)]
+    clips = [Clip(samples[:, None], 0, *span) for samples, [span] in clips]
+    dataset = EventDataset(HEARING, ("oil", "none"), (False, True), 1, clips)
+    windows, labels, _ = event_windows(dataset, rng)
+    words, rest = (np.quantile(windows[labels == n].max(axis=(1, 2)), [0.2, 0.8]) for n in (0, 1))
+    assert words == pytest.approx(rest, abs=2 * STEPS)
 
 
 def test_the_hardest_spare_windows_are_learned(rng):

@@ -28,6 +28,7 @@ from bitgist._classify.motifs import (
 )
 from bitgist._classify.sound_augment import (
     CLEAREST,
+    at_any_level,
     bursts,
     loud_frames,
     noises,
@@ -60,6 +61,7 @@ _LOUD = 4 * STEPS  # under a window's peak
 
 NEAR = 5  # frames: some window of a stream always lies this near a sound's middle
 _MOST_WINDOWS = 64_000
+_MANY = 500  # clips
 _MOST_MOTIFS, _MOST_GROWN = 3000, 2100
 _AT_ONCE = 1024
 _NOISES = 300
@@ -71,13 +73,11 @@ _CLIPPED_SHARE = 0.2  # of a clip's windows have silence beyond its ends, and no
 
 # Made-up windows, as shares of the recorded ones.
 _NOISE_SHARE, _BURST_SHARE, _STRANGER_SHARE, _CUT_SHARE = 0.05, 0.05, 0.05, 0.04
-# Log-odds added to the class of noise, since a board hears far more noise than words. A class that
-# also holds near misses is close behind every true word, so it gets none.
-_NOISE_START = 3
 
-_EVENT_WINDOWS = 4000  # more than a steady model has, since they must hold their own against talk
-_TALK_WINDOWS = 9000
-_SPARE_STREAMS, _MEASURED_STREAMS = 8, 12  # of talk
+_EVENT_WINDOWS = 8000  # more than a steady model has, since they must hold their own against talk
+# With few clips, and with many: telling many voices' words apart then needs most of the model.
+_TALK_WINDOWS, _SPARE_STREAMS = (15_000, 6000), (8, 4)
+_MEASURED_STREAMS = 12
 _PHRASE_FRAMES = 18  # a shorter word is told from talk only by the pause after it
 _FOLLOWED_SHARE, _NOISY_SHARE = 0.2, 0.25  # more windows of a phrase
 _NOISY = 7  # octaves over the noise, at most
@@ -118,7 +118,7 @@ def window_count(clips: int) -> int:
 
 def config_for(clips: int) -> MotifConfig:
     """With few clips, grown motifs soon explain them all, and random ones carry over better."""
-    grown, many = min(500 + 2 * clips, _MOST_GROWN), clips > 500
+    grown, many = min(500 + 2 * clips, _MOST_GROWN), clips > _MANY
     return MotifConfig(
         grown=grown,
         random=_MOST_MOTIFS * (_MOST_GROWN - grown) // _MOST_GROWN,
@@ -139,7 +139,11 @@ def config_for(clips: int) -> MotifConfig:
 
 
 def make_windows(
-    sources: Iterable[Source], frames: int, heard_noises: Array | None, rng: np.random.Generator
+    sources: Iterable[Source],
+    frames: int,
+    heard_noises: Array | None,
+    rng: np.random.Generator,
+    any_level: bool = False,
 ) -> tuple[Array, Array]:
     """int16 frames, and their labels. Recorded noises, if any, are half of those mixed in."""
     mixed = noises(_NOISES, frames, rng)
@@ -153,13 +157,14 @@ def make_windows(
         for start in range(0, len(rows), _AT_ONCE):
             some = sounds[rows[start : start + _AT_ONCE]]
             offsets = rng.uniform(least, most, len(some)) * rng.choice([-1, 1], len(some))
-            windows.append(rounded(vary(some, offsets, frames, mixed, rng, clearest)))
+            octaves = vary(some, offsets, frames, mixed, rng, clearest)
+            windows.append(rounded(at_any_level(octaves, rng) if any_level else octaves))
             labels.append(np.full(len(some), label))
     return np.concatenate(windows), np.concatenate(labels)
 
 
-def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Array, Array, int, int]:
-    """The int16 frames to learn from, their labels, and the classes of talk and of noise."""
+def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Array, Array, int]:
+    """The int16 frames to learn from, their labels, and the class of talk."""
     input, classes = dataset.input, dataset.classes
     sounds, clipped = {}, {}
     for label in sorted({clip.label for clip in dataset.clips}):
@@ -180,27 +185,25 @@ def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Arra
     ]
     sources = _sources(dataset, sounds, clipped, window_count(clips) + _EVENT_WINDOWS, rng)
     beds = np.concatenate(heard) if heard else None
-    return *make_windows(sources, input.layout.frames, beds, rng), brief, lasting
+    return *make_windows(sources, input.layout.frames, beds, rng, any_level=True), brief
 
 
 def fit_sounds(
     dataset: EventDataset, budget: int, rng: np.random.Generator, progress: Progress
 ) -> Model:
     input, classes = dataset.input, dataset.classes
-    windows, labels, brief, lasting = event_windows(dataset, rng)
+    windows, labels, talk = event_windows(dataset, rng)
+    clips = sum(not dataset.background[clip.label] for clip in dataset.clips)
     motifs, temperature = fit_motifs(
         windows,
         labels,
         len(classes),
         budget=budget - bare_model_bytes(input, classes),
         rng=rng,
-        config=config_for(sum(not dataset.background[clip.label] for clip in dataset.clips)),
-        spare=(talk_windows(TAUGHT, input, _SPARE_STREAMS, rng), brief),
+        config=config_for(clips),
+        spare=(talk_windows(TAUGHT, input, _SPARE_STREAMS[clips > _MANY], rng), talk),
         progress=part_of(progress, 0.2, 1),
     )
-    if brief != lasting:
-        start = round(_NOISE_START / temperature) * (np.arange(len(classes)) == lasting)
-        motifs = replace(motifs, biases=motifs.biases + start)
     model = Model.of_motifs(input, motifs, classes, temperature)
     return with_confidence(model, 1.0, np.zeros((0, len(classes))))
 
@@ -236,8 +239,8 @@ def _sources(
     taught = np.concatenate(list(events.values()))
     labels = np.repeat(list(events), list(map(len, events.values())))
 
-    spoken = excerpts(TAUGHT, dataset.input, _TALK_WINDOWS, taught.shape[1], rng)
-    yield Source(spoken, brief, len(spoken))
+    count = _TALK_WINDOWS[len(taught) > _MANY]
+    yield Source(excerpts(TAUGHT, dataset.input, count, taught.shape[1], rng), brief, count)
     count = int(_NOISE_SHARE * total)
     yield Source(noises(count, taught.shape[1], rng), lasting, count)
     count = int(_STRANGER_SHARE * total)

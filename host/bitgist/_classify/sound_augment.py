@@ -22,6 +22,7 @@ _COLOUR = 0.7  # octaves, the spread of a microphone's tilt
 _NOISIEST, CLEAREST = 3.5, 36
 _GAIN = (-7.5, 3)  # octaves
 _PEAKS = (10, 20)  # octaves: no peak is lowered under the first, and any may rise to the second
+_ANY_PEAK = (12, 30)  # octaves
 _ECHOED_SHARE = 0.3
 _ECHO = (-3, 2)  # octaves over the direct sound
 _ECHO_KEPT = (0.2, 0.7)  # from frame to frame: 60 dB in 0.2 to 0.9 s
@@ -170,6 +171,13 @@ def _echoed(powers: Array, rng: np.random.Generator) -> Array:
         echo = kept * echo + (1 - kept) * powers[rows, frame]
         powers[rows, frame] = (powers[rows, frame] + strength * echo) / (1 + strength)
     return powers
+
+
+def at_any_level(octaves: Array, rng: np.random.Generator) -> Array:
+    """Each near or far, however it was recorded, so that loudness tells no class from another."""
+    peaks = octaves.max(axis=(1, 2), keepdims=True)
+    gains = (rng.uniform(*_ANY_PEAK, peaks.shape) - peaks) * (peaks >= _PEAKS[0])
+    return np.asarray(octaves + gains, np.float32)
 
 
 def rounded(octaves: Array) -> Array:

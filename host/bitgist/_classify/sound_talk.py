@@ -7,7 +7,7 @@ from io import BytesIO
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._classify.sound_augment import crops, loud_frames, noises, rounded, vary
+from bitgist._classify.sound_augment import at_any_level, crops, loud_frames, noises, rounded, vary
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends.sound import FULL_RATE, STEPS, Sound
 from bitgist._core.input import Input
@@ -18,7 +18,6 @@ TAUGHT, MEASURED = "taught", "measured"  # synthetic voices, and real ones that 
 _PHRASE, _PAUSE = (16, 51), (8, 34)  # frames, from and under
 _SLACK = 10  # a phrase ends at the quietest of its last frames
 _FADE = 2  # frames beside a pause, and octaves that they are lowered by
-_FAINTEST = 8  # octaves under the stock's own level
 _PIECE = 160  # frames in one voice, room and noise
 _PIECES = 200  # in a stream
 _DEPTH = 12  # octaves under a window's peak that count in telling talk from other sounds
@@ -49,9 +48,7 @@ def talk(name: str, rate_hz: int) -> Array:
 
 
 def excerpts(name: str, input: Input, count: int, frames: int, rng: np.random.Generator) -> Array:
-    """From anywhere in the talk, and from near and far."""
-    heard = crops(talk(name, round(input.rate_hz or FULL_RATE)), count, frames, rng)
-    return np.asarray(np.maximum(heard - rng.uniform(0, _FAINTEST, (count, 1, 1)), 0), np.float32)
+    return crops(talk(name, round(input.rate_hz or FULL_RATE)), count, frames, rng)
 
 
 def talk_windows(name: str, input: Input, streams: int, rng: np.random.Generator) -> Array:
@@ -63,8 +60,8 @@ def talk_windows(name: str, input: Input, streams: int, rng: np.random.Generator
     assert isinstance(front, Sound)
     for _ in range(streams):
         pieces = excerpts(name, input, _PIECES, _PIECE * 4 // 3, rng)  # with room to speed up
-        mixed = noises(_PIECES, _PIECE, rng)
-        parts += list(rounded(vary(pieces, np.zeros(_PIECES), _PIECE, mixed, rng)))
+        varied = vary(pieces, np.zeros(_PIECES), _PIECE, noises(_PIECES, _PIECE, rng), rng)
+        parts += list(rounded(at_any_level(varied, rng)))
     windows = sliding_window_view(np.concatenate(parts), input.layout.frames, axis=0)
     return np.asarray(windows.transpose(0, 2, 1)[:: input.hop // front.stride])
 
@@ -75,7 +72,7 @@ def followed_by_talk(sounds: Array, input: Input, count: int, rng: np.random.Gen
     frames = sounds.shape[1]
     starts = frames - loud_frames(sounds)[:, ::-1].argmax(axis=1) + rng.integers(*_GAP, count)
     more = excerpts(TAUGHT, input, count, frames, rng)
-    gains = sounds.max(axis=(1, 2)) - np.maximum(more.max(axis=(1, 2)), 2 * _FAINTEST) - 1
+    gains = sounds.max(axis=(1, 2)) - more.max() + 1
     later = np.arange(frames) >= starts[:, None]
     return np.asarray(np.maximum(sounds, (more + gains[:, None, None]) * later[..., None]))
 
