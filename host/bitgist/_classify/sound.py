@@ -201,6 +201,8 @@ def fit_sounds(
         budget=budget - bare_model_bytes(input, classes),
         rng=rng,
         config=config_for(clips),
+        # A background that outweighed each of many words would take the motifs that they need.
+        weights=1 / np.bincount(labels)[labels] if clips > _MANY else None,
         spare=(talk_windows(TAUGHT, input, _SPARE_STREAMS[clips > _MANY], rng), talk),
         progress=part_of(progress, 0.2, 1),
     )
