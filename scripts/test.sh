@@ -10,11 +10,15 @@ optional() {
     "$@" || { [ -z "${CI:-}" ] && echo "warning: $1 failed; its tests will be skipped" >&2; }
 }
 
+install_from_debian() {
+    apt-get update && apt-get install --yes --no-install-recommends "$1"
+}
+
 install_program() {
     if command -v micromamba >/dev/null; then
         micromamba create --quiet --yes -p "$cache/$1" -c conda-forge "$1"
     else
-        apt-get update && apt-get install --yes "$1"
+        install_from_debian "$1"
     fi
 }
 
@@ -33,6 +37,7 @@ run_tests=(pytest --numprocesses auto --dist worksteal)
 [ "${1:-}" != --quick ] || exec "${run_tests[@]}" -m "not slow" "${@:2}"
 
 [ -n "${BITGIST_PICO_UF2:-}" ] || optional tests/rig/build-pico-image.sh
+command -v "${BITGIST_CHROMIUM:-chromium}" >/dev/null || optional install_from_debian chromium
 optional tests/rig/build-qemu-images.sh
 optional tests/rig/build-old-micropython.sh
 python tests/rig/compile_emulator.py || echo "warning: the emulated Pico will be slow" >&2

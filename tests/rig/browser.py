@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from rig import missing
 
-PATIENCE_MS = 100_000  # training shares the cores with other tests
+PATIENCE_MS = 400_000  # training shares the cores with other tests
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 740}
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -47,15 +48,16 @@ def serving(folder: Path, command: str, *flags: object) -> Iterator[tuple[str, i
 
 
 @contextmanager
-def opened(browser: Browser, url: str) -> Iterator[Page]:
+def opened(browser: Browser, url: str, script: str = "", motion: Any = "reduce") -> Iterator[Page]:
     """The page, which must raise no error and load nothing from elsewhere."""
     faults: list[object] = []
-    with browser.new_context() as context:
+    with browser.new_context(reduced_motion=motion) as context:  # gliding costs CPU
         page = context.new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: faults.extend([line.text] * ("Policy" in line.text)))
         page.on("request", lambda it: faults.extend([it.url] * (not it.url.startswith(url))))
+        page.add_init_script(script or ";")
         page.goto(url)
         try:
             yield page

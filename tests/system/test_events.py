@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ from bitgist._cli.main import main
 from bitgist._commands import demo
 from bitgist._commands import recorder as repeats
 from bitgist._commands.demo import GESTURES, STREAM, perform, write
+from bitgist._commands.live import Monitor
 from bitgist._commands.recorder import RepeatRecorder
 from bitgist._commands.session import Reporter, Session
 from bitgist._core.input import Input
@@ -47,6 +48,27 @@ def data(tmp_path_factory):
 def trained(bitgist_cli, data):
     shutil.copytree(data / "trained", bitgist_cli.folder)
     return bitgist_cli
+
+
+def test_the_host_fires_where_the_board_does_and_record_keeps_those_fires(trained, data):
+    trained("deploy", "--port", "virtual")
+    replay = "--replay", data / "stream.csv"
+    fires = trained.lines("watch", *replay)
+    with closing(Session(trained.folder, "virtual", Reporter())) as session:
+        input = session.workspace.load("model").input
+        with session.playing(session.replay_of(session.replayed(replay[1]), input)):
+            heard = [each for each in Monitor(session).listen() if each.get("event")]
+    late = (input.window - input.hop) / input.rate_hz  # the host's clock begins with the last hop
+    followed = [(each["event"], round(each["time"] + late, 3)) for each in heard]
+    after = 2 * input.window / input.rate_hz + 1
+    assert [fire for fire in followed if fire[1] > after] == [
+        (each["event"], round(each["time"], 3)) for each in fires if each["time"] > after
+    ]
+    assert len(followed) >= 5
+    kept = trained("record", "--fires", "none", "--takes", 3, *replay)["takes"]
+    assert [(take["label"], take["events"]) for take in kept] == [("none", True)] * 3
+    assert len(trained("takes", "none")["takes"]) == 3
+    assert "one label" in trained.refusal("record", "--fires", "a", "b", *replay)
 
 
 def test_training_reports_fires_on_held_out_takes_and_the_report_draws_them(trained):

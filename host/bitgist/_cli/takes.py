@@ -186,7 +186,7 @@ def add_takes(commands: Commands) -> None:
         "--cut",
         dest="span",
         nargs=2,
-        type=seconds,
+        type=float,
         metavar=("FROM", "TO"),
         help="keep only what lies between these seconds; the whole take goes to takes/removed/",
     )
@@ -197,10 +197,6 @@ def add_takes(commands: Commands) -> None:
         help="write their samples to one .csv or .wav file, or to a folder with a file for each "
         "(WAV for sound, else CSV); an Audacity label track goes beside each WAV file",
     )
-
-
-def seconds(text: str) -> float:
-    return float(text) and positive(text)
 
 
 def _show_takes(data: dict[str, Any], args: Arguments) -> Outcome:

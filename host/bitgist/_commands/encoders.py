@@ -157,7 +157,7 @@ def with_window_shape(client: Client, input: Input) -> Iterator[None]:
     client.install("encoder", TapEncoder(input, np.zeros(1, np.int16), 1, np.zeros((1, 1), int)))
     try:
         yield
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, GeneratorExit):
         client.drop("encoder")  # whatever the board ran before takes over again
         raise
     client.drop("encoder")

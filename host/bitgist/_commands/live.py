@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,9 @@ class Monitor:
 
     def __init__(self, session: Session) -> None:
         client, self._session = session.client, session
+        encoder = fetch(client, session.workspace, "encoder", Encoder.from_bytes)
+        if encoder and encoder.n_bits == 1:  # `with_window_shape` left it, when a cable was pulled
+            client.drop("encoder")
         self.status = client.status()
         sensor = require_sensor(self.status)
         active = [slot for slot, held in self.status["slots"].items() if held["active"]]
@@ -50,10 +54,6 @@ class Monitor:
             for slot, kind in _KINDS.items()
             if slot in active
         }
-        if "encoder" in running and running["encoder"].n_bits == 1:
-            client.drop("encoder")  # `with_window_shape` left it, when a cable was pulled
-            Monitor.__init__(self, session)
-            return
         self.model: Model | None = running.get("model")
         self.centroids: Centroids | None = running.get("centroids")
         self._sketcher: Sketcher | None = running.get("sketcher")
@@ -61,7 +61,7 @@ class Monitor:
         inputs += [lesson_input(client)] if "learning" in active else []
         self._blank = not inputs
         self.input = inputs[0] if inputs else in_blocks(sensor_input(sensor, Shape()))
-        if self._blank and Recorder(session, self.input, "").take_of(None).is_sound:
+        if self._blank and sensor_input(sensor, Shape()).front_end.hears:
             self.input = for_sound(client, self.input)
         # A front end that never holds a whole hop of samples sends its features.
         self.has_samples = self.input.layout.step == self.input.hop
@@ -76,24 +76,21 @@ class Monitor:
         self._decision = self.model and self.model.rule.start(len(self.model.classes))
         self._near = self.model and self.model.rule.name == "peak" and NearMisses(self.model)
 
-    def listen(self) -> Generator[dict[str, Any] | None, None, None]:
-        """A reading for each hop, and None between polls. It ends if the board starts afresh."""
+    def listen(self) -> Generator[dict[str, Any], None, None]:
+        """A reading for each hop, and an empty one for each poll. A board's restart ends it."""
         client, input = self._session.client, self.input
-        with with_window_shape(client, input) if self._blank else nullcontext():
-            if self.has_samples:
-                stream = sample_stream(client, input, messages.NEWEST)
-            else:
-                stream = RecordStream(client, messages.FEATURES, 2 * input.n_features, input)
-            with stream:
-                for records in stream:
-                    if stream.restarts:
-                        return
-                    if records and self._alarm:
-                        self.status = client.status()
-                    for content, follows in records:
-                        reading = self._reading(np.frombuffer(content, "<i2"), follows)
-                        yield reading | {"clipping": stream.level >= 1}
-                    yield None
+        if self.has_samples:
+            stream = sample_stream(client, input, messages.NEWEST)
+        else:
+            stream = RecordStream(client, messages.FEATURES, 2 * input.n_features, input)
+        with with_window_shape(client, input) if self._blank else nullcontext(), stream:
+            for records in takewhile(lambda _: not stream.restarts, stream):
+                if records and self._alarm:
+                    self.status = client.status()
+                for content, follows in records:
+                    reading = self._reading(np.frombuffer(content, "<i2"), follows)
+                    yield reading | {"clipping": stream.level >= 1}
+                yield {}
 
     def stretch(self, whole: bool = False) -> Take:
         """The signal of the latest window, or all that is kept, as a take with no label yet."""
@@ -146,7 +143,7 @@ class Monitor:
             shares = {at: leads[at] / thresholds[at] for at in np.flatnonzero(thresholds).tolist()}
         else:
             shares = dict(enumerate(softmax(judged.scores * model.temperature)[0]))
-        reading["bars"] = [(model.classes[at], int(100 * share)) for at, share in shares.items()]
+        reading["bars"] = {model.classes[at]: int(100 * share) for at, share in shares.items()}
         if model.motifs and frames is not None:
             measured = model.motifs.measurements
             latest = measured.project(frames)[:, 0, -1]

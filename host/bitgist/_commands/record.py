@@ -60,7 +60,7 @@ def _fires(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[s
     with session.playing(session.replay_of(replayed, deployed.input)):
         monitor = Monitor(session)
         with closing(monitor.listen()) as readings:
-            for reading in (each for each in readings if each and "time" in each):
+            for reading in (each for each in readings if "time" in each):
                 if reading["event"]:
                     entries += keep(session, monitor.stretch(), flags.labels[0])["takes"]
                     session.reporter.say(f"{reading['event']} fired: kept as {flags.labels[0]}")

@@ -99,7 +99,8 @@ def cut(take: Take, start_s: float, end_s: float) -> Take:
     """The part of a take between these times."""
     if take.samples is None or take.vectors or not take.rate_hz:
         raise BitgistError(f"take {take.id[:8]} has no samples at a known rate, so it stays whole")
-    first, last = (round(np.clip(at * take.rate_hz, 0, take.rows)) for at in (start_s, end_s))
+    times = np.nan_to_num([start_s, end_s]).clip(0, take.rows / take.rate_hz)
+    first, last = (round(at * take.rate_hz) for at in times)
     if last - first < 2:
         raise BitgistError(
             f"nothing of take {take.id[:8]} lies from {start_s:g} to {end_s:g} s; it is "

@@ -36,15 +36,14 @@ class Cancelled(KeyboardInterrupt):
 
 class Desk(Reporter):
     def __init__(self, folder: Path, port: str | None) -> None:
-        self.session = Session(folder, port, self)
-        self.state: dict[str, Any] = {"board": None, "trouble": None, "lost": False}
-        self.state |= {"job": None, "cue": None, "moments": []}
+        self.folder, self.session = folder, Session(folder, port, self)
+        self.state: dict[str, Any] = {"board": None, "lost": False, "moments": []}
         # The messages that wait for each open page, by the function that wakes it.
         self.pages: dict[Callable[[], object], deque[str]] = {}
         self.moments: dict[str, Take] = {}
         self.monitor: Monitor | None = None
-        self.seen = -float(_GRACE_S)  # when a page was last open
-        self.cancelled = threading.Event()
+        self.seen = time.monotonic() - _GRACE_S  # when a page was last open
+        self._cancelled = threading.Event()
         self._said: list[str] = []
         self._jobs: SimpleQueue[tuple[Job, Future[Any]]] = SimpleQueue()
         self._changing, self._busy = threading.RLock(), threading.Lock()
@@ -89,18 +88,21 @@ class Desk(Reporter):
             raise BitgistError("something else is being done; wait for it, or cancel it")
         try:
             self._said = []
-            self.cancelled.clear()
+            self._cancelled.clear()
             self.update(job={"title": title, "done": None} if title else None)
             if on_board:
                 self._jobs.put((job, future := Future[Any]()))
-                return {"result": future.result(), "said": self._said}
-            result = job(Session(self.session.workspace.folder, None, self))
+            result = future.result() if on_board else job(Session(self.folder, None, self))
             return {"result": result, "said": self._said}
         except Cancelled:
             return {"result": None, "said": ["Cancelled. What was done is kept."]}
         finally:
             self.update(job=None, cue=None)
             self._busy.release()
+
+    def cancel(self) -> dict[str, Any]:
+        self._cancelled.set()
+        return {"said": ["Cancelling."]}
 
     def remember(self, take: Take, **facts: Any) -> None:
         """Keep a stretch of signal in memory, for the user to say what it was."""
@@ -133,13 +135,13 @@ class Desk(Reporter):
         return time.monotonic() < self.seen + _GRACE_S or not self._jobs.empty()
 
     def _pause(self, seconds: float) -> None:
-        if self.cancelled.wait(seconds):
+        if self._cancelled.wait(seconds):
             raise Cancelled
 
     def _work(self) -> None:
         while not self._jobs.empty():
             job, future = self._jobs.get()
-            self.session.workspace = Workspace(self.session.workspace.folder)  # it may have changed
+            self.session.workspace = Workspace(self.folder)  # it may have changed
             try:
                 future.set_result(job(self.session))
             except (Exception, Cancelled) as error:
@@ -155,9 +157,8 @@ class Desk(Reporter):
                 for reading in readings:
                     if not (self._jobs.empty() and self._is_wanted()):
                         return
-                    if reading is None:
-                        continue
-                    self._send(views.signal(monitor.input, reading, monitor))
+                    if reading:
+                        self._send(views.signal(monitor.input, reading, monitor))
                     event, near = reading.get("event"), reading.get("near")
                     if event or near:
                         self.remember(monitor.stretch(), event=event, near=near)
@@ -171,7 +172,6 @@ class Desk(Reporter):
             time.sleep(_RETRY_S / 2)
 
     def _send(self, signal: dict[str, Any]) -> None:
-        text = json.dumps({"signal": signal})
         for wake, backlog in list(self.pages.items()):
-            backlog.append(text)
+            backlog.append(json.dumps({"signal": signal}))
             wake()

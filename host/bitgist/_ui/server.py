@@ -45,12 +45,8 @@ MOST_BYTES = 200_000_000  # of one request
 _BACKLOG = 64  # hops of signal; a page that falls further behind loses the oldest
 _STREAM, _WAV = "text/event-stream", "audio/wav"
 _POLICY = "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
-_HEADERS = [
-    ("content-security-policy", _POLICY),
-    ("referrer-policy", "same-origin"),
-    ("x-content-type-options", "nosniff"),
-    ("cache-control", "no-store"),
-]
+_HEADERS = [("content-security-policy", _POLICY), ("referrer-policy", "same-origin")]
+_HEADERS += [("x-content-type-options", "nosniff"), ("cache-control", "no-store")]
 # Each command's function, what the page shows meanwhile, and whether it needs the board.
 _COMMANDS = {
     "record": ("record:record", "Recording", True),
@@ -79,7 +75,7 @@ _FLAGS: dict[str, Callable[[Any], bool]] = {
         ["remove", "restore", "undo", "disarm", "events"], lambda value: type(value) is bool
     ),
     **dict.fromkeys(["takes", "sensitivity"], lambda value: type(value) is int and value > 0),
-    **dict.fromkeys(["seconds", "minutes"], _number),
+    "minutes": _number,
     "span": lambda value: isinstance(value, list) and len(value) == 2 and all(map(_number, value)),
     "way": lambda value: value in ("events", "raw"),
 }
@@ -89,8 +85,7 @@ def ui(
     session: Session, options: ReadOptions, replay: Path | None = None, speed: float = 1
 ) -> Generator[dict[str, Any], None, None]:
     """Yield the page's `url`, and then serve it until interrupted."""
-    takes = session.replayed(replay, options)
-    folder = session.workspace.folder
+    takes, folder = session.replayed(replay, options), session.workspace.folder
 
     def playing() -> Replay | None:
         """As one recording, since the page is blind for a window after each break."""
@@ -111,7 +106,7 @@ def ui(
         desk.attend(playing)
     finally:
         server.should_exit = True
-        desk.cancelled.set()
+        desk.cancel()
 
 
 def _guarded(app: ASGIApp, token: str, tickets: list[str]) -> ASGIApp:
@@ -149,7 +144,7 @@ async def _failed(_: Request, error: Exception) -> Response:
 
 class _Site:
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._folder = desk, desk.session.workspace.folder
+        self._desk, self._session = desk, partial(Session, desk.folder, None, desk)
 
     def app(self, token: str) -> Starlette:
         style = files("bitgist._report").joinpath("style.css").read_bytes()
@@ -161,15 +156,13 @@ class _Site:
             Route(
                 "/takes/{id}.wav", lambda it: Response(to_wav([self._take(it)]), 200, None, _WAV)
             ),
+            Route("/do/cancel", lambda _: JSONResponse(self._desk.cancel()), methods=["POST"]),
             Route("/do/import", self._import, methods=["POST"]),
             Route("/do/{command}", self._do, methods=["POST"]),
             Mount("/", StaticFiles(packages=[("bitgist._ui", "static")], html=True)),
         ]
         failures = dict.fromkeys([BitgistError, OSError], _failed)
         return Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=failures)
-
-    def _session(self) -> Session:
-        return Session(self._folder, None, self._desk)
 
     async def _events(self) -> AsyncIterator[str]:
         """The desk's state whenever it changes, and each hop of the signal."""
@@ -181,7 +174,7 @@ class _Site:
                 woken.clear()
                 desk.seen = time.monotonic()
                 if desk.seen > looked + 0.5:
-                    desk.update(stamp=views.stamp(self._folder))
+                    desk.update(stamp=views.stamp(desk.folder))
                     looked = desk.seen
                 if told is not desk.state:
                     told = desk.state
@@ -224,9 +217,6 @@ class _Site:
             session.disarm = flags.get("disarm", False)
             return session.run(f"_commands.{function}", flags)
 
-        if name == "cancel":
-            desk.cancelled.set()
-            return JSONResponse({"result": None, "said": []})
         return JSONResponse(await run_in_threadpool(desk.run, title, job, on_board))
 
     async def _import(self, request: Request) -> Response:

@@ -1,8 +1,9 @@
 // The shell: the connection, the views, what to do next, and the model.
-import { $, button, embed, fill, labels, page, row, run, tag, toast } from "./common.js";
+import { $, button, embed, fill, labels, page, prose, row, run, tag, toast } from "./parts.js";
 import { hear, showLive } from "./live.js";
 import { showTakes } from "./teach.js";
 
+const tenths = (number) => number?.toFixed(1) ?? "any";
 const deploy = () => page.state.board && run("deploy");
 
 /** As the model before was trained, if that was one of events. */
@@ -16,11 +17,11 @@ const trainButton = () =>
   button(page.state.board ? "Train and deploy" : "Train", train, "takes", "button.main");
 
 function showBoard({ board, trouble, lost, stopped, cue }) {
-  let problem = trouble && [board ? "No signal" : "No board", `Because ${trouble}.`];
+  let problem = trouble && [board ? "No signal" : "No board", prose(trouble)];
   if (lost) problem = ["The board is unplugged", "Nothing is lost. Plug it in, and this goes on."];
   if (stopped) problem = ["bitgist has stopped", "Run bitgist ui, and open its new address."];
   const [title, below] = problem || cue || [], kind = problem ? "p.note" : "p.figure";
-  fill("cue", [title, below], () => [title && tag("h2", title), below && tag(kind, below)]);
+  fill("cue", [title, trouble, cue], () => [title && tag("h2", title), below && tag(kind, below)]);
   fill("board", board?.name, () => (board ? `● ${board.name}` : "○ No board"));
 }
 
@@ -41,8 +42,9 @@ function tuner([label, { sensitivity, levels }]) {
   const [figures, number] = [tag("p"), tag("span")];
   slider.ariaLabel = `Sensitivity of ${label}`;
   slider.oninput = () => {
-    const { hit, expected, false_per_hour: rate } = levels[slider.value - 1];
-    figures.textContent = `${hit} of ${expected} fire; ${rate.toFixed(1)} false fires an hour`;
+    const { hit, expected, false_per_hour, false_per_hour_at_most } = levels[slider.value - 1];
+    const [rate, most] = [false_per_hour, false_per_hour_at_most].map(tenths);
+    figures.textContent = `${hit} of ${expected} fire; ${rate} false an hour (up to ${most})`;
     number.textContent = slider.value;
   };
   slider.onchange = async () =>
@@ -57,7 +59,7 @@ function modelView({ model, tuning, remarks }) {
     tag("div.controls", tag("h2", model ? "The model" : "No model yet"), back, trainButton()),
     !model && tag("p.note", "Record or import some takes under Teach. Training takes seconds."),
     tag("ul.rows", Object.entries(tuning ?? {}).map(tuner)),
-    ...remarks.map((text) => tag("p", tag("span.flag", "note"), " ", text)),
+    ...remarks.map((text) => tag("p", tag("span.flag", "note"), " ", prose(text))),
   ];
 }
 
@@ -65,8 +67,8 @@ function show() {
   const { state, folder } = page, { board, job } = state;
   showBoard(state);
   if (!folder) return;
-  const first = folder.parts.spectrum || folder.parts.fleet ? "#machines" : "#teach";
-  if (!location.hash) history.replaceState(null, "", folder.model ? "#live" : first);
+  const first = folder.parts.spectrum || folder.parts.fleet ? "#machines" : folder.model && "#live";
+  if (!location.hash) history.replaceState(null, "", first || "#teach");
   const each = (selector, change) => document.querySelectorAll(selector).forEach(change);
   each("main", (view) => (view.hidden = view.dataset.view !== location.hash));
   each("nav a", (link) => (link.ariaCurrent = link.hash === location.hash));
@@ -78,7 +80,6 @@ function show() {
   for (const part of [showNext, showLive, showTakes]) part(state, folder);
   const has = { board, takes: folder.takes.length, model: board?.model, alarm: board?.armed };
   each("[data-needs]", (it) => (it.disabled = Boolean(job) || !has[it.dataset.needs]));
-  each("[data-do]", (it) => (it.onclick = () => run(it.dataset.do, { undo: "undo" in it.dataset })));
 }
 
 let loading = Promise.resolve(); // one at a time, so that an older answer never comes last
@@ -102,6 +103,8 @@ events.onerror = () => {
   show();
 };
 addEventListener("hashchange", show);
+for (const command of ["capture", "accept"]) $(command).onclick = () => run(command);
+$("undo").onclick = () => run("accept", { undo: true });
 $("learn").onsubmit = (event) => {
   event.preventDefault();
   run("learn", { minutes: event.target.elements.minutes.valueAsNumber });

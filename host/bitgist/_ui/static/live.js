@@ -1,5 +1,5 @@
 // Live: the scrolling signal, the bars, the alarm's level, and what fired lately.
-import { $, button, embed, fill, labels, page, play, plot, row, run, tag, toast } from "./common.js";
+import { $, button, embed, fill, labels, page, play, plot, row, run, tag, toast } from "./parts.js";
 
 const RANGE_DB = 60; // of the spectrogram
 const LEVELS = { ok: "✓ Healthy", warning: "▲ Warning", danger: "■ Danger" };
@@ -8,8 +8,12 @@ let edge = 0; // the time at the right edge, which glides after the newest hop
 let drawing = false;
 
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
-const spanOf = (hop) => Math.max($("signal").clientWidth / 90, (hop.lines ? 8 : 40) * hop.seconds);
-matchMedia("(prefers-color-scheme: dark)").onchange = () => hops.forEach((hop) => delete hop.images);
+const spanOf = (hop) => Math.max(6 + innerWidth / 200, (hop.lines ? 8 : 40) * hop.seconds);
+const still = matchMedia("(prefers-reduced-motion)");
+onresize = matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+  for (const hop of hops) delete hop.images;
+  if (hops.length) drawing ||= requestAnimationFrame(draw);
+};
 
 export function hear(hop) {
   const last = hops.at(-1), alike = (other) => `${other.legend}` === `${hop.legend}`;
@@ -17,7 +21,7 @@ export function hear(hop) {
   hop.mark = hop.event ?? (hop.near && `nearly ${hop.near.label}`);
   if (last?.level && hop.level && hop.level !== last.level) hop.mark = LEVELS[hop.level];
   hops = [...hops, hop].filter((each) => each.end > edge - spanOf(hop) && alike(each));
-  if (hop.end > edge + 3 * hop.seconds || hop.mark) edge = hop.end;
+  if (hop.end > edge + 3 * hop.seconds || hop.mark || still.matches) edge = hop.end;
   if (hop.bars) showBars(hop);
   if (hop.scores) showAlarm(hop);
   fill("legend", [hop.legend, hop.clipping, !hop.bits], () => [
@@ -67,7 +71,7 @@ function drawLines(pen, x, height, { units, least }) {
     const alike = series.filter((_, other) => other === at || (unit && units[other] === unit));
     const scale = (0.43 * height) / Math.max(least[at], ...alike.flat().map(Math.abs));
     Object.assign(pen, { strokeStyle: colour(`hue${at % 7}`) }).beginPath();
-    series[at].forEach((value, index) => pen.lineTo(x(times[index]), 0.55 * height - scale * value));
+    series[at].forEach((value, n) => pen.lineTo(x(times[n]), 0.55 * height - scale * value));
     pen.stroke();
   });
 }
@@ -86,12 +90,12 @@ function draw() {
     if (hop.columns) pen.drawImage(hop.images[0], left, 0, wide, height);
     if (hop.bits) strip.drawImage(hop.images[1], left, 0, wide - 1, depth);
     if (!hop.mark) continue;
-    const right = left + wide, top = hop.near ? 20 : 0, length = pen.measureText(hop.mark).width + 12;
+    const right = left + wide, top = hop.near ? 20 : 0, text = pen.measureText(hop.mark).width;
     pen.fillStyle = colour(hop.near ? "line" : "ink");
     pen.fillRect(right - 2, top, 2, height);
-    pen.fillRect(right - length, top, length, 18);
+    pen.fillRect(right - text - 12, top, text + 12, 18);
     pen.fillStyle = colour(hop.near ? "ink" : "card");
-    pen.fillText(hop.mark, right - length + 6, top + 14);
+    pen.fillText(hop.mark, right - text - 6, top + 14);
   }
   drawing = edge < newest.end && requestAnimationFrame(draw);
 }
@@ -106,11 +110,14 @@ function meters(id, bars, marked, tone) {
   }));
 }
 
+/** An event is over in a moment, so its name and its bar's peak stay long enough to be read. */
 function showBars({ bars, label, end }) {
   const { fires, thresholds = false } = page.state.board ?? {};
-  const shown = fires ? hops.findLast((hop) => hop.event && hop.end > end - 2)?.event : label;
-  fill("now", shown, () => tag("strong", shown ? tag("bdi", shown) : "…"));
-  meters("bars", bars, thresholds, "right");
+  const recent = hops.filter((hop) => hop.bars && hop.end >= end - (fires ? 1.5 : 0));
+  const shown = fires ? recent.findLast((hop) => hop.event)?.event : label;
+  fill("now", [shown], () => tag("strong", tag(shown ? "bdi" : "span.quiet", shown ?? "Waiting")));
+  const peak = (name) => Math.max(...recent.map((hop) => hop.bars[name] ?? 0));
+  meters("bars", Object.keys(bars).map((name) => [name, peak(name)]), thresholds, "right");
 }
 
 function showAlarm({ level, state, scores, spectrum }) {
@@ -131,18 +138,18 @@ function moment(take) {
   controls.append(keepAs("none", event ? "That was wrong" : "That was nothing"),
     ...others.map((label) => keepAs(label, `That was ${label}`)), play(take) || "");
   const title = event ? `${event} fired` : near ? `nearly ${near.label}` : "The last seconds";
-  const why = near && `${near.why}${near.sensitivity ? `, fires at ${near.sensitivity}` : ""}; `;
-  const note = tag("i", why, new Date(1000 * time).toLocaleTimeString());
+  const cure = near?.sensitivity ? `, would fire at sensitivity ${near.sensitivity}` : "";
+  const note = tag("i", near && `${near.why}${cure}; `, new Date(1000 * time).toLocaleTimeString());
   return tag("li", { id }, plot(take), tag("p", tag("strong", title), " ", note), controls);
 }
 
 export function showLive({ board, moments }) {
   const idle = (id, bars, words) => {
-    fill(id, words, () => tag("i", board ? words : "There is no board."));
+    fill(id, board && words, () => tag("i", board ? words : "There is no board."));
     $(bars).replaceChildren();
   };
-  if (!board?.model) idle("now", "bars", board && "No model runs yet. Add takes under Teach.");
-  if (!board?.armed) idle("level", "scores", board && (board.learning ? "Learning." : "Not armed."));
+  if (!board?.model) idle("now", "bars", "No model runs yet. Add takes under Teach.");
+  if (!board?.armed) idle("level", "scores", board?.learning ? "Learning." : "Not armed.");
   // Items are added and never rebuilt, so that a new fire does not take the keyboard's place.
   const ids = moments.map(({ id }) => id);
   for (const item of [...$("moments").children]) if (!ids.includes(item.id)) item.remove();

@@ -1,12 +1,13 @@
 // Teach: recording, importing, and the takes of each label.
-import { $, button, counted, fill, labels, page, play, plot, run, tag, toast } from "./common.js";
+import { $, button, counted, fill, labels, page, play, plot, run, tag, toast } from "./parts.js";
 
 /** Run `takes` on one take, and offer the runs that undo it. */
 async function change({ id, label }, flags, done) {
   $("editor").close();
   const changed = (await run("takes", { which: [id], ...flags }))?.takes[0];
   const undo = async () => {
-    await run("takes", { which: [id], ...(flags.relabel ? { relabel: label } : { restore: true }) });
+    const back = flags.relabel ? { relabel: label } : { restore: true };
+    await run("takes", { which: [id], ...back });
     if (changed.id !== id) await run("takes", { which: [changed.id], remove: true });
   };
   if (changed) toast(done, button("Undo", undo));
@@ -68,16 +69,20 @@ function labelView(label) {
     tag("div.long", tag("div.tiles", own.sort((a, b) => b.wrong - a.wrong).map(tile))));
 }
 
-export function showTakes(_, { takes, background }) {
+export function showTakes(_, { takes, model, background }) {
   $("first").textContent = takes.length ? "Add takes" : "Start here: teach it something";
+  if (model && $("record").model !== ($("record").model = model)) {
+    fields.way.value = background ? "events" : "raw";
+  }
   fill("labels", labels(), () => labels().map((value) => tag("option", { value })));
   fill("takes", [takes, background], () => labels().map(labelView));
 }
 
 const fields = $("record").elements;
 function record(label) {
+  const takes = fields.takes.valueAsNumber || undefined;
   scrollTo(0, 0);
-  run("record", { labels: [label], way: fields.way.value, takes: +fields.takes.value || undefined });
+  run("record", { labels: [label], way: fields.way.value, takes });
 }
 $("record").onsubmit = (event) => {
   event.preventDefault();

@@ -19,6 +19,7 @@ export function button(text, onclick, needs, kind = "button") {
   if (needs) element.dataset.needs = needs;
   return element;
 }
+export const prose = (text) => text.split("`").map((it, at) => (at % 2 ? tag("code", it) : it));
 export const row = (name, amount, below) =>
   tag("li", tag("strong", tag("bdi", name)), tag("span.amount", amount), below);
 export const play = ({ sound, id }) =>
@@ -51,18 +52,22 @@ export function plot(take, over) {
   return element;
 }
 
-export function toast(text, action) {
-  $("toast").replaceChildren(...(text ? [tag("p", text), action || "", button("Close")] : []));
+/** A message that stays until it is closed, or with `brief` until it has been read. */
+export function toast(text, action, brief) {
+  const parts = text ? [tag("p", prose(text)), action || "", button("Close")] : [];
+  Object.assign($("toast"), { className: brief ? "brief" : "" }).replaceChildren(...parts);
 }
 $("toast").addEventListener("click", ({ target }) => target.matches("button") && toast(""), true);
+$("toast").onanimationend = () => toast("");
 
 /** Run a command and show what it said. Gives its JSON, or nothing if it did not finish. */
 export async function run(command, flags = {}) {
   const body = flags instanceof Blob ? flags : JSON.stringify(flags);
+  toast("");
   const { result, said, error, disarms } = await fetch(`do/${command}`, { method: "POST", body })
     .then((reply) => reply.json())
     .catch(() => ({ error: "bitgist did not answer; see its terminal" }));
   const anyway = button("Stop the alarm", () => run(command, { ...flags, disarm: true }));
-  toast(error ? `Not done: ${error}.` : said.slice(-6).join("\n"), disarms && anyway);
+  toast(error ? `Not done: ${error}.` : said.slice(-6).join("\n"), disarms && anyway, !error);
   return result;
 }
