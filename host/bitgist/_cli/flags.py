@@ -143,7 +143,7 @@ def add_shape(parser: Parser) -> None:
         "--window", type=count, metavar="N", help="samples in a window (default: from the rate)"
     )
     parser.add_argument(
-        "--hop", type=count, metavar="N", help="samples between windows (default: half a window)"
+        "--hop", type=count, metavar="N", help="samples between windows (usually half a window)"
     )
 
 
@@ -170,7 +170,7 @@ def add_features(parser: Parser) -> None:
     parser.add_argument(
         "--features",
         choices=("summary", "motion", "sound", "vibration", "process"),
-        help="the front end: vibration for a machine (default: process up to 10 Hz, else summary)",
+        help="the front end; give vibration for a machine (default: by what the samples are like)",
     )
 
 

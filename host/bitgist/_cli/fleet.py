@@ -51,7 +51,7 @@ def add_fleet(commands: Commands) -> None:
     summary = "write each board's sketch as a file"
     handler = calls("_commands.fleet:export", _show_export)
     parser = actions.add("export", handler, summary, "bitgist fleet export pumps/")
-    parser.add_argument("output", metavar="FOLDER", type=Path)
+    parser.add_argument("output", metavar="FOLDER", type=Path, help="where to write them")
 
     summary = "retire a board, and drop what was collected from it"
     handler = calls("_commands.fleet:forget", _show_forget)

@@ -98,7 +98,7 @@ def add_cluster(commands: Commands) -> None:
         "--persist",
         type=positive,
         metavar="SECONDS",
-        help="before it rises (default: 5; 16 samples of slow data)",
+        help="how long a change must last to raise it (default: 5; 16 samples of slow data)",
     )
     alarm("--no-alarm", dest="alarm", action="store_false", help="only report the states")
     add_port(parser)
@@ -189,7 +189,7 @@ def add_drift(commands: Commands) -> None:
     add = parser.add_argument
     add("old", metavar="OLD", type=Path, nargs="?", help="a sketch, or a folder of them")
     add("new", metavar="NEW", type=Path, nargs="?", help="a later snapshot, or another sketch")
-    note = "compare with OLD, though the folder has one"
+    note = "compare with OLD, and not with the folder's baseline"
     add("--no-baseline", dest="baseline", action="store_false", help=note)
 
 
@@ -294,7 +294,7 @@ def add_accept(commands: Commands) -> None:
     parser = commands.add(
         "accept",
         calls("_commands.alarms:accept", _show_accept),
-        "take what the board has seen lately as healthy too",
+        "take what raised the board's alarm, or a recording, as healthy too",
         "bitgist accept --name remounted\n  bitgist accept --undo",
     )
     parser.add_argument("--name", help="for the new state")
@@ -327,7 +327,7 @@ def _show_states(data: Data, args: Arguments) -> Outcome:
 
 
 def _add_owner(parser: Parser) -> None:
-    note = "of this group, or of this board of a fleet; no cable"
+    note = "use the baseline of this group, or of this board of a fleet, with no cable"
     parser.add_argument("--baseline", dest="owner", metavar="NAME", help=note)
 
 

@@ -81,13 +81,13 @@ def add_train(commands: Commands) -> None:
         choices=("summary", "motion", "sound", "vibration"),
         help="the front end (default: what validates best)",
     )
-    add("--seed", type=seed, default=0)
+    add("--seed", type=seed, default=0, help="the same takes and seed give the same model")
     add("--board", help="to train for (default: the one that was flashed, or pico)")
     add("--rate", type=positive, metavar="HZ", help="resample the takes to a sensor's rate")
     add_shape(parser)
     add = parser.add_argument_group("with --method paper").add_argument
-    add("--bits", type=count, metavar="M", help="default: what fits the budget")
-    add("--layers", type=count, metavar="L", help="default: what fits the budget")
+    add("--bits", type=count, metavar="M", help="hyperplanes (default: what fits the budget)")
+    add("--layers", type=count, metavar="L", help="the longest tuple (default: what fits)")
     add("--dither", action="store_true", help="move the hyperplanes off the origin")
 
 
@@ -266,14 +266,15 @@ def add_tune(commands: Commands) -> None:
         "tune",
         calls("_commands.tune:tune", _show_levels, part="test"),
         "show hits against false fires at each sensitivity, or set one without training",
-        "bitgist tune test/\n  bitgist tune --sensitivity 7 --label circle",
+        "bitgist tune test/\n  bitgist tune --sensitivity 7 --label circle\n"
+        "  bitgist tune --alarm healthy/ worn/",
     )
     add = parser.add_argument
     add("paths", metavar="PATH", nargs="*", type=Path, help="labelled files to measure on too")
     add("--sensitivity", type=int, metavar="N", help="1 to 9; 9 fires most readily, 5 is usual")
     add("--label", metavar="NAME", help="the one event to show or set (default: all)")
     add_scorecard(parser, "tune")
-    add("--healthy", metavar="LABEL", action="append", default=[], help="with --alarm: no fault")
+    add("--healthy", metavar="LABEL", action="append", default=[], help="for --alarm: is no fault")
     add("--port", help="with --alarm: the board whose baseline it is")
     add_reading_options(parser, label=False)
 
