@@ -1,9 +1,10 @@
-"""Labels on a stream of motion: each choice of features, beside int8 convolutional networks in C.
+"""Labels on a stream of motion: their cycles with sampling, their steadiness, and unknown.
 
-    python benchmarks/classify_motion.py DATA [--cache FOLDER] [--seeds N] [--untaught]
+    python benchmarks/classify_motion.py DATA [--cache FOLDER] [--seeds N] [--rows TEXT...]
+        [--untaught]
 
-DATA holds watch.npz. The networks need PyTorch, and the compiler that speed.py needs. Cycles are
-the emulated Pico's for one label of a stream, and every label that is timed is checked.
+DATA holds watch.npz. Cycles are the emulated Pico's for one label of a stream, and every label
+that is timed is checked. small_and_fast.py has the networks to compare with.
 """
 
 import argparse
@@ -15,17 +16,12 @@ from statistics import median
 
 import numpy as np
 from classify import Data, codes_model
-from cnn.cycles import network_cycles
-from cnn.network import Network
 from markdown_table import print_table
 from native import compiled
 from speed import ask
 
 from bitgist import TupleClassifier
-from bitgist._classify.motion import augment, motion_input
 from bitgist._core.cost import window_cycles
-from bitgist._core.front_ends.motion import Motion
-from bitgist._core.input import Input
 from bitgist._core.model import Model, Verdicts
 from bitgist._core.sketcher import Sketcher
 from bitgist_shared.verdicts import NONE
@@ -37,9 +33,6 @@ from rig.pico import CYCLES_PER_US, pico
 
 RATE_HZ, HOP = 50, 64
 LABELS = 6  # timed, of which the first has no window before it to share with
-FRAMES = Motion(4)  # the networks read the frames that the ladders do
-NETWORK_BYTES = (2048, 4096, 8192, 32768)
-NETWORK_STEPS, NETWORK_COPIES = 1500, 40_000
 
 
 def from_samples(features: str | None, budget: int = 32768) -> Callable[[Data, int], Model]:
@@ -52,8 +45,7 @@ def from_samples(features: str | None, budget: int = 32768) -> Callable[[Data, i
 
 FLOWS = {
     "default, from raw samples": from_samples(None),
-    "--features motion": from_samples("motion"),
-    "--features motion --budget 4k": from_samples("motion", 4096),
+    "--budget 4k": from_samples(None, 4096),
     "--features summary": from_samples("summary"),
     "default, from codes": codes_model,
 }
@@ -72,18 +64,6 @@ def cached_model(path: Path, fit: Callable[[Data, int], Model], data: Data, seed
         print("training", path.name, file=sys.stderr)
         path.write_bytes(fit(data, seed).to_bytes())
     return Model.from_bytes(path.read_bytes())
-
-
-def cached_network(path: Path, data: Data, budget: int, seed: int) -> Network:
-    if not path.exists():
-        from cnn.training import fit, unvaried
-
-        print("training", path.name, file=sys.stderr)
-        X, y, rng = data["X_train"], data["y_train"], np.random.default_rng(seed)
-        sources = np.arange(NETWORK_COPIES) % len(y)
-        copies = augment(motion_input(Input.fit(X), summary=False), X, y, sources, rng)
-        fit(copies, y[sources], budget, seed, NETWORK_STEPS, unvaried).save(path)
-    return Network.load(path)
 
 
 def stream_cycles(
@@ -113,29 +93,18 @@ def accuracy_cell(predictions: list[np.ndarray], data: Data) -> str:
     return f"{np.mean(each):.1f} ({min(each):.1f} to {max(each):.1f})"
 
 
-def compare(data: Data, cache: Path, seeds: int) -> None:
+def compare(data: Data, cache: Path, seeds: int, flows: list[str]) -> None:
     samples = recording(data["X_test"][:LABELS])
-    rows, loops = [], []  # a network is charged for bitgist's sampling loop too
-    for name, fit in FLOWS.items():
+    rows = []
+    for name in flows:
+        fit = FLOWS[name]
         models = [cached_model(cache / f"{name} {seed}", fit, data, seed) for seed in range(seeds)]
         alone, whole = stream_cycles(models[0], samples)
         print(name, alone, whole, file=sys.stderr)
-        loops.append(whole - alone)
         accuracy = accuracy_cell([judged(model, data["X_test"]).labels for model in models], data)
         rows.append([name, accuracy, len(models[0].to_bytes()), alone, whole])
         estimate = window_cycles(models[0], None, "thumb") / alone
         print(f"{name}: train's estimate is {estimate:.2f} of the cycles", file=sys.stderr)
-    frames = FRAMES.frames(data["X_test"])
-    for budget in NETWORK_BYTES:
-        networks = [
-            cached_network(cache / f"network {budget} {seed}.npz", data, budget, seed)
-            for seed in range(seeds)
-        ]
-        cycles = network_cycles(networks[0], frames[:3])
-        alone = cycles.streamed(frames.shape[1] // 2)
-        accuracy = accuracy_cell([network.predict(frames) for network in networks], data)
-        name = f"int8 network ({cycles.window:,} a whole window)"
-        rows.append([name, accuracy, networks[0].bytes, alone, alone + min(loops)])
     head = ["watch, new people", "accuracy, %", "bytes", "cycles a label", "with sampling"]
     print_table(head, [[*row[:2], *(f"{number:,}" for number in row[2:])] for row in rows])
 
@@ -152,14 +121,14 @@ def strange_windows(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
     }
 
 
-def steadiness(data: Data, cache: Path, seeds: int) -> None:
+def steadiness(data: Data, cache: Path, seeds: int, flows: list[str]) -> None:
     """Each test recording is played as a stream, through the board's own vote."""
     strange, rows = strange_windows(data["X_test"].shape), []
     takes = [data["groups_test"] == take for take in np.unique(data["groups_test"])]
-    for name, fit in FLOWS.items():
+    for name in flows:
         runs = []
         for seed in range(seeds):
-            model = cached_model(cache / f"{name} {seed}", fit, data, seed)
+            model = cached_model(cache / f"{name} {seed}", FLOWS[name], data, seed)
             right = unknown = changes = 0
             for take in takes:
                 verdicts = model.follow(recording(data["X_test"][take]))
@@ -175,10 +144,10 @@ def steadiness(data: Data, cache: Path, seeds: int) -> None:
     print_table([*head, *(f"{name}: unknown, %" for name in strange)], rows)
 
 
-def untaught(data: Data, cache: Path) -> None:
+def untaught(data: Data, cache: Path, flows: list[str]) -> None:
     """Each exercise is left out in turn, and so are two of the training part's people."""
     rows = []
-    for name in ("default, from raw samples", "default, from codes"):
+    for name in flows:
         shares = []
         for left_out in range(len(data["classes"])):
             new_people = np.isin(data["subjects_train"], [left_out + 1, (left_out + 3) % 7 + 1])
@@ -200,16 +169,18 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="keeps trained models, to time them again")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--untaught", action="store_true", help="measure unknown instead")
+    parser.add_argument("--rows", nargs="+", default=[""], help="only rows containing these")
     args = parser.parse_args()
+    flows = [name for name in FLOWS if any(text in name for text in args.rows)]
     data = dict(np.load(args.data / "watch.npz"))
     with tempfile.TemporaryDirectory() as scratch:
         cache = args.cache or Path(scratch)
         cache.mkdir(exist_ok=True)
         if args.untaught:
-            untaught(data, cache)
+            untaught(data, cache, flows)
         else:
-            compare(data, cache, args.seeds)
-            steadiness(data, cache, args.seeds)
+            compare(data, cache, args.seeds, flows)
+            steadiness(data, cache, args.seeds, flows)
 
 
 if __name__ == "__main__":

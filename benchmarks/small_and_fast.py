@@ -2,8 +2,8 @@
 
     python benchmarks/small_and_fast.py DATA [--series FOLDER] [--cache FOLDER] [--sets NAME...]
 
-DATA is as for classify.py, and FOLDER as for classify_small.py. It needs what classify_motion.py
-needs. The networks learn from examples that are varied as bitgist's are. Cycles are the emulated
+DATA is as for classify.py, and FOLDER as for classify_small.py. It needs PyTorch, and what
+speed.py needs. The networks learn from examples that are varied as bitgist's are. Cycles are the emulated
 Pico's, and every label that is timed is checked against the host's.
 """
 
@@ -19,7 +19,7 @@ from statistics import median
 import classify_small
 import numpy as np
 from classify import SETS, Data
-from classify_motion import FRAMES, LABELS, cached_network, recording
+from classify_motion import LABELS, recording
 from cnn.cycles import network_cycles
 from cnn.network import SCORE_UNIT, Layer, Network, fixed_point
 from markdown_table import print_table
@@ -29,7 +29,10 @@ from speed import ask
 
 from bitgist import TupleClassifier
 from bitgist._classify.ladders import NOISE
+from bitgist._classify.motion import augment, motion_input
 from bitgist._core.cost import window_cycles
+from bitgist._core.front_ends.motion import Motion
+from bitgist._core.input import Input
 from bitgist._core.model import Model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -40,6 +43,8 @@ from rig.pico import CYCLES_PER_US, pico
 BUDGETS = (4096, 32768)
 MLP_BUDGETS = (4096, 8192, 32768)
 WATCH_SEEDS, NETWORK_SEEDS = 5, 3
+NETWORK_STEPS, NETWORK_COPIES = 1500, 40_000
+FRAMES = Motion(4)  # the networks read the frames that the ladders do
 TIMED = 5  # vectors
 
 
@@ -111,9 +116,13 @@ def accuracy(runs: list[dict]) -> str:
     return f"{np.mean(each):.{1 if spread else 2}f}{spread}"
 
 
-def convolutional(data: Data, cache: Path, budget: int, seed: int) -> dict:
-    start = time.process_time()
-    network = cached_network(cache / f"network {budget} {seed}.npz", data, budget, seed)
+def convolutional(data: Data, budget: int, seed: int) -> dict:
+    from cnn.training import fit, unvaried
+
+    X, y, start = data["X_train"], data["y_train"], time.process_time()
+    sources, rng = np.arange(NETWORK_COPIES) % len(y), np.random.default_rng(seed)
+    copies = augment(motion_input(Input.fit(X), summary=False), X, y, sources, rng)
+    network = fit(copies, y[sources], budget, seed, NETWORK_STEPS, unvaried)
     seconds, frames = time.process_time() - start, FRAMES.frames(data["X_test"])
     cycles = 0 if seed else network_cycles(network, frames[:2]).streamed(frames.shape[1] // 2)
     right = float(np.mean(network.predict(frames) == data["y_test"]))
@@ -153,8 +162,7 @@ def peer_rows(name: str, data: Data, cache: Path) -> list[list[str]]:
     for budget in BUDGETS if name == "watch" else MLP_BUDGETS:
         if name == "watch":
             jobs = [
-                lambda b=budget, s=seed: convolutional(data, cache, b, s)
-                for seed in range(NETWORK_SEEDS)
+                lambda b=budget, s=seed: convolutional(data, b, s) for seed in range(NETWORK_SEEDS)
             ]
         else:
             jobs = [lambda b=budget: perceptron(data, b)]
