@@ -3,8 +3,8 @@
     python benchmarks/small_and_fast.py DATA [--series FOLDER] [--cache FOLDER] [--sets NAME...]
 
 DATA is as for classify.py, and FOLDER as for classify_small.py. It needs PyTorch, and what
-speed.py needs. The networks learn from examples that are varied as bitgist's are. Cycles are the emulated
-Pico's, and every label that is timed is checked against the host's.
+speed.py needs. The networks learn from examples that are varied as bitgist's are. Cycles are the
+emulated Pico's, and every label that is timed is checked against the host's.
 """
 
 import argparse

@@ -27,7 +27,7 @@ NOISE = 1.5  # on a vector, in deviations, over the fourth root of the number of
 _STOCK = 2048  # vectors of noise
 _MOST_WORK = 400_000_000  # steps times units times inputs, which is about 8 seconds
 _MOST_COPIES = 40_000
-_STRANGER_SHARE = 0.03
+_STRANGER_SHARE = 0.03  # of made-up stillness and shaking. More costs a small model accuracy
 _SMOOTHING = 0.1  # the share of a label that is spread over all classes
 
 _FEWEST_A_CLASS = 3  # rows, on average. With fewer, what ladders learn is noise
@@ -105,7 +105,7 @@ class LadderLearner:
         return len(self._model(ladders, 1).to_bytes())
 
     def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        units = self.units // 4 if variant == _FEWER else self.units
+        units = _FEWEST_UNITS if variant == _FEWER else self.units
         if self._examples.input.vectors:
             most = min(6000, _MOST_WORK // (units * self._patches.levels(self._observed[:1]).size))
             batch = int(np.clip(2 * len(rows), 64, 256))

@@ -133,7 +133,8 @@ class SteadyTask:
         model = replace(model, novelty_limit=limit, rule=_rule(examples.input))
         refused = trial.novelty > limit
         if _has_floors(examples, self._method, bool(model.encoder.groups)):
-            share = unknown.prominence_share(trial.prominence, cut)
+            alone = bool(model.ladders) and not model.input.n_features
+            share = unknown.prominence_share(trial.prominence, cut, alone)
             model = _with_floors(model, share * usual.prominence)
             folds = list(map(_with_floors, folds, share * trial.own_prominence))
             refused |= trial.prominence < share

@@ -24,7 +24,7 @@ _OPEN = (-32768, 32767)
 _SURE = 5.3  # log-odds at which the table of confidences ends: 99.5%
 _KEPT_BY_NOVELTY = 0.975  # of held-out windows; new takes stray further, and 5% may be refused
 _KEPT_BY_GUARD = 0.99
-_KEPT_BY_FLOOR = 0.97
+_KEPT_BY_FLOOR, _KEPT_BY_FLOOR_ALONE = 0.97, 0.95
 _HIGHEST_FLOOR = 0.5  # takes of one sitting are so alike that they would refuse the next sitting
 
 
@@ -142,13 +142,15 @@ def novelty_limit(model: Model, held_out: Array, optimistic: bool) -> int:
     return int(limit + min(slack, 0.5) * (tuples - limit))
 
 
-def prominence_share(held_out: Array, optimistic: bool) -> float:
-    """How much of its class's usual prominence a winner must have."""
+def prominence_share(held_out: Array, optimistic: bool, alone: bool) -> float:
+    """How much of its class's usual prominence a winner must have.
+
+    A floor that is `alone`, with no other rule for unknown, may refuse as much as they all would.
+    """
     if not len(held_out):
         return 0.0
-    share = np.quantile(held_out, 1 - _KEPT_BY_FLOOR, method="lower") * (
-        1 - 2 / (len(held_out) + 2)
-    )
+    kept = _KEPT_BY_FLOOR_ALONE if alone else _KEPT_BY_FLOOR
+    share = np.quantile(held_out, 1 - kept, method="lower") * (1 - 2 / (len(held_out) + 2))
     return float(min(share, _HIGHEST_FLOOR) * (1 - 0.3 * optimistic))
 
 
