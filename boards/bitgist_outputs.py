@@ -4,5 +4,5 @@ from machine import Pin
 
 
 def output(name: str) -> Pin:
-    """By its number, or by the name that MicroPython gives it, such as LED."""
-    return Pin(int(name) if name.isdigit() else name, Pin.OUT, value=0)
+    """By its number, or by the name that MicroPython gives it, such as LED. It keeps its level."""
+    return Pin(int(name) if name.isdigit() else name, Pin.OUT)

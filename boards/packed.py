@@ -20,19 +20,31 @@ _FILE = __file__.rpartition("/")[0] + "/bitgist.pack"
 _MOUNT = "/bitgist-pack"
 _WINDOW_BITS = 10
 _ENOENT = 2
+_A_FILE, _A_FOLDER = (0x8000,) + (0,) * 9, (0x4000,) + (0,) * 9
 
 
 class _Pack:
     """As much of a file system as `import` needs."""
 
+    def __init__(self) -> None:
+        self._starved = False
+
     def mount(self, *_: object) -> None:
         pass
 
     def stat(self, path: str) -> "tuple[int, ...]":
-        with open(_FILE, "rb") as file:
-            return (0x8000 if _offset(file, path) else 0x4000,) + (0,) * 9
+        try:
+            if not self._starved:
+                with open(_FILE, "rb") as file:
+                    return _A_FILE if _offset(file, path) else _A_FOLDER
+        except MemoryError:  # `import` would take it for a missing module, so `open` raises it
+            self._starved = True
+        return _A_FILE
 
     def open(self, path: str, _: str) -> "Any":
+        if self._starved:
+            self._starved = False
+            raise MemoryError
         gc.collect()  # or the module would land beyond the garbage, and split the free heap
         file = open(_FILE, "rb")
         file.seek(_offset(file, path))

@@ -1,13 +1,20 @@
 """Small recordings and models for the tests of the whole loop."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
 from bitgist._cluster.design import design_sketcher
 from bitgist._core.encoder import NibbleTables, TapEncoder
 from bitgist._core.input import Input
 from bitgist._core.model import Model
+from bitgist._core.motifs import Measurements, Motifs
 from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums
+from bitgist._folder.workspace import read_stored
+from bitgist_shared.motifs import LAG_BITS
+from kernel_cases.ladders import random_ladders
 
 RATE_HZ = 100
 GESTURES = {"idle": (0.0, 1), "wave": (0.6, 2), "shake": (1.5, 9)}  # g, Hz
@@ -93,3 +100,30 @@ def orders(count, rng, length=64):
     X = rng.normal(0, 100, (count, length, 4))
     X[:, :, 3] += 1000 * bumps * np.where(y, 1, -1)[:, None]
     return X.astype(np.int16), y
+
+
+def of_size(front_end, size):
+    """A random model of about this size, with the buffers that a trained one needs on a board."""
+    rng = np.random.default_rng(size)
+    if front_end == "summary":
+        shape = replace(SMALL, window=128, hop=64)
+        return model(shape, tuples=size // 52, seed=size)
+    name = {"sound": "sound", "gesture": "gestures", "motion": "ladders"}[front_end]
+    usual = read_stored(Path(__file__).parent / f"fixtures/version-2/{name}.bitgist", "model")
+    if front_end == "motion":  # as the watch's six channels
+        shape = Input(6, 128, 64).suited("motion", 128, 64)
+        frames = shape.scan(rng.integers(-999, 999, (256, 6), np.int16)).observed.frames
+        ladders = random_ladders(rng, frames, 3, size // 16, usual.ladders.patches.stride)
+        return replace(Model.of_motifs(shape, None, tuple(GESTURES)), ladders=ladders)
+    # A word of 48 frames, or a long gesture.
+    longer = {"window": 18560} if front_end == "sound" else {"window": 128, "hop": 64}
+    shape = replace(usual.input, **longer)
+    frames, bands, projections = shape.layout.frames, shape.layout.bands, min(size // 64, 256)
+    taps = np.stack([rng.integers(ends, size=(projections, 4)) for ends in (9, bands)], 2)
+    thresholds = np.sort(rng.integers(-200, 200, (projections, 4), dtype=np.int16))
+    count = (size - 16 * projections - 560) // 6
+    literals = np.full((count, 6), -1)
+    literals[:, :2] = rng.integers(8 * projections, size=(count, 2)) << LAG_BITS
+    weights = rng.integers(-8, 8, (count, 3), dtype=np.int8)
+    head = Motifs(Measurements(frames, bands, 9, taps, thresholds), literals, weights, np.zeros(3))
+    return replace(Model.of_motifs(shape, head, tuple(GESTURES)), rule=usual.rule)

@@ -1,8 +1,8 @@
 from bitgist_pins import attenuated_adc as adc
 from bitgist_pins import i2c
-from machine import unique_id
+from machine import soft_reset, unique_id
 
-__all__ = ("DEFAULTS", "NAME", "PACING", "adc", "i2c", "led", "unique_id")
+__all__ = ("DEFAULTS", "NAME", "PACING", "adc", "i2c", "led", "soft_reset", "unique_id")
 
 NAME = "esp32_c3"
 PACING = (115_200, 10)  # the baud rate of its port, and the milliseconds in a tick

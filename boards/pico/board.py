@@ -1,7 +1,7 @@
 from bitgist_pins import adc, i2c
-from machine import Pin, unique_id
+from machine import Pin, soft_reset, unique_id
 
-__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
+__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "soft_reset", "unique_id")
 
 NAME = "pico"
 DEFAULTS = {

@@ -1,11 +1,11 @@
 from bitgist_pins import adc, free_bus
-from machine import I2C, Pin, unique_id
+from machine import I2C, Pin, soft_reset, unique_id
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "unique_id")
+__all__ = ("DEFAULTS", "NAME", "adc", "i2c", "led", "soft_reset", "unique_id")
 
 NAME = "pyboard"
 DEFAULTS = {

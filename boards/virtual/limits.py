@@ -7,13 +7,14 @@ import sys
 
 import clock
 
+from bitgist_shared.limits import SPARE_PIECES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _FOLDER = "bitgist"
 _UART_FIFO_BYTES = 128
-_LOADER_BYTES = 18432  # free again once a container is loaded
 _ENOSPC = 28
 _open = open
 
@@ -69,7 +70,7 @@ class Heap:
         Pipeline.set_up = limited  # type: ignore[assignment]
 
     def free(self) -> int:
-        return max(0, self._room() + _LOADER_BYTES - self._held())
+        return max(0, self._room() + sum(SPARE_PIECES) - self._held())
 
     def _room(self) -> int:
         used = b"".join(self._pipeline.fronts) if self._pipeline else b""

@@ -53,7 +53,7 @@ class Log:
         self.pins: Pins = []
         self.rule = 0  # a checksum of what the alarm takes as healthy
         self.changed = False
-        self.clock = self._wraps = 0
+        self.clock = self._wraps = self._earlier = 0
 
     def tick(self, clock: int) -> None:
         if self.clock - clock > 1 << 29:
@@ -61,7 +61,16 @@ class Log:
         self.clock, self.changed = clock, True
 
     def now(self) -> int:
-        return (self._wraps << 30) + self.clock
+        return self._earlier + (self._wraps << 30) + self.clock
+
+    def go_on(self, rule: int, pins: "list[str]") -> None:
+        """Take up the run and its raised alarm, after a restart that the board chose itself."""
+        from bitgist_outputs import output
+
+        _, _, self.run, _, self._earlier = struct.unpack_from(HEAD, self._entries)
+        self.open = list(struct.unpack_from(ENTRY, self._entries, self._newest()))
+        self.rule, self.changed = rule, True
+        self.pins = [(name, output(name) if name else None) for name in pins]
 
     def begin(self, fields: "list[Any]") -> None:
         """`fields` are an entry's, from its rate on."""
@@ -107,21 +116,23 @@ class Log:
         struct.pack_into(HEAD, self._entries, 0, *head)
         if self.open:
             self.open[2] = self.now()
-            at = _HEAD_BYTES + (self.count - 1) % ENTRIES * _ENTRY_BYTES
-            struct.pack_into(ENTRY, self._entries, at, *self.open)
+            struct.pack_into(ENTRY, self._entries, self._newest(), *self.open)
+
+    def _newest(self) -> int:
+        return _HEAD_BYTES + (self.count - 1) % ENTRIES * _ENTRY_BYTES
 
 
-_log: "Log | None" = None
+current: "Log | None" = None
 
 
 def of(store: "Store", board_id: bytes) -> Log:
-    global _log
-    if not _log or _log.store is not store:
-        _log = Log(store, board_id)
-    return _log
+    global current
+    if not current or current.store is not store:
+        current = Log(store, board_id)
+    return current
 
 
 def disarm() -> None:
     """No alarm runs any more, so a raised one ends and the pin goes low."""
-    if _log:
-        _log.hand_over(0, [])
+    if current:
+        current.hand_over(0, [])

@@ -4,7 +4,7 @@ import json
 import sys
 
 from bitgist_device import VERSION, console, overlay
-from bitgist_device.store import FOLDER
+from bitgist_device.store import FOLDER, MARK, remove
 from bitgist_shared.container import NotInstalled
 
 TYPE_CHECKING = False
@@ -19,6 +19,13 @@ def settings(defaults: "dict[str, Any]") -> "dict[str, Any]":
     merged.update(_read_json(FOLDER + "/settings.json"))
     merged.update(_read_json(FOLDER + "/fleet.json"))  # apart, since it holds secrets
     return merged
+
+
+def take_mark() -> "dict[str, Any]":
+    """Why the board restarted itself, if it did. No later start finds the same mark."""
+    mark = _read_json(MARK)
+    remove(MARK)
+    return {} if _read_json(MARK) else mark
 
 
 def start_radio() -> None:

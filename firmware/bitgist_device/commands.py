@@ -35,7 +35,7 @@ class Commands:
         notes: "list[str]",
         started: int,
     ) -> None:
-        self._link, self._store, self._pipeline = Link(port), pipeline.store, pipeline
+        self._link, self._store, self._pipeline = Link(port, pipeline), pipeline.store, pipeline
         self._sampler, self._notes, self._started = sampler, notes, started
         self._upload: Upload | None = None
         self._streams: Streams | None = None
@@ -169,7 +169,7 @@ class Commands:
             if pipeline.problems:  # what is idle must not become the newest, and take over
                 self._store.save("centroids", self._store.files["centroids"].load())
         self._store.drop(name)
-        pipeline.set_up("load")
+        overlay.load("installing").reload(pipeline)
 
     def _examine(self, words: bytes) -> bytes:
         self._link.working()

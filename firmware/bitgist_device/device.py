@@ -58,6 +58,11 @@ class Device:
         if sensor:
             sensor.tier = tier
         self._pipeline = Pipeline(tier, store, sensor, board.unique_id())
+        mark = boot.take_mark()
+        del boot  # loading needs its RAM
+        overlay.release()
+        if mark:
+            overlay.load("installing").resume(self._pipeline, mark, settings)
         self._pipeline.set_up("load")
         self._sampler = Sampler(sensor, self._pipeline) if sensor else None
         self._ready = console.port.ready
@@ -72,6 +77,8 @@ class Device:
         self._commands: Commands | None = None
         self._checkpoint_ms = int(settings["checkpoint_minutes"] * 60_000)
         self._started = self._saved = self._asked = ticks_ms()
+        if mark:
+            self._checkpoint()  # so that a fleet hears of a raised alarm as this run's
         self._gap = None
         gc.collect()
 

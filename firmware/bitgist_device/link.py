@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from bitgist_device.console import Console
+    from bitgist_device.pipeline import Pipeline
 
 
 class Forgotten(Exception):
@@ -30,8 +31,8 @@ _CODES: "dict[type, int]" = {
 
 
 class Link:
-    def __init__(self, port: "Console") -> None:
-        self._port = port
+    def __init__(self, port: "Console", pipeline: "Pipeline") -> None:
+        self._port, self._pipeline = port, pipeline
         self._splitter = frame.Splitter(frame.REQUEST_LINE)
         self._sequence = 0
         self._request = self._reply = b""
@@ -46,7 +47,7 @@ class Link:
                 identity = frame.encode(False, request.code, request.sequence, request.payload)
                 if identity != self._request:
                     self._sequence = request.sequence
-                    status, payload = _answer(handle, request)
+                    status, payload = self._owed() or _answer(handle, request)
                     self._request = identity
                     self._reply = frame.encode(True, status, request.sequence, payload)
                 self._port.write(self._reply)
@@ -54,6 +55,17 @@ class Link:
     def working(self) -> None:
         """Tell the host to keep waiting."""
         self._port.write(frame.encode(True, messages.WORKING, self._sequence))
+
+    def _owed(self) -> "tuple[int, bytes] | None":
+        """The reply to this request, if it is the one that restarted the board."""
+        pipeline = self._pipeline
+        answer = pipeline.answer if pipeline.asker == self._sequence else None
+        pipeline.asker, pipeline.answer = self._sequence, None
+        return answer and (answer[0], answer[1].encode())
+
+
+def refused(error: ValueError) -> "tuple[int, str]":
+    return _CODES.get(type(error), messages.REFUSED), str(error)[:600]
 
 
 def _answer(handle: "Callable[[int, bytes], bytes]", request: frame.Frame) -> "tuple[int, bytes]":
@@ -64,9 +76,9 @@ def _answer(handle: "Callable[[int, bytes], bytes]", request: frame.Frame) -> "t
     except Forgotten:
         return messages.FORGOTTEN, b"the board restarted"
     except ValueError as error:
-        code, reason = _CODES.get(type(error), messages.REFUSED), str(error)
+        code, reason = refused(error)
     except MemoryError:
         code, reason = messages.REFUSED, "the board is out of memory"
     except OSError as error:
         code, reason = messages.REFUSED, "the board's flash is full or failing (%s)" % error
-    return code, reason[:600].encode()
+    return code, reason.encode()

@@ -5,9 +5,7 @@ was made for another stays in flash, idle, and `problems` says so. `upload` refu
 idle an alarm unasked.
 """
 
-import gc
-
-from bitgist_device import overlay, routing
+from bitgist_device import overlay
 from bitgist_shared import container, limits, messages
 from bitgist_shared.inputs import InputView
 
@@ -57,10 +55,9 @@ def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:
             if trial and (slot == newest or isinstance(error, MemoryError)):
                 raise
             pipeline.problems[slot] = str(error)
+            pipeline.starved |= isinstance(error, MemoryError)
         sections = None  # type: ignore[assignment]
-        if len(files) > 1:
-            overlay.release()  # the code that built one stage makes room for the next
-        gc.collect()
+        overlay.release()  # the code that built one stage makes room for what comes next
     try:
         _route(pipeline)
     except ValueError as error:
@@ -88,8 +85,10 @@ def start_tally(pipeline: "Pipeline", label: bytes) -> None:
 
 
 def _add(pipeline: "Pipeline", slot: str, sections: container.Sections) -> None:
+    front = _front(pipeline, sections)
+    overlay.forget("bitgist_device.front_ends.")
     build = overlay.load("stages." + _BUILDERS[slot]).build
-    pipeline.stages[slot] = build(pipeline, _front(pipeline, sections), sections)
+    pipeline.stages[slot] = build(pipeline, front, sections)
 
 
 def _open(pipeline: "Pipeline", slot: str, file: "File | None" = None) -> container.Sections:
@@ -118,7 +117,7 @@ def _front(pipeline: "Pipeline", sections: container.Sections) -> "FrontEnd":
 def _route(pipeline: "Pipeline") -> None:
     sensor = pipeline.sensor
     if sensor and pipeline.fronts:
-        routes = routing.routes(_shape(pipeline), sensor)
+        routes = overlay.load("routing").routes(_shape(pipeline), sensor)
         for front in pipeline.fronts.values():
             front.buffer.route(routes, 2 * len(sensor.names), sensor.clip)
         pipeline.routed = True

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _SET_UP_CODE = (
     (
         "bitgist_device.",
-        "boot front_ends. kernels.choice kernels.packs loader routing settling stages",
+        "boot front_ends. installing kernels.choice kernels.packs loader routing settling stages",
     ),
     (
         "bitgist_shared.",

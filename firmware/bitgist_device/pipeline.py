@@ -31,6 +31,9 @@ class Pipeline:
     broker: "str | None" = None  # with a broker: "" when connected, and else why not
     broker_reason = ""  # that as a code
     upload: "Upload | None" = None  # the one that is open, by cable or over the network
+    asker: "int | str" = 0  # the latest request's sequence number, or the slot of a broker's update
+    answer: "tuple[int, str] | None" = None  # the status and reason that it is owed after a restart
+    restarting = False
 
     def __init__(self, tier: "Tier", store: "Store", sensor: "Sensor | None", board_id: bytes):
         self.tier, self.store, self.sensor, self.board_id = tier, store, sensor, board_id
@@ -48,6 +51,7 @@ class Pipeline:
         self.fronts: dict[bytes, FrontEnd] = {}  # by their FRNT sections
         self.stages: dict[str, Stage] = {}  # by slot
         self.problems: dict[str, str] = {}
+        self.starved = False  # whether one of the problems is a lack of RAM
         self.routed = False  # whether the sensor suits the input
         self.scalings: list[tuple[float, float]] = []  # of pushed samples
         self.live = True  # false while the samples are a host's, which leave no trace

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 FOLDER = "bitgist"
+MARK = FOLDER + "/restart.json"
 _SEAL = "<II"
 SEAL_BYTES = 8
 _PIECE = 512

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.sampler import Sampler
 
+_SET_ASIDE = "set aside until a recording ends or the board restarts, for lack of RAM"
+
 
 class Streams:
     def __init__(
@@ -41,6 +43,8 @@ class Streams:
         pipeline.remove("host")
         pipeline.remove("encoder")
         if stream == messages.NOTHING:
+            if pipeline.problems.get("model") == _SET_ASIDE:
+                overlay.load("installing").reload(pipeline)
             return None
         if not (pipeline.routed and self._sampler):
             problems = "; ".join(pipeline.problems.values())
@@ -49,7 +53,14 @@ class Streams:
             hop = min(front.hop for front in pipeline.fronts.values())
             pipeline.listeners["host"] = self._open_outbox(pipeline.verdict, verdicts.BYTES, hop)
         else:
-            self._record(stream)
+            try:
+                self._record(stream)
+            except MemoryError:
+                if not pipeline.stages.pop("model", None):
+                    raise
+                pipeline.problems["model"] = _SET_ASIDE
+                pipeline.start_over(live=True)
+                self._record(stream)
             pipeline.restart()  # a take holds nothing from before it began
         pipeline.arrange()
         return struct.pack(messages.OFFSET, self._sampler.clock())

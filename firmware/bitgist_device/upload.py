@@ -1,4 +1,4 @@
-"""Receiving a container into a slot's spare file, and switching to it only once it is proved."""
+"""Receiving a container into a slot's spare file, and proving it once it is loaded."""
 
 import gc
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from bitgist_device.pipeline import Pipeline
 
-_HEADROOM = 18432  # heap that the loader, requests and the stages' buffers need
 _SLACK = 520  # a seal, and the rest of a block where flash is small
 _FLUSH_BYTES = 4096  # a reset costs an upload at most this
 
@@ -28,11 +27,13 @@ class Upload:
         gc.collect()
         flash = pipeline.store
         replaced = flash.files[slot].length if slot in flash.files else 0
-        self._free = gc.mem_free() + replaced - _HEADROOM
+        free = gc.mem_free() + replaced - sum(limits.SPARE_PIECES)
         self._pipeline, self._slot = pipeline, slot
         self._file = store.File(flash.spare(slot), length, crc)
-        if length > self._free:
-            raise self._too_large()
+        if length > free:
+            raise TooLarge(
+                "too large: it needs %d bytes of RAM, and %d are free" % (length, max(0, free))
+            )
         self.offset = store.unsealed_bytes(self._file)
         if not self.offset:
             store.remove(self._file.path)
@@ -57,49 +58,20 @@ class Upload:
             self._out.flush()
 
     def commit(self, proof: int, working: "Callable[[], None]", disarm: bool = False) -> None:
-        """The old container leaves RAM first, so two are never held; on failure it comes back."""
         self.close()
-        pipeline = self._pipeline
-        working()
-        pipeline.save()
-        keeps_alarm = not disarm and pipeline.alarm() in messages.ARMED
-        refusal: ValueError
-        try:
-            if store.unsealed_bytes(self._file) != self._file.length:
-                raise ValueError("truncated, or not what it was said to be")
-            pipeline.unload()
-            self._file.reserve()
-            pipeline.set_up("load", (self._slot, self._file))
-            if keeps_alarm and pipeline.alarm() not in messages.ARMED:
-                raise Disarms(messages.DISARMING)
-            require_flash_for_sums(pipeline, self._slot)
-            if _prove(pipeline, self._slot, working) != proof:
-                raise ValueError("computed differently by the board and the host")
-            pipeline.store.adopt(self._slot, self._file)
-        except MemoryError:
-            refusal = self._too_large()
-        except ValueError as error:
-            refusal = error
-        except OSError as error:
-            refusal = ValueError(str(error))
-        else:
-            pipeline.remove("encoder")
-            pipeline.remove("tallier")
-            overlay.load("settling").settle(pipeline)
-            overlay.release()
-            return
-        store.remove(self._file.path)
-        del self._file  # with what it reserved
-        pipeline.unload()
-        working()
-        pipeline.set_up("load")
-        raise refusal
+        terms = self._slot, self._file.length, self._file.crc, proof
+        overlay.load("installing").install(self._pipeline, terms, working, disarm)
 
-    def _too_large(self) -> TooLarge:
-        return TooLarge(
-            "too large: it needs %d bytes of RAM in one piece and more to run in, and %d are free"
-            % (self._file.length, max(0, self._free))
-        )
+
+def check(
+    pipeline: "Pipeline", slot: str, proof: int, keeps_alarm: bool, working: "Callable[[], None]"
+) -> None:
+    """Raise the reason why the upload that is loaded may not stay, if there is one."""
+    if keeps_alarm and pipeline.alarm() not in messages.ARMED:
+        raise Disarms(messages.DISARMING)
+    require_flash_for_sums(pipeline, slot)
+    if _prove(pipeline, slot, working) != proof:
+        raise ValueError("computed differently by the board and the host")
 
 
 def require_flash_for_sums(pipeline: "Pipeline", replaced: str = "") -> None:

@@ -18,3 +18,7 @@ BOARD_BYTES = 1 << 20  # of anything sent to a board
 RATE_HZ = 4000  # of a board's sensor
 
 BLOCK = 16  # samples that one read returns, unless the sensor has a `block` of its own
+
+SPARE_PIECES = (1200,) * 3  # of heap, that a running board keeps for open files and messages
+# An estimate of what TLS allocates: mbedTLS's two buffers, its state and the certificates.
+TLS_PIECES = (17_000, 5000, 4000, 4000)

@@ -59,20 +59,23 @@ def test_the_state_machine_reads_each_bit_of_an_i2s_frame(board, options):
     printed = board.run(
         "from bitgist_device.sensors.rp2_i2s import I2sRing\n"
         "ring = I2sRing(dict(bitgist_board.DEFAULTS, rate_hz=16000), 256)\n"
+        f"ring.choose({options.get('side', 0)})\n"
         "ring.start(); time.sleep_ms(3); count = ring.claim(256); ring.stop()\n"
-        "print(bytes(ring.buffer[: 8 * count]))"
+        "print(bytes(ring.buffer[: 4 * count]))"
     )
-    frames = np.frombuffer(ast.literal_eval(printed), "<u4").reshape(-1, 2).tolist()
+    words = np.frombuffer(ast.literal_eval(printed), "<u4").tolist()
     # The emulator's PIO keeps no exact time, so the rate is checked at its clock divider.
     divider = int(board.run("import machine; print(machine.mem32[0x50200110] >> 8)")) / 256
-    assert 125e6 / divider / 128 == pytest.approx(16000, rel=1e-4) and len(frames) > 20
+    assert 125e6 / divider / 128 == pytest.approx(16000, rel=1e-4) and len(words) > 20
     options.pop("early", None)
     microphone = I2sMicrophone(waking=0, **options)
-    assert frames[1:] == [list(microphone.frame()) for _ in frames[1:]]
+    sent = [microphone.frame()[microphone.side] for _ in words]
+    first = 1 + microphone.side  # the mock begins at the first fall of WS
+    assert words[first:] == sent[:-first]
 
 
 def test_i2s_goes_round_its_ring_without_a_seam_and_counts_what_a_pause_loses(board):
-    board.wire("i2s_words", waking=0, hz=470)
+    board.wire("i2s_words", waking=0, hz=470, side=1)
     *heard, lost, _ = listen(board, "sensor='inmp441', rate_hz=16000", 0, 45, 45, 45, 0, 120, 5)
     samples = np.frombuffer(b"".join(heard), "<i2").astype(float)
     assert len(samples) > 2048 and samples.max() == pytest.approx(0.16 * 32768, rel=0.06)

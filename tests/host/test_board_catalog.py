@@ -20,6 +20,7 @@ each_board = pytest.mark.parametrize("kind", catalog.kinds().values(), ids=catal
 MACHINE = """
 calls = []
 def unique_id(): return b"id"
+def soft_reset(): pass
 class Pin:
     IN = OUT = OPEN_DRAIN = PULL_UP = 0
     held_for = 3  # clocks until a sensor that was cut off in mid-byte lets go of SDA

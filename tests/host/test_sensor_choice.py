@@ -34,7 +34,6 @@ def test_a_name_as_printed_on_the_part_is_enough_on_every_board(kind, printed, d
         ("pico", {"sensor": "sph0645", "rate_hz": 8000}, "give --rate 16000$"),
         ("pico", {"sensor": "adxl345", "rate_hz": 3200}, "wire it for --sensor adxl345_spi"),
         ("pico", {"sensor": "adc", "rate_hz": 16000}, "cannot sample at 16000 Hz"),
-        ("pico", {"sensor": "inmp441", "ws": 20}, "WS must be the GPIO after SCK"),
         ("pico", {"sensor": "inmp441", "sd": 18}, "SCK and SD are both pin 18"),
         ("pico", {"sensor": "inmp441", "gain": 3}, "1, 2, 4, 8, 16 or 32"),
         ("esp32", {"sensor": "max9814"}, "use an I2S microphone"),

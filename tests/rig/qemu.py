@@ -27,6 +27,7 @@ from rig.pico import littlefs_image, run_in_repl
 
 _RIG_BYTES = 3500  # of heap, for the file system
 BOARD_MODULE = b"""
+from sys import exit as soft_reset
 NAME = "qemu"
 DEFAULTS = {"sensor": "none", "checkpoint_minutes": 10}
 def unique_id(): return b"qemu"

@@ -45,8 +45,8 @@ def i2s_words(mcu, blocks, **options):
         alarm.schedule(2e9 / microphone.rate_hz if machine.enabled else 25_000)
         blocks[0].stopped = True  # before the program has pushed a word of its own
         if machine.enabled:
-            for word in (word for _ in range(2) for word in microphone.frame()):
-                machine.rx_fifo.push(word)
+            for _ in range(2):
+                machine.rx_fifo.push(microphone.frame()[machine.y & 1])
             mcu.dma.set_dreq(4 + 3)
 
     alarm = mcu.clock.create_alarm(deliver)

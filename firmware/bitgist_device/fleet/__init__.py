@@ -36,7 +36,7 @@ class Fleet:
     ) -> None:
         self._pipeline, self._key = pipeline, Key(unhexlify(settings["key"]))
         self._login = settings["user"], settings["password"]
-        self._notebook, self._network = Notebook(), Network(settings)
+        self._notebook, self._network = Notebook(pipeline), Network(settings)
         self._client = Client(self._network.dial, self._greet, self._accept)
         self._reports = Reports(
             self._client, pipeline, sampler, self._notebook, self._key, settings
@@ -66,7 +66,7 @@ class Fleet:
         try:
             if self._save_ms and not 0 <= ticks_diff(start, self._saved) < self._save_ms:
                 self._save()
-            reports.gauges.keep_hours()
+            reports.keep_hours()
             while not busy and (client.turn() or (client.free() and reports.send_next())):
                 busy = ticks_diff(ticks_ms(), start) >= _TURN_MS
         except Exception as error:  # whatever the network does, sampling goes on
@@ -81,6 +81,8 @@ class Fleet:
         client, start = self._client, ticks_ms()
         self._save_ms = 0
         self._reports.repeat_state()
+        if self._pipeline.restarting:  # it holds nothing now, and must not be taken for disarmed
+            client.connected = False
         while client.connected and ticks_diff(ticks_ms(), start) < _FAREWELL_MS:
             self.serve()
             if self._rest_ms == _IDLE_MS:

@@ -3,16 +3,19 @@
 import json
 
 from bitgist_device.store import FOLDER
+from bitgist_shared.fleet import INSTALLED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from bitgist_device.pipeline import Pipeline
+
 
 class Notebook:
     """Written to two files in turn, so that one of them is always whole."""
 
-    def __init__(self) -> None:
+    def __init__(self, pipeline: "Pipeline") -> None:
         pages = [page for page in (_read(0), _read(1)) if page]
         page = max(pages, key=lambda each: each["writes"]) if pages else {}
         self._writes: int = page.get("writes", 0)
@@ -20,6 +23,8 @@ class Notebook:
         self.run_ms: int = page.get("run_ms", 0)  # of the machine
         # For each slot, the newest update's serial, and its result or None while it has none.
         self.updates: dict[str, list[Any]] = page.get("updates", {})
+        if pipeline.answer and pipeline.asker in self.updates:  # the board restarted for that one
+            self.updates[pipeline.asker][1] = pipeline.answer[1] or INSTALLED
         self.count_past(self.boots)
 
     def count_past(self, boots: int) -> None:

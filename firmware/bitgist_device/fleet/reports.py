@@ -10,7 +10,6 @@ import bitgist_board as board
 from bitgist_network import ticks_diff, ticks_ms
 
 from bitgist_device import VERSION, overlay
-from bitgist_device.fleet.gauges import Gauges
 from bitgist_device.fleet.mqtt import PIECE
 from bitgist_shared import alarm_log, container, fleet
 from bitgist_shared.verdicts import (
@@ -42,6 +41,7 @@ _EVENTS = 8  # that can wait to be sent
 _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on long afterwards
 _STATE_MS = 250  # at least, between states
 _STATUS_MS = 5000  # at least, between statuses that only count dropped messages
+_GAUGES = ("cause", "mm_s", "hours")
 _FEWEST_WINDOWS = 4  # in sums that are published: fewer would give a window's own features away
 _ALARM_KINDS = (None, "machine", "stuck", "loose", "silent", "machine")  # not kept in RAM
 
@@ -69,7 +69,9 @@ class Reports:
         self._first = self._waiting = 0
         self._model = pipeline.store.files.get("model")  # whose classes those are
         self._found_log = pipeline.store.files.get("alarms")  # from before this power-up
-        self.urgent, self.gauges = False, Gauges(pipeline, notebook)
+        self.urgent = False
+        self._gauges: Any = None  # until there are centroids, since a microphone needs the RAM
+        self.keep_hours()
         pipeline.listeners["fleet"] = self._note_verdict
         pipeline.arrange()
 
@@ -91,6 +93,12 @@ class Reports:
             self._status_due = True
         else:
             self._dropped += 1
+
+    def keep_hours(self) -> None:
+        if self._gauges:
+            self._gauges.keep_hours()
+        elif "centroids" in self._pipeline.stages:
+            self._gauges = overlay.load("fleet.gauges").Gauges(self._pipeline, self._notebook)
 
     def repeat_state(self) -> None:
         self._state = -1
@@ -117,7 +125,8 @@ class Reports:
 
     def _note_verdict(self) -> None:
         """Called by the sampling loop."""
-        self.gauges.note_window()
+        if self._gauges:
+            self._gauges.note_window()
         verdict = self._pipeline.verdict
         if verdict[EVENT] != NONE:
             model = self._pipeline.store.files.get("model")
@@ -162,7 +171,7 @@ class Reports:
             "alarm_kind": _ALARM_KINDS[verdict[ALARM]],
             "level": LEVELS[verdict[ALARM]],
         }
-        fields.update(self.gauges.fields())
+        fields.update(self._gauges.fields() if self._gauges else dict.fromkeys(_GAUGES))
         self._publish("state", fields)
         return True
 

@@ -4,12 +4,11 @@ Nothing is written until the head's signature has been checked, and nothing come
 the whole container has the digest that was signed. From there on it is an upload as by cable.
 """
 
+import os
 import struct
 from hashlib import sha256
 
-from bitgist_device import store
-from bitgist_device.fleet.mqtt import PIECE
-from bitgist_device.upload import Upload
+from bitgist_device import overlay, store
 from bitgist_shared import container, fleet
 
 TYPE_CHECKING = False
@@ -107,18 +106,12 @@ class Update:
         if self._slot == fleet.ACCEPT:
             _accept(pipeline)
             return
-        store.remove(pipeline.store.spare(self._slot))  # so that nothing is resumed
-        with open(_WAITING_ROOM, "rb") as source:
-            piece = source.read(PIECE)
-            upload = Upload(pipeline, self._slot, self._length, container.header(piece)[3])
-            try:
-                while piece:
-                    upload.write(upload.offset, piece)
-                    piece = source.read(PIECE)
-            except OSError:
-                upload.close()
-                raise
-        upload.commit(self._proof, lambda: None, self._disarm)
+        spare = store.File(pipeline.store.spare(self._slot), self._length, 0)
+        store.remove(spare.path)
+        os.rename(_WAITING_ROOM, spare.path)
+        crc = container.header(spare.read(0, container.HEADER_BYTES))[3]
+        pipeline.asker, terms = self._slot, (self._slot, self._length, crc, self._proof)
+        overlay.load("installing").install(pipeline, terms, lambda: None, self._disarm)
 
     def _note(self, result: "str | None") -> None:
         self._notebook.updates[self._slot] = [self._serial, result]

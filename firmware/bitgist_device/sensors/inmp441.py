@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class I2sMicrophone(Microphone):
-    gain, stride = 16, 8
+    gain, stride = 16, 4 if sys.platform == "rp2" else 8  # `machine.I2S` stores both channels
     waking = 4096 + 512  # an INMP441 takes 2^18 clocks, and the others fewer
     _side = 0
 
@@ -24,11 +24,16 @@ class I2sMicrophone(Microphone):
         return I2sStream(self.settings, self.depth, self.block)
 
     def tune(self, words: "tuple[int, ...]") -> int:
-        for side in (0, 1):
+        each = self.stride // 4
+        for _ in range(2):
+            own = self._side % each
             # A line that nothing drives is low, or keeps the last bit that it had.
-            if len({words[at] >> 8 for at in range(side, len(words), 2)}) > 2:
-                self._side = side
-                return side
+            if len({words[at] >> 8 for at in range(own, len(words), each)}) > 2:
+                return own
+            self._side ^= 1
+            if each == 1:
+                self._source.choose(self._side)
+                words = self._listen()
         raise OSError("the microphone is dead: neither I2S channel has any sound, not even noise")
 
     def report(self) -> "dict[str, Any]":

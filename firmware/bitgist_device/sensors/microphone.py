@@ -65,8 +65,8 @@ class Microphone(Sensor):
             packs.bind(self.tier, "rings", [])  # its self-test would cost the first samples
             overlay.release()
             time.sleep_ms(int(1000 * self.waking / self.rate_hz))
+        self._word = self.tune(self._listen())
         words, each = self._listen(), self.stride // 4
-        self._word = self.tune(words)
         own = [words[at] * self.spread >> 10 for at in range(self._word, len(words), each)]
         self._source.part[_OFFSET] = 256 * sum(own) // len(own)
         self._block = None

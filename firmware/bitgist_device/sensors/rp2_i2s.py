@@ -16,29 +16,44 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_LOW = rp2.PIO.OUT_LOW
+_SET_Y = 0xE040  # as a number, since text would start the compiler
 
-@rp2.asm_pio(sideset_init=(rp2.PIO.OUT_LOW,) * 2, autopush=True, fifo_join=rp2.PIO.JOIN_RX)
+
+@rp2.asm_pio(out_init=_LOW, sideset_init=_LOW, autopush=True, fifo_join=rp2.PIO.JOIN_RX)
 def _frames() -> None:
-    """The side pins are WS and SCK. A bit is read as SCK rises, and WS leads a word by one bit."""
-    for slot, own, other in (("left", 0b00, 0b10), ("right", 0b10, 0b00)):
-        set(x, 29).side(own)
-        label(slot)
-        in_(pins, 1).side(own | 1)
-        jmp(x_dec, slot).side(own)
-        in_(pins, 1).side(own | 1)
-        nop().side(other)
-        in_(pins, 1).side(other | 1)
+    """It keeps the word during which WS is Y. A bit is read as SCK, the side pin, rises."""
+    set(x, 29).side(0)
+    label("kept")
+    in_(pins, 1).side(1)
+    jmp(x_dec, "kept").side(0)
+    in_(pins, 1).side(1)
+    mov(pins, invert(y)).side(0)  # WS leads a word by one bit
+    in_(pins, 1).side(1)
+    set(x, 29).side(0)
+    label("passed")
+    nop().side(1)
+    jmp(x_dec, "passed").side(0)
+    nop().side(1)
+    mov(pins, y).side(0)
+    nop().side(1)
 
 
 class I2sRing(PioRing):
-    """A sample is the left word and the right one, of 32 bits each."""
+    """A sample is the word of one channel, of 32 bits."""
 
     def __init__(self, settings: "dict[str, Any]", depth: int) -> None:
-        if settings["ws"] != settings["sck"] + 1:
-            raise ValueError("WS must be the pin after SCK")
-        super().__init__(4, 8, depth, settings["rate_hz"])
-        self._sck, self._sd = Pin(settings["sck"]), Pin(settings["sd"], Pin.IN, Pin.PULL_DOWN)
-        self._steps_hz = 2 * 64 * int(settings["rate_hz"])
+        super().__init__(4, 4, depth, settings["rate_hz"])
+        self._sck, self._ws = Pin(settings["sck"]), Pin(settings["ws"])
+        self._sd = Pin(settings["sd"], Pin.IN, Pin.PULL_DOWN)
+        self._steps_hz, self._side = 2 * 64 * int(settings["rate_hz"]), 0
 
     def load(self) -> None:
-        self.machine.init(_frames, freq=self._steps_hz, in_base=self._sd, sideset_base=self._sck)
+        pins = {"in_base": self._sd, "out_base": self._ws, "sideset_base": self._sck}
+        self.machine.init(_frames, freq=self._steps_hz, **pins)
+        self.choose(self._side)
+
+    def choose(self, side: int) -> None:
+        """Keep the left channel, 0, or the right. The clock goes on, so no microphone dozes off."""
+        self._side = side
+        self.machine.exec(_SET_Y | side)

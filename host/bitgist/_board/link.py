@@ -154,7 +154,7 @@ class Link:
                         self._round_trip += (time.monotonic() - sent - self._round_trip) / 4
                     return reply
             if self._port.restarts(data):
-                give_up_at = now + _BOOT_S + self._patience
+                give_up_at, resend_at = now + _BOOT_S + self._patience, min(resend_at, now + wait)
         raise LostError(self._port.silence(self.name))
 
 
@@ -190,8 +190,9 @@ class SerialPort(Port):
         self._heard = self._heard[-500:] + data
         if TAKEN in self._heard:
             raise BitgistError(f"another program is using {self._name}; stop it, or wait")
-        if self._restarts and b"soft reboot" in self._heard:
+        if b"soft reboot" in self._heard:  # asked for below, or the board's own, to make room
             self._heard = self._heard.rpartition(b"soft reboot")[2]
+            return True
         # Noise can make a Ctrl-C, and other tools leave a board in the REPL.
         now = time.monotonic()
         if _PROMPT not in self._heard or (self._restarts and now < self._restarts[-1] + WAKE_S):

@@ -130,17 +130,10 @@ def require_wiring(settings: dict[str, Any], kind: Kind) -> None:
                 f"{other.upper()} and {wire.upper()} are both pin {settings[wire]}; "
                 f"give --{other} and --{wire}"
             )
-    is_rp2 = chip.startswith("RP2")
-    if sensor == "analog_mic" and not is_rp2:
+    if sensor == "analog_mic" and not chip.startswith("RP2"):
         raise BitgistError(
             f"MicroPython cannot run the ADC of an {chip} fast enough for sound; "
             "use an I2S microphone such as --sensor inmp441, or a Pico"
-        )
-    sck, ws = settings.get("sck"), settings.get("ws")
-    if is_rp2 and sensor in I2S_MICROPHONES and not (isinstance(sck, int) and ws == sck + 1):
-        raise BitgistError(
-            f"on an {chip} WS must be the GPIO after SCK, and they are {ws} and {sck}; "
-            "give --sck and --ws as numbers such as 18 and 19"
         )
 
 
