@@ -52,8 +52,8 @@ def _extend(name: str, **functions: object) -> None:
 class Heap:
     """What a board would hold in RAM. This interpreter's own figures are for wider objects."""
 
-    def __init__(self, rooms: "dict[str, int]") -> None:
-        self._rooms = rooms | {"gesture": rooms["motion"]}  # for containers, by front end
+    def __init__(self, rooms: "dict[str, tuple[int, float]]") -> None:
+        self._rooms = rooms  # by front end: the heap for containers, and what a model's byte takes
         self._pipeline: Any = None
 
     def watch(self) -> None:
@@ -64,15 +64,15 @@ class Heap:
         def limited(pipeline: Pipeline, function: str, *arguments: "Any") -> None:
             self._pipeline = pipeline
             set_up(pipeline, function, *arguments)
-            if function == "load" and arguments and self._room() < self._held(*arguments):
+            if function == "load" and arguments and self._room()[0] < self._held(*arguments):
                 raise MemoryError
 
         Pipeline.set_up = limited  # type: ignore[assignment]
 
     def free(self) -> int:
-        return max(0, self._room() + sum(SPARE_PIECES) - self._held())
+        return max(0, self._room()[0] + sum(SPARE_PIECES) - self._held())
 
-    def _room(self) -> int:
+    def _room(self) -> "tuple[int, float]":
         used = b"".join(self._pipeline.fronts) if self._pipeline else b""
         rooms = self._rooms
         return min(rooms[name] for name in rooms if name == "summary" or name.encode() in used)
@@ -81,10 +81,11 @@ class Heap:
         if not self._pipeline:
             return 0
         files = self._pipeline.store.files | dict(trial)
-        return sum(
-            (files[slot].length if slot in files else 0) + (stage.sums.size if stage.sums else 0)
-            for slot, stage in self._pipeline.stages.items()
-        )
+        stages = self._pipeline.stages
+        sizes = {slot: files[slot].length for slot in stages if slot in files}
+        buffers = int(sizes.get("model", 0) * (self._room()[1] - 1))
+        sums = [stage.sums.size for stage in stages.values() if stage.sums]
+        return sum(sizes.values()) + buffers + sum(sums)
 
 
 class Flash:

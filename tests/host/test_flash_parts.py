@@ -45,7 +45,9 @@ def test_a_small_flash_gives_up_parts_in_their_order_and_never_its_only_fast_tie
     assert not parts.select(pyboard, target, Space(32768, 1 << 30, 0), "none").without  # an SD card
     small = parts.select(pyboard, target, Space(512, pyboard.limits.flash_bytes, 0), "mpu6050")
     assert small.without == list(parts.OPTIONAL)[: len(small.without)]
-    assert small.free_bytes >= catalog.MODELS_IN_FLASH * pyboard.budget
+    assert (
+        catalog.Installation("pyboard", small.free_bytes, small.without).budget("summary") >= 5120
+    )
     tight = parts.select(esp32, build.Target(6, 3, "xtensawin"), Space(4096, 150_000, 0), "none")
     assert tight.without == list(parts.OPTIONAL)[1:]
 

@@ -51,7 +51,6 @@ I2sMicrophone.open, I2sMicrophone.waking, I2sMicrophone.stride = open, 0, 4 if I
 # It prints what the board sends. Once the board has told its state and a status with N updates, it
 # is sent the file `update-N+1`, up to the second.
 _NETWORK = b"""
-import micropython
 from binascii import hexlify
 from time import ticks_diff, ticks_ms
 
@@ -63,7 +62,7 @@ class Network:
         self.tls = [bytearray(size) for size in TLS]
         print("\\nconnected")
         return self
-    def failed(self, problem): print("\\nhung up:", problem, micropython.mem_info())
+    def failed(self, problem): print("\\nhung up:", problem)
     def close(self): pass
     def write(self, data, start, most):
         piece = data[start : start + 48]
@@ -100,6 +99,7 @@ def files(board, processor, microphone=False, broker=False, tls=(), space=None):
         settings = {"broker": "mqtt://stand-in", "key": KEY.hex(), "key_id": KEY_ID, "joined": 1}
         settings |= {"name": "pump", "user": "", "password": "", "authority": "x" * bool(tls)}
         found["bitgist/fleet.json"] = json.dumps(settings).encode()
+        found["update-1"] = b""
     return found
 
 

@@ -9,10 +9,8 @@ import bitgist
 import made_up
 from bitgist._board import catalog
 from bitgist._board.catalog import Installation
-from bitgist._board.flash import build, parts
-from bitgist._board.flash.files import Space
 from bitgist._folder.workspace import read_stored
-from rig import ROOT, qemu
+from rig import ROOT, fitted, qemu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 
@@ -30,24 +28,34 @@ def stored(name):
     return read_stored(ROOT / f"tests/fixtures/version-{version}/{name}.bitgist", SLOTS[name])
 
 
-@pytest.mark.parametrize("name", SLOTS)
-@pytest.mark.parametrize(("board", "processor"), [("pico_w", "cortex-m4"), ("esp32_c3", "rv32")])
+@pytest.mark.parametrize(
+    ("board", "processor", "front_end", "broker"),
+    [
+        ("pico_w", "cortex-m4", "gesture", False),
+        ("pico_w", "cortex-m4", "sound", False),
+        ("pico_w", "cortex-m4", "vibration", False),
+        ("pyboard", "cortex-m4", "motion", False),
+        ("esp32_c3", "rv32", "summary", True),
+        ("esp32_c3", "rv32", "motion", False),
+        ("esp32_c3", "rv32", "gesture", False),
+        ("esp32_c3", "rv32", "sound", False),
+        ("esp32_c3", "rv32", "vibration", False),
+    ],
+)
 def test_each_front_end_is_deployed_and_replaced_in_the_heap_that_it_is_said_to_need(
-    board, processor, name
+    board, processor, front_end, broker
 ):
-    kind, item = catalog.kind_named(board), stored(name)
-    target = build.Target(6, 3, qemu.PROCESSORS[processor].architecture)
-    firmware = parts.select(kind, target, Space(4096, kind.limits.flash_bytes, 0), "mpu6050")
-    files = qemu.as_its_board(firmware.files, main=True)
-    files["lib/bitgist_board.py"] += b"import bitgist_device.sensors.mpu6050"
-    spare = catalog.room(kind, item.input.front_end.title, broker=False) - len(item.to_bytes())
-    spare += (name == "sound") * catalog.MICROPHONE_BYTES  # QEMU has none
+    kind, slot = catalog.kind_named(board), "centroids" if front_end == "vibration" else "model"
+    item = stored("armed") if slot == "centroids" else made_up.of_size(front_end, 4096)
+    files = fitted.files(board, processor, front_end == "sound", broker, space=fitted.CARD)
+    free, growth = catalog.room(kind, front_end, broker)
+    heap = kind.limits.heap_bytes - broker * kind.limits.radio_bytes
     with (
-        qemu.machine(processor, files, kind.limits.heap_bytes - spare) as chip,
+        qemu.machine(processor, files, heap - free + int(growth * len(item.to_bytes()))) as chip,
         bitgist.connect(chip.port) as connected,
     ):
         for _ in range(2):
-            connected._client.install(SLOTS[name], item)
+            connected._client.install(slot, item)
         status = connected._client.status()
     assert not status["problems"] and not [note for note in status["notes"] if "kernels" in note]
 
@@ -67,11 +75,11 @@ def test_each_board_takes_each_front_end_or_is_known_not_to(tmp_path, board, bro
                 connected._client.install(slot, stored(name))
             except bitgist.BitgistError as error:
                 assert "keeps what it had: too large" in str(error)
-                refused.add(stored(name).input.front_end.title)
+                refused.add(stored(name).input.front_end.name)
     assert refused <= set(installation.lacks)
     if not broker or board == "pico2_w":
         assert refused == set(installation.lacks)
-        assert bool(refused) == (board in ("pyboard", "esp32_c3"))
+        assert bool(refused) == (board == "pyboard")
 
 
 LOCKED_LOOP = """

@@ -64,12 +64,14 @@ def test_it_takes_a_model_and_gives_the_hosts_labels_and_sketch(processor, tmp_p
 def test_the_smallest_heaps_take_and_replace_a_model_of_their_budget(name, processor):
     kind, target = catalog.kind_named(name), Target(6, 3, qemu.PROCESSORS[processor].architecture)
     blank = Space(kind.limits.block_bytes, kind.limits.flash_bytes, stored=0)
-    files = qemu.as_its_board(parts.select(kind, target, blank, "mpu6050").files, main=True)
+    chosen = parts.select(kind, target, blank, "mpu6050")
+    files = qemu.as_its_board(chosen.files, main=True)
     files["lib/bitgist_board.py"] += b"import bitgist_device.sensors.mpu6050"
     assert (build.FILE in files) == (name == "pyboard")
     shape = replace(made_up.SMALL, window=128, hop=64)
-    model = made_up.model(shape, tuples=kind.budget // 54)
-    assert 0.9 * kind.budget < len(model.to_bytes()) <= kind.budget
+    budget = catalog.Installation(name, chosen.free_bytes, chosen.without).budget("summary")
+    model = made_up.model(shape, tuples=budget // 54)
+    assert 0.9 * budget < len(model.to_bytes()) <= budget
     windows = made_up.windows(shape)[::2]
     with (
         qemu.machine(processor, files, kind.limits.heap_bytes) as chip,

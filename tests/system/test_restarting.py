@@ -9,12 +9,13 @@ import made_up
 from bitgist._board.client import proof_of
 from bitgist._fleet import messages
 from bitgist_shared import container
+from bitgist_shared.messages import LISTEN, NOTHING, SAMPLES
 from rig import fitted, qemu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 
 UPDATE = "bitgist/pump/update/model"
-WORD_MODEL_BYTES = 12 * 1024
+WORD_MODEL_BYTES = 10 * 1024
 
 
 def passed_on(model, serial):
@@ -31,7 +32,6 @@ def connections(chip, until):
         line, silences = b"", 0
         while not (heard and until(found := fitted.published(heard[-1]))):
             line += port.readline()
-            if b"GC" in line or b"max free" in line or b"conne" in line: print(line)
             silences = 0 if line else silences + 1
             assert silences < 300 and b"Error" not in line and b"alloc" not in line, line
             if line.startswith(b">>> "):
@@ -74,7 +74,6 @@ def test_a_pico_w_with_a_microphone_and_a_broker_takes_a_word_model_twice():
 
 def test_it_does_so_by_cable_too_and_keeps_its_model_when_the_next_is_too_large():
     files = fitted.files("pico_w", "cortex-m4", microphone=True, broker=True)
-    files["update-1"] = b""
     fitting, large = (made_up.of_size("sound", WORD_MODEL_BYTES + more) for more in (0, 6000))
     with qemu.machine("cortex-m4", files, 170_000) as chip, bitgist.connect(chip.port) as board:
         client = board._client
@@ -85,3 +84,47 @@ def test_it_does_so_by_cable_too_and_keeps_its_model_when_the_next_is_too_large(
         assert client.holds("model", fitting)
         samples = np.random.default_rng(0).integers(-999, 999, (fitting.input.window, 1), np.int16)
         assert client.follow(samples)[0] == fitting.follow(samples)
+
+        # Raw sound needs an outbox of 12 KB, for which the model makes way.
+        client.link.request(LISTEN, bytes([SAMPLES]))
+        assert "set aside" in client.status()["problems"]["model"]
+        client.link.request(LISTEN, bytes([NOTHING]))
+        assert client.holds("model", fitting)
+
+
+STARVING = """
+import gc
+from bitgist_device import overlay
+load, ballast = overlay.load, None
+def fill():
+    global ballast
+    try:
+        while True:
+            ballast = [ballast, bytearray(100)]
+    except MemoryError:
+        pass
+def attempt():
+    try:
+        load("outbox")
+    except Exception as error:
+        return type(error)
+def main():
+    global ballast
+    fill()
+    while True:
+        outcome = attempt()
+        if outcome is not MemoryError:
+            break
+        ballast = ballast[0]
+    ballast = None
+    gc.collect()
+    print(outcome)
+main()
+"""
+
+
+def test_a_packed_board_that_runs_out_of_memory_in_an_import_says_so():
+    files = fitted.files("pyboard", "cortex-m4")
+    del files["main.py"]
+    with qemu.machine("cortex-m4", files, 40_000) as chip:
+        assert chip.run(STARVING) == "None"

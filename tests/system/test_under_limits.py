@@ -52,7 +52,7 @@ def test_a_model_beyond_the_board_is_warned_of_then_refused_and_the_old_one_stay
     bitgist_cli("flash", "--board", "pyboard", *VIRTUAL)
     small, large = made_up.model(), made_up.model(tuples=700)
     (warning,) = catalog.target(bitgist_cli.folder, None).misfits(len(large.to_bytes()), "summary")
-    assert "--budget 8k" in warning
+    assert "train with --budget" in warning
     with bitgist.connect("virtual", folder=bitgist_cli.folder) as board:
         board.deploy(small)
         with pytest.raises(bitgist.BitgistError, match=r"keeps what it had: too large.*--budget"):
@@ -77,7 +77,7 @@ def test_raw_samples_beyond_an_esp32s_baud_rate_are_refused_beforehand(bitgist_c
 def test_board_json_opens_and_a_bad_one_is_named(tmp_path):
     found = catalog.load_installation(ROOT / "tests/fixtures/version-2")
     assert found == ("pyboard", 24576, ["viper", "vibration"], False, False)
-    assert found.budget("summary") == 8192
+    assert found.budget("summary") == 7168
     assert "vibration front end" in found.misfits(1000, "vibration")[0]
     for content, message in (({"format_version": 2}, "upgrade bitgist"), ([], "is damaged")):
         (tmp_path / "board.json").write_text(json.dumps(content))
@@ -111,7 +111,7 @@ def test_a_default_model_fits_and_leaves_room_for_the_sketch_that_recording_bega
     board = catalog.Installation(name, catalog.kind_named(name).limits.flash_bytes, [], broker)
     sketching = board.holds_a_sketch_beside(board.budget("summary"), "summary", 16384)
     assert sketching == (name != "pyboard" and (name, broker) != ("esp32_c3", True))
-    for front_end in filter(board.runs, ("summary", "motion", "sound")):
+    for front_end in filter(board.runs, ("summary", "motion", "gesture", "sound")):
         assert not board.misfits(board.budget(front_end), front_end)
     if sketching and board.runs("motion"):
         assert board.holds_a_sketch_beside(board.budget("motion"), "motion", 16384)

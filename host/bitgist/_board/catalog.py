@@ -1,7 +1,6 @@
 """The supported boards, what fits in their heaps, and which one a folder is for.
 
-The firmware needs most while a host replaces a model, since the link, the loader and the front end
-are then all in RAM, with gaps between them. tests/system/test_heaps.py holds these figures on QEMU.
+The heaps are from benchmarks/heaps.py, and tests/system/test_heaps.py holds them on QEMU.
 """
 
 import ast
@@ -17,26 +16,31 @@ from bitgist._core.front_ends import named
 from bitgist._errors import BitgistError
 from bitgist._folder.atomic import write_atomically
 from bitgist._paths import BOARDS
+from bitgist_shared.limits import TLS_PIECES
 
 SKETCH_BYTES = 23_000  # the usual sketcher, with its sums and its own buffers
 
-# By the front end's title, on the thumb tier and on viper, whose code is larger.
-_FIRMWARE_BYTES = {
-    "summary": (89_000, 108_000),
-    "motion": (123_000, 146_000),
-    "sound": (146_000, 172_000),
-    "vibration": (130_000, 155_000),
+# The heap of a running board, on the thumb tier and on viper; what loading takes more, before the
+# network has its share; and the heap that each byte of a model takes, with its buffers.
+_NEEDS = {
+    "summary": (80_000, 90_000, 0, 1.0),
+    "motion": (84_000, 102_000, 8000, 1.3),
+    "gesture": (89_000, 104_000, 8000, 1.6),
+    "sound": (128_000, 147_000, 12_000, 2.0),  # with a microphone
+    "vibration": (130_000, 155_000, 0, 1.0),  # enough to learn, which is done in place
 }
-FRONT_ENDS = tuple(_FIRMWARE_BYTES)
-_THUMB_CODE_BYTES = 10_000
+FRONT_ENDS = tuple(_NEEDS)
+_THUMB_CODE_BYTES = 5000
 _BROKER_BYTES = 25_000
-_TLS_BYTES = 30_000  # an estimate: mbedTLS's buffers of 16 and 4 KB, its state and the certificates
-MICROPHONE_BYTES = 24_000  # its ring, and the more code that it takes than a motion sensor
+_I2S_BYTES = 18_000  # that `machine.I2S` takes more than the Pico family's ring of one channel
+_ENCODER_BYTES = 8192  # of the one that `record` leaves in flash
+_ROOMY_FLASH = 256 * 1024  # a smaller one holds no front end but the summary
 
 INSTALLATION_FILE = "board.json"
 FORMAT_VERSION = 1
 MODELS_IN_FLASH = 3  # a model, its replacement, and the encoder that recorded its takes
 _SMALLEST_USEFUL = 4096  # model
+_SMALLEST_BESIDE_A_SKETCH = 16_384  # of sound, where a smaller model costs accuracy
 _SMALLEST_BUDGET = 1024
 
 
@@ -133,17 +137,18 @@ def identify(machine: str) -> Kind | None:
     return max(matches, key=lambda match: match[0])[1] if matches else None
 
 
-def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> int:
-    """Below zero if the firmware cannot run this front end at all."""
-    thumb, viper = _FIRMWARE_BYTES.get(front_end, _FIRMWARE_BYTES["summary"])
+def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> tuple[int, float]:
+    """The heap that the firmware leaves, perhaps below zero, and what a byte of model takes."""
+    thumb, viper, loading, growth = _NEEDS.get(front_end, _NEEDS["summary"])
     if kind.limits.code_apart:
         firmware = thumb - _THUMB_CODE_BYTES
     else:
         firmware = thumb if kind.tier == "thumb" else viper
-    if broker:
-        firmware += _BROKER_BYTES + kind.limits.radio_bytes + tls * _TLS_BYTES
-    firmware += named(front_end).hears * MICROPHONE_BYTES
-    return kind.limits.heap_bytes - firmware
+    network = _BROKER_BYTES + tls * sum(TLS_PIECES)
+    firmware += max(loading, broker * network) + broker * kind.limits.radio_bytes
+    if named(front_end).hears and not kind.chip.startswith("RP2"):
+        firmware += _I2S_BYTES
+    return kind.limits.heap_bytes - firmware, growth
 
 
 class Installation(NamedTuple):
@@ -158,7 +163,8 @@ class Installation(NamedTuple):
         return kind_named(self.board)
 
     def runs(self, front_end: str) -> bool:
-        return front_end not in self.without and self._for_model(front_end) >= _SMALLEST_USEFUL
+        part = front_end.replace("gesture", "motion")
+        return part not in self.without and self._for_model(front_end) >= _SMALLEST_USEFUL
 
     @property
     def lacks(self) -> list[str]:
@@ -168,13 +174,12 @@ class Installation(NamedTuple):
     def budget(self, front_end: str) -> int:
         """The default model's size. It leaves room for its replacement, and a sketch if it can."""
         room = self._for_model(front_end if self.runs(front_end) else "summary")
-        in_flash = self.flash_bytes // 2 - self.kind.limits.block_bytes
+        in_flash = (self.flash_bytes - _ENCODER_BYTES) // 2 - self.kind.limits.block_bytes
         return max(_SMALLEST_BUDGET, min(self.kind.budget, room, in_flash) // 1024 * 1024)
 
     def holds_a_sketch_beside(self, model_bytes: int, front_end: str, sketch_bytes: int) -> bool:
         in_flash = 2 * sketch_bytes + MODELS_IN_FLASH * model_bytes
-        in_ram = model_bytes + SKETCH_BYTES
-        return in_ram <= self._room(front_end) and in_flash <= self.flash_bytes
+        return model_bytes <= self._room(front_end, sketch=True) and in_flash <= self.flash_bytes
 
     def misfits(self, model_bytes: int, front_end: str) -> list[str]:
         """Why `deploy` would be refused, if it would."""
@@ -194,11 +199,14 @@ class Installation(NamedTuple):
 
     def _for_model(self, front_end: str) -> int:
         sketched = named(front_end).sketched_as or front_end  # from before it is trained
-        has_sketch = self._room(sketched) - SKETCH_BYTES >= _SMALLEST_USEFUL
-        return self._room(front_end) - has_sketch * SKETCH_BYTES
+        if sketched == "summary" and self._room("motion") >= _SMALLEST_USEFUL:
+            sketched = "motion"  # which a sketch must not shut out
+        least = _SMALLEST_BESIDE_A_SKETCH if named(front_end).hears else _SMALLEST_USEFUL
+        return self._room(front_end, sketch=self._room(sketched, sketch=True) >= least)
 
-    def _room(self, front_end: str) -> int:
-        return room(self.kind, front_end, self.broker, self.tls)
+    def _room(self, front_end: str, sketch: bool = False) -> int:
+        free, growth = room(self.kind, front_end, self.broker, self.tls)
+        return int((free - sketch * SKETCH_BYTES) / growth)
 
     def save(self, folder: Path) -> None:
         text = json.dumps({"format_version": FORMAT_VERSION, **self._asdict()}, indent=2)
@@ -211,7 +219,8 @@ def target(folder: Path, board: str | None) -> Installation:
     if known and board in (None, known.board):
         return known
     kind = kind_named(board or "pico")
-    return Installation(kind.name, kind.limits.flash_bytes, [])
+    without = [] if kind.limits.flash_bytes >= _ROOMY_FLASH else list(FRONT_ENDS[1:])
+    return Installation(kind.name, kind.limits.flash_bytes, without)
 
 
 def load_installation(folder: Path) -> Installation | None:

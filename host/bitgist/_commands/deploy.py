@@ -176,7 +176,7 @@ def _deploy(session: Session, replayed: Sequence[Take], undo: bool) -> dict[str,
     with session.notes() as notify:
         sketcher = encoders.sketcher_for(workspace, model.input, notify)
     if board := catalog.load_installation(workspace.folder):
-        for misfit in board.misfits(len(model.to_bytes()), model.input.front_end.title):
+        for misfit in board.misfits(len(model.to_bytes()), model.input.front_end.name):
             reporter.warn(misfit)
     client = session.client
     with reporter.progress("Sending the model") as update:

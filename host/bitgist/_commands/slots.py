@@ -95,5 +95,5 @@ def _has_room(
     """
     model = fetch(client, workspace, "model", Model.from_bytes)
     front = (model or sketcher).input.front_end
-    size = len(model.to_bytes()) if model else 0 if front.for_machine else board.budget(front.title)
-    return board.holds_a_sketch_beside(size, front.title, board_bytes(sketcher))
+    size = len(model.to_bytes()) if model else 0 if front.for_machine else board.budget(front.name)
+    return board.holds_a_sketch_beside(size, front.name, board_bytes(sketcher))

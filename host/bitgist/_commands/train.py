@@ -88,11 +88,13 @@ def train(session: Session, flags: TrainFlags) -> Summary:
             budget = board.budget(flags.features or _likely_front_end(takes))
         job = _Job(workspace, takes, flags, board, budget, notify, progress)
         why = _why_events(job)
+        if why and flags.budget is None and not all_sound(takes):
+            job = job._replace(budget=board.budget("gesture"))
         trained, summary, details = (_events if why else _steady_labels)(job)
         summary["why_events"] = why
     model = trained.model
     doubts = [gravity_doubt(takes, model.input), _name_doubt(model), _pace(model, workspace, board)]
-    summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.title)
+    summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.name)
     summary["warnings"] += filter(None, doubts)
     seconds = window_cycles(model, None, board.kind.tier) / board.kind.clock_hz
     summary |= {"board": board.kind.name, "expected_us": round(1e6 * seconds)}
