@@ -56,14 +56,22 @@ class Streams:
             try:
                 self._record(stream)
             except MemoryError:
-                if not pipeline.stages.pop("model", None):
-                    raise
-                pipeline.problems["model"] = _SET_ASIDE
-                pipeline.start_over(live=True)
-                self._record(stream)
+                self._record_without_model(stream)
             pipeline.restart()  # a take holds nothing from before it began
         pipeline.arrange()
         return struct.pack(messages.OFFSET, self._sampler.clock())
+
+    def _record_without_model(self, stream: int) -> None:
+        pipeline = self._pipeline
+        if pipeline.stages.pop("model", None):
+            pipeline.problems["model"] = _SET_ASIDE
+            pipeline.start_over(live=True)
+        try:
+            self._record(stream)
+        except MemoryError:
+            refusal = ValueError("it has too little RAM for this recording")
+            overlay.load("installing").reload(pipeline, refusal)
+            raise refusal
 
     def _record(self, stream: int) -> None:
         """Send something of each window of the front end that is being recorded with."""

@@ -161,3 +161,29 @@ print(json.dumps([pipeline.asker, pipeline.answer, list(pipeline.stages)]))
     model = read_stored(folder / "motifs.bitgist", "model")
     found = run(script, {"model": model}, mark=(folder / "restart.json").read_text())
     assert found == [7, [messages.OK, ""], ["model"]]
+
+
+def test_a_model_makes_way_for_a_recording_and_returns_however_that_ends():
+    script = """
+from bitgist_device import sensors, streams
+class Still(sensors.Sensor):
+    names, units, scales = ("ax", "ay", "az"), ("g",) * 3, (4096,) * 3
+    def read(self, block):
+        return 1
+
+def record(self, stream):
+    if "model" in self._pipeline.stages or stream == messages.SAMPLES:
+        raise MemoryError
+
+install(device, "model", *ITEMS["model"])
+device, streams.Streams._record, found = Started(Still()), record, []
+for stream in messages.FEATURES, messages.NOTHING, messages.SAMPLES:
+    code = board.ask(device, messages.LISTEN, bytes([stream])).code
+    found.append([code, list(device._pipeline.stages), list(device._pipeline.problems)])
+print(json.dumps(found))
+"""
+    assert run(script, {"model": OLD}) == [
+        [messages.OK, [], ["model"]],
+        [messages.OK, ["model"], []],
+        [messages.REFUSED, ["model"], []],
+    ]

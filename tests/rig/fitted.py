@@ -28,6 +28,7 @@ class Hardware:
     def __call__(self, *_, **__): return self
 
 def claim(self, most):
+    self.buffer[2] = self.buffer[2] + 77 & 255  # or it would be taken for dead
     self.part[1] = min(most, 512)
     return self.part[1]
 
@@ -48,8 +49,9 @@ def open(self):
 I2sMicrophone.open, I2sMicrophone.waking, I2sMicrophone.stride = open, 0, 4 if IS_RP2 else 8
 """
 
-# It prints what the board sends. Once the board has told its state and a status with N updates, it
-# is sent the file `update-N+1`, up to the second.
+# It lets a board with a sensor connect only once that labels, and prints what the board sends.
+# Once the board has told its state and a status with N updates, it is sent
+# the file `update-N+1`, up to the second.
 _NETWORK = b"""
 from binascii import hexlify
 from time import ticks_diff, ticks_ms
@@ -59,6 +61,9 @@ class Network:
     def __init__(self, settings):
         self.answer, self.file, self.taken, self.labels = [0, 0, 2, 0x20], None, None, False
     def dial(self):
+        pipeline = __import__("__main__").device._pipeline
+        if pipeline.sensor and pipeline.windows < 2:
+            return "it has not labelled yet"
         self.tls = [bytearray(size) for size in TLS]
         print("\\nconnected")
         return self

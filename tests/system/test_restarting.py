@@ -9,7 +9,7 @@ import made_up
 from bitgist._board.client import proof_of
 from bitgist._fleet import messages
 from bitgist_shared import container
-from bitgist_shared.messages import LISTEN, NOTHING, SAMPLES
+from bitgist_shared.messages import FRAMES, LISTEN
 from rig import fitted, qemu
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
@@ -74,22 +74,17 @@ def test_a_pico_w_with_a_microphone_and_a_broker_takes_a_word_model_twice():
 
 def test_it_does_so_by_cable_too_and_keeps_its_model_when_the_next_is_too_large():
     files = fitted.files("pico_w", "cortex-m4", microphone=True, broker=True)
+    files |= fitted.holding(model=made_up.of_size("sound", WORD_MODEL_BYTES - 16))
     fitting, large = (made_up.of_size("sound", WORD_MODEL_BYTES + more) for more in (0, 6000))
     with qemu.machine("cortex-m4", files, 170_000) as chip, bitgist.connect(chip.port) as board:
         client = board._client
-        client.install("model", made_up.of_size("sound", WORD_MODEL_BYTES - 16))
         client.install("model", fitting)
         with pytest.raises(bitgist.BitgistError, match="keeps what it had: too large"):
             client.install("model", large)
         assert client.holds("model", fitting)
         samples = np.random.default_rng(0).integers(-999, 999, (fitting.input.window, 1), np.int16)
         assert client.follow(samples)[0] == fitting.follow(samples)
-
-        # Raw sound needs an outbox of 12 KB, for which the model makes way.
-        client.link.request(LISTEN, bytes([SAMPLES]))
-        assert "set aside" in client.status()["problems"]["model"]
-        client.link.request(LISTEN, bytes([NOTHING]))
-        assert client.holds("model", fitting)
+        client.link.request(LISTEN, bytes([FRAMES]))  # and it can still record
 
 
 STARVING = """
