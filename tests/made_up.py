@@ -1,5 +1,6 @@
 """Small recordings and models for the tests of the whole loop."""
 
+import struct
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from bitgist._cluster.design import design_sketcher
 from bitgist._core.encoder import NibbleTables, TapEncoder
 from bitgist._core.input import Input
-from bitgist._core.model import Model
+from bitgist._core.model import Model, Rule
 from bitgist._core.motifs import Measurements, Motifs
 from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums
@@ -102,7 +103,7 @@ def orders(count, rng, length=64):
     return X.astype(np.int16), y
 
 
-def of_size(front_end, size):
+def of_size(front_end, size, long=True):
     """A random model of about this size, with the buffers that a trained one needs on a board."""
     rng = np.random.default_rng(size)
     if front_end == "summary":
@@ -115,8 +116,8 @@ def of_size(front_end, size):
         frames = shape.scan(rng.integers(-999, 999, (256, 6), np.int16)).observed.frames
         ladders = random_ladders(rng, frames, 3, size // 16, usual.ladders.patches.stride)
         return replace(Model.of_motifs(shape, None, tuple(GESTURES)), ladders=ladders)
-    # A word of 48 frames, or a long gesture.
-    longer = {"window": 18560} if front_end == "sound" else {"window": 128, "hop": 64}
+    # A word of 48 frames or of the usual 40, or a long gesture.
+    longer = {"window": 15488 + 3072 * long} if front_end == "sound" else {"window": 128, "hop": 64}
     shape = replace(usual.input, **longer)
     frames, bands, projections = shape.layout.frames, shape.layout.bands, min(size // 64, 256)
     taps = np.stack([rng.integers(ends, size=(projections, 4)) for ends in (9, bands)], 2)
@@ -126,4 +127,6 @@ def of_size(front_end, size):
     literals[:, :2] = rng.integers(8 * projections, size=(count, 2)) << LAG_BITS
     weights = rng.integers(-8, 8, (count, 3), dtype=np.int8)
     head = Motifs(Measurements(frames, bands, 9, taps, thresholds), literals, weights, np.zeros(3))
-    return replace(Model.of_motifs(shape, head, tuple(GESTURES)), rule=usual.rule)
+    peak = Rule("peak", struct.pack("<IIHH3I", 9600, 1 << 28, 2, 400, 500, 500, 0))
+    rule = peak if front_end == "sound" else usual.rule
+    return replace(Model.of_motifs(shape, head, tuple(GESTURES)), rule=rule)

@@ -64,7 +64,7 @@ class Heap:
         def limited(pipeline: Pipeline, function: str, *arguments: "Any") -> None:
             self._pipeline = pipeline
             set_up(pipeline, function, *arguments)
-            if function == "load" and arguments and self._room()[0] < self._held(*arguments):
+            if function == "rebuild" and self._room()[0] < self._held(*arguments):
                 raise MemoryError
 
         Pipeline.set_up = limited  # type: ignore[assignment]

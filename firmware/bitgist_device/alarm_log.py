@@ -119,7 +119,7 @@ class Log:
             struct.pack_into(ENTRY, self._entries, self._newest(), *self.open)
 
     def _newest(self) -> int:
-        return _HEAD_BYTES + (self.count - 1) % ENTRIES * _ENTRY_BYTES
+        return _HEAD_BYTES + int(self.count - 1) % ENTRIES * _ENTRY_BYTES
 
 
 current: "Log | None" = None

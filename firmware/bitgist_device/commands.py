@@ -125,7 +125,8 @@ class Commands:
         upload, self._upload = self._upload, None
         if not upload:
             raise Forgotten
-        upload.commit(proof, self._link.working, leave == messages.DISARM)
+        terms, disarm = upload.finish() + (proof,), leave == messages.DISARM
+        overlay.load("installing").install(self._pipeline, terms, self._link.working, disarm)
 
     def _read(self, _: bytes, slot: int, crc: int, offset: int) -> bytes:
         file = self._store.files.get(_slot(slot, messages.SLOTS))

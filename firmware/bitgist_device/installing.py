@@ -33,7 +33,7 @@ def install(
     trial = terms + (not disarm and pipeline.alarm() in messages.ARMED,)
     error = _try_out(pipeline, trial, working)
     if error:
-        if isinstance(error, MemoryError):
+        if isinstance(error, (MemoryError, RuntimeError)):  # out of heap, or of stack
             _restart(pipeline, _mark(pipeline, trial))
         refusal = _give_up(pipeline, trial, error)
         working()
@@ -81,7 +81,7 @@ def _try_out(
         if store.unsealed_bytes(file) != length:
             raise ValueError("truncated, or not what it was said to be")
         file.reserve()
-        pipeline.set_up("load", (slot, file))
+        pipeline.set_up("rebuild", (slot, file))
         overlay.load("upload").check(pipeline, slot, proof, keeps_alarm, working)
         if settings:
             _start_the_rest(pipeline, settings)

@@ -27,14 +27,13 @@ _BUILDERS = {
 _ON_DEMAND = ("encoder", "tallier")  # these take RAM only while they are in use
 
 
-def load(pipeline: "Pipeline", trial: "tuple[str, File] | None" = None) -> None:
+def load(pipeline: "Pipeline") -> None:
+    rebuild(pipeline)
+    overlay.load("settling").settle(pipeline)
+
+
+def rebuild(pipeline: "Pipeline", trial: "tuple[str, File] | None" = None) -> None:
     """An upload on trial takes its slot, and its faults raise. `settling` follows if it is kept."""
-    _build(pipeline, trial)
-    if not trial:
-        overlay.load("settling").settle(pipeline)
-
-
-def _build(pipeline: "Pipeline", trial: "tuple[str, File] | None") -> None:
     pipeline.unload()
     files = {slot: file for slot, file in pipeline.store.files.items() if slot in _BUILDERS}
     if trial:

@@ -2,7 +2,7 @@
 
 import gc
 
-from bitgist_device import overlay, store
+from bitgist_device import store
 from bitgist_device.lanes import Stage
 from bitgist_device.link import Disarms, Forgotten, TooLarge
 from bitgist_shared import container, limits, messages, probes
@@ -57,10 +57,9 @@ class Upload:
         if self.offset // _FLUSH_BYTES != offset // _FLUSH_BYTES:
             self._out.flush()
 
-    def commit(self, proof: int, working: "Callable[[], None]", disarm: bool = False) -> None:
+    def finish(self) -> "tuple[str, int, int]":
         self.close()
-        terms = self._slot, self._file.length, self._file.crc, proof
-        overlay.load("installing").install(self._pipeline, terms, working, disarm)
+        return self._slot, self._file.length, self._file.crc
 
 
 def check(

@@ -165,7 +165,7 @@ print(json.dumps([pipeline.asker, pipeline.answer, list(pipeline.stages)]))
 
 def test_a_model_makes_way_for_a_recording_and_returns_however_that_ends():
     script = """
-from bitgist_device import sensors, streams
+from bitgist_device import overlay, sensors
 class Still(sensors.Sensor):
     names, units, scales = ("ax", "ay", "az"), ("g",) * 3, (4096,) * 3
     def read(self, block):
@@ -176,7 +176,7 @@ def record(self, stream):
         raise MemoryError
 
 install(device, "model", *ITEMS["model"])
-device, streams.Streams._record, found = Started(Still()), record, []
+device, overlay.load("streams").Streams._record, found = Started(Still()), record, []
 for stream in messages.FEATURES, messages.NOTHING, messages.SAMPLES:
     code = board.ask(device, messages.LISTEN, bytes([stream])).code
     found.append([code, list(device._pipeline.stages), list(device._pipeline.problems)])

@@ -75,10 +75,15 @@ def test_each_board_takes_each_front_end_or_is_known_not_to(tmp_path, board, bro
                 connected._client.install(slot, stored(name))
             except bitgist.BitgistError as error:
                 assert "keeps what it had: too large" in str(error)
-                refused.add(stored(name).input.front_end.name)
-    assert refused <= set(installation.lacks)
+                refused.add(name)
+    warned = {
+        name
+        for name in SLOTS
+        if installation.misfits(len(stored(name).to_bytes()), stored(name).input.front_end.name)
+    }
+    assert refused <= warned
     if not broker or board == "pico2_w":
-        assert refused == set(installation.lacks)
+        assert refused == warned
         assert bool(refused) == (board == "pyboard")
 
 

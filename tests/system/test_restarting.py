@@ -15,7 +15,10 @@ from rig import fitted, qemu
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 
 UPDATE = "bitgist/pump/update/model"
-WORD_MODEL_BYTES = 10 * 1024
+
+
+def words(size=14_000):
+    return made_up.of_size("sound", size, long=False)
 
 
 def passed_on(model, serial):
@@ -59,7 +62,7 @@ def take_twice(heap, models, tls=()):
 
 
 def test_a_pico_w_with_a_microphone_and_a_broker_takes_a_word_model_twice():
-    models = [made_up.of_size("sound", WORD_MODEL_BYTES + 16 * number) for number in range(3)]
+    models = [words(14_000 + 16 * number) for number in range(3)]
     runs = take_twice(170_000, models)
     statuses = [run["status"] for run in runs]
     checks = [container.header(model.to_bytes())[3] for model in models]
@@ -74,8 +77,8 @@ def test_a_pico_w_with_a_microphone_and_a_broker_takes_a_word_model_twice():
 
 def test_it_does_so_by_cable_too_and_keeps_its_model_when_the_next_is_too_large():
     files = fitted.files("pico_w", "cortex-m4", microphone=True, broker=True)
-    files |= fitted.holding(model=made_up.of_size("sound", WORD_MODEL_BYTES - 16))
-    fitting, large = (made_up.of_size("sound", WORD_MODEL_BYTES + more) for more in (0, 6000))
+    files |= fitted.holding(model=words(12_000))
+    fitting, large = words(), words(20_000)
     with qemu.machine("cortex-m4", files, 170_000) as chip, bitgist.connect(chip.port) as board:
         client = board._client
         client.install("model", fitting)

@@ -26,7 +26,7 @@ _NEEDS = {
     "summary": (80_000, 90_000, 0, 1.0),
     "motion": (84_000, 102_000, 8000, 1.3),
     "gesture": (89_000, 104_000, 8000, 1.6),
-    "sound": (128_000, 147_000, 12_000, 2.0),  # with a microphone
+    "sound": (126_000, 145_000, 14_000, 2.0),  # with a microphone
     "vibration": (130_000, 155_000, 0, 1.0),  # enough to learn, which is done in place
 }
 FRONT_ENDS = tuple(_NEEDS)
