@@ -74,7 +74,7 @@ def test_only_the_pages_own_commands_and_flags_are_run(site, take, tmp_path):
     assert "no such command" in site.refusal("flash", {})
     for flags in {"export": str(tmp_path / "out")}, {"which": "tick"}, {"span": [0, None]}, []:
         assert "not flags" in site.refusal("takes", flags)
-    assert "not JSON" in site.refusal("takes", b"{")
+    assert "Expecting" in site.refusal("takes", b"{")
     assert "no longer kept" in site.refusal("keep", {"moment": "0123", "label": "none"})
     assert "empty" in site.refusal("takes", {"which": ["tick"], "relabel": " "})
     assert site.ask("takes/0123.svg").status == 400

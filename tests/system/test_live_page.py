@@ -1,7 +1,10 @@
 """The live page in Chromium: a gesture, a word and an alarm, each from an empty folder."""
 
 import re
+import subprocess
+import sys
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from bitgist._commands import demo
 from bitgist._folder.workspace import Workspace
 from host.test_fleet_store import collect
 from kernel_cases.alarms import MOTOR
+from rig import ROOT, missing
 from rig.broker import until
 from rig.browser import chromium, look, opened, serving
 from rig.simulated_board import SimulatedBoard
@@ -35,7 +39,7 @@ def go(page, view):
 
 def record(page, label, takes):
     page.get_by_label("Label", exact=True).fill(label)
-    page.get_by_label("Takes").fill(str(takes))
+    page.get_by_role("spinbutton", name="Takes").fill(str(takes))
     expect(page.get_by_role("button", name="Record", exact=True)).to_be_enabled()
     page.keyboard.press("Enter")
 
@@ -90,7 +94,7 @@ def test_a_gesture_is_taught_and_a_false_fire_is_corrected(browser, bitgist_cli,
             expect(page.locator("#next")).to_contain_text("no model yet")
             assert not (folder / "model.bitgist").exists()
             train(page)
-            expect(page.locator("#trial")).to_contain_text("Fired once and right")
+            expect(page.locator("#model li").first).to_contain_text("of 6 fire")
             look(page, "train")
             go(page, "Teach")
             page.locator("#takes section").last.scroll_into_view_if_needed()
@@ -292,6 +296,8 @@ def test_steady_labels_are_recorded_and_shown(browser, bitgist_cli, tmp_path):
         page.get_by_label("It is").select_option("something that goes on")
         record(page, "shaking", 1)
         expect(page.locator("#toast")).to_contain_text("shaking: ")
+        go(page, "Train")
+        page.get_by_label("Train the labels as").select_option("steady labels")
         train(page)
         expect(page.locator("#trial")).to_contain_text("Confusion")
         look(page, "steady-train")
@@ -300,7 +306,19 @@ def test_steady_labels_are_recorded_and_shown(browser, bitgist_cli, tmp_path):
         look(page, "steady")
 
 
-def test_a_fleet_is_listed_the_most_worrying_first(browser, bitgist_cli):
+@pytest.fixture
+def from_a_wheel(tmp_path, monkeypatch):
+    """The programs that a test starts use a wheel of this checkout, and not the checkout."""
+    install = [sys.executable, "-m", "uv", "pip", "install", "--no-deps", "--target"]
+    if not find_spec("uv"):
+        missing("no `uv` to build a wheel with; scripts/test.sh installs it")
+    subprocess.run([*install, tmp_path / "wheel", ROOT], check=True)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "wheel"))
+    where = "import bitgist, bitgist_shared; print(bitgist.__file__, bitgist_shared.__file__)"
+    assert subprocess.check_output([sys.executable, "-c", where]).count(b"/wheel/bitgist") == 2
+
+
+def test_a_fleet_is_listed_the_most_worrying_first(browser, bitgist_cli, from_a_wheel):
     well, loud = SimulatedBoard("a <b>pump</b>"), SimulatedBoard("the fan")
     messages = well.state(), loud.state(alarm=True, level="danger"), loud.alarms(2, lasting=True)
     collect(bitgist_cli, *messages)

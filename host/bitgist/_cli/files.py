@@ -1,14 +1,9 @@
-"""The flags and output of `ui`, `report` and `inspect`."""
+"""The flags and output of `report` and `inspect`."""
 
-import json
-import signal
-import threading
-from collections.abc import Generator
-from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from bitgist._cli import console, flags
+from bitgist._cli import console
 from bitgist._cli.flags import Arguments, Commands, Outcome, add_output, calls
 
 _NEXT = {
@@ -20,31 +15,6 @@ _NEXT = {
     "tally": "bitgist train --method counts",
     "settings": "bitgist flash",
 }
-
-
-def add_ui(commands: Commands) -> None:
-    parser = commands.add(
-        "ui",
-        calls("_ui.server:ui", _serve),
-        "open a live page that shows the signal, and teaches, trains and corrects",
-        "bitgist ui\n  bitgist ui --replay walk.csv   # on the virtual board",
-    )
-    flags.add_replay(parser)
-    parser.add_argument("--speed", type=flags.positive, default=1, help="of --replay (default: 1)")
-    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
-
-
-def _serve(serving: Generator[dict[str, Any], None, None], args: Arguments) -> Outcome:
-    import webbrowser
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), closing(serving):
-        for data in serving:
-            print(json.dumps({"url": data["url"]}) if args.json else data["url"], flush=True)
-            console.note("Serving until Ctrl-C. Whoever has that address can use the page.")
-            if not args.no_browser:
-                threading.Thread(target=webbrowser.open, args=[data["once"]], daemon=True).start()
-    return Outcome(None, "bitgist watch")
 
 
 def add_report(commands: Commands) -> None:

@@ -1,12 +1,14 @@
-"""The flags and output of `boards`, `flash`, `doctor` and `virtual`."""
+"""The flags and output of `boards`, `flash`, `doctor`, `virtual` and `ui`."""
 
 import argparse
 import json
 import signal
-from collections.abc import Generator
+import webbrowser
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 from bitgist._cli import console, fleet
@@ -16,10 +18,13 @@ from bitgist._cli.flags import (
     Outcome,
     add_port,
     add_reading_options,
+    add_replay,
     calls,
     count,
     positive,
 )
+
+Serving = Generator[dict[str, Any], None, None]
 
 
 def add_boards(commands: Commands) -> None:
@@ -143,11 +148,38 @@ def add_virtual(commands: Commands) -> None:
     parser.set_defaults(port="virtual")
 
 
-def _serve(serving: Generator[dict[str, Any], None, None], args: Arguments) -> Outcome:
+def _served(serving: Serving, key: str, args: Arguments, then: Callable[[Any], object]) -> None:
+    """Print a server's address, and let it run until Ctrl-C or a signal."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), closing(serving):
         for data in serving:
-            url = data["port"]
-            print(json.dumps(data) if args.json else url, flush=True)
-            console.note(f"Serving until Ctrl-C. In another terminal: bitgist doctor --port {url}")
+            print(json.dumps({key: data[key]}) if args.json else data[key], flush=True)
+            then(data)
+
+
+def _serve(serving: Serving, args: Arguments) -> Outcome:
+    hint = "Serving until Ctrl-C. In another terminal: bitgist doctor --port {port}"
+    _served(serving, "port", args, lambda data: console.note(hint.format_map(data)))
     return Outcome(None, "bitgist sketch --port virtual, for what it has seen")
+
+
+def add_ui(commands: Commands) -> None:
+    parser = commands.add(
+        "ui",
+        calls("_ui.server:ui", _open),
+        "open a live page that shows the signal, and teaches, trains and corrects",
+        "bitgist ui\n  bitgist ui --replay walk.csv   # on the virtual board",
+    )
+    add_replay(parser)
+    parser.add_argument("--speed", type=positive, default=1, help="of --replay (default: 1)")
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def _open(serving: Serving, args: Arguments) -> Outcome:
+    def browse(data: dict[str, Any]) -> None:
+        console.note("Serving until Ctrl-C. Whoever has that address can use the page.")
+        if not args.no_browser:  # in a thread, since a browser may return only when it is closed
+            Thread(target=webbrowser.open, args=[data["once"]], daemon=True).start()
+
+    _served(serving, "url", args, browse)
+    return Outcome(None, "bitgist watch")

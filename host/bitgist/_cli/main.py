@@ -17,7 +17,7 @@ _GROUPS = (
     hardware.add_boards,
     hardware.add_flash,
     hardware.add_doctor,
-    files.add_ui,
+    hardware.add_ui,
     takes.add_calibrate,
     takes.add_record,
     takes.add_import,

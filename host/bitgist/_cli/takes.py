@@ -182,14 +182,8 @@ def add_takes(commands: Commands) -> None:
     action.add_argument("--relabel", metavar="LABEL", help="give them this label")
     action.add_argument("--remove", action="store_true", help="move them to takes/removed/")
     action.add_argument("--restore", action="store_true", help="move them back from there")
-    action.add_argument(
-        "--cut",
-        dest="span",
-        nargs=2,
-        type=float,
-        metavar=("FROM", "TO"),
-        help="keep only what lies between these seconds; the whole take goes to takes/removed/",
-    )
+    cut = "keep only what lies between two times, in seconds; the whole goes to takes/removed/"
+    action.add_argument("--cut", dest="span", nargs=2, type=float, metavar="S", help=cut)
     action.add_argument(
         "--export",
         metavar="PATH",

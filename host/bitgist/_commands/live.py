@@ -32,7 +32,6 @@ from bitgist_shared.decisions import peak
 
 _KINDS: dict[str, Any] = {"encoder": Encoder, "centroids": Centroids, "model": Model}
 _KINDS |= {"sketcher": Sketcher, "tallier": Encoder}
-_BITS = 16  # of a window, to show
 _KEPT_S = 4  # of signal before the latest window
 _BEFORE_S = 1  # of that, with a fire
 _REST_S = 0.5  # around a repeat
@@ -121,8 +120,7 @@ class Monitor:
 
         verdict, time = Verdict(), self._clock / self.rate_hz
         if sketcher := not self.model and self._sketcher:
-            bits = sketcher.bits(sketcher.reduce(scan(sketcher).observed.features))
-            reading["bits"] = bits[0, :_BITS, 0]
+            reading["bits"] = sketcher.bits(sketcher.reduce(scan(sketcher).observed.features))
         if self.model:
             verdict = self._label(self.model, scan(self.model), reading)
             reading["near"] = self._near and self._near.ended_by(verdict)
@@ -147,9 +145,9 @@ class Monitor:
         if model.motifs and frames is not None:
             measured = model.motifs.measurements
             latest = measured.project(frames)[:, 0, -1]
-            reading["bits"] = (latest > np.median(measured.thresholds, axis=1))[:_BITS]
+            reading["bits"] = latest > np.median(measured.thresholds, axis=1)
         else:
-            reading["bits"] = model.encoder.unpack(model.encoder.encode(features))[0, :_BITS]
+            reading["bits"] = model.encoder.unpack(model.encoder.encode(features))
         return verdict
 
     def _state(

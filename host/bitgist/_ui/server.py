@@ -24,7 +24,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from bitgist._board.link import DisarmsError
 from bitgist._board.virtual import Replay
@@ -95,8 +95,8 @@ def ui(
     playing()  # refuses what cannot be played
     desk, token, ticket = Desk(folder, session.port), *map(secrets.token_urlsafe, (24, 24))
     app = _guarded(_Site(desk).app(token), token, [ticket])
-    config = uvicorn.Config(app, log_config=None, headers=_HEADERS, lifespan="off", ws="none")
-    server = uvicorn.Server(config)
+    plain: dict[str, Any] = {"interface": "asgi3", "lifespan": "off", "ws": "none"}
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, headers=_HEADERS, **plain))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # The board stays with this thread, where Ctrl-C ends a command as it always does.
         threading.Thread(target=server.run, args=[[listener.dup()]], daemon=True).start()
@@ -128,10 +128,7 @@ def _guarded(app: ASGIApp, token: str, tickets: list[str]) -> ASGIApp:
             return _refusal(f"that is over {MOST_BYTES // 10**6} MB; use `bitgist import`", 413)
         return app
 
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        await answer(Request(scope))(scope, receive, send)
-
-    return guard
+    return lambda scope, receive, send: answer(Request(scope))(scope, receive, send)
 
 
 def _refusal(message: str, status: int = 400, **more: Any) -> Response:
@@ -161,7 +158,7 @@ class _Site:
             Route("/do/{command}", self._do, methods=["POST"]),
             Mount("/", StaticFiles(packages=[("bitgist._ui", "static")], html=True)),
         ]
-        failures = dict.fromkeys([BitgistError, OSError], _failed)
+        failures = dict.fromkeys([BitgistError, OSError, json.JSONDecodeError], _failed)
         return Starlette(routes=[Mount(f"/{token}", routes=routes)], exception_handlers=failures)
 
     async def _events(self) -> AsyncIterator[str]:
@@ -200,7 +197,7 @@ class _Site:
         return Response(tostring(charts.signal(take, repeats)), media_type="text/plain")
 
     async def _do(self, request: Request) -> Response:
-        name, desk, flags = request.path_params["command"], self._desk, _json(await request.body())
+        name, desk, flags = request.path_params["command"], self._desk, await request.json()
         if not isinstance(flags, dict) or not all(
             flag in _FLAGS and _FLAGS[flag](value) for flag, value in flags.items()
         ):
@@ -225,7 +222,7 @@ class _Site:
 
         def job(session: Session) -> Any:
             with tempfile.TemporaryDirectory(prefix="bitgist-") as scratch:
-                _unpack(_json(listing), memoryview(data), folder := Path(scratch, "data"))
+                _unpack(listing, memoryview(data), folder := Path(scratch, "data"))
                 options = ReadOptions(label=request.query_params.get("label") or None)
                 takes = import_files(session, sorted(folder.iterdir()), options)["takes"]
             session.reporter.say(f"Added {counted(sum(each['new'] for each in takes), 'take')}.")
@@ -234,17 +231,10 @@ class _Site:
         return JSONResponse(await run_in_threadpool(self._desk.run, "Importing", job, False))
 
 
-def _json(text: bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise BitgistError("the request is not JSON") from None
-
-
-def _unpack(listing: Any, data: memoryview, folder: Path) -> None:
+def _unpack(listing: bytes, data: memoryview, folder: Path) -> None:
     folder.mkdir()
     try:
-        for name, size in listing:
+        for name, size in json.loads(listing):
             path = (folder / name).resolve()
             if not path.is_relative_to(folder.resolve()) or not 0 <= size <= len(data):
                 raise ValueError(name)

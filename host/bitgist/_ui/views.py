@@ -26,6 +26,7 @@ from bitgist._report.saved import Training
 from bitgist_shared.container import header
 
 _COLUMNS_A_SECOND = 40
+_BITS = 16  # of a window, to show
 _FLEET_S = 15  # between looks at a fleet
 
 
@@ -51,7 +52,7 @@ def folder_of(session: Session) -> dict[str, Any]:
         "trial": events.stream(workspace) or ([page.confusion_of(training)] if training else []),
         "spectrum": machine.spectra(centroids.baseline) if centroids and centroids.baseline else [],
         "log": [machine.log(alarms)] if alarms else [],
-        "fleet": fleet(workspace),
+        "boards": fleet(workspace),
     }
     return {
         "name": workspace.folder.resolve().name,
@@ -102,6 +103,8 @@ def signal(input: Input, reading: dict[str, Any], monitor: Monitor | None) -> di
         shown |= {"legend": names, "units": units, "least": least}
     if (point := shown.pop("point", None)) is not None and monitor and monitor.baseline:
         shown["spectrum"] = _markup(machine.spectra(monitor.baseline, point))
+    if "bits" in shown:
+        shown["bits"] = shown["bits"].flat[:: max(1, shown["bits"].size // _BITS)][:_BITS]
     for key, value in shown.items():
         if isinstance(value, np.ndarray):
             shown[key] = value.astype(float).round(4).tolist()
@@ -113,8 +116,5 @@ def _bands(low_hz: float, high_hz: float) -> list[str]:
 
 
 def _markup(elements: Iterable[Element]) -> str:
-    """Headlines in a row, and then the sections."""
-    parts = list(elements)
-    tiles = charts.tag("div.headlines", *(each for each in parts if each.tag != "section"))
-    parts = [tiles] * bool(len(tiles)) + [each for each in parts if each.tag == "section"]
-    return "".join(tostring(each, "unicode", method="html") for each in parts)
+    sections = (each for each in elements if each.tag == "section")  # without the report's tiles
+    return "".join(tostring(each, "unicode", method="html") for each in sections)

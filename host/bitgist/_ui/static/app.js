@@ -6,10 +6,10 @@ import { showTakes } from "./teach.js";
 const tenths = (number) => number?.toFixed(1) ?? "any";
 const deploy = () => page.state.board && run("deploy");
 
-/** As the model before was trained, if that was one of events. */
 async function train() {
   const background = page.folder.background?.filter((name) => labels().includes(name));
-  if (!(await run("train", background && { events: true, background }))) return;
+  const flags = { events: { events: true, background }, "steady labels": { events: false } };
+  if (!(await run("train", flags[$("kind").value]))) return;
   await deploy();
   if (location.hash === "#teach") location.hash = "train";
 }
@@ -42,18 +42,21 @@ function tuner([label, { sensitivity, levels }]) {
   const [figures, number] = [tag("p"), tag("span")];
   slider.ariaLabel = `Sensitivity of ${label}`;
   slider.oninput = () => {
+    clearTimeout(slider.timer);
     const { hit, expected, false_per_hour, false_per_hour_at_most } = levels[slider.value - 1];
     const [rate, most] = [false_per_hour, false_per_hour_at_most].map(tenths);
     figures.textContent = `${hit} of ${expected} fire; ${rate} false an hour (up to ${most})`;
     number.textContent = slider.value;
   };
-  slider.onchange = async () =>
-    (await run("tune", { label, sensitivity: slider.valueAsNumber })) && deploy();
+  const tune = async () => (await run("tune", { label, sensitivity: +slider.value })) && deploy();
+  slider.onchange = () => (slider.timer = setTimeout(tune, 500)); // a key may be pressed again
   slider.oninput();
   return row(label, tag("label", "Sensitivity", slider, number), figures);
 }
 
-function modelView({ model, tuning, remarks }) {
+function modelView({ model, background, tuning, remarks }) {
+  if (model) $("kind").value = background ? "events" : ""; // so a retrained model keeps its kind
+  if (model) $("record").elements.way.value = background ? "events" : "raw";
   const back = model && button("Go back a model", () => run("deploy", { undo: true }), "board");
   return [
     tag("div.controls", tag("h2", model ? "The model" : "No model yet"), back, trainButton()),
@@ -67,7 +70,7 @@ function show() {
   const { state, folder } = page, { board, job } = state;
   showBoard(state);
   if (!folder) return;
-  const first = folder.parts.spectrum || folder.parts.fleet ? "#machines" : folder.model && "#live";
+  const first = folder.parts.spectrum + folder.parts.boards ? "#machines" : folder.model && "#live";
   if (!location.hash) history.replaceState(null, "", first || "#teach");
   const each = (selector, change) => document.querySelectorAll(selector).forEach(change);
   each("main", (view) => (view.hidden = view.dataset.view !== location.hash));

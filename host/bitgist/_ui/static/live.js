@@ -35,7 +35,9 @@ export function hear(hop) {
 /** A cleared context that counts in CSS pixels, with its width and height. */
 function surface(id) {
   const { clientWidth: width, clientHeight: height } = $(id), pen = $(id).getContext("2d");
-  Object.assign($(id), { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  const [wide, high] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if ($(id).width === wide && $(id).height === high) pen.reset();
+  else Object.assign($(id), { width: wide, height: high });
   pen.scale(devicePixelRatio, devicePixelRatio);
   Object.assign(pen, { font: "600 13px system-ui", lineWidth: 1.5, imageSmoothingEnabled: false });
   return [pen, width, height];

@@ -1,7 +1,6 @@
 // What every view needs: the server's state, elements that keep text as text, and commands.
-export const page = { state: { moments: [] }, folder: null };
+export const page = { state: { moments: [] }, folder: null, last: Promise.resolve() };
 export const $ = (id) => document.getElementById(id);
-export const counted = (count, thing) => `${count} ${thing}${count === 1 ? "" : "s"}`;
 export const labels = () => [...new Set(page.folder.takes.map((take) => take.label))].sort();
 
 /** An element. tag("p.note", {title}, ...children) has a class; empty children are left out. */
@@ -60,13 +59,15 @@ export function toast(text, action, brief) {
 $("toast").addEventListener("click", ({ target }) => target.matches("button") && toast(""), true);
 $("toast").onanimationend = () => toast("");
 
-/** Run a command and show what it said. Gives its JSON, or nothing if it did not finish. */
+/** Run a command after the last, and show what it said. Gives its JSON, if it finished. */
 export async function run(command, flags = {}) {
   const body = flags instanceof Blob ? flags : JSON.stringify(flags);
   toast("");
-  const { result, said, error, disarms } = await fetch(`do/${command}`, { method: "POST", body })
+  const send = () => fetch(`do/${command}`, { method: "POST", body })
     .then((reply) => reply.json())
     .catch(() => ({ error: "bitgist did not answer; see its terminal" }));
+  const answer = command === "cancel" ? send() : (page.last = page.last.then(send));
+  const { result, said, error, disarms } = await answer;
   const anyway = button("Stop the alarm", () => run(command, { ...flags, disarm: true }));
   toast(error ? `Not done: ${error}.` : said.slice(-6).join("\n"), disarms && anyway, !error);
   return result;

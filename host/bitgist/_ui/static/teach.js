@@ -1,5 +1,5 @@
 // Teach: recording, importing, and the takes of each label.
-import { $, button, counted, fill, labels, page, play, plot, run, tag, toast } from "./parts.js";
+import { $, button, fill, labels, page, play, plot, run, tag, toast } from "./parts.js";
 
 /** Run `takes` on one take, and offer the runs that undo it. */
 async function change({ id, label }, flags, done) {
@@ -63,17 +63,14 @@ function tile(take) {
 
 function labelView(label) {
   const own = page.folder.takes.filter((take) => take.label === label).reverse();
-  const title = tag("h2", tag("bdi", label), " ", tag("i", counted(own.length, "take")));
+  const title = tag("h2", tag("bdi", label), " ", tag("i", `${own.length} take`, own[1] && "s"));
   return tag("section", { label },
     tag("div.controls", title, button("Record more", () => record(label), "board")),
     tag("div.long", tag("div.tiles", own.sort((a, b) => b.wrong - a.wrong).map(tile))));
 }
 
-export function showTakes(_, { takes, model, background }) {
+export function showTakes(_, { takes, background }) {
   $("first").textContent = takes.length ? "Add takes" : "Start here: teach it something";
-  if (model && $("record").model !== ($("record").model = model)) {
-    fields.way.value = background ? "events" : "raw";
-  }
   fill("labels", labels(), () => labels().map((value) => tag("option", { value })));
   fill("takes", [takes, background], () => labels().map(labelView));
 }
