@@ -34,7 +34,7 @@ except SystemExit: print(open("bitgist/restart.json").read())
 """
 
 
-def least_heap(name: str, model, broker: bool, low: int = 60_000, high: int = 188_000) -> int:
+def least_heap(name: str, model, broker: bool, low: int = 60_000, high: int = 252_000) -> int:
     board, processor, space = _BOARDS[name]
     files = fitted.files(board, processor, model.input.front_end.hears, broker, space=space)
     del files["main.py"]
@@ -63,6 +63,6 @@ if __name__ == "__main__":
             for size in 4096, 24576:
                 model = made_up.of_size(front_end, size)
                 brokers = (False, True) if name in ("pico_w", "esp32_c3") else (False,)
-                heaps = [f"{least_heap(name, model, broker, high=220_000):,}" for broker in brokers]
+                heaps = [f"{least_heap(name, model, broker):,}" for broker in brokers]
                 rows.append([name, front_end, f"{len(model.to_bytes()):,}", *heaps, ""][:5])
     print_table(["board", "front end", "model, bytes", "least heap", "with a broker"], rows)

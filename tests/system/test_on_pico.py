@@ -51,3 +51,30 @@ def test_a_pico_without_the_firmware_is_told_from_a_dead_one():
         chip.run("pass")
         with pytest.raises(bitgist.BitgistError, match=r"runs MicroPython, but .* `bitgist flash`"):
             bitgist.connect(chip.port)
+
+
+CRAMPED = b"""
+from machine import mem32
+from bitgist_device import Device, store
+from bitgist_outputs import output
+
+def no_room(file):
+    raise MemoryError
+
+with Device() as device:
+    pin = output("15")
+    with open("levels", "a") as file:
+        file.write(str(mem32[0xD0000010] >> 15 & 1))  # the emulator's pins do not read back
+    pin.on()
+    store.File.reserve = no_room
+    device.run()
+"""
+
+
+def test_the_pico_installs_by_a_soft_reset_through_which_its_port_and_a_pin_stay():
+    with pico(firmware.files(main=True) | {"main.py": CRAMPED}, paced=False) as chip:
+        with bitgist.connect(chip.port) as board:
+            board._client.install("model", made_up.model())
+            assert board._client.holds("model", made_up.model())
+        chip.interrupt()
+        assert chip.run("print(open('levels').read())") == "01"

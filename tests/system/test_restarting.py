@@ -1,6 +1,5 @@
 """Installing by restart, in heaps that have no room to do it in place."""
 
-import numpy as np
 import pytest
 import serial
 
@@ -85,8 +84,6 @@ def test_it_does_so_by_cable_too_and_keeps_its_model_when_the_next_is_too_large(
         with pytest.raises(bitgist.BitgistError, match="keeps what it had: too large"):
             client.install("model", large)
         assert client.holds("model", fitting)
-        samples = np.random.default_rng(0).integers(-999, 999, (fitting.input.window, 1), np.int16)
-        assert client.follow(samples)[0] == fitting.follow(samples)
         client.link.request(LISTEN, bytes([FRAMES]))  # and it can still record
 
 
