@@ -37,7 +37,7 @@ def add_inspect(commands: Commands) -> None:
     parser = commands.add(
         "inspect", handler, "describe any bitgist file", "bitgist inspect model.bitgist"
     )
-    parser.add_argument("file", metavar="FILE", type=Path)
+    parser.add_argument("file", metavar="FILE", type=Path, help="a .bitgist or .json file")
 
 
 def _show_facts(facts: dict[str, Any], args: Arguments) -> Outcome:

@@ -81,7 +81,7 @@ def add_flash(commands: Commands) -> None:
         help="250, 500, 1000 or 2000 (default)",
     )
     option("--sda", type=_pin, metavar="PIN", help="default: see `bitgist boards`")
-    option("--scl", type=_pin, metavar="PIN")
+    option("--scl", type=_pin, metavar="PIN", help="default: see `bitgist boards`")
     for wire in ("sck", "ws", "sd", "mosi", "miso", "cs"):
         option(f"--{wire}", type=_pin, metavar="PIN", help="of an I2S or SPI sensor")
     option("--gain", type=count, metavar="N", help="of a microphone: 1, 2, 4, 8, 16 or 32")
@@ -113,7 +113,7 @@ def _show_flash(data: dict[str, Any], args: Arguments) -> Outcome:
 
 def add_doctor(commands: Commands) -> None:
     handler = calls("_commands.hardware:doctor", _show_doctor)
-    summary = "check the port, firmware, kernels, sensor, rate, clipping and memory"
+    summary = "check the port, firmware, kernels, sensor, rate, memory, alarm and broker"
     parser = commands.add("doctor", handler, summary, "bitgist doctor")
     add_port(parser)
     parser.add_argument(

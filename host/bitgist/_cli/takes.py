@@ -46,9 +46,9 @@ def add_calibrate(commands: Commands) -> None:
         "--method",
         choices=("softmax", "counts", "paper"),
         default="softmax",
-        help="that the codes are for; paper draws Gaussian hyperplanes",
+        help="the way of training that the codes are for; paper draws Gaussian hyperplanes",
     )
-    parser.add_argument("--seed", type=seed, default=0)
+    parser.add_argument("--seed", type=seed, default=0, help="another number gives other encoders")
     _add_common(parser)
     add_features(parser)
 
@@ -68,11 +68,11 @@ def add_record(commands: Commands) -> None:
     parser = commands.add(
         "record",
         calls("_commands.record:record", _show_recording),
-        "record takes from the board, which sends only bits",
+        "record takes from the board: as bits, or as repeats, samples or counts",
         "bitgist record idle wave shake\n  bitgist record --events circle zigzag\n"
         "  bitgist record pump_on --tally --seconds 3600",
     )
-    parser.add_argument("labels", metavar="LABEL", nargs="+")
+    parser.add_argument("labels", metavar="LABEL", nargs="+", help="records each in turn")
     parser.add_argument(
         "--seconds", type=positive, help="of each take (default: 15, or all that is replayed)"
     )
