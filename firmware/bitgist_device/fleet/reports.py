@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from bitgist_device.sampler import Sampler
     from bitgist_device.store import File
 
-    Spans = tuple[tuple[int, int], ...]
+    Spans = tuple[tuple[int, int, bytes], ...]  # start, stop, and what is sent instead, or zeros
 
 _EVENTS = 8  # that can wait to be sent
 _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on long afterwards
@@ -226,7 +226,7 @@ class Reports:
         file = self._sent[slot]
         if slot == "centroids":  # only those of vibration, which a board can change by itself
             stage = self._pipeline.stages.get(slot)
-            private: Spans = ((0, 0),) if stage and hasattr(stage.front, "edges_hz") else ()
+            private: Spans = ((0, 0, b""),) if stage and hasattr(stage.front, "edges_hz") else ()
         elif slot == "alarms":
             private = _private_in_log(file)
         else:
@@ -244,17 +244,18 @@ class Reports:
     def _pieces(
         self, slot: str, file: "File", private: "Spans", digest: "Any"
     ) -> "Iterator[bytes]":
-        """Yields the file with zeros for its private bytes, and then the signature."""
+        """Yields the file without its private bytes, and then the signature."""
         for at in range(0, file.length, PIECE):
             # A slot has two files, so this one lasts through one save, but not through two.
             newest = self._pipeline.store.files.get(slot)
             if not newest or (newest is not file and newest.path == file.path):
                 raise OSError("the link is too slow for the %s" % slot)
             piece = file.read(at, PIECE)
-            for start, stop in private:
-                start, stop = max(start - at, 0), min(stop - at, len(piece))
+            for first, last, instead in private:
+                start, stop = max(first - at, 0), min(last - at, len(piece))
                 if start < stop:
-                    piece = piece[:start] + bytes(stop - start) + piece[stop:]
+                    shown = instead[at + start - first : at + stop - first] or bytes(stop - start)
+                    piece = piece[:start] + shown + piece[stop:]
             digest.update(piece)
             yield piece
         yield self._key.end(digest)
@@ -294,7 +295,7 @@ def _private_in_log(log: "File") -> "Spans":
     """Returns where the latest windows are, or nothing if the log has no alarm to publish."""
     at, size = _section(log, b"ALOG")
     count = struct.unpack(alarm_log.HEAD, log.read(at, struct.calcsize(alarm_log.HEAD)))[3]
-    return ((at + size, log.length),) if count else ()
+    return ((at + size, log.length, b""),) if count else ()
 
 
 def _private_in_sums(sums: "File", sketcher: "File | None") -> "Spans":
@@ -306,11 +307,22 @@ def _private_in_sums(sums: "File", sketcher: "File | None") -> "Spans":
     # The layout is that of bitgist_shared.sums, which is not kept in RAM.
     dimensions = (size - 8 - 8 * frequencies - 4 * far) // (20 + 2 * far)
     distances = at + 8 + 16 * dimensions + 8 * frequencies
-    samples = distances + 4 * far + 4 * dimensions
+    ranges, windows = distances + 4 * far, struct.unpack("<I", sums.read(at, 4))[0]
+    samples = ranges + 4 * dimensions
     fits = samples + container.padded(2 * far * dimensions) == at + size
-    if not fits or struct.unpack("<I", sums.read(at, 4))[0] < _FEWEST_WINDOWS:
+    if not fits or windows < _FEWEST_WINDOWS:
         return ()
-    spans = (at + 4, at + 8), (distances, distances + 4 * far), (samples, at + size)
+    # One outlying window can set every extreme, so each is rounded outward, by up to a quarter of
+    # its distance from the mean.
+    ends, totals = array("H", sums.read(ranges, 4 * dimensions)), sums.read(at + 8, 8 * dimensions)
+    for index, end in enumerate(ends):
+        mean = struct.unpack_from("<q", totals, index // 2 * 8)[0] // windows
+        reach, step = end - (32768 + mean if index % 2 else 32767 - mean), 1
+        while 8 * step <= reach:
+            step *= 2
+        ends[index] = end | step - 1
+    spans: Spans = (at + 4, at + 8, b""), (distances, ranges, b""), (samples, at + size, b"")
+    spans += ((ranges, samples, bytes(ends)),)
     return spans + _seldom_seen(sums) if at + size < sums.length else spans
 
 
@@ -324,5 +336,5 @@ def _seldom_seen(sums: "File") -> "Spans":
         for row in range(at + 2 * HEAD, at + size, width):
             file.seek(row)
             if 0 < struct.unpack("<I", file.read(4))[0] < SHOWN:
-                spans.append((row, row + width))
+                spans.append((row, row + width, b""))
     return tuple(spans)
