@@ -68,11 +68,12 @@ def calibrate(session: Session, flags: CalibrateFlags, options: ReadOptions) -> 
         encoder = _design(session, flags, None, input, input.extract(windows))
     else:
         encoder = calibrated(session, flags, replayed, may_watch=not flags.labels)
-    shape = encoder.input
+    shape, sketcher = encoder.input, workspace.load("sketcher")
+    guessed = shape.front_end.for_machine and not flags.features
+    if guessed or workspace.find_json("guessed"):
+        workspace.save_json("guessed", {"hashes": [encoder.hash, sketcher.hash] * guessed})
     return {
-        "encoder": (
-            workspace.load("sketcher") if _only_sketches(session, flags, shape) else encoder
-        ).hash,
+        "encoder": (sketcher if _only_sketches(session, flags, shape) else encoder).hash,
         "bits": encoder.n_bits,
         # A released key: a count, unless --features is given.
         "features": shape.front_end.title if flags.features else shape.n_features,
@@ -139,7 +140,7 @@ def _from_sensor(session: Session, flags: CalibrateFlags) -> tuple[Input, Array]
 def _from_takes(session: Session, flags: CalibrateFlags, takes: list[Take]) -> tuple[Input, Array]:
     """An input that suits these takes, and a fair sample of their windows."""
     with session.notes() as notify:
-        input = fit_input(takes, flags.asked, notify, calibrating=True)
+        input = fit_input(takes, flags.asked, notify, calibrating=True, taught=bool(flags.labels))
         count = int(np.clip(_MOST_SAMPLES // input.window, 8, CALIBRATION_VECTORS))
         return input, np.concatenate(evenly(cut(takes, input, notify), count))
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,19 @@ def shows_machine(input: Input, features: Array, asked: Shape, notify: Notify) -
     return found
 
 
+def settled(workspace: Workspace, name: str) -> Any:
+    """The folder's encoder or sketcher, unless it is a guess at a machine that nobody watches.
+
+    A sensor that lay still looks like a machine, and what is taught next needs other features.
+    """
+    item, sketcher = workspace.find(name), workspace.find("sketcher")
+    guessed = workspace.parse_json("guessed", lambda data: [*data["hashes"]], "remove it") or []
+    if not item or item.hash not in guessed or count_coded(workspace):
+        return item
+    used = workspace.sketch_paths() or any(map(workspace.find_json, ("baselines", "owner")))
+    return item if used and sketcher and sketcher.hash in guessed else None
+
+
 def kindred_takes(workspace: Workspace, asked: Shape, rate_hz: float | None = None) -> list[Take]:
     """The raw takes that may help to design an encoder for a stream of this rate.
 
@@ -67,7 +81,7 @@ def input_for(
     rate_hz: float | None = None,
 ) -> Input:
     """The folder's calibrated input, or else one that suits these takes."""
-    encoder = workspace.find("encoder")
+    encoder = settled(workspace, "encoder")
     # A machine's calibration has no say over takes from elsewhere.
     machine = encoder and encoder.input.front_end.for_machine
     foreign = machine and not _have_rate(takes, encoder.input.rate_hz)
@@ -94,10 +108,8 @@ def input_for(
 
 def spares_sketcher(workspace: Workspace, input: Input) -> bool:
     """Whether the folder's sketcher is a machine's, which teaching other things must not end."""
-    sketcher = workspace.find("sketcher")
-    return (
-        bool(sketcher) and sketcher.input.front_end.for_machine and not input.front_end.for_machine
-    )
+    sketcher = not input.front_end.for_machine and settled(workspace, "sketcher")
+    return bool(sketcher and sketcher.input.front_end.for_machine)
 
 
 def sketcher_for(workspace: Workspace, input: Input, notify: Notify) -> Sketcher | None:

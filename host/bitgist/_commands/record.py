@@ -71,7 +71,7 @@ def _fires(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[s
 
 def _steady(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[str, Any]:
     shown = _shown(flags, replayed)
-    if encoder := session.workspace.find("encoder"):
+    if encoder := encoders.settled(session.workspace, "encoder"):
         flags.asked.require_fits(encoder.input)
         session.keep_alarm(_raw_input(encoder.input) if flags.way == "raw" else encoder)
     else:

@@ -98,6 +98,7 @@ def fit_input(
     notify: Notify,
     rate_hz: float | None = None,
     calibrating: bool = False,
+    taught: bool = True,
 ) -> Input:
     """An input that suits these takes, at their commonest rate unless one is given."""
     if len({take.vectors for take in takes}) > 1:
@@ -111,7 +112,7 @@ def fit_input(
         parts.append(samples_of(conform(take, names, units, rate_hz, notify)))
         lengths[take.label].append(len(parts[-1]))
     plain = scaled(np.concatenate(parts), (names, units, rate_hz), takes[0].vectors, asked, notify)
-    labelled = len(lengths) > 1 or not calibrating
+    labelled = taught or len(lengths) > 1
     input = choose_input(
         plain, asked, [*lengths.values()], sound=sound, labelled=labelled, calibrating=calibrating
     )

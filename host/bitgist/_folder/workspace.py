@@ -50,7 +50,7 @@ _MADE_BY = {
     "centroids": "`bitgist cluster`",
 }
 _JSON_FILES = {"settings", "board", "doctor-report", "recording", "training"}
-_JSON_FILES |= {"sketching", "clusters", "baselines", "alarms", "owner"}
+_JSON_FILES |= {"sketching", "clusters", "baselines", "alarms", "owner", "guessed"}
 
 # Every name that the folder uses, with the one kind of output that a user may send there, if any.
 OWN_FILES = {
