@@ -203,6 +203,20 @@ def test_a_fleet_does_not_learn_a_fault_that_has_cleared(armed, files, broker): 
     assert watched(armed, files / "fault.csv")[-1]
 
 
+def test_a_fleet_respects_a_baseline_that_its_folder_has_never_seen(armed, files, broker):  # noqa: F811
+    url = ("--broker", broker.url)
+    assert watched(armed, files / "fault.csv")[-1]
+    (armed.folder / "baselines.json").unlink()  # as if the board had learnt by itself
+    (armed.folder / "centroids.bitgist").unlink()
+    healthy = ("--name", "fan", "--replay", files / "on.csv", "--speed", 20)
+    armed("cluster", armed("sketch", files / "fault.csv")["path"])  # for the group `all`
+    with collecting(armed, broker.url), armed.served(*url, *healthy):
+        until(lambda: samples(armed, "fan") > 350)
+        assert "has been in alarm" in armed.refusal("cluster")
+        assert armed("fleet", "deploy", *url)["boards"][0]["result"] == "installed"
+    assert watched(armed, files / "fault.csv")[-1]
+
+
 def test_a_baseline_that_is_known_to_be_false_is_not_armed(bitgist_cli, tmp_path):
     chance = np.random.default_rng(0)
 

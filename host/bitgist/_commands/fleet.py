@@ -3,7 +3,7 @@
 import struct
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -117,10 +117,11 @@ def deploy(
         items, held = {"model": model}, status.fields["slots"].get("centroids")
         record, own = known.of(status.board, held), known.armed_on(status.board, held)
         if "centroids" in slots and record:
-            if own and _has_changed(status, own, known):
-                own = _adopt(session, status, fetch(), own)
-                record = record if board_key(status.board) in record.joining else own
-            if own and record.owner != own.owner:
+            if _has_changed(status, own or record, known):
+                own = _adopt(session, status, fetch, own)
+            if not own or board_key(status.board) not in record.joining:
+                record = own or record
+            elif record.owner != own.owner:
                 _warn_of_accepted(session, status.name, own, record)
             records[status.board], items["centroids"] = record, record.newest.centroids
         return [parcel(each, item) for each in slots if (item := items.get(each))]
@@ -133,20 +134,25 @@ def deploy(
     return {"boards": [each._asdict() for each in deliveries], "sent": slots}
 
 
-def _has_changed(status: Message, own: Record, known: Baselines) -> bool:
+def _has_changed(status: Message, record: Record, known: Baselines) -> bool:
     """Whether a board that can learn and accept by itself is armed with something new."""
     held = status.fields["slots"].get("centroids")
     armed = held and not status.fields.get("disarmed")
-    can = own.current.centroids.input.front_end.lists_states
+    can = record.current.centroids.input.front_end.lists_states
     return bool(armed and can) and not any(each.knows(held) for each in known.records)
 
 
-def _adopt(session: Session, status: Message, blob: bytes, before: Record | None) -> Record:
+def _adopt(
+    session: Session, status: Message, fetch: Callable[[], bytes], before: Record | None
+) -> Record | None:
     """Keep what a board has accepted or learnt by itself, as a baseline of its own."""
-    record = Record.brought(board_key(status.board), Centroids.from_bytes(blob), before)
-    Baselines.put(session.workspace, record)
-    session.reporter.note(f"{status.name} has changed its baseline, which is now its own.")
-    return record
+    # One that this folder never armed may hold centroids of a kind that is not published.
+    with nullcontext() if before else suppress(BitgistError):
+        if (centroids := Centroids.from_bytes(fetch())).baseline:
+            before = Record.brought(board_key(status.board), centroids, before)
+            Baselines.put(session.workspace, before)
+            session.reporter.note(f"{status.name} has changed its baseline, which is now its own.")
+    return before
 
 
 def _warn_of_accepted(session: Session, name: str, old: Record, new: Record) -> None:
@@ -189,7 +195,8 @@ def accept(
         if status.board == board.id:
             held = board.status.get("slots", {}).get("centroids")
             before = Baselines.load(workspace).armed_on(board.id, held)
-            states.extend(_adopt(session, status, fetch(), before).current.centroids.names)
+            after = _adopt(session, status, fetch, before)
+            states.extend(after.current.centroids.names if after else ())
         return []
 
     owner = owner_key(workspace)

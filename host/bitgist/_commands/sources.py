@@ -150,11 +150,13 @@ class Sources:
             part = Healthy(sketch, [name], streams)
             guard = self._guard(sketch, boards, afresh) if guarded else None
             in_alarm = any(self._members[b].in_alarm for b in boards if b in self._members)
-            if guarded and not (guard or afresh) and in_alarm:
+            alarmed = in_alarm or any(endings[board] - _accepted(sketch) for board in boards)
+            unknown = not any(map(self.armed_on, boards))  # it may have armed itself
+            if guarded and not (guard or afresh) and (alarmed if unknown else in_alarm):
                 self.alarmed.append(name)
             elif not guard or all(n <= guard.streams.get(s, 0) for s, n in streams.items()):
                 total.add(part)
-            elif in_alarm or any(endings[board] - _accepted(sketch) for board in boards):
+            elif alarmed:
                 self.alarmed.append(name)
                 self.guards[guard.blob] = guard
             else:
