@@ -38,7 +38,7 @@ class Armed(Stage):
         self._worst, self._worst_mode, self._worst_score = [0] * self._dimensions, -1, 0
         self.decision = self  # type: ignore[assignment]
         self._rule = self.space
-        for row in alarm.centres + alarm.gains:
+        for row in alarm.centres:  # not the gains, which a new sensitivity changes
             self._rule = crc32(row, self._rule)
 
     def take_over(self) -> None:

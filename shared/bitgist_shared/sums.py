@@ -10,8 +10,8 @@ HASH_BYTES = 8
 STREAM_BYTES = 16  # the board's id, then random bytes drawn when these sums began
 FULL = 0xFFFFFFFF  # at this many windows (497 days at 100 a second) a board stops adding
 # SUMS of a board that learns alone: windows so far and in all, the most axes that stood still, the
-# most sway, and the pins for any alarm and for danger.
-LEARNING = "<IIHH10s10s"
+# most sway, the pins for any alarm and for danger, and the settings that the alarm is to keep.
+LEARNING = "<IIHH10s10s4Hh2x"
 
 
 def sketch_fields(dimensions: int, frequencies: int, far: int) -> "tuple[int, ...]":

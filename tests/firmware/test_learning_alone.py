@@ -98,6 +98,25 @@ print(json.dumps([learnt, said, pins, log] + after))
     assert {(state, level) for state, _, level in later} == {("state 3", "ok")}
 
 
+def test_a_board_that_learns_again_keeps_the_alarms_settings():
+    script = """
+device = Device(Motor())
+install(device, "centroids")
+device.learn(50, disarm=True, wait=False)
+play(device, "healthy")
+print(json.dumps(stored(device, "centroids")))
+"""
+    sketcher, centroids = small_motor()
+    centroids = editing.configured(centroids, limit_mm_s=15, persist=20, sensitivity=7)
+    blob = run(script, {"sketcher": sketcher, "centroids": centroids}, healthy=MOTOR.run(55))
+    old, new = centroids.baseline, Centroids.from_bytes(bytes.fromhex(blob)).baseline
+    assert (new.limit, new.rise, new.sensitivity) == (old.limit, old.rise, 7)
+    assert (
+        new.windows().sum() < 50
+        and Centroids.from_bytes(bytes.fromhex(blob)).to_bytes().hex() == blob
+    )
+
+
 def test_a_board_in_which_nothing_lasted_is_not_armed():
     script = """
 device = Device(Motor())
@@ -190,26 +209,35 @@ def test_a_cut_at_any_write_of_a_lesson_loses_no_state_that_was_saved(fat):
     assert found == sorted(found) and set(found) == {-1, 0, 1, 2, 3}
 
 
-def test_what_is_published_of_the_list_holds_no_single_window_and_loses_no_state():
+def test_a_published_sketch_holds_no_single_window_and_loses_no_state():
     script = """
-from bitgist_device.fleet.reports import _private_in_sums
+from bitgist_device.fleet.reports import Reports, _private_in_sums
 device = Device()
 install(device, "sketcher")
 play(device, "healthy")
 device.save()
 files = device._pipeline.store.files
-print(json.dumps([stored(device, "sketch"), _private_in_sums(files["sketch"], files["sketcher"])]))
+class Unsigned:
+    _pipeline, update, end = device._pipeline, len, lambda _: b""
+Unsigned._key = Unsigned
+private = _private_in_sums(files["sketch"], files["sketcher"])
+sent = b"".join(Reports._pieces(Unsigned, "sketch", files["sketch"], private, Unsigned))
+print(json.dumps([stored(device, "sketch"), binascii.hexlify(sent).decode()]))
 """
     sketcher, input = small_motor()[0], small_motor()[0].input
-    kept, spans = run(script, {"sketcher": sketcher}, healthy=HEALTHY)
-    kept, sent = bytes.fromhex(kept), bytearray.fromhex(kept)
-    for start, stop in spans:
-        sent[start:stop] = bytes(stop - start)
+    rows = np.concatenate([HEALTHY, WRECKED.run(1.5)])
+    kept, sent = map(bytearray.fromhex, run(script, {"sketcher": sketcher}, healthy=rows))
     container.seal(sent)
-    windows = [row[:-2].tobytes() for row in input.scan(input.quantise(HEALTHY)).observed.features]
+    features = input.scan(input.quantise(rows)).observed.features
+    windows = [row[:-2].tobytes() for row in features]
     assert any(row in kept for row in windows) and not any(row in sent for row in windows)
     whole, shown = (Sketch.from_board(sketcher, bytes(blob)) for blob in (kept, sent))
-    assert whole.to_bytes() == shown.to_bytes()
+    assert (whole.sums.high == features).sum(axis=1).max() >= 4
+    for exact, rounded in (whole.sums.low, shown.sums.low), (whole.sums.high, shown.sums.high):
+        moved, reach = rounded - 1.0 * exact, exact - whole.sums.mean
+        assert (moved * reach >= 0).all() and (abs(moved) <= abs(reach) / 4).all()
+        assert np.mean(moved[:-2] != 0) > 0.8
+    assert whole.to_bytes() == replace(shown, sums=whole.sums).to_bytes()
 
 
 def test_a_stored_lesson_goes_on_and_a_stored_list_and_its_baseline_open():

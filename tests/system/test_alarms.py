@@ -305,6 +305,25 @@ def test_learn_arms_a_blank_board_and_the_other_commands_go_on_from_there(bitgis
     assert watched(cli, fault)[-1] and pins(cli) == ["1", "0"]
 
 
+def test_learning_again_keeps_the_settings_and_drops_what_was_accepted(bitgist_cli, recording):
+    cli, fault = bitgist_cli, recording("fault", FAULTY.run(60))
+    well = ("--replay", recording("well", MOTOR.run(60)))
+    learn = ("learn", *well, "--minutes", 1, "--disarm")
+    cli(*learn, "--pin", 15)
+    cli("accept", "--replay", fault)
+    assert cli(*learn)["states"] == ["state 1"]  # the very bytes that it first learnt
+    cli("sketch", "--features", "vibration", *well)
+    settings = ("--limit-mm-s", 40, "--persist", 20, "--names", "on")
+    assert "stay as they are" in cli.run("cluster", "--deploy", *VIRTUAL, *settings).err
+    cli("tune", "--alarm", "--sensitivity", 7)
+    sweep = recording("sweep", MOTOR.run(45, (0.1, 2)))
+    assert "not armed" in cli.refusal("learn", "--replay", sweep, "--minutes", 0.7, "--disarm")
+    assert cli(*learn, "--danger-pin", 14)["states"] == ["on"]
+    kept = Workspace(cli.folder).load("centroids").baseline
+    assert (round(kept.limit_mm_s), kept.sensitivity, kept.rise) == (40, 7, 21)
+    assert watched(cli, fault)[-1] and pins(cli) == ["1", "0"]
+
+
 def test_a_board_whose_alarm_was_accepted_is_learnt_from_again(armed, recording):
     slow = recording("slow", MOTOR.run(150, 0.6))
     armed("sketch", "--replay", recording("well", MOTOR.run(130, 0), MOTOR.run(130)))

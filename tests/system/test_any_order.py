@@ -20,7 +20,7 @@ from bitgist._cli.main import main
 from kernel_cases.alarms import MOTOR
 
 MACHINES = {"a": (MOTOR, FAULTY), "b": (FAULTY, MOTOR)}  # healthy, and with its fault
-SEEDS = range(int(os.environ.get("BITGIST_TEST_SEEDS", 3)))
+SEEDS = range(int(os.environ.get("BITGIST_TEST_SEEDS", 2)))
 COMMANDS = (
     "watch --replay {fault}",
     "watch --replay {episode}",
@@ -39,6 +39,12 @@ COMMANDS = (
     "train --features summary --budget 4000",
     "deploy --port virtual",
     "deploy --port virtual --disarm",
+    "deploy --undo --port virtual",
+    "learn --minutes 2 --replay {healthy}",
+    "learn --minutes 2 --replay {healthy} --disarm",
+    "tune --alarm --sensitivity 3 --port virtual",
+    "evaluate --alarm {fault}",
+    "cluster --deploy --port virtual --danger-pin 13",
     "evaluate {speeds} --limit 2 --port virtual",
     "cluster",
     "cluster --deploy --port virtual",
@@ -72,6 +78,9 @@ class Expected:
         elif name == "accept":
             added = bool(json.loads(out)["added"])
             self.accepted |= added and (self.in_fault or "{fault}" in words)
+        elif name == "learn":
+            self.in_fault = self.accepted = self.may_be_disarmed = False
+            return
         elif "--replay" in words:
             self.in_fault = "{fault}" in words
         elif "--deploy" in words:

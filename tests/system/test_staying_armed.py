@@ -205,6 +205,50 @@ def test_gestures_that_come_after_a_machine_keep_their_own_rate(bitgist_cli, fil
     assert Workspace(bitgist_cli.folder).load("model").input.rate_hz == 25
 
 
+@pytest.mark.parametrize("way", ["record", "import"])
+def test_a_guess_at_a_machine_gives_way_to_labels(bitgist_cli, files, tmp_path, way):
+    cli, workspace = bitgist_cli, Workspace(bitgist_cli.folder)
+    write(tmp_path / "still.csv", MOTOR.run(40, 0))
+    assert cli("calibrate", "--replay", tmp_path / "still.csv")["front_end"] == "vibration"
+    if way == "record":
+        cli("record", "slow", "fast", "--replay", files / "speeds")
+    else:
+        cli("import", files / "speeds")
+    cli("train", "--features", "summary", "--budget", 4000)
+    cli("deploy", *VIRTUAL)
+    assert workspace.load("model").input.window == 128
+    assert cli("sketch", "--replay", files / "speeds")["features"] == "summary"
+
+
+def test_a_guess_at_a_machine_stands_once_it_is_sketched(bitgist_cli, files, tmp_path):
+    write(tmp_path / "still.csv", MOTOR.run(40, 0))
+    for command in "calibrate", "sketch":
+        bitgist_cli(command, "--replay", tmp_path / "still.csv")
+    bitgist_cli("record", "slow", "fast", "--replay", files / "speeds")
+    assert Workspace(bitgist_cli.folder).load("encoder").input.front_end.title == "vibration"
+
+
+def test_one_slow_label_is_not_taken_for_a_machine(bitgist_cli, tmp_path):
+    write(tmp_path / "sit.csv", MOTOR.run(10, 0), 10)
+    bitgist_cli("record", "sit", "--replay", tmp_path / "sit.csv")
+    assert Workspace(bitgist_cli.folder).load("encoder").input.front_end.title == "summary"
+
+
+def test_nothing_stops_a_lesson_unasked(armed, files):
+    with closing(open_client("virtual", armed.folder)) as client:
+        client.disarm = True
+        client.learn(600)
+    assert "--disarm" in armed.refusal("deploy", *VIRTUAL)
+    assert "learning" in status("virtual", armed.folder)["sums"]
+
+
+def test_a_new_sensitivity_does_not_interrupt_an_alarm(armed, files):
+    with armed.served("--replay", files / "fault.csv", "--speed", 20) as port:
+        wait_for_alarm(port)
+        armed("tune", "--alarm", "--sensitivity", 6, "--port", port)
+        assert [alarm["end"] for alarm in armed("alarms", "--port", port)["alarms"]] == [None]
+
+
 def test_a_full_flash_is_named_by_doctor_and_the_alarm_still_rises(armed, files):
     armed("flash", "--board", "pico", *VIRTUAL)
     assert "flash" not in [check["name"] for check in doctor(armed)]

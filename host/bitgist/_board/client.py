@@ -21,6 +21,7 @@ from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
 from bitgist._paths import FIRMWARE
 from bitgist_shared import container, frame, limits, messages, probes, verdicts
+from bitgist_shared.inputs import InputView
 
 Installable = Model | Encoder | Sketcher | Centroids
 Progress = Callable[[float], None]
@@ -79,16 +80,21 @@ class Client:
         blob = self.read("centroids") if self.status()["alarm"] in messages.ARMED else None
         return Centroids.from_bytes(blob) if blob else None
 
+    def lesson(self) -> Input | None:
+        """The input with which the board is learning by itself, if it is."""
+        blob = self.read("learning") if "learning" in self.status()["sums"] else None
+        return Input.from_view(InputView(container.unpack(blob, "sums"))) if blob else None
+
     def keep_alarm(self, new: Installable | Input) -> None:
-        """Refuse what would stop the alarm. The board would too, but only once it was sent."""
-        if self.disarm or not (armed := self.armed()):
+        """Refuse what would stop the alarm, or the lesson that is to arm it, before it is sent."""
+        if self.disarm or not (own := armed.input if (armed := self.armed()) else self.lesson()):
             return
         input = new if isinstance(new, Input) else new.input
         if isinstance(new, Centroids):
             if not new.baseline:
                 raise DisarmsError("the new states have no alarm")
-        elif not input.runs_beside(armed.input):
-            needed, watched = _windows(input), _windows(armed.input)
+        elif not input.runs_beside(own):
+            needed, watched = _windows(input), _windows(own)
             raise DisarmsError(
                 f"it needs {needed}, and the alarm {watched}"
                 if needed != watched

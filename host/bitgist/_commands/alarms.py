@@ -120,7 +120,7 @@ def accept(
         given = [name, *(f"{name} {number + 2}" for number in range(count - 1))]
         new = editing.named(new, [*old.names, *map(checked_label, given)])
     assert new.baseline and old.baseline
-    learnt = rows_of(new.baseline, new.baseline.windows())
+    learnt = rows_of(new.baseline)
     for state, row in list(enumerate(learnt))[len(old.names) :]:
         lasted = span(row["samples"], new.baseline.space.hop_s)
         change = departure(old.baseline, new.baseline.state(state).means[0])[1]
@@ -146,14 +146,14 @@ def _undo_accept(session: Session, owner: str | None) -> dict[str, Any]:
     record, attached = baseline.chosen(session, owner, by_board=baseline.has_board(session))
     version, old = record.current, record.current.centroids
     if not (last := max(version.accepts)):
-        raise BitgistError("nothing has been accepted since `bitgist cluster --deploy`")
+        raise BitgistError("nothing has been accepted since the baseline was learnt")
     kept = [state for state, number in enumerate(version.accepts) if number != last]
     new, accepts = editing.only(old, kept), [version.accepts[state] for state in kept]
     baseline.change(session, record, version.changed(new, accepts), attached)
     removed = [name for name in old.names if name not in new.names]
     session.reporter.say(f"No longer healthy: {', '.join(removed)}.")
     assert new.baseline
-    learnt = rows_of(new.baseline, new.baseline.windows())
+    learnt = rows_of(new.baseline)
     return {"states": list(new.names), "added": [], "removed": removed, "baseline": learnt}
 
 
@@ -169,8 +169,7 @@ def states(
         centroids = editing.renamed(centroids, changes)
         baseline.change(session, record, record.current.changed(centroids), attached)
     assert centroids.baseline
-    windows = centroids.baseline.windows()
-    history = History(session.workspace, session.reporter.note)
+    history, windows = History(session.workspace, session.reporter.note), None
     if intervals := history.intervals(centroids.sketcher, record):
         sketch = Sketch.chained([interval.sketch for interval in intervals])
         windows = compare(centroids.baseline, sketch).shares * sketch.windows
@@ -192,8 +191,9 @@ def _lately(session: Session, centroids: Centroids) -> tuple[Array, int] | None:
     return slots.parsed(_LOG, lambda data: alarm_log.recent(data, centroids), blob)
 
 
-def rows_of(baseline: Baseline, windows: Array) -> list[dict[str, Any]]:
-    hop_s = baseline.space.hop_s
+def rows_of(baseline: Baseline, windows: Array | None = None) -> list[dict[str, Any]]:
+    """A row for each state, with these windows in it, or else those that it was learnt from."""
+    hop_s, windows = baseline.space.hop_s, baseline.windows() if windows is None else windows
     return [
         {
             "name": name,

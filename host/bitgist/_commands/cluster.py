@@ -28,6 +28,7 @@ from bitgist._folder.workspace import Output, holding_arrays
 from bitgist._words import counted
 
 _WINDOWS_A_STATE = 10  # that show its edge
+_LEARNT_ALONE = bytes(8).hex()  # what centroids name in place of a sketcher
 _KEPT = "the sketch holds windows that raised or would raise the alarm, so the baseline stays"
 _NO_MACHINE = (
     "no alarm is armed on `summary` features, which follow tilt and miss a machine's faults; to "
@@ -138,7 +139,7 @@ def _stands(session: Session, record: Record, flags: ClusterFlags) -> bool:
         return False
     if not (armed and armed.baseline) or flags.k not in (None, len(armed.names)):
         return False
-    return not sketcher or sketcher.hash == armed.sketcher
+    return not sketcher or armed.sketcher in (sketcher.hash, _LEARNT_ALONE)
 
 
 def _check(

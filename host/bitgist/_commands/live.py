@@ -13,7 +13,6 @@ from bitgist._classify.examples import softmax
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands.deploy import Deployed
 from bitgist._commands.encoders import with_window_shape
-from bitgist._commands.learn import lesson_input
 from bitgist._commands.recorder import Recorder, in_blocks
 from bitgist._commands.session import Session
 from bitgist._commands.slots import fetch
@@ -56,8 +55,7 @@ class Monitor:
         self.model: Model | None = running.get("model")
         self.centroids: Centroids | None = running.get("centroids")
         self._sketcher: Sketcher | None = running.get("sketcher")
-        inputs = [item.input for item in running.values()]
-        inputs += [lesson_input(client)] if "learning" in active else []
+        inputs = [*(item.input for item in running.values()), *filter(None, [client.lesson()])]
         self._blank = not inputs
         self.input = inputs[0] if inputs else in_blocks(sensor_input(sensor, Shape()))
         if self._blank and sensor_input(sensor, Shape()).front_end.hears:

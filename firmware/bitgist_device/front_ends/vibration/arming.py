@@ -26,7 +26,7 @@ _MOST_WINDOWS = (1 << 30) - 1
 
 
 def begin(pipeline: "Pipeline", seconds: float, pin: str, danger_pin: str) -> None:
-    """A pin that is not given stays as it was."""
+    """The alarm's settings stay as they were, and so does a pin that is not given."""
     pipeline.save()
     old = _stored(pipeline, "centroids")
     parts = _vibration(old) or _vibration(_stored(pipeline, "sketcher")) or _designed(pipeline)
@@ -43,7 +43,9 @@ def begin(pipeline: "Pipeline", seconds: float, pin: str, danger_pin: str) -> No
     for name in pins:  # so that a wrong one is refused now, and not when the time is up
         driven = getattr(pipeline.stages.get("centroids"), "pins", [])
         overlay.load("stages.states").output(name, driven)
-    parts[b"SUMS"] = struct.pack(LEARNING, 0, windows, 0, 0, pins[0].encode(), pins[1].encode())
+    alike = before if _vibration(old) else alarm_rule.AlarmRule()
+    kept = alike.rise, alike.clear, alike.patience, before.sensitivity, alike.limit
+    parts[b"SUMS"] = struct.pack(LEARNING, 0, windows, 0, 0, *(tuple(map(str.encode, pins)) + kept))
     parts[b"SEEN"] = bytes(state_list.table_bytes(shape.features - 3))
     pipeline.unload()
     pipeline.store.save("learning", _packed("sums", parts))  # first, since it may not fit
@@ -58,8 +60,9 @@ def finish(pipeline: "Pipeline") -> None:
     pipeline.unload()
     if any(map(seen.lasts, seen.rows())):
         rule, last = alarm_rule.AlarmRule(), seen.bands + 2
-        still, sway, *pins = struct.unpack(LEARNING, sections[b"SUMS"])[2:]
-        rule.pin, rule.danger_pin = map(alarm_rule.pin_name, pins)
+        still, sway, *kept = struct.unpack(LEARNING, sections[b"SUMS"])[2:]
+        rule.pin, rule.danger_pin = map(alarm_rule.pin_name, kept[:2])
+        rule.rise, rule.clear, rule.patience, rule.sensitivity, rule.limit = kept[2:]
         rule.danger, sway = alarm_rule.danger_gain(seen.bands), max(alarm_rule.LOOSE_SWAY, 3 * sway)
         rule.checks = [(last - 1, 0, still, alarm.STUCK), (last, 0, sway, alarm.LOOSE)]
         parts = {tag: bytes(sections[tag]) for tag in (b"INPT", b"FRNT")}
