@@ -126,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fires", type=int, default=30)
     parser.add_argument("--minutes", type=int, default=60)
-    parser.add_argument("--speed", type=float, default=20)
+    parser.add_argument("--speed", type=float, default=8)
     parser.add_argument("--folder", type=Path, help="keeps the model between runs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:

@@ -101,8 +101,8 @@ def test_a_gesture_is_taught_and_a_false_fire_is_corrected(browser, bitgist_cli,
             expect(page.locator("#takes section").last.locator("rect")).to_have_count(6)
             look(page, "teach")
             go(page, "Train")
-            page.get_by_label("Sensitivity of circle").press("ArrowRight")
-            expect(page.locator("#toast")).to_contain_text("The board runs the model")
+            with page.expect_response("**/do/deploy"):
+                page.get_by_label("Sensitivity of circle").press("ArrowRight")
             assert bitgist_cli("tune")["by_label"]["circle"]["sensitivity"] == 6
             press(page, "Go back a model")
             expect(page.get_by_label("Sensitivity of circle")).to_have_value("5")
