@@ -15,7 +15,7 @@ from bitgist._classify.examples import (
     part_of,
     rate_of,
 )
-from bitgist._classify.gesture_augment import Augmenter, Stream
+from bitgist._classify.gesture_augment import Augmenter, Stream, variety
 from bitgist._classify.motifs import MotifConfig, choose_measurements, fit_motifs
 from bitgist._classify.unknown import with_confidence
 from bitgist._core.arrays import Array, saturate
@@ -213,7 +213,7 @@ class Gestures:
             len(dataset.classes),
             budget=budget - bare_model_bytes(dataset.input, dataset.classes),
             rng=rng,
-            config=_MOTIFS,
+            config=replace(_MOTIFS, dropout=_MOTIFS.dropout * variety(dataset)),
             progress=part_of(progress, 0.2, 1),
         )
         model = Model.of_motifs(dataset.input, motifs, dataset.classes, temperature)

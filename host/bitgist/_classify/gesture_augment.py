@@ -69,6 +69,12 @@ def wrist_recordings() -> Array:
     return np.asarray(np.moveaxis(steps.cumsum(axis=-1), 0, -1) / _WRIST_COUNTS)
 
 
+def variety(dataset: EventDataset) -> float:
+    """How much more than usual to vary the copies, since a few repeats show less than use will."""
+    repeats = sum(not dataset.background[clip.label] for clip in dataset.clips)
+    return float(np.interp(repeats / dataset.background.count(False), (10, 50), (1.4, 1)))
+
+
 class Augmenter:
     """`triples` are the channels that mix when the board is turned."""
 
@@ -79,6 +85,7 @@ class Augmenter:
         assert isinstance(front, Motion)
         self._front, self._triples, self._rng = front, triples, rng
         self._nothing, self._window = dataset.nothing, dataset.input.layout.frames
+        self._variety = variety(dataset)
         self.frame_hz = rate_of(dataset.input) / front.frame_samples
         self._gestures = [clip for clip in clips if not dataset.background[clip.label]]
         self._others = [clip for clip in clips if dataset.background[clip.label]]
@@ -164,7 +171,7 @@ class Augmenter:
             posture=self._postures[picks],
             tilt=rng.normal(0, np.radians(_DEGREES), (count, 3)),
             size=size * self._sizes[picks],
-            wobble=rng.uniform(0, _WOBBLE, count),
+            wobble=rng.uniform(0, _WOBBLE * self._variety, count),
             tremble=self._between(*_TREMBLE, count),
             faded=np.zeros(count, bool),
         )
@@ -236,7 +243,7 @@ class Augmenter:
     def _joined(self, pieces: Pieces) -> Stream:
         rng, count = self._rng, len(pieces.label)
         moving = np.maximum(2, np.rint(pieces.lead + pieces.frames + pieces.tail)).astype(int)
-        longest = [0.3 * self.frame_hz, self._window / 3, self._window]
+        longest = [0.3 * self.frame_hz, self._window / 3, 1.6 * self._window]
         most = rng.choice(longest, count, p=[_NO_REST, *[(1 - _NO_REST) / 2] * 2])
         rests = np.rint(most * rng.random(count)).astype(int)
         pieces = pieces._replace(lead=pieces.lead + rng.uniform(-0.5, 0.5, count))
@@ -260,7 +267,8 @@ class Augmenter:
         owners, times = _ragged(lengths)
         step = 1 / pieces.frames[owners]
         done = (times - pieces.lead[owners]) * step
-        bends = self._rng.normal(0, _WARP, (3, len(lengths)))[:, owners].astype(np.float32)
+        bends = self._rng.normal(0, _WARP * self._variety, (3, len(lengths)))
+        bends = bends.astype(np.float32)[:, owners]
         turns = np.pi * np.arange(1, 4, dtype=np.float32)[:, None]
         low, high = self._borders[pieces.source][owners], self._borders[pieces.source + 1][owners]
         first, length = pieces.first[owners], (pieces.last - pieces.first)[owners]
