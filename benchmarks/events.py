@@ -106,13 +106,18 @@ class Contest:
         if found["bitgist"].model.input.channels == 6:
             self.six_channels = found["bitgist"].model
         test = _takes([self.data / name / "test"])
-        events = [Evaluation(each.model, _ignore).of(test)["events"] for each in found.values()]
+        tests = {name: test}
+        if not any(take.first_row for take in test):
+            # As if a label column had marked each whole file, so that no repeat is looked for.
+            tests[f"{name}, one event a file"] = [replace(take, first_row=1) for take in test]
         keys = "hit", "wrong", "missed", "repeated", "false"
-        rows = [
-            [who, *(str(own[key]) for key in keys), f"{own['delay_s']:.2f} s"]
-            for who, own in zip(found, events, strict=True)
-        ]
-        print_table([f"{name}, of {events[0]['expected']}", *keys, "delay"], rows)
+        for title, takes in tests.items():
+            events = [Evaluation(t.model, _ignore).of(takes)["events"] for t in found.values()]
+            rows = [
+                [who, *(str(own[key]) for key in keys), f"{own['delay_s']:.2f} s"]
+                for who, own in zip(found, events, strict=True)
+            ]
+            print_table([f"{title}, of {events[0]['expected']}", *keys, "delay"], rows)
         _say_forecast(found["bitgist"])
 
     def wand(
