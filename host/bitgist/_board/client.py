@@ -170,6 +170,8 @@ class Client:
         lesson = struct.pack(messages.LESSON, seconds, pin.encode(), danger_pin.encode())
         try:
             self.link.request(messages.LEARN, lesson + messages.DISARM * self.disarm)
+        except DisarmsError:
+            raise DisarmsError("learning takes all that the machine now does as healthy") from None
         except RefusedError as error:
             raise BitgistError(f"the board cannot learn: {error}") from None
 
