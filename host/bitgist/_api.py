@@ -377,8 +377,6 @@ class Board(Folder):
         self, name: str | None = None, *, replay: _Path | None = None, undo: bool = False
     ) -> Result:
         """Take what the board has seen lately as healthy too."""
-        if undo and (name or replay):
-            raise BitgistError("undo takes neither a name nor a replay")
         return self._run("alarms:accept", locals())
 
     @property

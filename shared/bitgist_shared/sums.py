@@ -8,7 +8,6 @@ from bitgist_shared.container import Reader, Sections
 
 HASH_BYTES = 8
 STREAM_BYTES = 16  # the board's id, then random bytes drawn when these sums began
-FULL = 0xFFFFFFFF  # at this many windows (497 days at 100 a second) a board stops adding
 # SUMS of a board that learns alone: windows so far and in all, the most axes that stood still, the
 # most sway, the pins for any alarm and for danger, and the settings that the alarm is to keep.
 LEARNING = "<IIHH10s10s4Hh2x"
@@ -34,7 +33,7 @@ class SketchSumsView:
     def __init__(self, sections: Sections, dimensions: int, frequencies: int, far: int) -> None:
         reader = Reader(sections, b"SUMS")
         (
-            self.windows,  # uint32
+            self.windows,  # uint32: when it is full (497 days at 100 a second), adding stops
             self.far_used,  # uint32
             self.totals,  # int64 [dimension]
             self.squares,  # uint64 [dimension]

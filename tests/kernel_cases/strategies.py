@@ -20,8 +20,10 @@ from bitgist._core.model import Model
 from bitgist._core.sketch import Sums
 from bitgist._core.sketcher import Projection, Sketcher
 from bitgist_shared import container, limits
-from bitgist_shared.sums import FULL, SketchSumsView, sketch_fields
+from bitgist_shared.sums import SketchSumsView, sketch_fields
 from kernel_cases import Case
+
+FULL = 0xFFFFFFFF  # windows, at which a board stops adding
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 

@@ -105,7 +105,7 @@ def accept(
 ) -> dict[str, Any]:
     """Add what the board sees now to its baseline, or what a recording holds; or take that back."""
     if undo and (replay or name):
-        raise BitgistError("--undo takes neither --replay nor --name")
+        raise BitgistError("undo takes neither a replay nor a name")
     if undo:
         return _undo_accept(session, owner)
     if owner and not replay:

@@ -4,7 +4,7 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,17 +38,26 @@ _STALE_S = 600
 _CONNECT_S = 30
 
 
-def collect(
-    session: Session,
-    broker: str,
-    ca: Path | None = None,
-    allow_plain_password: bool = False,
-    seconds: float | None = None,
-) -> dict[str, Any]:
+@dataclass(frozen=True)
+class FleetFlags:
+    """A fleet's broker, and how a board is to join it. The broker "none" takes it out of one."""
+
+    broker: str | None = None
+    name: str | None = None
+    ca: Path | None = None
+    allow_plain_password: bool = False
+    new_key: bool = False
+    wifi: str | None = None
+
+    def parsed(self, session: Session, otherwise: str | None = None) -> Broker:
+        url = self.broker or otherwise or ""
+        return Broker.parse(url, self.ca, session.reporter.secret, self.allow_plain_password)
+
+
+def collect(session: Session, flags: FleetFlags, seconds: float | None = None) -> dict[str, Any]:
     """Store what boards publish until `seconds` have passed, or Ctrl-C, and return the totals."""
     workspace, notify = session.workspace, session.reporter.note
-    source = Broker.parse(broker, ca, session.reporter.secret, allow_plain_password)
-    path = workspace.folder / FILE_NAME
+    source, path = flags.parsed(session), workspace.folder / FILE_NAME
     if _has_fleet(workspace):
         owner_key(workspace)
     with open_store(path, collecting=True) as store:
@@ -88,16 +97,13 @@ def forget(session: Session, name: str) -> dict[str, Any]:
 
 def deploy(
     session: Session,
-    broker: str,
-    ca: Path | None = None,
-    allow_plain_password: bool = False,
+    flags: FleetFlags,
     names: Sequence[str] = (),
     only: str | None = None,
     seconds: float = 30,
 ) -> dict[str, Any]:
     """Send the model and each board's own centroids, or `only` one of them, through the broker."""
-    workspace = session.workspace
-    target = Broker.parse(broker, ca, session.reporter.secret, allow_plain_password)
+    workspace, target = session.workspace, flags.parsed(session)
     known, model = Baselines.load(workspace), only != "centroids" and workspace.find("model")
     has = {"model": model, "centroids": only != "model" and known.records}
     if not (slots := [each for each in fleet.UPDATE_SLOTS if has[each]]):
@@ -164,19 +170,12 @@ def _warn_of_accepted(session: Session, name: str, old: Record, new: Record) -> 
         )
 
 
-def accept(
-    session: Session,
-    name: str,
-    broker: str | None = None,
-    ca: Path | None = None,
-    allow_plain_password: bool = False,
-    seconds: float = 30,
-) -> dict[str, Any]:
+def accept(session: Session, name: str, flags: FleetFlags, seconds: float = 30) -> dict[str, Any]:
     """Have a board take as healthy the alarm that was last collected from it, and no other."""
     workspace, reporter = session.workspace, session.reporter
     with open_store(workspace.folder / FILE_NAME) as store:
-        (board, alarm), broker = _raised(store, name), broker or store.broker()
-    target = Broker.parse(broker or "", ca, reporter.secret, allow_plain_password)
+        (board, alarm), collected_from = _raised(store, name), store.broker()
+    target = flags.parsed(session, collected_from)
     reporter.say(
         f"To be added to the baseline of {board.name}, through {target}: the state of its "
         f"{alarm.get('level', 'warning')} since {timestamp(alarm['time'])}, in which "
@@ -208,9 +207,8 @@ def accept(
         if answer.result != deploying.INSTALLED:
             raise BitgistError(f"{name} has accepted nothing; {answer.reason}")
         deploying.deploy(target, owner, known, adopting, [board.name], seconds)
-    return {
-        "boards": [{"name": board.name, "id": board.id, "alarm": alarm["id"], "states": states}]
-    }
+    accepted = {"name": board.name, "id": board.id, "alarm": alarm["id"], "states": states}
+    return {"boards": [accepted]}
 
 
 def _raised(store: Store, name: str) -> tuple[Board, dict[str, Any]]:
@@ -266,18 +264,11 @@ def export(session: Session, output: Path) -> dict[str, Any]:
 
 
 def membership(
-    session: Session,
-    broker: str | None,
-    name: str | None = None,
-    ca: Path | None = None,
-    allow_plain_password: bool = False,
-    new_key: bool = False,
-    wifi: str | None = None,
-    for_flash: bool = False,
+    session: Session, flags: FleetFlags, for_flash: bool = False
 ) -> keys.Membership | None:
-    """What `flash` or `virtual` gives a board to join a fleet. The broker "none" is no fleet."""
-    if broker is None or broker == "none":
-        if name is not None or ca or new_key or wifi:
+    """What `flash` or `virtual` gives a board to join a fleet."""
+    if flags.broker in (None, "none"):
+        if flags.name is not None or flags.ca or flags.new_key or flags.wifi:
             raise BitgistError(
                 "--name, --ca, --new-key and --wifi are for a fleet; add --broker URL"
             )
@@ -287,10 +278,9 @@ def membership(
             "the virtual board is in a fleet only while it runs; "
             "use `bitgist virtual --broker URL --name NAME`"
         )
-    ask = session.reporter.secret
-    parsed = Broker.parse(broker, ca, ask, allow_plain_password)
-    member = keys.with_wifi(parsed, name, wifi, ask) if for_flash else keys.Membership(parsed, name)
-    enrol(session.workspace, new_key)
+    broker, name, wifi, ask = flags.parsed(session), flags.name, flags.wifi, session.reporter.secret
+    member = keys.with_wifi(broker, name, wifi, ask) if for_flash else keys.Membership(broker, name)
+    enrol(session.workspace, flags.new_key)
     return member
 
 

@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +24,6 @@ from bitgist._importers.table import ReadOptions
 _FASTEST = 100  # times real time
 
 
-@dataclass(frozen=True)
-class FleetFlags:
-    """The fleet that a board is to join. The broker "none" takes it out of one."""
-
-    broker: str | None = None
-    name: str | None = None
-    ca: Path | None = None
-    allow_plain_password: bool = False
-    new_key: bool = False
-    wifi: str | None = None
-
-
 def boards(session: Session) -> dict[str, Any]:
     """The attached boards, and the supported ones with their default pins."""
     attached = [
@@ -56,7 +43,7 @@ def boards(session: Session) -> dict[str, Any]:
 def flash(
     session: Session,
     settings: sensors.Settings,
-    flags: FleetFlags,
+    flags: fleet.FleetFlags,
     board: str | None = None,
     image: Path | None = None,
     yes: bool = False,
@@ -69,7 +56,7 @@ def flash(
     kind = catalog.kind_named(board) if board and board != "virtual" else None
     session.close()
     session.port = "virtual" if board == "virtual" else session.port
-    member = fleet.membership(session, **asdict(flags), for_flash=True)
+    member = fleet.membership(session, flags, for_flash=True)
     if session.port == "virtual":
         reporter.note("The virtual board always runs this firmware; --replay FILE is its sensor.")
         if "sensor" in changes and "rate_hz" in changes:
@@ -155,7 +142,7 @@ def _examine(session: Session, thorough: bool, status: Status) -> Iterator[Check
 def virtual(
     session: Session,
     options: ReadOptions,
-    flags: FleetFlags,
+    flags: fleet.FleetFlags,
     replay: Path | None = None,
     speed: float = 1,
     board: str | None = None,
@@ -164,7 +151,7 @@ def virtual(
     """Yield the `port` of a virtual board, and then serve it there until interrupted."""
     if tcp_port > 65535:
         raise BitgistError("--tcp-port goes up to 65535")
-    folder, member = session.workspace.folder, fleet.membership(session, **asdict(flags))
+    folder, member = session.workspace.folder, fleet.membership(session, flags)
     if board:
         flash_like(None if board == "virtual" else catalog.kind_named(board), folder, bool(member))
     playing = looped(session, session.replayed(replay, options), speed)

@@ -150,7 +150,9 @@ class Sources:
             part = Healthy(sketch, [name], streams)
             guard = self._guard(sketch, boards, afresh) if guarded else None
             in_alarm = any(self._members[b].in_alarm for b in boards if b in self._members)
-            alarmed = in_alarm or any(endings[board] - _accepted(sketch) for board in boards)
+            # An `accept` replaces an alarm. If something else did, the list keeps the fault out.
+            accepted = {"replaced"} if sketch.entries else set()
+            alarmed = in_alarm or any(endings[board] - accepted for board in boards)
             unknown = not any(map(self.armed_on, boards))  # it may have armed itself
             if guarded and not (guard or afresh) and (alarmed if unknown else in_alarm):
                 self.alarmed.append(name)
@@ -215,11 +217,3 @@ class Sources:
             if b and s.hash == newest.hash
         }
         return dict(latest.values()) if boards else {name: newest}
-
-
-def _accepted(sketch: Sketch) -> set[str]:
-    """Returns the endings of alarms that leave a sketch fit to learn from.
-
-    An `accept` replaces an alarm. If something else did, the list of states keeps the fault out.
-    """
-    return {"replaced"} if sketch.entries else set()

@@ -22,16 +22,7 @@ from bitgist._core.provenance import distinct
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._core.sketcher import Sketcher
 from bitgist._fleet.messages import NEEDS_FLASH
-from bitgist._fleet.store import (
-    FILE_NAME,
-    Board,
-    Collected,
-    Designs,
-    Ends,
-    Store,
-    open_store,
-    store_if_any,
-)
+from bitgist._fleet.store import Board, Collected, Designs, Ends, Store, store_if_any
 from bitgist._folder.baselines import board_key
 from bitgist._folder.workspace import Workspace
 from bitgist._words import counted, timestamp
@@ -268,10 +259,9 @@ def collected(
     workspace: Workspace, wanted: Collection[str], keep_odd: bool
 ) -> Iterator[tuple[str, Sketch | None]]:
     """The key and sketch of each wanted board that uses the folder's sketcher; None if odd."""
-    path, sketcher = workspace.folder / FILE_NAME, workspace.find("sketcher")
-    if not (sketcher and path.exists()):
-        return
-    with open_store(path) as store:
+    with store_if_any(workspace) as store:
+        if not (store and (sketcher := workspace.find("sketcher"))):
+            return
         designs = Designs(workspace)
 
         def history(index: int) -> Collected:

@@ -296,15 +296,11 @@ class Designs:
 
     def refresh(self) -> None:
         """Take up what other commands have written meanwhile."""
-        names = "baselines.json", "baseline.bitgist", "centroids.bitgist"
         with suppress(BitgistError, OSError):  # the commands that need a file say what is wrong
-            if [path for name in names for path in self._unread(name)]:
+            if list(self._unread("baselines.json", "baseline.bitgist", "centroids.bitgist")):
                 known = Baselines.load(self._workspace).known()
                 self.centroids |= {header(each.to_bytes())[3]: each for each in known}
-        for path in [
-            *self._unread("retired/sketcher-*.bitgist"),
-            *self._unread("sketcher.bitgist"),
-        ]:
+        for path in self._unread("retired/sketcher-*.bitgist", "sketcher.bitgist"):
             with suppress(BitgistError, OSError):
                 sketcher = read_stored(path, "sketcher")
                 self._sketchers[sketcher.hash] = sketcher
@@ -319,8 +315,8 @@ class Designs:
         held = self.centroids.get(board.status.get("slots", {}).get("centroids"))
         return held.baseline if held and held.sketcher == sketcher.hash else None
 
-    def _unread(self, pattern: str) -> Iterator[Path]:
-        for path in sorted(self._folder.glob(pattern)):
+    def _unread(self, *patterns: str) -> Iterator[Path]:
+        for path in (path for each in patterns for path in sorted(self._folder.glob(each))):
             if (version := (path, path.stat().st_mtime_ns)) not in self._read:
                 self._read.add(version)
                 yield path
