@@ -14,7 +14,7 @@ import machines
 from bitgist._board.virtual import Replay
 from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import solve
-from bitgist._commands import learn
+from bitgist._commands.alarms import run_lesson
 from bitgist._commands.session import Reporter, Session
 from bitgist._core.sketch import Sketch
 from bitgist_shared.decisions.alarm import DANGER
@@ -127,7 +127,7 @@ def alone(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         session = Session(Path(folder), "virtual", Reporter())
         with session.playing(Replay(input, [input.quantise(shift)])) as client:
-            learn.lesson(session, len(shift) // FAN_HZ, "", "")
+            run_lesson(session, len(shift) // FAN_HZ, "", "")
             centroids = Centroids.from_bytes(client.read("centroids") or b"")
     played = {"held out": [fan[s][first:] for s in SPEEDS]}
     played |= {f"the coin at {s}": [fan[f"{s}_coin"]] for s in SPEEDS[1:]}

@@ -373,6 +373,19 @@ class Board(Folder):
         """Pull the board's log. Each of `alarms` has its `start`, `end`, `state` and `cause`."""
         return self._run("alarms:alarms", {}, stores=False)
 
+    def learn(
+        self,
+        minutes: float,
+        *,
+        pin: str | int | None = None,
+        danger_pin: str | int | None = None,
+        replay: _Path | None = None,
+        disarm: bool = False,
+    ) -> Result:
+        """Have the board learn its machine by itself and arm its alarm, and wait for that."""
+        pin, danger_pin = (None if each is None else str(each) for each in (pin, danger_pin))
+        return self._run("alarms:learn", locals())
+
     def accept(
         self, name: str | None = None, *, replay: _Path | None = None, undo: bool = False
     ) -> Result:

@@ -301,7 +301,9 @@ def test_learn_arms_a_blank_board_and_the_other_commands_go_on_from_there(bitgis
     assert "above `on`" in cli("alarms")["alarms"][-1]["cause"]
     assert len(cli("accept")["states"]) == 3 and not any(watched(cli, fault))
     # A recording that ends sooner is learnt whole. The pins stay, and the folder follows the board.
-    assert len(cli(*learn, 60, "--disarm")["states"]) == len(cli("states")["states"]) == 2
+    with bitgist.connect("virtual", folder=cli.folder) as board:
+        learnt = board.learn(60, pin=15, replay=shift, disarm=True)
+    assert len(learnt["states"]) == len(cli("states")["states"]) == 2
     assert watched(cli, fault)[-1] and pins(cli) == ["1", "0"]
 
 

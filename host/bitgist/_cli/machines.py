@@ -54,7 +54,7 @@ def _show_sketch(data: Data, args: Arguments) -> Outcome:
 def add_merge(commands: Commands) -> None:
     parser = commands.add(
         "merge",
-        calls("_commands.merge:merge", _show_merge),
+        calls("_commands.sketch:merge", _show_merge),
         "add up sketches, or tallies",
         "bitgist merge pump-1.bitgist pump-2.bitgist more-pumps/ -o fleet.bitgist",
     )
@@ -162,7 +162,7 @@ def _limit(text: str) -> float:
 def add_learn(commands: Commands) -> None:
     parser = commands.add(
         "learn",
-        calls("_commands.learn:learn", _show_learn),
+        calls("_commands.alarms:learn", _show_learn),
         "have the board learn its machine by itself, and then arm its alarm",
         "bitgist learn --minutes 30 --pin 15",
     )

@@ -7,13 +7,13 @@ import re
 import sys
 from pathlib import Path
 
-from bitgist._cli import console, demo, files, fleet, hardware, machines, models, takes
+from bitgist._cli import console, files, fleet, hardware, machines, models, takes
 from bitgist._cli.flags import Arguments, Commands, Parser
 from bitgist._errors import BitgistError
 
 # In the order of the workflow, which is the order of --help.
 _GROUPS = (
-    demo.add_demo,
+    hardware.add_demo,
     hardware.add_boards,
     hardware.add_flash,
     hardware.add_doctor,

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 
-from bitgist._cluster import union
 from bitgist._cluster.feature_spaces import Check, FeatureSpace, feature_space
 from bitgist._cluster.kmeans import Cloud
 from bitgist._cluster.modes import find_modes
@@ -27,6 +26,7 @@ from bitgist_shared import alarm_rule, container, decisions, limits
 from bitgist_shared.alarm_rule import MOST_MODES
 from bitgist_shared.container import Reader, require
 from bitgist_shared.decisions import alarm
+from bitgist_shared.decisions.alarm import LASTS
 from bitgist_shared.sketchers import (
     CENTRE_FRACTION,
     LARGEST_ANOMALY,
@@ -34,6 +34,7 @@ from bitgist_shared.sketchers import (
     CentroidsView,
     space_of,
 )
+from bitgist_shared.state_list import FINE, FLOOR, VISIT
 
 _PATIENCE = 12  # times as long as a steady departure takes
 _LONGEST = 65535
@@ -58,6 +59,9 @@ UNFIT = (
     "the sums hold more states than can be located, so an alarm from them would be false most of "
     "the time; calibrate again while the machine goes through all its states, and let it run"
 )
+_PASSING = 0.1  # of a mode's windows; one that holds more of what keeps coming and going is a fault
+_VISITS = 3  # from so many on, a brief entry keeps coming and going
+_DRAWS = 64  # for each entry
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,8 +298,8 @@ def learn(sketch: Sketch, k: int | None = None) -> tuple[Baseline, list[str]]:
     kept, found = np.ones(len(modes), bool), Baseline(space, modes, np.arange(len(modes)), ())
     if entries and entries.lasting.any():
         if entries.taken >= _LISTED * sketch.windows:  # so no state depends on the sums
-            kept, misfit = union.trusted(space, modes, entries) & (misfit <= 1), 0
-        modes, owners, gains, stays = union.united(space, modes[kept], entries.thinned(), _SAME)
+            kept, misfit = trusted(space, modes, entries) & (misfit <= 1), 0
+        modes, owners, gains, stays = united(space, modes[kept], entries.thinned(), _SAME)
         found = Baseline(space, modes, owners, (), gains=gains, stays=stays)
     baseline, warnings = arranged(replace(found, checks=space.checks(sketch.sums)), k)
     if misfit > 1:
@@ -333,7 +337,7 @@ def rejects(baseline: Baseline, sketch: Sketch) -> bool:
     """
     summed, warnings = learn(replace(sketch, entries=None))
     entries = sketch.entries
-    means = [union.points(entries[entries.lasting])] if entries else []
+    means = [points_of(entries[entries.lasting])] if entries else []
     if not (entries and {UNFIT, _UNEXPLAINED}.intersection(warnings)):
         means.append(np.rint(summed.modes.means))
     return bool((baseline.judge(np.vstack(means))[1] > 100).any())
@@ -343,7 +347,7 @@ def false_alarm_share(baseline: Baseline, entries: Entries | None) -> float | No
     """Returns the share of a list's windows that are likely to lie beyond the edge."""
     if not entries:
         return None
-    outside = [baseline.judge(drawn, brief=True)[1] > 100 for drawn in union.draws(entries)]
+    outside = [baseline.judge(drawn, brief=True)[1] > 100 for drawn in draws(entries)]
     windows = np.mean(outside, axis=1) @ entries.counts + entries.forgotten
     return min(1.0, float(windows) / entries.taken)
 
@@ -435,3 +439,51 @@ def _divided(baseline: Baseline) -> Baseline:
     modes.means[halves, widest] += np.array([0.8, -0.8]) * np.sqrt(modes.variances[heavy, widest])
     wider.owners[-1] = baseline.owners.max() + 1
     return wider
+
+
+def trusted(space: FeatureSpace, modes: Modes, entries: Entries) -> Array:
+    """Returns which modes hold listed windows, and few of a brief state that often came back.
+
+    A sketch cannot tell a fault of ten seconds, heard twenty times, from a state of 200 seconds.
+    """
+    inside = space.distances(points_of(entries), modes) <= 1
+    passing = ~entries.lasting & (VISIT * entries.counts >= _VISITS * entries.stays)
+    return np.asarray(entries.counts * passing @ inside < _PASSING * (entries.counts @ inside))
+
+
+def united(
+    space: FeatureSpace, modes: Modes, entries: Entries, same: float
+) -> tuple[Modes, Array, Array, Array]:
+    """Returns the modes with the entries after them, and each one's state, gains and stay.
+
+    A lasting entry joins the state of a mode, or of a commoner entry, within `same` edges.
+    """
+    entries = entries[np.lexsort((-entries.counts, ~entries.lasting))]
+    gains = np.array([alarm_rule.entry_gains(row) for row in (entries.spreads / FINE).tolist()])
+    listed = Modes(1.0 * entries.counts, points_of(entries), space.variances(gains))
+    count, every = len(modes), Modes.joined([modes, listed])
+    stays = np.append(np.full(count, LASTS), np.where(entries.lasting, LASTS, entries.stays))
+    distances, owners = space.distances(listed.means, every), list(range(count))
+    for at, row in enumerate(distances):
+        # To a state's first mode only, or all the speeds of a machine would chain into one.
+        firsts = np.unique(owners, return_index=True)[1]
+        joins = len(firsts) and (row[firsts].min() <= same or not entries.lasting[at])
+        owners.append(int(row[firsts].argmin()) if joins else len(firsts))
+    # A mode keeps the windows that its entries do not account for.
+    every.weights[:count] -= np.bincount(owners[count:], entries.counts, count)[:count]
+    gains = np.vstack([space.gains(modes), gains])
+    every = replace(every, weights=np.maximum(every.weights, 1))
+    return every, np.array(owners), gains, stays
+
+
+def draws(entries: Entries) -> Iterator[Array]:
+    """Yields, for each entry, features such as its windows had."""
+    random = np.random.default_rng(0)
+    for centre, spreads in zip(points_of(entries), entries.spreads, strict=True):
+        deviations = np.pad(spreads / FINE - FLOOR, (1, 2))
+        yield np.rint(random.normal(centre, deviations, (_DRAWS, len(centre))))
+
+
+def points_of(entries: Entries) -> Array:
+    """Returns the centres as features, of which the last two watch the sensor."""
+    return np.pad(entries.centres, ((0, 0), (0, 2))).astype(float)

@@ -17,8 +17,8 @@ from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands import baseline as baselines
 from bitgist._commands.alarms import pull_alarms
 from bitgist._commands.history import FEWEST_WINDOWS, History
-from bitgist._commands.merge import merged, read_all
 from bitgist._commands.session import Session
+from bitgist._commands.sketch import merged, read_all
 from bitgist._commands.sources import Healthy, Sources
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError

@@ -13,8 +13,8 @@ from bitgist._cluster.drift import Comparison, compare, detect, interval
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands.baseline import summary
 from bitgist._commands.history import FEWEST_WINDOWS, History, Interval
-from bitgist._commands.merge import read_all
 from bitgist._commands.session import Session
+from bitgist._commands.sketch import read_all
 from bitgist._core.arrays import Array
 from bitgist._core.merging import check_alike, merge
 from bitgist._core.sketch import Sketch

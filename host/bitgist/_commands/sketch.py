@@ -1,8 +1,9 @@
-"""`sketch`: a snapshot of a board's running sums, or of files of any size."""
+"""`sketch` and `merge`: snapshots of a board's sums or of files, and adding such files up."""
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -15,6 +16,7 @@ from bitgist._board.stream import RecordStream
 from bitgist._commands import encoders, slots
 from bitgist._commands.history import History
 from bitgist._commands.session import Session
+from bitgist._core import merging
 from bitgist._core.front_ends import named, sketched
 from bitgist._core.input import Input
 from bitgist._core.provenance import Provenance
@@ -22,14 +24,18 @@ from bitgist._core.sketch import Sketch, Sums, Taken
 from bitgist._core.sketcher import Sketcher
 from bitgist._core.state_list import Lister
 from bitgist._errors import BitgistError
+from bitgist._fleet.ranking import odd_ones
 from bitgist._folder.streams import stretches
 from bitgist._folder.takes import Piece
 from bitgist._folder.windows import Shape
-from bitgist._folder.workspace import Output, Workspace, of_kind, read_stored
+from bitgist._folder.workspace import Output, Workspace, of_kind, read_header, read_stored
 from bitgist._importers.collecting import stream_takes
 from bitgist._importers.table import ReadOptions
-from bitgist._words import Notify
+from bitgist._words import Notify, listed
 from bitgist_shared import messages
+from bitgist_shared.container import MAGIC
+
+_MOST_NOTES = 5
 
 
 def sketch(
@@ -213,3 +219,70 @@ def sketch_of(pieces: Iterable[Piece], sketcher: Sketcher, notify: Notify) -> Sk
             total, content = Sums.total(sketcher, [total, sums]), longer
     provenance = Provenance.of(content.digest(), total.windows)
     return Sketch(sketcher, total, provenance, entries=lister.entries())
+
+
+def merge(session: Session, paths: Sequence[Path], output: Path) -> dict[str, Any]:
+    """Write the sum of these sketches, or of these tallies."""
+    files, reporter = read_all(paths, "sketch", "tally"), session.reporter
+    total = merged(files, reporter.note)
+    kind, blob = "sketch" if isinstance(total, Sketch) else "tally", total.to_bytes()
+
+    def is_part(path: Path) -> bool:
+        # Sums cannot be made again, so only ones that the new file holds are written over.
+        with suppress(BitgistError):
+            return bool(merging.merge([total, read_stored(path, kind)])[0].to_bytes() == blob)
+        return False
+
+    Output(output, session.workspace.folder, kind, is_part).write(blob)
+    names = list(files)
+    if kind == "sketch" and (odd := odd_ones(list(files.values()), names)):
+        reporter.warn(
+            f"unlike the other machines: {listed([names[at] for at in sorted(odd)], 10)}; to "
+            "leave them out, give the files themselves to `bitgist cluster`"
+        )
+    windows = int(np.sum(total.windows, dtype=object))
+    reporter.say(f"Wrote {output}: a {kind} of {windows:,} windows, from {len(files):,} files.")
+    return {"samples": windows, "bytes": len(blob), "kind": kind, "path": str(output)}
+
+
+def read_all(paths: Sequence[Path], *kinds: str) -> dict[str, Any]:
+    """The contents of these files, and of those of these kinds below these folders, by name."""
+
+    def wanted(path: Path) -> bool:
+        if path.name.startswith(".") or not path.is_file():
+            return False
+        with path.open("rb") as file:
+            ours = file.read(len(MAGIC)) == MAGIC or path.suffix == ".bitgist"
+        return ours and read_header(path)[0] in kinds
+
+    found: dict[str, Any] = {}
+    for path in paths:
+        files = sorted(filter(wanted, path.rglob("*"))) if path.is_dir() else [path]
+        if not files:
+            raise BitgistError(f"{path} holds no {' or '.join(kinds)}; `bitgist sketch` makes one")
+        found |= {str(file): read_stored(file, *kinds) for file in files}
+    return found
+
+
+def merged(found: Mapping[str, Any], notify: Notify) -> Any:
+    """The sum of what `read_all` gave."""
+    total, notes = merging.merge(list(found.values()), list(found))
+    if isinstance(total, Sketch):
+        _require_one_past(found)
+    for text in notes[:_MOST_NOTES]:
+        notify(f"{text}.")
+    if len(notes) > _MOST_NOTES:
+        notify(f"The same goes for {len(notes) - _MOST_NOTES:,} more.")
+    return total
+
+
+def _require_one_past(found: Mapping[str, Sketch]) -> None:
+    """Refuse two snapshots of one stream unless the later really holds the earlier."""
+    latest: dict[tuple[bytes, ...], tuple[str, Sketch]] = {}
+    for name, sketch in sorted(found.items(), key=lambda each: -each[1].windows):
+        other, later = latest.setdefault(tuple(sorted(sketch.provenance.streams)), (name, sketch))
+        if later.follows(sketch) and not later.continues(sketch):
+            raise BitgistError(
+                f"{name} and {other} come from copies of one board's flash that then counted "
+                "different windows, and sums cannot be taken apart; leave one of them out"
+            )

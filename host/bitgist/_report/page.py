@@ -14,10 +14,9 @@ from bitgist._errors import BitgistError
 from bitgist._folder.workspace import Output, starting_with
 from bitgist._report import charts, events
 from bitgist._report.charts import Child, headline, kilobytes, own_words, percent, row, section, tag
-from bitgist._report.findings import CodeMap, Findings, gather
+from bitgist._report.findings import Clusters, CodeMap, Findings, TakeScore, Training, gather
 from bitgist._report.fleet import fleet
 from bitgist._report.machine import machine
-from bitgist._report.saved import Clusters, TakeScore, Training
 from bitgist._words import counted
 
 _SIGNATURE = b"<!doctype html><!-- bitgist report"

@@ -54,7 +54,7 @@ _COMMANDS = {
     "train": ("train:train", "Training", False),
     "tune": ("tune:tune", "", False),
     "deploy": ("deploy:deploy", "Deploying", True),
-    "learn": ("learn:learn", "Learning", True),
+    "learn": ("alarms:learn", "Learning", True),
     "accept": ("alarms:accept", "Accepting", True),
 }
 

@@ -20,9 +20,8 @@ from bitgist._fleet.store import FILE_NAME
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import form_of
 from bitgist._report import charts, events, machine, page
-from bitgist._report.findings import stale_takes
+from bitgist._report.findings import Training, stale_takes
 from bitgist._report.fleet import fleet
-from bitgist._report.saved import Training
 from bitgist_shared.container import header
 
 _COLUMNS_A_SECOND = 40
