@@ -78,7 +78,7 @@ def test_the_trials_leave_no_kernel_out():
         if not table.exists():
             continue
         tried = {step[0] for step, _ in import_module(f"{package}.trial").steps()}
-        assert set(json.loads(table.read_text())) - {"stop"} <= tried
+        assert set(json.loads(table.read_text())) - {"stop", "locate"} <= tried  # dispatch
 
 
 def test_verbose_logs_the_traffic_on_standard_error(bitgist_cli):
