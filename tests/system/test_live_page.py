@@ -117,12 +117,14 @@ def test_a_gesture_is_taught_and_a_false_fire_is_corrected(browser, bitgist_cli,
             expect(page.locator("#moments")).to_contain_text("circle fired")
             look(page, "unplugged")
             wrong = a_false_fire(Workspace(folder).load("model"), tmp_path / "wrong.csv")
-            newest = page.locator("#moments li").first.get_attribute("id")
+            earlier = page.locator("#moments li").evaluate_all("all => all.map((it) => it.id)")
             flags = "--replay", wrong, "--speed", 4, "--tcp-port", port_of(port)
             plugged.enter_context(serving(flash, "virtual", *flags))
-            expect(page.locator("#moments li").first).not_to_have_id(newest)
-            press(page, "That was wrong")
-            expect(page.locator("#next")).to_contain_text("1 take added")
+            for count in 1, 2, 3:  # one may not be enough for what is this like a gesture
+                unseen = "#moments li" + "".join(f":not([id='{id}'])" for id in earlier)
+                earlier.append(page.locator(unseen, has_text="fired").first.get_attribute("id"))
+                page.locator(f"[id='{earlier[-1]}']").get_by_text("That was wrong").click()
+                expect(page.locator("#next")).to_contain_text(f"{count} take")
             look(page, "correct")
             train(page)
             assert fires_in(page, hops=250) == []  # the recording plays several times over
@@ -143,7 +145,7 @@ def a_false_fire(model, path):
             ):
                 break
         else:
-            demo.write(path, stretches * 4, False)
+            demo.write(path, stretches * 6, False)
             return path
     pytest.fail("no scribble fires")
 
