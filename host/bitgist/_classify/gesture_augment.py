@@ -267,8 +267,8 @@ class Augmenter:
         owners, times = _ragged(lengths)
         step = 1 / pieces.frames[owners]
         done = (times - pieces.lead[owners]) * step
-        bends = self._rng.normal(0, _WARP * self._variety, (3, len(lengths)))
-        bends = bends.astype(np.float32)[:, owners]
+        drawn = self._rng.normal(0, _WARP * self._variety, (3, len(lengths)))
+        bends = drawn.astype(np.float32)[:, owners]
         turns = np.pi * np.arange(1, 4, dtype=np.float32)[:, None]
         low, high = self._borders[pieces.source][owners], self._borders[pieces.source + 1][owners]
         first, length = pieces.first[owners], (pieces.last - pieces.first)[owners]
