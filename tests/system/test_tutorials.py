@@ -75,14 +75,21 @@ exec(GIVEN["source"], {"print": first})
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    def leads(page, path, anchor):
+        target = page.parent / path if path else page
+        if not (anchor and target.exists()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
     links = [
-        page.parent / link
+        (page, *link)
         for page in pages
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+        for link in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text("utf-8"))
     ]
     assert len(links) > 20
-    assert [link for link in links if not link.exists()] == []
+    assert [link for link in links if not leads(*link)] == []
 
 
 def test_the_papers_bound_lies_below_its_simulation_and_the_example_draws(tmp_path):
