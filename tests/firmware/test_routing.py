@@ -1,16 +1,22 @@
 """Which of a sensor's channels feeds each of a model's."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from bitgist._core.input import Input
 from bitgist_device.routing import routes
+from bitgist_device.sensors import Sensor
 from bitgist_shared.container import Sections
 from bitgist_shared.inputs import InputView
 
+
+def sensor_with(**facts):
+    sensor = Sensor.__new__(Sensor)
+    vars(sensor).update(facts)
+    return sensor
+
+
 NAMES = ("ax", "ay", "az", "gx", "gy", "gz")
-IMU = SimpleNamespace(
+IMU = sensor_with(
     names=NAMES, units=("g",) * 3 + ("dps",) * 3, scales=(1,) * 6, rate_hz=100, big_endian=False
 )
 
@@ -45,7 +51,7 @@ def test_a_channel_whose_axis_is_unclear_or_taken_is_refused(names):
 )
 def test_counts_are_scaled_once(unit, scale, gain):
     """A replay's counts come scaled, an ADC's do not, and a sensor in g gives its raw values."""
-    sensor = SimpleNamespace(names=("gx",), units=(unit,), scales=(scale,), big_endian=False)
+    sensor = sensor_with(names=("gx",), units=(unit,), scales=(scale,), big_endian=False)
     input = Input(1, 16, 8, None, ("gx",), ("counts",), (8.0,))
     ((*_, factor, shift),) = routes(InputView(Sections(input.sections())), sensor)
     assert factor / 2**shift == gain
