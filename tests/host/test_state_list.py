@@ -39,7 +39,7 @@ def share(centroids, rows):
 
 
 def test_a_state_of_minutes_in_hours_is_kept_though_the_sums_lose_it():
-    sketch = sketch_of(np.tile(running(0), (150, 1)), running(1), np.tile(running(0.5), (150, 1)))
+    sketch = sketch_of(np.tile(running(0), (400, 1)), running(1), np.tile(running(0.5), (400, 1)))
     found, rare = solve(Sketch.from_bytes(sketch.to_bytes()), None), MOTOR.run(60, seed=5)
     assert len(found.centroids.names) == 3 and found.false_alarm_share < 0.01
     assert share(found.centroids, rare) == 0
