@@ -244,7 +244,10 @@ def _show_repeats(takes: list[dict[str, Any]]) -> None:
     for take in takes:
         counts[take["label"]][take["repeats"]] += 1
     for label, own in counts.items():
-        found = (f"{repeats} in {counted(count, 'take')}" for repeats, count in own.most_common())
+        found = (
+            f"{repeats} in {'each of ' * (count > 1)}{counted(count, 'take')}"
+            for repeats, count in own.most_common()
+        )
         console.say(f"Repeats found of {label}: {', '.join(found)}.")
 
 
