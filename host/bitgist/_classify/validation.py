@@ -9,7 +9,7 @@ from bitgist._classify.examples import Candidate, Examples, softmax
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import NibbleTables
 from bitgist._core.model import Model
-from bitgist._words import listed
+from bitgist._words import quoted
 
 _END_SHARE = 0.3  # of a class's only take
 _ENOUGH_HELD_OUT = 5000  # windows
@@ -339,4 +339,4 @@ def what_to_record(examples: Examples, confusion: Array) -> list[str]:
 
 
 def _named(examples: Examples, labels: list[int]) -> str:
-    return listed([repr(examples.classes[label]) for label in labels], 5)
+    return quoted([examples.classes[label] for label in labels])

@@ -15,7 +15,6 @@ from bitgist._cluster.baseline import Baseline, Centroids, too_short
 from bitgist._cluster.decode import describe
 from bitgist._cluster.drift import compare, departure
 from bitgist._commands import baseline, slots
-from bitgist._commands import baseline as baselines
 from bitgist._commands.history import History
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
@@ -227,14 +226,12 @@ def learn(
         raise BitgistError(f"--minutes is above 0, and at most {_MOST_MINUTES:,}")
     folder, played = session.workspace.folder, None
     given = {"pin": pin, "danger_pin": danger_pin}
-    pins: dict[str, Any] = {
-        k: baselines.free_pin(folder, name) for k, name in given.items() if name
-    }
+    pins: dict[str, Any] = {k: baseline.free_pin(folder, name) for k, name in given.items() if name}
     if takes := session.replayed(replay, options):
         with session.notes() as notify:
             played = session.replay_of(takes, fit_input(takes, Shape(features="vibration"), notify))
     with session.playing(played) as client:
-        before = baselines.on_board(session)
+        before = baseline.on_board(session)
         run_lesson(session, math.ceil(60 * minutes), pin or "", danger_pin or "")
         if not (learnt := client.armed()):
             raise BitgistError(
@@ -244,7 +241,7 @@ def learn(
         record = Record.brought(board_key(client.status()["id"]), learnt, before)
         if old := before and before.last_alarm:  # which a board forgets if a lesson fails
             learnt = editing.configured(editing.inheriting(learnt, old.centroids), **pins)
-        baselines.change(session, record, Version.of(learnt), attached=True)
+        baseline.change(session, record, Version.of(learnt), attached=True)
     assert learnt.baseline
     for text in too_short(learnt.baseline, remedy="learn for longer"):
         session.reporter.warn(text)

@@ -16,7 +16,7 @@ from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.model import Verdict, decide, is_background
-from bitgist._core.sensitivity import SHARES
+from bitgist._core.sensitivity import SHARES, check_sensitivity
 from bitgist._errors import BitgistError
 from bitgist._folder.windows import integers
 from bitgist._importers.collecting import read_takes
@@ -30,6 +30,7 @@ _HEALTHY = ("healthy", "normal", "ok", "good", "0")
 class _Recording(NamedTuple):
     source: str
     scan: Scan
+    points: Array  # each window, as the baseline sees it
     labels: list[str]  # of its stretches
     stretches: Array  # the one in which each window ends
 
@@ -37,10 +38,8 @@ class _Recording(NamedTuple):
         """The kind of alarm at each window, on a board that starts with the recording."""
         used = editing.configured(centroids, sensitivity=sensitivity).baseline
         assert used
-        values, alarm = centroids.reduce(self.scan.observed.features), used.rule()
-        verdicts = decide(
-            alarm.start(len(used.names)), [Verdict()] * len(values), values, self.scan
-        )
+        alarm = used.rule().start(len(used.names))
+        verdicts = decide(alarm, [Verdict()] * len(self.points), self.points, self.scan)
         return np.array([verdict.alarm for verdict in verdicts])
 
 
@@ -78,8 +77,7 @@ def tune(
     owner: str | None = None,
 ) -> dict[str, Any]:
     """Faults caught against false alarms at each sensitivity. With `sensitivity`, set it."""
-    if sensitivity not in (None, *SHARES):
-        raise BitgistError(f"a sensitivity is a whole number from 1 to 9, not {sensitivity!r}")
+    check_sensitivity(sensitivity)
     by_board = bool(session.port or (sensitivity and baseline.has_board(session)))
     record, attached = baseline.chosen(session, owner, by_board)
     centroids = editing.configured(record.current.centroids, sensitivity=sensitivity)
@@ -144,6 +142,7 @@ def _recordings(
             scan = Scan(ends, np.full(len(ends), input.window), Observed(features))
             firsts = [at for at, t in enumerate(takes) if not at or t.label != takes[at - 1].label]
             labels = [takes[at].label for at in firsts]
-            yield _Recording(source, scan, labels, np.searchsorted(edges[firsts[1:]], ends))
+            stretches = np.searchsorted(edges[firsts[1:]], ends)
+            yield _Recording(source, scan, centroids.reduce(features), labels, stretches)
     if not found:
         raise BitgistError("no file is as long as a window; give longer recordings")

@@ -219,8 +219,9 @@ def _events(job: _Job) -> tuple[Training, Summary, Summary]:
             "the figures are optimistic: with so few takes, repeats were held out from takes "
             "that were also learned from"
         )
-    trained = replace(trained, optimistic=clips.optimistic, warnings=warnings, advice=clips.advice)
-    trained = replace(trained, model=model)
+    trained = replace(
+        trained, model=model, optimistic=clips.optimistic, warnings=warnings, advice=clips.advice
+    )
     summary = _summary(trained, "softmax", len(dataset.clips)) | {
         "events": events.to_json(dataset.classes),
         "sensitivities": sensitivities_of(model),

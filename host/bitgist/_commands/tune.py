@@ -12,7 +12,14 @@ from bitgist._commands.evaluate import event_streams, read_labelled
 from bitgist._commands.playing import timed
 from bitgist._commands.session import Session
 from bitgist._core.model import Model
-from bitgist._core.sensitivity import SHARES, USUAL, sensitivities_of, threshold_at, tuned
+from bitgist._core.sensitivity import (
+    SHARES,
+    USUAL,
+    check_sensitivity,
+    sensitivities_of,
+    threshold_at,
+    tuned,
+)
 from bitgist._errors import BitgistError
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.table import ReadOptions
@@ -34,8 +41,7 @@ def tune(
     now = sensitivities_of(model)
     if label is not None and label not in now:
         raise BitgistError(f"the model's events are {quoted(list(now))}, and {label!r} is not one")
-    if sensitivity not in (None, *SHARES):
-        raise BitgistError(f"a sensitivity is a whole number from 1 to 9, not {sensitivity!r}")
+    check_sensitivity(sensitivity)
     names = list(now) if label is None else [label]
     files = _on_files(session, model, paths, options or ReadOptions(part="test")) if paths else None
     with workspace.locked():

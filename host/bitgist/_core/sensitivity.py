@@ -22,6 +22,12 @@ _CHOSEN = "<H"  # hundredths of log-odds, in the two bytes of the settings that 
 _CHOSEN_AT = struct.calcsize(peak.SETTINGS) - struct.calcsize(_CHOSEN)
 
 
+def check_sensitivity(sensitivity: int | None) -> None:
+    """Refuse a sensitivity, of an event or an alarm, that is off the scale."""
+    if sensitivity not in (None, *SHARES):
+        raise BitgistError(f"a sensitivity is a whole number from 1 to 9, not {sensitivity!r}")
+
+
 def with_chosen_threshold(model: Model, log_odds: float) -> Model:
     """The model with every event at the usual sensitivity, which is this threshold."""
     settings = bytearray(model.rule.settings)
