@@ -48,7 +48,13 @@ function tuner([label, { sensitivity, levels }]) {
     figures.textContent = `${hit} of ${expected} fire; ${rate} false an hour (up to ${most})`;
     number.textContent = slider.value;
   };
-  const tune = async () => (await run("tune", { label, sensitivity: +slider.value })) && deploy();
+  const tune = async () => {
+    const tuned = await run("tune", { label, sensitivity: +slider.value });
+    await reload();
+    $("model").shown = null; // the slider has moved, even if the folder is as it was
+    show();
+    if (tuned) deploy();
+  };
   slider.onchange = () => (slider.timer = setTimeout(tune, 500)); // a key may be pressed again
   slider.oninput();
   return row(label, tag("label", "Sensitivity", slider, number), figures);
@@ -86,6 +92,7 @@ function show() {
 }
 
 let loading = Promise.resolve(); // one at a time, so that an older answer never comes last
+const reload = () => (loading = loading.then(load).catch(console.error));
 async function load() {
   const answer = await (await fetch("folder")).json();
   if (answer.error) return toast(`The folder cannot be read: ${answer.error}.`);
@@ -97,7 +104,7 @@ const events = new EventSource("events");
 events.onmessage = ({ data }) => {
   const { state, signal } = JSON.parse(data);
   if (signal) return hear(signal);
-  if (state.stamp !== page.state.stamp) loading = loading.then(load).catch(console.error);
+  if (state.stamp !== page.state.stamp) reload();
   page.state = state;
   show();
 };
@@ -105,7 +112,9 @@ events.onerror = () => {
   page.state = { moments: [], stopped: true };
   show();
 };
-addEventListener("hashchange", show);
+for (const name of ["hashchange", "pointerup", "pointercancel", "keyup"]) {
+  addEventListener(name, () => setTimeout(show)); // after the click, which `fill` waited for
+}
 for (const command of ["capture", "accept"]) $(command).onclick = () => run(command);
 $("undo").onclick = () => run("accept", { undo: true });
 $("learn").onsubmit = (event) => {

@@ -27,6 +27,7 @@ export const play = ({ sound, id }) =>
 /** Rebuild an element only when what it shows has changed, and keep the keyboard's place. */
 export function fill(id, shown, build) {
   const controls = () => [...$(id).querySelectorAll("button, input")];
+  if (controls().some((it) => it.matches(":active"))) return; // or the click would be lost
   if ($(id).shown === ($(id).shown = JSON.stringify([shown]))) return;
   const place = controls().indexOf(document.activeElement);
   $(id).replaceChildren(...[build()].flat().filter(Boolean));
