@@ -1,10 +1,10 @@
 """The flags and output of `report` and `inspect`."""
 
 from pathlib import Path
-from typing import Any
 
 from bitgist._cli import console
-from bitgist._cli.flags import Arguments, Commands, Outcome, add_output, calls
+from bitgist._cli.flags import output, path
+from bitgist._cli.parser import Arguments, Data, command
 
 _NEXT = {
     "encoder": "bitgist record LABEL...",
@@ -17,32 +17,27 @@ _NEXT = {
 }
 
 
-def add_report(commands: Commands) -> None:
-    parser = commands.add(
-        "report",
-        calls("_report.page:report", _show_report),
-        "write one HTML page of pictures to judge the model and the clusters by",
-        "bitgist report\n  bitgist report -o monday.html",
-    )
-    add_output(parser, "the page (default: report.html in the working folder)")
-
-
-def _show_report(data: dict[str, Any], args: Arguments) -> Outcome:
+@command(
+    "_report.page:report",
+    "bitgist report",
+    "bitgist report -o monday.html",
+    output("the page (default: report.html in the working folder)"),
+)
+def report(data: Data, args: Arguments) -> str:
+    """Write one HTML page of pictures to judge the model and the clusters by."""
     console.say(f"Wrote {data['path']}.")
-    return Outcome(data, f"open {Path(data['path']).resolve().as_uri()} in a browser")
+    return f"open {Path(data['path']).resolve().as_uri()} in a browser"
 
 
-def add_inspect(commands: Commands) -> None:
-    handler = calls("_commands.inspect:inspect", _show_facts)
-    parser = commands.add(
-        "inspect", handler, "describe any bitgist file", "bitgist inspect model.bitgist"
-    )
-    parser.add_argument("file", metavar="FILE", type=Path, help="a .bitgist or .json file")
-
-
-def _show_facts(facts: dict[str, Any], args: Arguments) -> Outcome:
+@command(
+    "_commands.inspect:inspect",
+    "bitgist inspect model.bitgist",
+    path("file", "a .bitgist or .json file", "FILE"),
+)
+def inspect(facts: Data, args: Arguments) -> str:
+    """Describe any bitgist file."""
     width = max(map(len, facts))
     for key, value in facts.items():
         text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         console.say(f"{key:{width}}  {text if len(text) < 300 else text[:300] + '...'}")
-    return Outcome(facts, _NEXT.get(str(facts["kind"]), "bitgist report"))
+    return _NEXT.get(str(facts["kind"]), "bitgist report")

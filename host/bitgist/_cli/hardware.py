@@ -3,201 +3,42 @@
 import argparse
 import json
 import shlex
-import signal
 import webbrowser
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
-from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
-from bitgist._cli import console, fleet
-from bitgist._cli.flags import (
+from bitgist._cli import console
+from bitgist._cli.flags import PORT, READING, REPLAY, count, number, path, positive, whole
+from bitgist._cli.fleet import MEMBERSHIP
+from bitgist._cli.parser import (
     Arguments,
-    Commands,
-    Outcome,
-    add_port,
-    add_reading_options,
-    add_replay,
-    calls,
-    count,
-    positive,
+    Data,
+    Failure,
+    Flag,
+    command,
+    defaults,
+    flag,
+    group,
+    switch,
 )
 
-Serving = Generator[dict[str, Any], None, None]
+Serving = Generator[Data, None, None]
+
+_WIRES = ("sda", "scl", "sck", "ws", "sd", "mosi", "miso", "cs")
+_SPEED = number("--speed", "of --replay, in times real time (default: 1)", default=1)
 
 
-def add_boards(commands: Commands) -> None:
-    handler = calls("_commands.hardware:boards", _show_boards)
-    commands.add("boards", handler, "list the attached and the supported boards", "bitgist boards")
-
-
-def _show_boards(data: dict[str, Any], args: Arguments) -> Outcome:
-    attached, supported = data["attached"], data["supported"]
-    console.table(list(supported[0]), [list(row.values()) for row in supported])
-    console.say()
-    for each in attached:
-        state = ", in its bootloader" if each["bootloader"] else ""
-        console.say(f"{each['port']}: {' or '.join(each['boards'])}{state}")
-    if not attached:
-        console.say("No board is attached.")
-    step = "bitgist flash --sensor mpu6050" if attached else "plug a board in, or try bitgist demo"
-    return Outcome(data, step)
-
-
-def add_flash(commands: Commands) -> None:
-    handler = calls("_commands.hardware:flash", _show_flash)
-    summary = "install MicroPython if it is absent, then the firmware"
-    parser = commands.add("flash", handler, summary, "bitgist flash --sensor mpu6050")
-    add_port(parser)
-    parser.add_argument(
-        "--board",
-        help="see `bitgist boards` (default: ask the board); the virtual board takes its limits",
-    )
-    parser.add_argument(
-        "--image", type=Path, metavar="FILE", help="MicroPython, in place of the official download"
-    )
-    parser.add_argument(
-        "--yes",
-        action="store_true",
-        help="without asking, replace your main.py (keeping a copy) or erase a silent ESP32",
-    )
-    group = parser.add_argument_group("settings, which settings.json remembers")
-    option = partial(group.add_argument, action=_Setting, default=argparse.SUPPRESS)
-    parser.set_defaults(settings={})
-    option(
-        "--sensor",
-        help="mpu6050, lis3dh, adxl345, adxl345_spi, lsm6dsox, lsm6dso32, lsm6ds3trc, bmi270, "
-        "qmi8658; the microphones inmp441, sph0645, ics43434, analog_mic; adc, none, or your "
-        "MODULE.py (default: auto, which looks on the I2C bus)",
-    )
-    option("--rate", dest="rate_hz", type=positive, metavar="HZ", help="default: 100; sound: 16000")
-    option("--range", dest="range_g", type=count, metavar="G", help="2, 4, 8 (default) or 16")
-    option(
-        "--gyro-range",
-        dest="range_dps",
-        type=count,
-        metavar="DPS",
-        help="250, 500, 1000 or 2000 (default)",
-    )
-    option("--sda", type=_pin, metavar="PIN", help="default: see `bitgist boards`")
-    option("--scl", type=_pin, metavar="PIN", help="default: see `bitgist boards`")
-    for wire in ("sck", "ws", "sd", "mosi", "miso", "cs"):
-        option(f"--{wire}", type=_pin, metavar="PIN", help="of an I2S or SPI sensor")
-    option("--gain", type=count, metavar="N", help="of a microphone: 1, 2, 4, 8, 16 or 32")
-    option("--adc-pins", type=_pin, nargs="+", metavar="PIN", help="for --sensor adc")
-    fleet.add_membership(parser, wifi=True)
-
-
-class _Setting(argparse.Action):
-    """Gathers the settings that are given in one dict, `settings`."""
-
-    def __call__(self, _: object, args: Arguments, value: Any, flag: object = None) -> None:
-        args.settings = {**args.settings, self.dest: value}
-
-
-def _pin(text: str) -> int | str:
-    """A Pico's pins are often written GP4, and an ESP32's GPIO4."""
-    number = text.upper().removeprefix("GPIO").removeprefix("GP")
-    return int(number) if number.isdecimal() else text
-
-
-def _show_flash(data: dict[str, Any], args: Arguments) -> Outcome:
-    if not (sensor := data["sensor"]):
-        return Outcome(data, "bitgist import FOLDER")
-    if sensor["error"]:
-        return Outcome(data, "bitgist doctor, once the sensor is mended")
-    taught = "--events lights_on lights_off" if "gain" in sensor else "idle wave shake"
-    return Outcome(data, f"bitgist record {taught}")
-
-
-def add_doctor(commands: Commands) -> None:
-    handler = calls("_commands.hardware:doctor", _show_doctor)
-    summary = "check the port, firmware, kernels, sensor, rate, memory, alarm and broker"
-    parser = commands.add("doctor", handler, summary, "bitgist doctor")
-    add_port(parser)
-    parser.add_argument(
-        "--thorough",
-        action="store_true",
-        help="also every kernel, the link under load, flash and timing; writes a report",
-    )
-
-
-def _show_doctor(data: dict[str, Any], args: Arguments) -> Outcome:
-    if args.thorough:
-        console.say(f"For a bug report, attach {data['report']}.")
-    if failed := [check["name"] for check in data["checks"] if check["result"] == "failed"]:
-        return Outcome(data, f"mend the {failed[0]}, then bitgist doctor", ok=False)
-    return Outcome(data, "bitgist watch" if "model" in data["slots"] else "bitgist record LABEL...")
-
-
-def add_virtual(commands: Commands) -> None:
-    parser = commands.add(
-        "virtual",
-        calls("_commands.hardware:virtual", _serve),
-        "serve a virtual board on a loopback port, until stopped",
-        "bitgist virtual --replay walk.csv   # then: bitgist watch --port socket://127.0.0.1:PORT",
-    )
-    add = parser.add_argument
-    add("--replay", type=Path, metavar="PATH", help="a file or folder that its sensor loops")
-    add("--speed", type=positive, default=1, help="times real time (default: 1)")
-    add("--board", metavar="NAME", help="give it this board's limits, as `flash --board` does")
-    add("--tcp-port", type=count, default=0, metavar="N", help="default: any that is free")
-    fleet.add_membership(parser, wifi=False)
-    add_reading_options(parser)
-    parser.set_defaults(port="virtual")
-
-
-def _served(serving: Serving, key: str, args: Arguments, then: Callable[[Any], object]) -> None:
-    """Print a server's address, and let it run until Ctrl-C or a signal."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), closing(serving):
-        for data in serving:
-            print(json.dumps({key: data[key]}) if args.json else data[key], flush=True)
-            then(data)
-
-
-def _serve(serving: Serving, args: Arguments) -> Outcome:
-    hint = "Serving until Ctrl-C. In another terminal: bitgist doctor --port {port}"
-    _served(serving, "port", args, lambda data: console.note(hint.format_map(data)))
-    return Outcome(None, "bitgist sketch --port virtual, for what it has seen")
-
-
-def add_ui(commands: Commands) -> None:
-    parser = commands.add(
-        "ui",
-        calls("_ui.server:ui", _open),
-        "open a live page that shows the signal, and teaches, trains and corrects",
-        "bitgist ui\n  bitgist ui --replay walk.csv   # on the virtual board",
-    )
-    add_replay(parser)
-    parser.add_argument("--speed", type=positive, default=1, help="of --replay (default: 1)")
-    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
-
-
-def _open(serving: Serving, args: Arguments) -> Outcome:
-    def browse(data: dict[str, Any]) -> None:
-        console.note("Serving until Ctrl-C. Whoever has that address can use the page.")
-        if not args.no_browser:  # in a thread, since a browser may return only when it is closed
-            Thread(target=webbrowser.open, args=[data["once"]], daemon=True).start()
-
-    _served(serving, "url", args, browse)
-    return Outcome(None, "bitgist watch")
-
-
-def add_demo(commands: Commands) -> None:
-    parser = commands.add(
-        "demo",
-        calls("_commands.demo:demo", _show_demo),
-        "run the whole workflow on a virtual board, with a real recording",
-        "bitgist demo\n  bitgist demo --keep tour   # then look around in tour/",
-    )
-    parser.add_argument("--keep", metavar="DIR", type=Path, help="work in this new folder")
-    parser.set_defaults(step=_step)
-
-
-def _show_demo(data: dict[str, Any], args: Arguments) -> Outcome:
+@command(
+    "_commands.demo:demo",
+    "bitgist demo",
+    "bitgist demo --keep tour   # then look around in tour/",
+    path("--keep", "work in this new folder", "DIR"),
+)
+def demo(data: Data, args: Arguments) -> str:
+    """Run the whole workflow on a virtual board, with a real recording."""
     events = data["events"]
     console.say(
         f"\nOn people it was never taught, the board was right {data['accuracy']:.0%} of the time, "
@@ -209,15 +50,133 @@ def _show_demo(data: dict[str, Any], args: Arguments) -> Outcome:
     gestures = (args.keep or Path("tour")) / "gestures"
     live = shlex.join(["bitgist", "ui", "-C", str(gestures), "--replay", f"{gestures}/stream.csv"])
     first = "" if args.keep else "bitgist demo --keep tour, then "
-    return Outcome(data, f"see it on a live page: {first}{live}")
+    return f"see it on a live page: {first}{live}"
 
 
-def _step(why: str, command: str) -> dict[str, Any]:
-    """Run one command as a user would, and return its JSON."""
-    from bitgist._cli.main import parse  # which imports this module
+@command("_commands.hardware:boards", "bitgist boards")
+def boards(data: Data, args: Arguments) -> str:
+    """List the attached and the supported boards."""
+    attached, supported = data["attached"], data["supported"]
+    console.table(list(supported[0]), [list(row.values()) for row in supported])
+    console.say()
+    for each in attached:
+        state = ", in its bootloader" if each["bootloader"] else ""
+        console.say(f"{each['port']}: {' or '.join(each['boards'])}{state}")
+    if not attached:
+        console.say("No board is attached.")
+    return "bitgist flash --sensor mpu6050" if attached else "plug a board in, or try bitgist demo"
 
-    console.say(f"\n# {why}\n$ bitgist {command}")
-    args = parse(shlex.split(command))
-    with console.chatter_hidden():
-        outcome: Outcome = args.handler(args)
-    return outcome.data or {}
+
+class _Setting(argparse.Action):
+    """Gathers the settings that are given in one dict, `settings`."""
+
+    def __call__(self, _: object, args: Any, value: Any, flag: object = None) -> None:
+        args.settings = {**args.settings, self.dest: value}
+
+
+def _setting(name: str, help: str, type: Callable[[str], object], **options: Any) -> Flag:
+    return flag(name, help, type=type, action=_Setting, default=argparse.SUPPRESS, **options)
+
+
+def _pin(text: str) -> int | str:
+    """A Pico's pins are often written GP4, and an ESP32's GPIO4."""
+    digits = text.upper().removeprefix("GPIO").removeprefix("GP")
+    return int(digits) if digits.isdecimal() else text
+
+
+@command(
+    "_commands.hardware:flash",
+    "bitgist flash --sensor mpu6050",
+    PORT,
+    flag("--board", "see `bitgist boards` (default: ask it); the virtual board takes its limits"),
+    path("--image", "MicroPython, in place of the official download", "FILE"),
+    switch("--yes", "replace your main.py (keeping a copy) or erase a silent ESP32, unasked"),
+    group(
+        "settings, which settings.json remembers",
+        _setting(
+            "--sensor",
+            "mpu6050, lis3dh, adxl345, adxl345_spi, lsm6dsox, lsm6dso32, lsm6ds3trc, bmi270, "
+            "qmi8658; the microphones inmp441, sph0645, ics43434, analog_mic; adc, none, or your "
+            "MODULE.py (default: auto, which looks on the I2C bus)",
+            str,
+        ),
+        _setting("--rate", "default: 100; sound: 16000", positive, dest="rate_hz"),
+        _setting("--range", "2, 4, 8 (default) or 16", count, dest="range_g"),
+        _setting("--gyro-range", "250, 500, 1000 or 2000 (default)", count, dest="range_dps"),
+        *(_setting(f"--{wire}", "a pin (default: see `bitgist boards`)", _pin) for wire in _WIRES),
+        _setting("--gain", "of a microphone: 1, 2, 4, 8, 16 or 32", count),
+        _setting("--adc-pins", "for --sensor adc", _pin, nargs="+", metavar="PIN"),
+    ),
+    defaults(settings={}),
+    MEMBERSHIP,
+    flag("--wifi", "the network's name; its password is in BITGIST_WIFI_PASSWORD, or is asked for"),
+)
+def flash(data: Data, args: Arguments) -> str:
+    """Install MicroPython if it is absent, then the firmware."""
+    if not (sensor := data["sensor"]):
+        return "bitgist import FOLDER"
+    if sensor["error"]:
+        return "bitgist doctor, once the sensor is mended"
+    taught = "--events lights_on lights_off" if "gain" in sensor else "idle wave shake"
+    return f"bitgist record {taught}"
+
+
+@command(
+    "_commands.hardware:doctor",
+    "bitgist doctor",
+    PORT,
+    switch("--thorough", "also every kernel, the link under load, flash and timing, in a report"),
+)
+def doctor(data: Data, args: Arguments) -> str:
+    """Check the port, firmware, kernels, sensor, rate, memory, alarm and broker."""
+    if args.thorough:
+        console.say(f"For a bug report, attach {data['report']}.")
+    if failed := [check["name"] for check in data["checks"] if check["result"] == "failed"]:
+        return Failure(f"mend the {failed[0]}, then bitgist doctor")
+    return "bitgist watch" if "model" in data["slots"] else "bitgist record LABEL..."
+
+
+def _served(serving: Serving, key: str, args: Arguments, then: Callable[[Any], object]) -> None:
+    """Print a server's address, and let it run until Ctrl-C or a signal."""
+    with suppress(KeyboardInterrupt), closing(serving):
+        for data in serving:
+            print(json.dumps({key: data[key]}) if args.json else data[key], flush=True)
+            then(data)
+
+
+@command(
+    "_ui.server:ui",
+    "bitgist ui",
+    "bitgist ui --replay walk.csv   # on the virtual board",
+    REPLAY,
+    _SPEED,
+    switch("--no-browser", "only print the page's address"),
+)
+def ui(serving: Serving, args: Arguments) -> str:
+    """Open a live page that shows the signal, and teaches, trains and corrects."""
+
+    def browse(data: Data) -> None:
+        console.note("Serving until Ctrl-C. Whoever has that address can use the page.")
+        if not args.no_browser:  # in a thread, since a browser may return only when it is closed
+            Thread(target=webbrowser.open, args=[data["once"]], daemon=True).start()
+
+    _served(serving, "url", args, browse)
+    return "bitgist watch"
+
+
+@command(
+    "_commands.hardware:virtual",
+    "bitgist virtual --replay walk.csv   # then: bitgist watch --port socket://127.0.0.1:PORT",
+    path("--replay", "a file or folder that its sensor loops"),
+    _SPEED,
+    flag("--board", "give it this board's limits, as `flash --board` does"),
+    whole("--tcp-port", "default: any that is free", default=0),
+    MEMBERSHIP,
+    READING,
+    defaults(port="virtual"),
+)
+def virtual(serving: Serving, args: Arguments) -> str:
+    """Serve a virtual board on a loopback port, until stopped."""
+    hint = "Serving until Ctrl-C. In another terminal: bitgist doctor --port {port}"
+    _served(serving, "port", args, lambda data: console.note(hint.format_map(data)))
+    return "bitgist sketch --port virtual, for what it has seen"

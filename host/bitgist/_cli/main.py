@@ -4,41 +4,15 @@ import io
 import json
 import os
 import re
+import shlex
+import signal
 import sys
+import threading
 from pathlib import Path
 
 from bitgist._cli import console, files, fleet, hardware, machines, models, takes
-from bitgist._cli.flags import Arguments, Commands, Parser
+from bitgist._cli.parser import Arguments, Data, Failure, Parser
 from bitgist._errors import BitgistError
-
-# In the order of the workflow, which is the order of --help.
-_GROUPS = (
-    hardware.add_demo,
-    hardware.add_boards,
-    hardware.add_flash,
-    hardware.add_doctor,
-    hardware.add_ui,
-    takes.add_calibrate,
-    takes.add_record,
-    takes.add_import,
-    takes.add_takes,
-    models.add_train,
-    models.add_evaluate,
-    models.add_tune,
-    models.add_deploy,
-    machines.add_sketch,
-    machines.add_merge,
-    machines.add_cluster,
-    machines.add_learn,
-    machines.add_drift,
-    machines.add_alarms,
-    machines.add_accept,
-    machines.add_states,
-    fleet.add_fleet,
-    files.add_report,
-    files.add_inspect,
-    hardware.add_virtual,
-)
 
 _WORKFLOW = """examples:
   bitgist demo                     the whole workflow, with no board
@@ -56,9 +30,10 @@ def build_parser() -> Parser:
         epilog=_WORKFLOW,
     )
     parser.add_argument("--version", action="store_true", help="print the version")
-    commands = Commands(parser)
-    for add in _GROUPS:
-        add(commands)
+    parser.add_commands(hardware, takes, models, machines, files)
+    summary = "Collect from, judge and update boards through an MQTT broker."
+    parser.add_command("fleet", summary, fleet.collect.examples).add_commands(fleet, required=True)
+    parser.set_defaults(command=None, port=None, disarm=False, step=_step)
     return parser
 
 
@@ -67,6 +42,8 @@ def main(argv: list[str] | None = None) -> int:
     console.json_mode = "--json" in argv
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # any label prints in any locale
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a service is stopped
     try:
         return _run(argv)
     except BitgistError as error:
@@ -86,9 +63,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def parse(argv: list[str]) -> Arguments:
-    return build_parser().parse_args(
-        argv, Arguments(folder=Path(), json=False, verbose=False, handler=None)
-    )
+    return build_parser().parse_args(argv, Arguments(folder=Path(), json=False, verbose=False))
 
 
 def _run(argv: list[str]) -> int:
@@ -98,7 +73,7 @@ def _run(argv: list[str]) -> int:
 
         print(f"bitgist {version('bitgist')}")
         return 0
-    if args.handler is None:
+    if args.command is None:
         build_parser().print_help()
         return 0
     if args.verbose:
@@ -106,11 +81,20 @@ def _run(argv: list[str]) -> int:
 
         logging.basicConfig(format="%(relativeCreated)6d ms  %(message)s")
         logging.getLogger("bitgist").setLevel(logging.DEBUG)
-    outcome = args.handler(args)
-    if args.json and outcome.data is not None:
-        print(json.dumps(outcome.data, allow_nan=False), flush=True)
-    console.note(f"Next: {outcome.next_step}")
-    return 0 if outcome.ok else 1
+    result, step = args.command.run(args)
+    if args.json and isinstance(result, dict):  # anything else has streamed its lines
+        print(json.dumps(result, allow_nan=False), flush=True)
+    console.note(f"Next: {step}")
+    return int(isinstance(step, Failure))
+
+
+def _step(why: str, line: str) -> Data:
+    """Run one command of the demo as a user would, and return its JSON."""
+    console.say(f"\n# {why}\n$ bitgist {line}")
+    args = parse(shlex.split(line))
+    with console.chatter_hidden():
+        result, _ = args.command.run(args)
+    return result if isinstance(result, dict) else {}
 
 
 def _fail(message: str) -> int:

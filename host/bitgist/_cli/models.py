@@ -1,4 +1,4 @@
-"""The flags and output of `train`, `evaluate`, `deploy` and `watch`."""
+"""The flags and output of `train`, `evaluate`, `tune`, `deploy` and `watch`."""
 
 import argparse
 import json
@@ -8,28 +8,37 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bitgist._cli import console
 from bitgist._cli.flags import (
-    Arguments,
-    Commands,
-    Outcome,
-    Parser,
-    add_reading_options,
-    add_replay,
-    add_shape,
-    calls,
-    count,
-    positive,
+    METHODS,
+    READING,
+    READING_BUT_LABEL,
+    REPLAY,
+    SHAPE,
+    number,
+    path,
     seed,
+    whole,
 )
-from bitgist._cli.machines import add_scorecard
+from bitgist._cli.machines import scorecard
+from bitgist._cli.parser import (
+    Arguments,
+    Data,
+    Failure,
+    command,
+    defaults,
+    flag,
+    group,
+    instead,
+    switch,
+    together,
+)
 from bitgist._words import counted
 
 if TYPE_CHECKING:
-    from bitgist._commands.deploy import Reading, Watch
+    from bitgist._commands.deploy import Watch
 
 _LEVELS = {"ok": "", "warning": "ALARM", "danger": "ALARM: DANGER"}
 _NOT_FIRED = {
@@ -42,53 +51,12 @@ _REPLAY_PAUSE_S = 0.1
 
 _WIDEST_MATRIX = 12  # classes
 _TERMINAL = 78  # columns
-
-
-def add_train(commands: Commands) -> None:
-    parser = commands.add(
-        "train",
-        calls("_commands.train:train", _show_training),
-        "train a model, and measure it on held-out takes",
-        "bitgist train\n  bitgist train --events\n  bitgist train --budget 8k --board esp32",
-    )
-    add = parser.add_argument
-    add(
-        "--budget",
-        type=_size,
-        metavar="BYTES",
-        help="for the whole model (default: 32k, or what the board has room for)",
-    )
-    add(
-        "--method",
-        choices=("softmax", "counts", "paper"),
-        help="default: softmax, or counts if a class has only a tally",
-    )
-    add(
-        "--events",
-        action=argparse.BooleanOptionalAction,
-        help="teach things that happen once (default: if the takes look like that)",
-    )
-    add(
-        "--background",
-        metavar="LABEL",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="classes that never fire, beside those named none, idle, still, unknown and the like",
-    )
-    add(
-        "--features",
-        choices=("summary", "motion", "sound", "vibration"),
-        help="the front end (default: what validates best)",
-    )
-    add("--seed", type=seed, default=0, help="the same takes and seed give the same model")
-    add("--board", help="to train for (default: the one that was flashed, or pico)")
-    add("--rate", type=positive, metavar="HZ", help="resample the takes to a sensor's rate")
-    add_shape(parser)
-    add = parser.add_argument_group("with --method paper").add_argument
-    add("--bits", type=count, metavar="M", help="hyperplanes (default: what fits the budget)")
-    add("--layers", type=count, metavar="L", help="the longest tuple (default: what fits)")
-    add("--dither", action="store_true", help="move the hyperplanes off the origin")
+_FRONT_ENDS = ("summary", "motion", "sound", "vibration")
+_WATCHING = together(
+    whole("--count", "stop after this many labels or events"),
+    switch("--near", "also show what nearly fired, and why"),
+    REPLAY,
+)
 
 
 def _size(text: str) -> int:
@@ -97,7 +65,40 @@ def _size(text: str) -> int:
     return int(float(found[1]) * {None: 1, "k": 1 << 10, "m": 1 << 20}[found[2]])
 
 
-def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
+@command(
+    "_commands.train:train",
+    "bitgist train",
+    "bitgist train --events",
+    "bitgist train --budget 8k --board esp32",
+    flag("--budget", "bytes of the whole model (default: 32k, or what fits the board)", type=_size),
+    flag("--method", "default: softmax, or counts if a class has only a tally", choices=METHODS),
+    flag(
+        "--events",
+        "teach things that happen once (default: if the takes look like that)",
+        action=argparse.BooleanOptionalAction,
+    ),
+    flag(
+        "--background",
+        "classes that never fire, beside those named none, idle, still, unknown and the like",
+        metavar="LABEL",
+        nargs="+",
+        action="extend",
+        default=[],
+    ),
+    flag("--features", "the front end (default: what validates best)", choices=_FRONT_ENDS),
+    flag("--seed", "the same takes and seed give the same model", type=seed, default=0),
+    flag("--board", "to train for (default: the one that was flashed, or pico)"),
+    number("--rate", "resample the takes to a sensor's rate", "HZ"),
+    SHAPE,
+    group(
+        "with --method paper",
+        whole("--bits", "hyperplanes (default: what fits the budget)", "M"),
+        whole("--layers", "the longest tuple (default: what fits)", "L"),
+        switch("--dither", "move the hyperplanes off the origin"),
+    ),
+)
+def train(summary: Data, args: Arguments) -> str:
+    """Train a model, and measure it on held-out takes."""
     from bitgist._board import catalog
 
     if "events" in summary:
@@ -138,29 +139,21 @@ def _show_training(summary: dict[str, Any], args: Arguments) -> Outcome:
         console.warn(warning)
     for advice in summary["advice"]:
         console.say(f"To do better: {advice}.")
-    return Outcome(summary, "bitgist deploy --watch; or bitgist report, for the pictures")
+    return "bitgist deploy --watch; or bitgist report, for the pictures"
 
 
-def add_evaluate(commands: Commands) -> None:
-    parser = commands.add(
-        "evaluate",
-        calls("_commands.evaluate:evaluate", _show_evaluation, part="test"),
-        "score the model on labelled files; with --port, on the board too",
-        "bitgist evaluate test/ --port virtual",
-    )
-    parser.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="a file or a folder")
-    parser.add_argument("--port", help="run on this board, and compare it with the host")
-    parser.add_argument(
-        "--limit",
-        type=count,
-        metavar="N",
-        help="windows, or takes of events; spread over the files",
-    )
-    add_scorecard(parser, "evaluate")
-    add_reading_options(parser)
-
-
-def _show_evaluation(data: dict[str, Any], args: Arguments) -> Outcome:
+@command(
+    "_commands.evaluate:evaluate",
+    "bitgist evaluate test/ --port virtual",
+    path("paths", "a file or a folder", nargs="+"),
+    flag("--port", "run on this board, and compare it with the host"),
+    whole("--limit", "windows, or takes of events; spread over the files"),
+    scorecard("_commands.scorecard:evaluate"),
+    READING,
+    defaults(part="test"),
+)
+def evaluate(data: Data, args: Arguments) -> str:
+    """Score the model on labelled files; with --port, on the board too."""
     if data["windows"]:
         rest = "clips." if "events" in data else "windows; {unknown:.1%} would be shown as unknown."
         if data.get("steady") and data["steady"]["true_changes"]:
@@ -187,11 +180,12 @@ def _show_evaluation(data: dict[str, Any], args: Arguments) -> Outcome:
                 f"{', '.join(data['classes'])}; if they are one of those, name it with --label"
             )
     if data["mismatches"] is None:
-        return Outcome(data, "bitgist deploy --watch")
+        return "bitgist deploy --watch"
     took = f"; {data['board_us']:.0f} us a label" if data["board_us"] is not None else ""
     console.say(f"Board against host: {data['mismatches']} mismatches{took}.")
-    step = "doctor" if data["mismatches"] else "watch"
-    return Outcome(data, f"bitgist {step} --port {args.port}", ok=not data["mismatches"])
+    if data["mismatches"]:
+        return Failure(f"bitgist doctor --port {args.port}")
+    return f"bitgist watch --port {args.port}"
 
 
 def _show_confusion(classes: tuple[str, ...], confusion: list[list[int]]) -> None:
@@ -217,7 +211,7 @@ def _show_confusion(classes: tuple[str, ...], confusion: list[list[int]]) -> Non
         console.table(("windows", "was", "called"), sorted(cells, reverse=True)[:8])
 
 
-def show_events(events: dict[str, Any]) -> None:
+def show_events(events: Data) -> None:
     from bitgist._classify.scoring import from_the_end
 
     if events["expected"]:
@@ -239,7 +233,7 @@ def show_events(events: dict[str, Any]) -> None:
         )
 
 
-def _show_repeats(takes: list[dict[str, Any]]) -> None:
+def _show_repeats(takes: list[Data]) -> None:
     counts: dict[str, Counter[int]] = defaultdict(Counter)
     for take in takes:
         counts[take["label"]][take["repeats"]] += 1
@@ -251,7 +245,7 @@ def _show_repeats(takes: list[dict[str, Any]]) -> None:
         console.say(f"Repeats found of {label}: {', '.join(found)}.")
 
 
-def _show_steady(steady: dict[str, Any]) -> None:
+def _show_steady(steady: Data) -> None:
     console.say(
         f"Played unbroken, the label that the board shows is right {steady['accuracy']:.1%} of the "
         f"time, and unknown {steady['unknown']:.1%}."
@@ -264,25 +258,22 @@ def _show_steady(steady: dict[str, Any]) -> None:
         )
 
 
-def add_tune(commands: Commands) -> None:
-    parser = commands.add(
-        "tune",
-        calls("_commands.tune:tune", _show_levels, part="test"),
-        "show hits against false fires at each sensitivity, or set one without training",
-        "bitgist tune test/\n  bitgist tune --sensitivity 7 --label circle\n"
-        "  bitgist tune --alarm healthy/ worn/",
-    )
-    add = parser.add_argument
-    add("paths", metavar="PATH", nargs="*", type=Path, help="labelled files to measure on too")
-    add("--sensitivity", type=int, metavar="N", help="1 to 9; 9 fires most readily, 5 is usual")
-    add("--label", metavar="NAME", help="the one event to show or set (default: all)")
-    add_scorecard(parser, "tune")
-    add("--healthy", metavar="LABEL", action="append", default=[], help="for --alarm: is no fault")
-    add("--port", help="with --alarm: the board whose baseline it is")
-    add_reading_options(parser, label=False)
-
-
-def _show_levels(data: dict[str, Any], args: Arguments) -> Outcome:
+@command(
+    "_commands.tune:tune",
+    "bitgist tune test/",
+    "bitgist tune --sensitivity 7 --label circle",
+    "bitgist tune --alarm healthy/ worn/",
+    path("paths", "labelled files to measure on too", nargs="*"),
+    flag("--sensitivity", "1 to 9; 9 fires most readily, 5 is usual", type=int, metavar="N"),
+    flag("--label", "the one event to show or set (default: all)", metavar="NAME"),
+    scorecard("_commands.scorecard:tune"),
+    flag("--healthy", "for --alarm: is no fault", metavar="LABEL", action="append", default=[]),
+    flag("--port", "with --alarm: the board whose baseline it is"),
+    group("reading files", READING_BUT_LABEL),
+    defaults(part="test"),
+)
+def tune(data: Data, args: Arguments) -> str:
+    """Show hits against false fires at each sensitivity, or set one without training."""
     header = ["sensitivity"]
     rows: list[list[Any]] = [[level["sensitivity"]] for level in data["levels"]]
     for key, title in ("held_out", "held out"), ("files", "your files"):
@@ -294,61 +285,50 @@ def _show_levels(data: dict[str, Any], args: Arguments) -> Outcome:
     if len(header) > 1:
         console.table(header, rows)
     _show_sensitivities({name: own["sensitivity"] for name, own in data["by_label"].items()})
-    step = "bitgist deploy --watch --near" if args.sensitivity else "bitgist tune --sensitivity N"
-    return Outcome(data, step)
+    return "bitgist deploy --watch --near" if args.sensitivity else "bitgist tune --sensitivity N"
 
 
 def _show_sensitivities(levels: dict[str, int]) -> None:
     console.say(f"Sensitivity: {', '.join(f'{name} {level}' for name, level in levels.items())}.")
 
 
-def add_deploy(commands: Commands) -> None:
-    deploy = calls("_commands.deploy:deploy", _show_deployment)
-    watch = calls("_commands.deploy:watch", _show_readings)
-    parser = commands.add(
-        "deploy",
-        lambda args: (watch if args.watch else deploy)(args),
-        "send the model; the board switches once it has proved that it agrees with the host",
-        "bitgist deploy --watch",
-    )
-    parser.add_argument("--watch", action="store_true", help="then show live labels")
-    parser.add_argument("--undo", action="store_true", help="go back to the model before")
-    parser.set_defaults(deploy_first=True)
-    _add_watching(parser)
-    summary = "show live labels, events and alarms"
-    _add_watching(commands.add("watch", watch, summary, "bitgist watch --count 20 --json"))
-
-
-def _add_watching(parser: Parser) -> None:
-    parser.add_argument(
-        "--count", type=count, metavar="N", help="stop after this many labels or events"
-    )
-    parser.add_argument("--near", action="store_true", help="also show what nearly fired, and why")
-    add_replay(parser)
-
-
-def _show_deployment(data: dict[str, Any], args: Arguments) -> Outcome:
-    sensing = args.replay or args.session.client.status()["sensor"]
-    step = "bitgist watch" if sensing else "bitgist evaluate PATH"
-    return Outcome(data, args.session.with_port(step))
-
-
-def _show_readings(watch: "Watch", args: Arguments) -> Outcome:
-    if watch.fires:
+def _show_readings(live: "Watch", args: Arguments) -> str:
+    if live.fires:
         console.note("Waiting for events. Ctrl-C stops; the board goes on.")
-    with suppress(KeyboardInterrupt), closing(watch.readings) as readings:
-        if sys.stdout.isatty() and not console.json_mode and not watch.fires:
-            _bars(readings, watch.labels, _REPLAY_PAUSE_S if args.replay else 0)
+    with suppress(KeyboardInterrupt), closing(live.readings) as readings:
+        if sys.stdout.isatty() and not console.json_mode and not live.fires:
+            _bars(readings, live.labels, _REPLAY_PAUSE_S if args.replay else 0)
         else:
             for reading in readings:
                 if args.json:
                     print(json.dumps(reading), flush=True)
                 else:
-                    console.fields(_fields(reading, watch.fires))
-    return Outcome(None, args.session.with_port("bitgist sketch") + ", now or any time later")
+                    console.fields(_fields(reading, live.fires))
+    return args.session.with_port("bitgist sketch") + ", now or any time later"
 
 
-def _fields(reading: "Reading", fires: bool) -> list[str]:
+@command(
+    "_commands.deploy:deploy",
+    "bitgist deploy --watch",
+    instead("--watch", "then watch", "_commands.deploy:watch", _show_readings),
+    switch("--undo", "go back to the model before"),
+    _WATCHING,
+    defaults(deploy_first=True),
+)
+def deploy(data: Data, args: Arguments) -> str:
+    """Send the model; the board switches once it has proved that it agrees with the host."""
+    sensing = args.replay or args.session.client.status()["sensor"]
+    step = "bitgist watch" if sensing else "bitgist evaluate PATH"
+    return args.session.with_port(step)
+
+
+@command("_commands.deploy:watch", "bitgist watch --count 20 --json", _WATCHING)
+def watch(live: "Watch", args: Arguments) -> str:
+    """Show live labels, events and alarms."""
+    return _show_readings(live, args)
+
+
+def _fields(reading: Data, fires: bool) -> list[str]:
     parts = []
     if "label" in reading and (reading["event"] is not None or not fires):
         parts += [reading["label"], f"{reading['confidence']:.2f}"]
@@ -364,7 +344,7 @@ def _fields(reading: "Reading", fires: bool) -> list[str]:
     )
 
 
-def _bars(readings: Iterator["Reading"], labels: tuple[str, ...], pause_s: float) -> None:
+def _bars(readings: Iterator[Data], labels: tuple[str, ...], pause_s: float) -> None:
     """Draw a bar for each label: the confidence that it has had over the last few windows."""
     from rich.live import Live
     from rich.progress_bar import ProgressBar

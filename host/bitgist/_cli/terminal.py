@@ -2,25 +2,19 @@
 
 import sys
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
 from getpass import getpass
 from typing import Any
 
 from bitgist._cli import console
-from bitgist._cli.flags import Arguments
+from bitgist._cli.parser import Arguments
 from bitgist._commands.session import Reporter, Session
 
 
 class _Terminal(Reporter):
-    def say(self, text: str) -> None:
-        console.say(text)
-
-    def note(self, text: str) -> None:
-        console.note(text)
-
-    def warn(self, text: str) -> None:
-        console.warn(text)
+    say = staticmethod(console.say)
+    note = staticmethod(console.note)
+    warn = staticmethod(console.warn)
+    progress = staticmethod(console.progress)
 
     def columns(self, source: str, columns: list[Any]) -> None:
         console.say(source)
@@ -53,10 +47,6 @@ class _Terminal(Reporter):
                     update(1 - left / 3, str(left))
                     time.sleep(1)
 
-    def progress(self, title: str) -> AbstractContextManager[Callable[..., None]]:
-        return console.progress(title)
 
-
-def of(args: Arguments) -> AbstractContextManager[Session]:
-    port, disarm = getattr(args, "port", None), getattr(args, "disarm", False)
-    return closing(Session(args.folder, port, _Terminal(), disarm))
+def session_of(args: Arguments) -> Session:
+    return Session(args.folder, args.port, _Terminal(), args.disarm)
