@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -9,6 +10,19 @@ _VARIANTS = 4  # notes that differ only in their figures
 _ENDINGS = {None: ", and goes on", "power-off": ", until power-off"}
 
 Notify = Callable[[str], None]
+
+_NOTES: ContextVar[Notify | None] = ContextVar("notes", default=None)
+
+
+def note(text: str) -> None:
+    """Tell the user something, through the innermost `Notes`. Every command runs in one."""
+    if notes := _NOTES.get():
+        notes(text)
+
+
+def quietly() -> "Notes":
+    """A block whose notes are dropped, such as a second reading. Never yield inside it."""
+    return Notes(lambda text: None)
 
 
 class Notes:
@@ -30,9 +44,11 @@ class Notes:
             self._held.setdefault(kind, set()).add(note)
 
     def __enter__(self) -> Self:
+        self._outer = _NOTES.set(self)
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
+        _NOTES.reset(self._outer)
         for kind, held in self._held.items() if failure is None else ():
             example = next(iter(self._shown[kind]))
             self._notify(f"{counted(len(held), 'more file')} like that: {example}")

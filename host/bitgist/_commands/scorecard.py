@@ -21,7 +21,7 @@ from bitgist._errors import BitgistError
 from bitgist._folder.windows import integers
 from bitgist._importers.collecting import read_takes
 from bitgist._importers.table import ReadOptions
-from bitgist._words import listed
+from bitgist._words import listed, note
 from bitgist_shared.decisions.alarm import DANGER
 
 _HEALTHY = ("healthy", "normal", "ok", "good", "0")
@@ -128,21 +128,20 @@ def _recordings(
 ) -> Iterator[_Recording]:
     """Each file as one stream. No window spans a gap in it, and an alarm outlasts one."""
     input, found = centroids.input, False
-    with session.notes() as notify:
-        for source, group in groupby(read_takes(paths, options, notify), lambda take: take.source):
-            takes = list(group)
-            samples = [integers(take, input, notify) for take in takes]
-            edges, runs = np.cumsum([0, *map(len, samples)]), unbroken_runs(takes)
-            scans = [input.scan(np.concatenate([samples[at] for at in run])) for run in runs]
-            ends = np.concatenate([s.ends + edges[r[0]] for s, r in zip(scans, runs, strict=True)])
-            if not len(ends):
-                notify(f"{source} is shorter than a window of {input.window} samples")
-                continue
-            features, found = np.concatenate([scan.observed.features for scan in scans]), True
-            scan = Scan(ends, np.full(len(ends), input.window), Observed(features))
-            firsts = [at for at, t in enumerate(takes) if not at or t.label != takes[at - 1].label]
-            labels = [takes[at].label for at in firsts]
-            stretches = np.searchsorted(edges[firsts[1:]], ends)
-            yield _Recording(source, scan, centroids.reduce(features), labels, stretches)
+    for source, group in groupby(read_takes(paths, options, note), lambda take: take.source):
+        takes = list(group)
+        samples = [integers(take, input, note) for take in takes]
+        edges, runs = np.cumsum([0, *map(len, samples)]), unbroken_runs(takes)
+        scans = [input.scan(np.concatenate([samples[at] for at in run])) for run in runs]
+        ends = np.concatenate([s.ends + edges[r[0]] for s, r in zip(scans, runs, strict=True)])
+        if not len(ends):
+            note(f"{source} is shorter than a window of {input.window} samples")
+            continue
+        features, found = np.concatenate([scan.observed.features for scan in scans]), True
+        scan = Scan(ends, np.full(len(ends), input.window), Observed(features))
+        firsts = [at for at, t in enumerate(takes) if not at or t.label != takes[at - 1].label]
+        labels = [takes[at].label for at in firsts]
+        stretches = np.searchsorted(edges[firsts[1:]], ends)
+        yield _Recording(source, scan, centroids.reduce(features), labels, stretches)
     if not found:
         raise BitgistError("no file is as long as a window; give longer recordings")

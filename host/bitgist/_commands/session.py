@@ -106,7 +106,8 @@ class Session:
             given["flags"] = kind(**_named(kind, values))
         if "options" in wanted:
             given["options"] = _reading_options(values)
-        return command(self, **given)
+        with self.notes():
+            return command(self, **given)
 
     def close(self) -> None:
         if self._open:
