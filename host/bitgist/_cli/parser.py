@@ -96,7 +96,8 @@ class Parser(argparse.ArgumentParser):
 
     def add_commands(self, *modules: ModuleType, required: bool = False) -> None:
         """Add the commands of these modules, in the order in which they stand there."""
-        self._commands = self.add_subparsers(title="commands", metavar="COMMAND", required=required)
+        shown = None if required else "COMMAND"  # with None, an error lists the commands
+        self._commands = self.add_subparsers(title="commands", metavar=shown, required=required)
         for each in (value for module in modules for value in vars(module).values()):
             if isinstance(each, Command):
                 name = each.show.__name__.removesuffix("_")
