@@ -4,23 +4,12 @@ import struct
 from array import array
 
 from bitgist_shared import limits
-from bitgist_shared.container import fields, require, text
-from bitgist_shared.decisions.alarm import (
-    EDGE,
-    GAIN_SHIFT,
-    LASTS,
-    LOOSE,
-    MOST_GAIN,
-    NO_LIMIT,
-    ONE,
-    STUCK,
-)
+from bitgist_shared.container import Reader, expect, fields, text
+from bitgist_shared.decisions import alarm
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-
-    from bitgist_shared.container import Reader
 
 # Windows to rise, to clear, and to rise unsteadily; the cost under which it clears, and that of a
 # move which is still steady; dimensions, modes, checks; whether it gives the verdict's state and
@@ -46,10 +35,10 @@ class AlarmRule:
     """What is not set is as for vibration."""
 
     rise, clear, patience = RISE, CLEAR, PATIENCE
-    inside, still = round(EDGE * INSIDE**4), round(EDGE * STILL**4)
+    inside, still = round(alarm.EDGE * INSIDE**4), round(alarm.EDGE * STILL**4)
     judges = 1
     pin = danger_pin = ""
-    limit, danger, leash, sensitivity = NO_LIMIT, 0, 0, USUAL_SENSITIVITY
+    limit, danger, leash, sensitivity = alarm.NO_LIMIT, 0, 0, USUAL_SENSITIVITY
 
     def __init__(self) -> None:
         self.owners, self.stays = bytearray(), bytearray()
@@ -75,12 +64,12 @@ class AlarmRule:
         return fields(*parts)
 
 
-def read(settings: "Reader", version: int, states: int) -> AlarmRule:
+def read(settings: Reader, version: int, states: int) -> AlarmRule:
     rule, head = AlarmRule(), settings.numbers(_SETTINGS)
     rule.rise, rule.clear, rule.patience, rule.inside, rule.still = head[:5]
     dimensions, modes, checks, rule.judges = head[5:9]
     rule.pin = pin_name(head[9])  # type: ignore[arg-type]
-    rule.owners, rule.stays = bytearray(settings.take(modes)), bytearray([LASTS] * modes)
+    rule.owners, rule.stays = bytearray(settings.take(modes)), bytearray([alarm.LASTS] * modes)
     rule.centres = [array("h", settings.numbers("<%dh" % dimensions)) for _ in range(modes)]
     rule.gains = [array("H", settings.numbers("<%dH" % dimensions)) for _ in range(modes)]
     rule.checks = [settings.numbers(_CHECK) for _ in range(checks)]
@@ -89,17 +78,18 @@ def read(settings: "Reader", version: int, states: int) -> AlarmRule:
         rule.limit, rule.danger, rule.leash, rule.sensitivity = more[:4]
         rule.danger_pin = pin_name(more[4])  # type: ignore[arg-type]
         rule.stays = bytearray(settings.take(modes))
-    require(
+    expect(
         min(head[:7]) > 0
         and modes <= MOST_MODES
         and dimensions <= limits.DIMENSIONS
         and max(rule.owners) < states
-        and LASTS in list(rule.stays)
-        and max(rule.danger, max(map(max, rule.gains))) <= MOST_GAIN
-        and rule.leash <= ONE
+        and alarm.LASTS in list(rule.stays)
+        and max(rule.danger, max(map(max, rule.gains))) <= alarm.MOST_GAIN
+        and rule.leash <= alarm.ONE
         and 1 <= rule.sensitivity <= 9
-        and all(0 <= each[0] < dimensions and STUCK <= each[3] <= LOOSE for each in rule.checks),
-        "malformed (its alarm)",
+        and all(0 <= check[0] < dimensions for check in rule.checks)
+        and all(alarm.STUCK <= check[3] <= alarm.LOOSE for check in rule.checks),
+        "its alarm",
     )
     return rule
 
@@ -110,7 +100,7 @@ def pin_name(field: bytes) -> str:
 
 def sharpened(gain: int, sensitivity: int) -> int:
     """Returns the gain that is applied. Each step of sensitivity moves the edge by about 5%."""
-    return min((gain * (15 + sensitivity) + 10) // 20, MOST_GAIN)
+    return min((gain * (15 + sensitivity) + 10) // 20, alarm.MOST_GAIN)
 
 
 def danger_gain(bands: int) -> int:
@@ -131,5 +121,5 @@ def entry_gains(spreads: "Sequence[float]") -> "list[int]":
 
 def _gain(reach: float, bands: int) -> int:
     """Returns the gain that puts the edge where all the bands have moved by `reach`."""
-    gain: int = round((ONE << GAIN_SHIFT) / (reach * bands**0.25))
+    gain: int = round((alarm.ONE << alarm.GAIN_SHIFT) / (reach * bands**0.25))
     return max(1, gain)

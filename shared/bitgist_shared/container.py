@@ -9,6 +9,8 @@ from binascii import crc32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     Bytes = bytes | bytearray | memoryview
 
 MAGIC = b"BGST"
@@ -36,6 +38,11 @@ class NotInstalled(FormatError):
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise FormatError(problem)
+
+
+def expect(condition: object, part: str) -> None:
+    if not condition:
+        raise FormatError("malformed (%s)" % part)
 
 
 def padded(length: int) -> int:
@@ -95,25 +102,25 @@ def split(blob: "Bytes") -> "dict[bytes, memoryview]":
     sections = {}
     at = HEADER_BYTES
     for _ in range(struct.unpack_from(HEADER, blob)[3]):
-        require(at + SECTION_BYTES <= len(view), "malformed (a section is missing)")
+        expect(at + SECTION_BYTES <= len(view), "a section is missing")
         tag, size = struct.unpack_from("<4sI", blob, at)
         at += SECTION_BYTES
-        require(at + size <= len(view), "malformed (a section runs past the end)")
+        expect(at + size <= len(view), "a section runs past the end")
         sections[tag] = view[at : at + size]
         at += padded(size)
     return sections
 
 
 class Sections:
-    def __init__(self, views: "dict[bytes, memoryview]") -> None:
-        self._views = views
+    def __init__(self, parts: "Mapping[bytes, Bytes]") -> None:
+        self._parts = parts
 
     def __contains__(self, tag: bytes) -> bool:
-        return tag in self._views
+        return tag in self._parts
 
     def __getitem__(self, tag: bytes) -> memoryview:
-        require(tag in self._views, "malformed (no %s section)" % tag.decode())
-        return self._views[tag]
+        expect(tag in self._parts, "no %s section" % tag.decode())
+        return memoryview(self._parts[tag])
 
 
 class Reader:
@@ -122,13 +129,19 @@ class Reader:
     def __init__(self, sections: Sections, tag: bytes) -> None:
         self._view = sections[tag]
         self._at = 0
-        self._problem = "malformed (its %s section has the wrong length)" % tag.decode()
+        self._problem = "its %s section has the wrong length" % tag.decode()
 
     def take(self, size: int) -> memoryview:
         start = self._at
-        require(start + size <= len(self._view), self._problem)
+        expect(start + size <= len(self._view), self._problem)
         self._at += padded(size)
         return self._view[start : start + size]
+
+    def last(self, size: int) -> memoryview:
+        """The field with which the section must end."""
+        field = self.take(size)
+        self.finish()
+        return field
 
     def numbers(self, layout: str) -> "tuple[int, ...]":
         return struct.unpack(layout, self.take(struct.calcsize(layout)))
@@ -139,7 +152,7 @@ class Reader:
         return text(name.rstrip(b"\0")), version
 
     def finish(self) -> None:
-        require(self._at >= len(self._view), self._problem)
+        expect(self._at >= len(self._view), self._problem)
 
 
 def fields(*parts: bytes) -> bytes:

@@ -3,7 +3,7 @@
 import struct
 
 from bitgist_shared import limits
-from bitgist_shared.container import Reader, Sections, require
+from bitgist_shared.container import Reader, Sections, expect
 from bitgist_shared.inputs import InputView
 
 HEAD = "<HHI"  # taps a bit (0: dense rows), bits a group, groups
@@ -25,37 +25,39 @@ class EncoderView:
         reader = Reader(sections, b"ENCD")
         self.taps, self.width, self.groups = reader.numbers(HEAD)
         bits = self.width * self.groups
-        require(self.taps <= MOST_TAPS and 1 <= self.width <= 8, "malformed (its encoder's shape)")
-        require(1 <= bits <= limits.BITS, "beyond the limit: %d bits, of %d" % (bits, limits.BITS))
+        expect(self.taps <= MOST_TAPS and 1 <= self.width <= 8, "its encoder's shape")
+        limits.check(bits, 1, limits.BITS, "bits")
         self.index_bytes = index_bytes(features)
         if self.taps:
             self.thresholds = reader.take(2 * bits)  # int16
             # [bit][tap]. An index of two bytes is stored doubled, as an offset in bytes.
-            self.indices = reader.take(bits * self.taps * self.index_bytes)
-            require(
-                largest(self.indices, self.index_bytes) <= features * self.index_bytes
-                and (self.index_bytes == 1 or _all_even(self.indices)),
-                "malformed (a tap reads a feature that does not exist)",
-            )
+            self.indices = reader.last(bits * self.taps * self.index_bytes)
+            if self.index_bytes == 1:
+                exist = max(self.indices) <= features
+            else:
+                exist = largest(self.indices) <= 2 * features and _all_even(self.indices)
+            expect(exist, "a tap reads a feature that does not exist")
         else:
             self.thresholds = reader.take(4 * bits)  # int32
-            self.rows = reader.take(bits * features)  # matrix [bit][feature]
-        reader.finish()
+            self.rows = reader.last(bits * features)  # matrix [bit][feature]
 
 
 def index_bytes(features: int) -> int:
     return 1 if features <= 255 else 2
 
 
-def largest(values: memoryview, item_bytes: int) -> int:
-    """The largest unsigned value, read in pieces so that a board needs no copy."""
-    if item_bytes == 1:
-        return max(values)
+def largest(halfwords: memoryview) -> int:
+    """The largest uint16, read in pieces so that a board needs no copy."""
     top = 0
-    for at in range(0, len(values), 128):
-        count = min(128, len(values) - at) // 2
-        top = max(top, max(struct.unpack_from("<%dH" % count, values, at)))
+    for at in range(0, len(halfwords), 128):
+        count = min(128, len(halfwords) - at) // 2
+        top = max(top, max(struct.unpack_from("<%dH" % count, halfwords, at)))
     return top
+
+
+def top_bytes(words: memoryview) -> bytes:
+    """The highest byte of each uint32."""
+    return bytes(words[at] for at in range(3, len(words), 4))
 
 
 def _all_even(halfwords: memoryview) -> bool:

@@ -1,5 +1,7 @@
 """What bitgist refuses to go beyond, on the board and on the host."""
 
+from bitgist_shared.container import FormatError
+
 CHANNELS = 16  # of a sensor window
 WINDOW = 4096  # samples that a board holds at once
 STREAMED_WINDOW = 1 << 22  # samples, for a front end that takes them a step at a time
@@ -22,3 +24,8 @@ BLOCK = 16  # samples that one read returns, unless the sensor has a `block` of 
 SPARE_PIECES = (1200,) * 3  # of heap, that a running board keeps for open files and messages
 # An estimate of what TLS allocates: mbedTLS's two buffers, its state and the certificates.
 TLS_PIECES = (17_000, 5000, 4000, 4000)
+
+
+def check(count: int, least: int, most: int, things: str) -> None:
+    if not least <= count <= most:
+        raise FormatError("beyond the limit: %d %s, of %d to %d" % (count, things, least, most))

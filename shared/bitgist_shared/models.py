@@ -3,9 +3,9 @@
 import struct
 
 from bitgist_shared import decisions, limits
-from bitgist_shared.container import NotInstalled, Reader, Sections, require, text
+from bitgist_shared.container import NotInstalled, Reader, Sections, expect, padded, text
 from bitgist_shared.decisions import vote
-from bitgist_shared.encoders import EncoderView, largest
+from bitgist_shared.encoders import EncoderView, largest, top_bytes
 from bitgist_shared.inputs import InputView
 
 # Most never-seen entries, most features outside the guard, margin a confidence step.
@@ -24,56 +24,41 @@ class ModelView:
         count = len(self.classes)
         named = decisions.read(sections, count, ("vote", "event", "peak"))
         self.decision = named or vote.Decision(None, 1, count)
-        self.planes = []  # (bytes a row, [group][pattern] rows of nibbles), or else:
-        self.layered = None
+        self.layered = self.motifs = self.ladders = self.guard = self.floors = None
         if self.encoder and b"LAYR" in sections:
-            self.layered = LayeredView(sections, self.encoder, len(self.classes))
+            self.layered = LayeredView(sections, self.encoder, count)
         elif self.encoder:
-            require(
-                self.encoder.groups <= limits.TUPLES,
-                "beyond the limit: %d tuples, of %d" % (self.encoder.groups, limits.TUPLES),
-            )
-            self.tables = sections[b"TABL"]  # the planes, which follow each other without a gap
-            reader = Reader(sections, b"TABL")
+            limits.check(self.encoder.groups, 1, limits.TUPLES, "tuples")
             rows = self.encoder.groups << self.encoder.width
-            for row_bytes in plane_widths(len(self.classes)):
-                self.planes.append((row_bytes, reader.take(rows * row_bytes)))
-            reader.finish()
+            # The planes follow each other, each of [group][pattern] rows of nibbles.
+            size = sum(padded(rows * row_bytes) for row_bytes in plane_widths(count))
+            self.tables = Reader(sections, b"TABL").last(size)
 
-        self.motifs = self.ladders = None
-        if headed:
-            try:
-                from bitgist_shared.motifs import read_head
-            except ImportError:
-                raise NotInstalled("made of motifs or ladders, which this firmware leaves out")
-            self.motifs, self.ladders = read_head(sections, self)
+        try:
+            if b"MOTF" in sections:
+                from bitgist_shared.motifs import MotifsView
+
+                self.motifs = MotifsView(sections, self.input.layout, count)
+            elif headed:
+                from bitgist_shared.ladders import LaddersView
+
+                self.ladders = LaddersView(sections, self.input.layout, count)
+        except ImportError:
+            raise NotInstalled("made of motifs or ladders, which this firmware leaves out")
+        if head := self.motifs or self.ladders:
+            suit = not self.layered and bool(head.table_gain) == bool(self.encoder)
+            expect(suit, "its motifs or ladders do not suit its tables")
 
         reader = Reader(sections, b"RULE")
-        self.novelty_limit, self.outside_limit, self.margin_step = reader.numbers(RULES)
-        require(
-            self.margin_step
-            and max(self.novelty_limit, self.outside_limit, self.margin_step) < 1 << 30,
-            "malformed (its rules are out of range)",
-        )
+        rules = self.novelty_limit, self.outside_limit, self.margin_step = reader.numbers(RULES)
+        expect(self.margin_step and max(rules) < 1 << 30, "its rules are out of range")
         self.confidences = reader.take(CONFIDENCE_STEPS)  # percent
-        self.temperature = reader.take(4)  # float32; only the host computes probabilities
-        reader.finish()
-
-        self.guard = None  # int16 [feature][low, high]
-        if b"GARD" in sections:
-            reader = Reader(sections, b"GARD")
-            self.guard = reader.take(4 * self.input.features)
-            reader.finish()
-
-        self.floors = None  # uint32 [class]: the least that a winner's leads may add up to
-        if b"FLOR" in sections:
-            reader = Reader(sections, b"FLOR")
-            self.floors = reader.take(4 * count)
-            reader.finish()
-            require(
-                max(self.floors[at + 3] for at in range(0, 4 * count, 4)) <= MOST_FLOOR >> 24,
-                "malformed (its rules are out of range)",
-            )
+        self.temperature = reader.last(4)  # float32; only the host computes probabilities
+        if b"GARD" in sections:  # int16 [feature][low, high]
+            self.guard = Reader(sections, b"GARD").last(4 * self.input.features)
+        if b"FLOR" in sections:  # uint32 [class]: the least that a winner's leads may add up to
+            self.floors = Reader(sections, b"FLOR").last(4 * count)
+            expect(max(top_bytes(self.floors)) <= MOST_FLOOR >> 24, "its rules are out of range")
 
 
 class LayeredView:
@@ -82,25 +67,21 @@ class LayeredView:
     def __init__(self, sections: Sections, encoder: EncoderView, classes: int) -> None:
         reader = Reader(sections, b"LAYR")
         self.tuples, rows = reader.numbers(LAYERED_HEAD)
-        require(
-            1 <= self.tuples <= limits.LAYERED_TUPLES,
-            "beyond the limit: %d tuples, of %d" % (self.tuples, limits.LAYERED_TUPLES),
-        )
+        limits.check(self.tuples, 1, limits.LAYERED_TUPLES, "tuples")
         self.lengths = reader.take(self.tuples)
         self.bits = reader.take(2 * sum(self.lengths))  # uint16, tuple after tuple
         self.ends = reader.take(4 * self.tuples)  # uint32: where each tuple's rows end
         self.patterns = reader.take(4 * rows)  # uint32, rising within a tuple
-        self.entries = reader.take(2 * rows * classes)  # uint16 [row][class]
-        reader.finish()
-        require(
+        self.entries = reader.last(2 * rows * classes)  # uint16 [row][class]
+        expect(
             encoder.width == 1 and min(self.lengths) >= 1 and max(self.lengths) <= limits.LAYERS,
-            "malformed (a tuple's length)",
+            "a tuple's length",
         )
-        require(largest(self.bits, 2) < encoder.groups, "malformed (a tuple reads a missing bit)")
+        expect(largest(self.bits) < encoder.groups, "a tuple reads a missing bit")
         start = 0
         for at in range(0, len(self.ends), 4):
             end = struct.unpack_from("<I", self.ends, at)[0]
-            require(start <= end <= rows, "malformed (a tuple's rows are out of range)")
+            expect(start <= end <= rows, "a tuple's rows are out of range")
             start = end
 
 
@@ -114,7 +95,7 @@ def plane_widths(classes: int) -> "list[int]":
 
 
 def names(sections: Sections, most: int) -> "list[str]":
-    require(len(sections[b"NAME"]) <= most * (limits.LABEL_BYTES + 1), "malformed (its names)")
+    expect(len(sections[b"NAME"]) <= most * (limits.LABEL_BYTES + 1), "its names")
     found = text(sections[b"NAME"]).split("\n")
-    require(len(found) <= most, "beyond the limit: %d names, of %d" % (len(found), most))
+    limits.check(len(found), 1, most, "names")
     return found

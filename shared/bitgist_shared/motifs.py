@@ -1,12 +1,8 @@
 """Motifs: tuples of bits at fixed lags, counted wherever they match in a window of frames."""
 
-from bitgist_shared.container import Reader, Sections, require
-from bitgist_shared.encoders import largest
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_shared.ladders import LaddersView
-    from bitgist_shared.models import ModelView
+from bitgist_shared.container import Reader, Sections, expect, require
+from bitgist_shared.encoders import largest, top_bytes
+from bitgist_shared.front_ends import Layout
 
 VERSION = 1
 MOST_FRAMES = 64  # so that a plane is two words at most
@@ -26,63 +22,34 @@ MOST_BIAS = (1 << 24) - 1
 ROOTS = bytes(int(8 * count**0.5 + 0.5) for count in range(MOST_FRAMES + 1))
 
 
-def read_head(
-    sections: Sections, model: "ModelView"
-) -> "tuple[MotifsView | None, LaddersView | None]":
-    """A model's motifs, or else its ladders."""
-    motifs = ladders = None
-    layout, classes = model.input.layout, len(model.classes)
-    if b"MOTF" in sections:
-        motifs = MotifsView(sections, classes)
-        gain = motifs.table_gain
-        require(
-            (motifs.frames, motifs.bands) == (layout.frames, layout.bands),
-            "malformed (its motifs are for other frames)",
-        )
-    else:
-        from bitgist_shared.ladders import LaddersView
-
-        ladders = LaddersView(sections, layout, classes)
-        gain = ladders.table_gain
-    require(
-        not model.layered and bool(gain) == bool(model.encoder),
-        "malformed (its motifs or ladders do not suit its tables)",
-    )
-    return motifs, ladders
-
-
 class MotifsView:
-    def __init__(self, sections: Sections, classes: int) -> None:
+    def __init__(self, sections: Sections, layout: Layout, classes: int) -> None:
         reader = Reader(sections, b"MOTF")
         head = reader.numbers(HEAD)
         version, self.frames, self.bands, self.span, self.projections, self.table_gain = head[:6]
         self.counts = head[6:]
         self.motifs = sum(self.counts)
         require(version == VERSION, "made by a newer bitgist (motifs of version %d)" % version)
-        require(
+        expect(
             1 <= self.span <= self.frames <= MOST_FRAMES
             and 1 <= self.bands <= MOST_BANDS
             and 1 <= self.projections <= MOST_PROJECTIONS
             and 1 <= self.motifs <= MOST_MOTIFS
             and self.table_gain <= MOST_GAIN,
-            "malformed (the shape of its motifs)",
+            "the shape of its motifs",
         )
+        suit = (self.frames, self.bands) == (layout.frames, layout.bands)
+        expect(suit, "its motifs are for other frames")
         self.taps = reader.take(2 * TAPS * self.projections)  # bytes: frame, band
         self.thresholds = reader.take(2 * LEVELS * self.projections)  # int16
         self.literals = reader.take(2 * sum(n * self.counts[n - 1] for n in range(1, LITERALS + 1)))
         self.biases = reader.take(4 * classes)  # uint32
         # Nibbles, raised by 8: a row of 8 classes for each motif, then the next 8, or the last 4.
-        self.weights = reader.take(2 * self.motifs * ((classes + 3) // 4))
-        reader.finish()
+        self.weights = reader.last(2 * self.motifs * ((classes + 3) // 4))
 
         for at in range(0, len(self.taps), 2):  # the band after the last is all zeros
-            require(
-                self.taps[at] < self.span and self.taps[at + 1] <= self.bands,
-                "malformed (a tap reads outside the frames)",
-            )
-        require(
-            largest(self.literals, 2) >> LAG_BITS < 2 * LEVELS * self.projections,
-            "malformed (a motif reads a missing plane)",
-        )
-        for at in range(0, len(self.biases), 4):
-            require(not self.biases[at + 3], "malformed (a bias is out of range)")
+            inside = self.taps[at] < self.span and self.taps[at + 1] <= self.bands
+            expect(inside, "a tap reads outside the frames")
+        planes = 2 * LEVELS * self.projections
+        expect(largest(self.literals) >> LAG_BITS < planes, "a motif reads a missing plane")
+        expect(not any(top_bytes(self.biases)), "a bias is out of range")

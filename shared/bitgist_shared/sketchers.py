@@ -4,7 +4,7 @@ import struct
 from binascii import crc32
 
 from bitgist_shared import limits
-from bitgist_shared.container import Reader, Sections, require
+from bitgist_shared.container import Reader, Sections, expect
 from bitgist_shared.inputs import InputView
 from bitgist_shared.models import names
 
@@ -34,9 +34,8 @@ class ProjectionView:
         self.dimensions, self.post = reader.numbers(PROJECTION_HEAD)
         self.pre = reader.take(features)
         self.bias = reader.take(4 * self.dimensions)  # int32
-        self.rows = reader.take(self.dimensions * features)  # matrix [dimension][feature]
-        reader.finish()
-        require(self.post <= 30 and max(self.pre) <= 15, "malformed (its projection's shifts)")
+        self.rows = reader.last(self.dimensions * features)  # matrix [dimension][feature]
+        expect(self.post <= 30 and max(self.pre) <= 15, "its projection's shifts")
 
 
 class _Reduced:
@@ -47,10 +46,7 @@ class _Reduced:
         features = self.input.features
         self.projection = ProjectionView(sections, features) if b"PROJ" in sections else None
         self.dimensions = self.projection.dimensions if self.projection else features
-        require(
-            1 <= self.dimensions <= limits.DIMENSIONS,
-            "beyond the limit: %d dimensions, of %d" % (self.dimensions, limits.DIMENSIONS),
-        )
+        limits.check(self.dimensions, 1, limits.DIMENSIONS, "dimensions")
 
 
 class SketcherView(_Reduced):
@@ -60,15 +56,12 @@ class SketcherView(_Reduced):
         super().__init__(sections)
         reader = Reader(sections, b"FREQ")
         self.frequencies, self.shift, self.far = reader.numbers(FREQUENCY_HEAD)
-        require(
-            1 <= 2 * self.frequencies <= limits.SUMS and self.far <= limits.FAR,
-            "beyond the limit: over %d sums, or %d far samples" % (limits.SUMS, limits.FAR),
-        )
-        require(1 <= self.shift <= 30, "malformed (its shift)")
+        limits.check(2 * self.frequencies, 2, limits.SUMS, "sums")
+        limits.check(self.far, 0, limits.FAR, "far samples")
+        expect(1 <= self.shift <= 30, "its shift")
         self.centre = reader.take(2 * self.dimensions)  # int16; far means far from here
         self.dithers = reader.take(2 * self.frequencies)  # uint16
-        self.rows = reader.take(self.frequencies * self.dimensions)  # matrix, a row a frequency
-        reader.finish()
+        self.rows = reader.last(self.frequencies * self.dimensions)  # matrix, a row a frequency
 
 
 class CentroidsView(_Reduced):
@@ -84,14 +77,11 @@ class CentroidsView(_Reduced):
         reader = Reader(sections, b"CENT")
         (self.shift,) = reader.numbers("<I")
         self.centres = reader.take(4 * count * self.dimensions)  # int32 [centroid][dimension]
-        self.units = reader.take(4 * count)  # uint32
-        reader.finish()
-        require(self.shift <= 20, "malformed (its shift)")
+        self.units = reader.last(4 * count)  # uint32
+        expect(self.shift <= 20, "its shift")
         for index in range(count):
             unit = struct.unpack_from("<I", self.units, 4 * index)[0]
             layout = "<%di" % self.dimensions
             centre = struct.unpack_from(layout, self.centres, 4 * index * self.dimensions)
-            require(
-                0 < unit < 1 << 30 and max(map(abs, centre)) <= 32768 << CENTRE_FRACTION,
-                "malformed (a centroid is out of range)",
-            )
+            near = max(map(abs, centre)) <= 32768 << CENTRE_FRACTION
+            expect(near and 0 < unit < 1 << 30, "a centroid is out of range")

@@ -1,5 +1,7 @@
 """What board and host must agree on to compute the same spectrum."""
 
+from bitgist_shared.container import expect
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -48,26 +50,20 @@ def hann(wave: "list[int]", k: int) -> int:
 def check_bands(table: "Sequence[int]", size: int) -> int:
     """How many bands a table has: each is a number of runs, then each run's first, end and weight.
 
-    Raises ValueError for a table on which a kernel would stray or overflow.
+    A table on which a kernel would stray or overflow is refused.
     """
-    if not SMALLEST <= size <= LARGEST or size & size - 1:
-        raise ValueError("spectrum size")
+    expect(SMALLEST <= size <= LARGEST and not size & size - 1, "its spectrum size")
+    expect(table, "its band table")
     at = bands = 0
     while at < len(table):
         end = at + 1 + 3 * table[at]
-        if not at + 1 < end <= len(table):
-            raise ValueError("band table")
-        changes = []
+        expect(at + 1 < end <= len(table), "its band table")
+        changes, weight = [], 0
         for run in range(at + 1, end, 3):
-            if not 0 < table[run] < table[run + 1] <= size // 2:
-                raise ValueError("band bins")
+            expect(0 < table[run] < table[run + 1] <= size // 2, "its band bins")
             changes += [(table[run], table[run + 2]), (table[run + 1], -table[run + 2])]
-        weight = 0
         for _, change in sorted(changes):
             weight += change
-            if weight > WHOLE:
-                raise ValueError("band weights")
+            expect(weight <= WHOLE, "its band weights")
         at, bands = end, bands + 1
-    if not bands:
-        raise ValueError("band table")
     return bands

@@ -52,6 +52,5 @@ def tally_fields(groups: int, width: int) -> "tuple[int, ...]":
 class TallySumsView:
     def __init__(self, sections: Sections, groups: int, width: int) -> None:
         reader = Reader(sections, b"SUMS")
-        # uint32, and uint32 [group][pattern]
-        self.windows, self.counts = [reader.take(size) for size in tally_fields(groups, width)]
-        reader.finish()
+        self.windows = reader.take(4)  # uint32
+        self.counts = reader.last(4 * groups << width)  # uint32 [group][pattern]

@@ -19,6 +19,7 @@ from bitgist._board.client import proof_of
 from bitgist._cluster import editing
 from bitgist._cluster.alarm_log import read_log
 from bitgist._cluster.decode import solve
+from bitgist._core.model import USUAL_VOTE, Timing, event_rule
 from bitgist._core.sketch import Sketch
 from bitgist._fleet import deploying, keys, messages
 from bitgist_shared import container
@@ -284,6 +285,12 @@ def in_home_assistant(heard):
             else:
                 shown[config["name"]] = value("state_topic", "value_template")
     return shown
+
+
+def test_every_rule_of_events_says_that_it_fires_so_that_home_assistant_lists_them():
+    trained = event_rule(Timing(1, 0, 0), [True, False], 1, 50)
+    assert trained.start(2).fires and stored_rule([True, False]).start(2).fires
+    assert not USUAL_VOTE.start(2).fires
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from bitgist._cli.main import build_parser
-from bitgist_shared.front_ends import VERSIONS
+from bitgist_shared.front_ends import NAMES
 from rig import ROOT
 
 ORDER = [
@@ -75,7 +75,7 @@ def test_each_package_imports_only_those_before_it():
 
 def test_only_a_front_end_knows_its_own_name():
     """Other files ask for its facts, or look it up in a table."""
-    names, host = set(VERSIONS) | {"summary", "vector"}, ROOT / "host/bitgist"
+    names, host = set(NAMES), ROOT / "host/bitgist"
     tests = [
         f"{path.relative_to(host)}:{node.lineno}"
         for path in host.rglob("*.py")

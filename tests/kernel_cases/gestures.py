@@ -11,7 +11,7 @@ from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Rule, Timing, event_rule
 from bitgist_shared.decisions import event
-from kernel_cases import Case
+from kernel_cases import Case, segments
 from kernel_cases.motifs import random_motifs
 from kernel_cases.strategies import generators, one_of
 
@@ -67,10 +67,11 @@ def gesture_cases(rng):
     front = Gesture(tick, *times, int(one_of(rng, 1, 200, 3000)), tuple(gains.tolist()))
     input = Input(channels, 8, 4, 25 * tick, front_end=front)
     samples = bursts(rng, channels, tick, 2 if channels > 3 else 5)
-    scan = input.scan(samples)
+    scan, expected = input.scan(samples), segments.segments(input.layout, samples)
+    assert all(map(np.array_equal, (scan.ends, scan.lengths, scan.observed.frames), expected))
 
     classes, frames = int(rng.integers(2, 6)), scan.observed.frames
-    shown = frames if len(frames) else input.observe(samples[None]).frames
+    shown = frames if len(frames) else segments.whole(input.layout, samples)
     motifs = random_motifs(rng, shown, classes, 20)
     motifs = replace(motifs, biases=rng.integers(50, size=classes))
     rule = stored_rule(

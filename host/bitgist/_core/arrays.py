@@ -1,7 +1,7 @@
 """Array types, and the few conversions that every stored object needs."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,11 @@ def chunks(rows: int, cells_a_row: int) -> Iterator[slice]:
     """Slices that keep temporary arrays small. There is one even for no rows."""
     step = max(1, _CHUNK_CELLS // max(1, cells_a_row))
     return (slice(start, start + step) for start in range(0, max(rows, 1), step))
+
+
+def in_chunks(work: Callable[[Array], Array], rows: Array, cells_a_row: int) -> Array:
+    """`work(rows)`, done on a few of them at a time."""
+    return np.concatenate([work(rows[part]) for part in chunks(len(rows), cells_a_row)])
 
 
 def wrapping_product(values: Array, rows: Array) -> Array:

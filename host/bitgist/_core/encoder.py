@@ -19,7 +19,7 @@ from bitgist._core.arrays import (
 )
 from bitgist._core.input import Input
 from bitgist_shared import container
-from bitgist_shared.container import fields, require
+from bitgist_shared.container import Reader, Sections, fields, require
 from bitgist_shared.encoders import HEAD, EncoderView, index_bytes
 from bitgist_shared.models import LAYERED_HEAD, LayeredView, ModelView, plane_widths
 
@@ -54,7 +54,9 @@ class NibbleTables:
     def from_view(cls, view: ModelView) -> Self:
         assert view.encoder
         shape = view.encoder.groups, 1 << view.encoder.width, -1
-        planes = [np.frombuffer(plane, np.uint8).reshape(shape) for _, plane in view.planes]
+        reader, rows = Reader(Sections({b"TABL": view.tables}), b"TABL"), shape[0] * shape[1]
+        widths = plane_widths(len(view.classes))
+        planes = [np.asarray(reader.take(rows * width)).reshape(shape) for width in widths]
         pairs = np.concatenate(planes, axis=2)
         nibbles = np.stack([pairs & 15, pairs >> 4], axis=3).reshape(shape)
         return cls(nibbles[:, :, : len(view.classes)].astype(np.int8) + np.int8(NEVER_SEEN))

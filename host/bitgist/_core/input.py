@@ -3,7 +3,8 @@
 import struct
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,11 +14,10 @@ from bitgist._core.front_ends import FrontEnd, Observed, Scan, named
 from bitgist._errors import BitgistError
 from bitgist_shared import front_ends
 from bitgist_shared.container import FormatError, Reader, Sections, fields
-from bitgist_shared.inputs import HEAD, InputView, check_shape
+from bitgist_shared.inputs import HEAD, InputView
 
 _FASTEST_HZ = 4_000_000  # what INPT can hold
 _MOST_NAMED = 64  # names of more channels than this would crowd the tables out of a model
-_IMPLIED = named(None)()  # becomes `vector` for a window of 1
 
 SENSOR_UNITS = ("g", "dps", "counts")
 _PEAK = 8192  # where the largest value kept lands: four times that still fits
@@ -40,7 +40,7 @@ class Input:
     units: tuple[str, ...] = ()
     scale: tuple[float, ...] = (1.0,)  # one for all channels, or one each
     offset: tuple[float, ...] = (0.0,)
-    front_end: FrontEnd = _IMPLIED
+    front_end: FrontEnd = field(default_factory=lambda: named(None)())  # `vector` if window is 1
 
     def __post_init__(self) -> None:
         if self.front_end.implied:
@@ -50,7 +50,6 @@ class Input:
                 f"the data is beyond the limit: {self.rate_hz:g} Hz, of {_FASTEST_HZ}"
             )
         try:
-            check_shape(self.channels, self.window, self.hop)
             _ = self.layout
         except FormatError as error:
             raise BitgistError(f"the data is {error}") from None
@@ -59,14 +58,14 @@ class Input:
         blank = ("",) * self.channels
         scale, offset = np.broadcast_arrays(np.float32(self.scale), np.float32(self.offset))  # type: ignore[arg-type]
         shared = 1 if np.ptp(scale) == 0 and np.ptp(offset) == 0 else None
-        for field, value in {
+        for name, value in {
             "rate_hz": round((self.rate_hz or 0) * 1000) / 1000 or None,
             "names": _one_line(self.names or blank) if described else (),
             "units": _one_line(self.units or blank) if described else (),
             "scale": tuple(scale[:shared].tolist()),
             "offset": tuple(offset[:shared].tolist()),
         }.items():
-            object.__setattr__(self, field, value)
+            object.__setattr__(self, name, value)
 
     @classmethod
     def fit(
@@ -90,16 +89,8 @@ class Input:
         window = window or (X.shape[1] if X.ndim == 3 else None)
         windowed = window != 1 and bool(window or features)
         scale, offset = scaling(X.reshape(-1, X.shape[-1]), windowed, tuple(units), uniform, notify)
-        samples = cls(
-            X.shape[-1],
-            2 if windowed else 1,
-            1,
-            rate_hz,
-            tuple(names),
-            tuple(units),
-            tuple(scale),
-            tuple(offset),
-        )
+        described = rate_hz, tuple(names), tuple(units), tuple(scale), tuple(offset)
+        samples = cls(X.shape[-1], 2 if windowed else 1, 1, *described)
         return samples.suited(features, window, hop)
 
     def suited(self, features: str | None, window: int | None, hop: int | None) -> "Input":
@@ -108,11 +99,11 @@ class Input:
             raise BitgistError(f"the {features} features need recordings, and this data is vectors")
         return named(features).suit(self, window, hop)
 
-    @property
+    @cached_property
     def layout(self) -> front_ends.Layout:
-        front = self.front_end
-        settings = Reader(Sections({b"FRNT": memoryview(front.settings())}), b"FRNT")
-        return front_ends.layout(front.name, front.version, self, settings)
+        settings = Reader(Sections({b"FRNT": self.front_end.settings()}), b"FRNT")
+        kind = front_ends.layout_class(self.front_end.name)
+        return kind(self.channels, self.window, self.hop, settings)
 
     @property
     def n_features(self) -> int:
@@ -188,7 +179,7 @@ class Input:
         factors = stored(self.scale, "<f4"), stored(self.offset, "<f4")
         sections, front = {b"INPT": fields(head, *factors, described)}, self.front_end
         if not front.implied:
-            name = struct.pack(front_ends.HEAD, front.name.encode(), front.version)
+            name = struct.pack(front_ends.HEAD, front.name.encode(), front_ends.VERSION)
             windows = struct.pack(front_ends.WINDOWS, self.window, self.hop)
             sections[b"FRNT"] = name + windows + front.settings()
         return sections

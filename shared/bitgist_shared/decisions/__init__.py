@@ -3,13 +3,14 @@
 A container's DECI section names one and holds its settings. Each is a module with a `Decision`.
 """
 
-from bitgist_shared.container import Reader, require
+from bitgist_shared.container import Reader, Sections, expect, require
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from bitgist_shared.container import Sections
+    Settings = Reader
+    Values = Sequence[int]
 
 HEAD = "<14sH"  # name, version; the decision's own settings follow
 
@@ -18,12 +19,9 @@ VERSIONS = {"vote": 1, "event": 1, "peak": 1, "alarm": 2}
 
 
 class Decision:
-    """Made from its settings, which it checks, and the number of classes or states."""
+    """Made from its settings, which it checks, their version and the count of classes or states."""
 
     fires = False  # whether it gives events, rather than a steady label
-
-    def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
-        self.reset()
 
     def reset(self) -> None:
         """Forget every window so far."""
@@ -31,7 +29,7 @@ class Decision:
     def gap(self) -> None:
         """Samples were lost since the last window."""
 
-    def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
+    def step(self, verdict: bytearray, values: "Values", end: int, length: int) -> None:
         """Fill in this decision's fields of the verdict, without allocating.
 
         `values` are its stage's output: a model's scores. The window is `length` samples long and
@@ -40,14 +38,14 @@ class Decision:
         raise NotImplementedError
 
 
-def read(sections: "Sections", count: int, allowed: "tuple[str, ...]") -> "Decision | None":
+def read(sections: Sections, count: int, allowed: "tuple[str, ...]") -> "Decision | None":
     """The decision that a container names, if it names one."""
     if b"DECI" not in sections:
         return None
     settings = Reader(sections, b"DECI")
     name, version = settings.named(HEAD)
     require(1 <= version <= VERSIONS.get(name, 0), "made by a newer bitgist (its decision)")
-    require(name in allowed, "malformed (its decision is for another kind of file)")
+    expect(name in allowed, "its decision is for another kind of file")
     module = __import__("bitgist_shared.decisions." + name, None, None, ("_",))
     decision: Decision = module.Decision(settings, version, count)
     settings.finish()

@@ -7,12 +7,6 @@ the distances' fourth powers: one band that rises counts for more than all bands
 from bitgist_shared import decisions
 from bitgist_shared.verdicts import ALARM, ANOMALY, STATE
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from bitgist_shared.container import Reader
-
 # DANGER is an alarm of the machine too, at the higher level.
 KINDS = ("", "machine", "stuck", "loose", "silent", "machine")
 MACHINE, STUCK, LOOSE, SILENT, DANGER = 1, 2, 3, 4, 5
@@ -38,10 +32,9 @@ class Decision(decisions.Decision):
     `telling` says that it shows what is wrong, which a machine that is starting does not.
     """
 
-    def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
+    def __init__(self, settings: "decisions.Settings", version: int, count: int) -> None:
         from bitgist_shared import alarm_rule  # here, so that it can leave a board's RAM
 
-        assert settings
         rule = alarm_rule.read(settings, version, count)
         self.rise, self.clear, self.patience = rule.rise, rule.clear, rule.patience
         self._inside, self._still, self.judges = rule.inside, rule.still, rule.judges
@@ -60,7 +53,7 @@ class Decision(decisions.Decision):
         self._ceiling = [max(rule.centres[mode][i] for mode in self._lasting) for i in dimensions]
         self._danger_gains = [rule.danger if gain else 0 for gain in self.gains[0]]
         self._anchor, self._raised = [0] * len(dimensions), [0] * len(dimensions)
-        super().__init__(settings, version, count)
+        self.reset()
 
     def reset(self) -> None:
         self.mode = self._home = self._lasting[0]  # the nearest mode, and the nearest that lasts
@@ -83,7 +76,7 @@ class Decision(decisions.Decision):
         self.telling = False
         self.resume(SILENT)
 
-    def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
+    def step(self, verdict: bytearray, values: "decisions.Values", end: int, length: int) -> None:
         cost = self._nearest_lasting(values)
         within = cost <= EDGE
         if self._brief:
@@ -99,7 +92,7 @@ class Decision(decisions.Decision):
             verdict[ANOMALY] = self.score & 255
             verdict[ANOMALY + 1] = self.score >> 8
 
-    def _decide(self, values: "Sequence[int]", cost: int) -> None:
+    def _decide(self, values: "decisions.Values", cost: int) -> None:
         fault = self._fault(values)
         self._faulty = min(self._faulty + 1, _SENSOR_WINDOWS) if fault else 0
         loud = not fault and (values[0] > self.limit or (cost > EDGE and self._louder(values)))
@@ -120,7 +113,7 @@ class Decision(decisions.Decision):
             if not self._held:
                 self.kind = self._steady = self._outside = 0
 
-    def _nearest_lasting(self, values: "Sequence[int]") -> int:
+    def _nearest_lasting(self, values: "decisions.Values") -> int:
         """The last window's mode goes first, so that the others are given up on early.
 
         Far from them all that saves little, so during an alarm many modes take turns.
@@ -136,7 +129,7 @@ class Decision(decisions.Decision):
         self.mode = self._home
         return least
 
-    def _nearest_brief(self, values: "Sequence[int]", lasting: int) -> int:
+    def _nearest_brief(self, values: "decisions.Values", lasting: int) -> int:
         """What was only ever brief is healthy for twice its longest stay."""
         chosen, least = -1, min(lasting, EDGE)
         if lasting > self._inside:
@@ -158,20 +151,20 @@ class Decision(decisions.Decision):
             elif buckets[mode]:
                 buckets[mode] = max(buckets[mode] - leak, 0)
 
-    def _fault(self, values: "Sequence[int]") -> int:
+    def _fault(self, values: "decisions.Values") -> int:
         for check in self.checks:
             if not check[1] <= values[check[0]] <= check[2]:
                 return check[3]
         return 0
 
-    def _louder(self, values: "Sequence[int]") -> bool:
+    def _louder(self, values: "decisions.Values") -> bool:
         """Returns whether the bands are far above the loudest that any lasting mode has them."""
         raised, ceiling = self._raised, self._ceiling
         for index in range(len(raised)):
             raised[index] = max(values[index], ceiling[index])
         return cost_of(raised, ceiling, self._danger_gains, EDGE) > EDGE
 
-    def _lasts(self, values: "Sequence[int]", cost: int) -> bool:
+    def _lasts(self, values: "decisions.Values", cost: int) -> bool:
         """A machine that starts or stops is outside too, but keeps moving until it arrives."""
         if cost <= EDGE:
             self._steady, self._outside = 0, max(0, self._outside - 1)
@@ -187,7 +180,7 @@ class Decision(decisions.Decision):
                 self._anchor[index] = values[index]
         return self._steady >= self.rise or self._outside >= self.patience
 
-    def _follow(self, values: "Sequence[int]") -> None:
+    def _follow(self, values: "decisions.Values") -> None:
         """A slow channel draws its centre along, by a spread in 256 windows, up to the leash."""
         centre, drifts = self.centres[self.mode], self._drifts[self.mode]
         for index in range(len(drifts)):
@@ -204,7 +197,7 @@ def _held_to(value: int, most: int) -> int:
 
 
 def cost_of(
-    values: "Sequence[int]", centre: "Sequence[int]", gains: "Sequence[int]", bound: int
+    values: "decisions.Values", centre: "decisions.Values", gains: "decisions.Values", bound: int
 ) -> int:
     """Returns the cost of these values in one mode. It stops adding once it is above the bound.
 

@@ -5,15 +5,9 @@ reaches the threshold.
 """
 
 from bitgist_shared import decisions
-from bitgist_shared.container import require
+from bitgist_shared.container import expect
 from bitgist_shared.messages import COUNTER_MASK
 from bitgist_shared.verdicts import BEST, CONFIDENCE, EVENT, LABEL, LABEL_CONFIDENCE, NONE, UNKNOWN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from bitgist_shared.container import Reader
 
 # Threshold, refractory samples, persistence, patience, flags. A byte a class follows: 1 for a
 # background, which never fires.
@@ -26,19 +20,18 @@ _LARGEST = 1 << 28  # keeps sums of two within MicroPython's small integers
 class Decision(decisions.Decision):
     fires = True
 
-    def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
-        assert settings
+    def __init__(self, settings: "decisions.Settings", version: int, count: int) -> None:
         numbers = settings.numbers(SETTINGS)
         self.threshold, self.refractory, self.persistence, self.patience, self.flags = numbers
         self.background = bytes(settings.take(count))
-        require(
+        expect(
             max(self.threshold, self.refractory) <= _LARGEST
             and self.persistence >= 1
             and self.flags <= REARM | DISJOINT
             and max(self.background) <= 1,
-            "malformed (its event rule)",
+            "its event rule",
         )
-        super().__init__(settings, version, count)
+        self.reset()
 
     def reset(self) -> None:
         self._end = 0
@@ -51,7 +44,7 @@ class Decision(decisions.Decision):
         self._waiting = NONE  # the class that will fire once its margin has peaked
         self._peak = self._confidence = self._waited = 0
 
-    def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
+    def step(self, verdict: bytearray, values: "decisions.Values", end: int, length: int) -> None:
         passed = min((end - self._end) & COUNTER_MASK, _LARGEST)
         self._end, self._since = end, min(self._since + passed, _LARGEST)
         best = verdict[BEST]
@@ -77,7 +70,7 @@ class Decision(decisions.Decision):
             self._since, self._spent = 0, fired if self.flags & REARM else NONE
             self.gap()
 
-    def _margin(self, values: "Sequence[int]", best: int) -> int:
+    def _margin(self, values: "decisions.Values", best: int) -> int:
         """Without `min`, a call of which costs a board more than the rest of a turn."""
         rival = values[best] - _LARGEST
         for index in range(len(self.background)):

@@ -6,7 +6,7 @@ the margin half of it. After a fire, the lead must dip and rise again.
 """
 
 from bitgist_shared import decisions
-from bitgist_shared.container import require
+from bitgist_shared.container import expect
 from bitgist_shared.messages import COUNTER_MASK
 from bitgist_shared.verdicts import (
     CONFIDENCE,
@@ -19,12 +19,6 @@ from bitgist_shared.verdicts import (
     RIVALLED,
 )
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from bitgist_shared.container import Reader
-
 # Refractory samples, dip, patience, smoothing, and two bytes for the host. A uint32 threshold a
 # class follows: 0 for a background, which never fires.
 SETTINGS = "<IIBB2x"
@@ -33,19 +27,20 @@ _MOST_SMOOTHING = 4
 
 
 class Decision(decisions.Decision):
-    def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
-        assert settings
+    fires = True
+
+    def __init__(self, settings: "decisions.Settings", version: int, count: int) -> None:
         self.refractory, self.dip, self.patience, self.smoothing = settings.numbers(SETTINGS)
         self.thresholds = settings.numbers("<%dI" % count)
         self.background = bytes(not threshold for threshold in self.thresholds)
-        require(
+        expect(
             max(self.refractory, self.dip, max(self.thresholds)) <= LARGEST
             and self.smoothing <= _MOST_SMOOTHING
             and 0 < sum(self.background) < count,
-            "malformed (its event rule)",
+            "its event rule",
         )
         self.scores = [0] * count
-        super().__init__(settings, version, count)
+        self.reset()
 
     def reset(self) -> None:
         self._end = 0
@@ -61,7 +56,7 @@ class Decision(decisions.Decision):
         self._waiting = NONE  # the class that will fire once the lead has peaked
         self._confidence = self._waited = 0
 
-    def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
+    def step(self, verdict: bytearray, values: "decisions.Values", end: int, length: int) -> None:
         passed = min((end - self._end) & COUNTER_MASK, LARGEST)
         self._end, self._since = end, min(self._since + passed, LARGEST)
         before = self.lead
@@ -95,7 +90,7 @@ class Decision(decisions.Decision):
         percent = 100 if has >= threshold else (has * 100 // threshold or 1)
         verdict[NEAR], verdict[NEARNESS] = self.best, percent + RIVALLED * (has < self.lead)
 
-    def _rank(self, values: "Sequence[int]") -> None:
+    def _rank(self, values: "decisions.Values") -> None:
         """Without `max`, a call of which costs a board more than the rest of a turn."""
         scores, smoothing, background = self.scores, self.smoothing, self.background
         first = second = rest = -LARGEST

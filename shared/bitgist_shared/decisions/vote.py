@@ -1,25 +1,19 @@
 """A steady label for an activity: it moves to whatever enough of the last few windows said."""
 
 from bitgist_shared import decisions
-from bitgist_shared.container import require
+from bitgist_shared.container import expect
 from bitgist_shared.verdicts import BEST, CONFIDENCE, LABEL, LABEL_CONFIDENCE, NONE, UNKNOWN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from bitgist_shared.container import Reader
 
 SETTINGS = "<BB"  # votes needed, of this many windows
 USUAL = 2, 3  # for a model that names no decision
 
 
 class Decision(decisions.Decision):
-    def __init__(self, settings: "Reader | None", version: int, count: int) -> None:
+    def __init__(self, settings: "decisions.Settings | None", version: int, count: int) -> None:
         self._needed, length = settings.numbers(SETTINGS) if settings else USUAL
-        require(1 <= self._needed <= length, "malformed (its vote)")
+        expect(1 <= self._needed <= length, "its vote")
         self._said = [-1] * length  # a ring
-        super().__init__(settings, version, count)
+        self.reset()
 
     def reset(self) -> None:
         for index in range(len(self._said)):
@@ -27,7 +21,7 @@ class Decision(decisions.Decision):
         self._at = self._confidence = 0
         self._label = -1
 
-    def step(self, verdict: bytearray, values: "Sequence[int]", end: int, length: int) -> None:
+    def step(self, verdict: bytearray, values: "decisions.Values", end: int, length: int) -> None:
         self._vote(verdict)  # apart, since a board is slow to call a function with many locals
 
     def _vote(self, verdict: bytearray) -> None:

@@ -1,12 +1,8 @@
 """Log-mel frames of one channel of sound. The host's `sound` module defines them."""
 
 from bitgist_shared import front_ends, limits
-from bitgist_shared.container import FormatError, require
+from bitgist_shared.container import Reader, expect
 from bitgist_shared.spectrum import check_bands
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_shared.container import Reader
 
 SETTINGS = "<HHHH"  # samples in a block, samples between blocks, the floor, numbers in the table
 MOST_FRAMES = 64
@@ -16,31 +12,27 @@ MEAN_EVERY = 16  # a rough mean is enough, since no band reads the lowest bin
 
 
 class Layout(front_ends.Layout):
-    def __init__(self, shape: "front_ends.Shape", settings: "Reader", version: int) -> None:
-        super().__init__(shape, settings, version)
+    def read(self, settings: Reader, channels: int, hop: int) -> None:
         self.size, self.stride, self.floor, numbers = settings.numbers(SETTINGS)
         self.table = settings.numbers("<%dH" % numbers)
-        try:
-            self.bands = check_bands(self.table, self.size)
-        except ValueError as error:
-            raise FormatError("malformed (its %s)" % error)
-        require(
-            shape.channels == 1
+        self.bands = check_bands(self.table, self.size)
+        expect(
+            channels == 1
             and self.bands <= MOST_BANDS
             and self.bands % GROUP == 0
             and self.floor < 16384
             and 0 < self.stride <= self.size,
-            "malformed (its sound settings)",
+            "its sound settings",
         )
-        self.fresh = shape.hop // self.stride  # frames that a hop adds
-        self.frames = (shape.window - self.size) // self.stride + 1
-        self.span = shape.hop + self.size - self.stride
-        require(
-            shape.hop % self.stride == 0
-            and (shape.window - self.span) % shape.hop == 0
+        self.fresh = hop // self.stride  # frames that a hop adds
+        self.frames = (self.window - self.size) // self.stride + 1
+        self.span = hop + self.size - self.stride
+        expect(
+            hop % self.stride == 0
+            and (self.window - self.span) % hop == 0
             and self.span <= limits.WINDOW
             and self.fresh < self.frames <= MOST_FRAMES,
-            "malformed (its window and hop are not whole frames)",
+            "its window and hop are not whole frames",
         )
         self.features = self.bands + self.bands // GROUP
 

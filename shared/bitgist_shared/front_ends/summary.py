@@ -1,11 +1,7 @@
 """Statistics of a whole window: how many there are. The host's `summary` module defines them."""
 
 from bitgist_shared import front_ends, limits
-from bitgist_shared.container import require
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_shared.container import Reader
+from bitgist_shared.container import Reader
 
 SUMMARIES = 8  # features that every channel has, whatever the window
 SHORTEST_OCTAVE = 4  # values
@@ -16,13 +12,10 @@ OUTLINE_POINTS = 24  # at most, over all channels
 
 
 class Layout(front_ends.Layout):
-    def __init__(self, shape: "front_ends.Shape", settings: "Reader", version: int) -> None:
-        super().__init__(shape, settings, version)
-        require(
-            2 <= shape.window <= limits.WINDOW,
-            "beyond the limit: a window of %d samples, of 1 to %d" % (shape.window, limits.WINDOW),
-        )
-        self.features = feature_count(shape.window, shape.channels)
+    windows = 2, limits.WINDOW
+
+    def read(self, settings: Reader, channels: int, hop: int) -> None:
+        self.features = feature_count(self.window, channels)
 
 
 def octave_count(window: int) -> int:

@@ -1,12 +1,8 @@
 """Band levels of vibration, summed over the axes and averaged over several hops."""
 
 from bitgist_shared import front_ends
-from bitgist_shared.container import require
+from bitgist_shared.container import Reader, expect
 from bitgist_shared.spectrum import check_bands
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_shared.container import Reader
 
 # A block's size, the decimation, blocks in a hop, hops in a window, hops trimmed from each end,
 # a bit for each channel that is used, and the lengths of the two tables of bands that follow.
@@ -26,26 +22,25 @@ MOST_SWAY = 1023
 class Layout(front_ends.Layout):
     """The features are the levels of both tables' bands, the still axes, and the sway."""
 
-    def __init__(self, shape: "front_ends.Shape", settings: "Reader", version: int) -> None:
-        super().__init__(shape, settings, version)
+    def read(self, settings: Reader, channels: int, hop: int) -> None:
         numbers = settings.numbers(SETTINGS)
         self.size, self.decimation, self.blocks, self.hops, self.trim, used = numbers[:6]
         self.low, self.high = [settings.numbers("<%dH" % count) for count in numbers[6:]]
-        self.axes = [index for index in range(shape.channels) if used >> index & 1]
-        require(
+        self.axes = tuple(index for index in range(channels) if used >> index & 1)
+        expect(
             self.axes
             and self.decimation in (1, 2, 4, 8, 16, 32, 64)
             and bool(self.high) == (self.decimation > 1)
             and 1 <= self.blocks <= 1024
-            and shape.hop % self.blocks == 0
+            and hop % self.blocks == 0
             and 2 * self.trim < self.hops <= MOST_HOPS,
-            "malformed (its vibration settings)",
+            "its vibration settings",
         )
-        self.step = shape.hop // self.blocks
-        self.span = shape.window - self.step * (self.blocks * self.hops - 1)
-        require(
+        self.step = hop // self.blocks
+        self.span = self.window - self.step * (self.blocks * self.hops - 1)
+        expect(
             max(self.step, self.size * self.decimation) <= self.span <= LONGEST_SPAN,
-            "malformed (its blocks do not fit its window)",
+            "its blocks do not fit its window",
         )
         self.low_bands = check_bands(self.low, self.size)
         self.levels = self.low_bands + (check_bands(self.high, self.size) if self.high else 0)

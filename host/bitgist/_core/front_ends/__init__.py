@@ -1,12 +1,11 @@
 """Front ends on the host: the reference for what a board makes of samples.
 
-Each is a module whose `FRONT_END` is a subclass of FrontEnd, under a name that
-`bitgist_shared.front_ends.VERSIONS` lists.
+Each name in `bitgist_shared.front_ends.NAMES` is a module here, with a class of that name.
 """
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Sized
+from dataclasses import dataclass, fields, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
@@ -26,6 +25,11 @@ class Observed(NamedTuple):
     frames: Array | None = None  # int16 (windows, time, bands)
 
 
+def no_features(windows: Sized) -> Array:
+    """The features of a front end that makes only frames."""
+    return np.empty((len(windows), 0), np.int16)
+
+
 class Scan(NamedTuple):
     """The windows that a board finds in a stream."""
 
@@ -33,13 +37,18 @@ class Scan(NamedTuple):
     lengths: Array  # of each, in samples
     observed: Observed
 
+    @classmethod
+    def regular(cls, input: "Input", observed: Observed) -> Self:
+        """For windows that are one hop apart."""
+        ends = input.window + input.hop * np.arange(len(observed.features))
+        return cls(ends, np.full(len(ends), input.window), observed)
+
 
 @dataclass(frozen=True)
-class FrontEnd(ABC):
-    """Its fields are its settings."""
+class FrontEnd:
+    """Its fields are its settings, under the names that its Layout has for them."""
 
     name: ClassVar[str]
-    version: ClassVar[int] = 1
     implied: ClassVar[bool] = False  # by the window, so a stored input does not name it
     picks_window: ClassVar[bool] = False  # by itself, whatever the lengths of the takes
     judges_windows: ClassVar[bool] = True  # false if it decides where windows are as it goes
@@ -70,21 +79,19 @@ class FrontEnd(ABC):
 
     @classmethod
     def from_layout(cls, layout: Layout) -> Self:
-        return cls()
+        return cls(*(getattr(layout, field.name) for field in fields(cls)))
 
     def settings(self) -> bytes:
         """What its Layout reads."""
         return b""
 
-    @abstractmethod
     def observe(self, input: "Input", windows: Array) -> Observed:
         """For int16 (windows, time, channels)."""
+        raise NotImplementedError
 
     def scan(self, input: "Input", samples: Array) -> Scan:
         """For one stream of int16 (time, channels)."""
-        windows = input.windows(samples)
-        ends = input.window + input.hop * np.arange(len(windows))
-        return Scan(ends, np.full(len(ends), input.window), self.observe(input, windows))
+        return Scan.regular(input, self.observe(input, input.windows(samples)))
 
     def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
         """What each feature measures, in a user's words."""
@@ -94,15 +101,15 @@ class FrontEnd(ABC):
         """How many features, from the first, are held to the range that training showed."""
         return input.n_features
 
-    @abstractmethod
     def cycles(self, input: "Input") -> tuple[float, float, float]:
         """For each window of a stream, on the thumb, viper and portable tiers."""
+        raise NotImplementedError
 
 
 def named(name: str | None) -> type[FrontEnd]:
     """The front end of this name. None means the summary."""
-    module = import_module(f"bitgist._core.front_ends.{name or 'summary'}")
-    found: type[FrontEnd] = module.FRONT_END
+    name = name or "summary"
+    found: type[FrontEnd] = getattr(import_module(f"{__name__}.{name}"), name.title())
     return found
 
 

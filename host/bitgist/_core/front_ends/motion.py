@@ -2,18 +2,15 @@
 
 import struct
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from bitgist._core.arrays import Array
-from bitgist._core.front_ends import FrontEnd, Observed
+from bitgist._core.front_ends import FrontEnd, Observed, no_features
 from bitgist._core.front_ends.summary import Summary, window_features
-from bitgist_shared.front_ends import Layout, motion
+from bitgist._core.input import Input
+from bitgist_shared.front_ends import motion
 from bitgist_shared.motifs import MOST_FRAMES
-
-if TYPE_CHECKING:
-    from bitgist._core.input import Input
 
 _FEW_CHANNELS = 3  # so few say little at one instant, and gain from twice as many frames
 _ONE_WORD_FRAMES = 36  # less a projection's span, they fit a plane of 32 bits
@@ -29,19 +26,14 @@ class Motion(FrontEnd):
     summary: bool = True  # whether it makes the summary features too, for tables and sketches
 
     @classmethod
-    def suit(cls, input: "Input", window: int | None, hop: int | None) -> "Input":
-        window = window or input.window
-        hop = hop or max(1, window // 2)
+    def suit(cls, input: Input, window: int | None, hop: int | None) -> Input:
+        plain = Summary.suit(input, window, hop)
+        window, hop = plain.window, plain.hop
         most = MOST_FRAMES if input.channels <= _FEW_CHANNELS else _ONE_WORD_FRAMES
         shortest = window // (most + 1) + 1
         # A length that divides the hop lets windows share frames, which is worth a few of them.
         sharing = (length for length in range(shortest, 3 * shortest // 2 + 1) if not hop % length)
-        return replace(input, window=window, hop=hop, front_end=cls(next(sharing, shortest)))
-
-    @classmethod
-    def from_layout(cls, layout: Layout) -> Self:
-        assert isinstance(layout, motion.Layout)
-        return cls(layout.frame_samples, bool(layout.features))
+        return replace(plain, front_end=cls(next(sharing, shortest)))
 
     def settings(self) -> bytes:
         return struct.pack(motion.SETTINGS, self.frame_samples, self.summary)
@@ -50,9 +42,9 @@ class Motion(FrontEnd):
     def shift(self) -> int:
         return (self.frame_samples - 1).bit_length()
 
-    def observe(self, input: "Input", windows: Array) -> Observed:
-        none = np.empty((len(windows), 0), np.int16)
-        return Observed(window_features(windows) if self.summary else none, self.frames(windows))
+    def observe(self, input: Input, windows: Array) -> Observed:
+        features = window_features(windows) if self.summary else no_features(windows)
+        return Observed(features, self.frames(windows))
 
     def frames(self, windows: Array) -> Array:
         """The samples after the last whole frame are left out."""
@@ -62,18 +54,15 @@ class Motion(FrontEnd):
         sums = whole.reshape(count, frames, self.frame_samples, channels).sum(2, dtype=np.int32)
         return np.asarray(sums >> self.shift, np.int16)
 
-    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+    def feature_names(self, input: Input, channels: list[str]) -> list[str]:
         return Summary().feature_names(input, channels) if self.summary else []
 
-    def guarded(self, input: "Input") -> int:
+    def guarded(self, input: Input) -> int:
         return Summary().guarded(input) if self.summary else 0
 
-    def cycles(self, input: "Input") -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float, float]:
         values = input.window * input.channels
         work = np.array([(3000, 8000, 8000), (6, 30, 1200), (12, 90, 3000)])
         own = np.array([1, values, values / self.frame_samples]) @ work
         thumb, viper, portable = own + self.summary * np.array(Summary().cycles(input))
         return thumb, viper, portable
-
-
-FRONT_END = Motion

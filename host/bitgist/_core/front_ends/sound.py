@@ -14,21 +14,18 @@ A mean is the sum times `65536 // count`, shifted down by 16.
 
 import struct
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bitgist._core.arrays import Array, stored
 from bitgist._core.front_ends import FrontEnd, Observed, Scan
+from bitgist._core.input import Input
 from bitgist._core.spectrum import band_powers, band_runs, band_table
 from bitgist._errors import BitgistError
-from bitgist_shared import front_ends
-from bitgist_shared.front_ends.sound import GROUP, MEAN_EVERY, MOST_FRAMES, SETTINGS, Layout
+from bitgist_shared.front_ends.sound import GROUP, MEAN_EVERY, MOST_FRAMES, SETTINGS
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL, WHOLE
-
-if TYPE_CHECKING:
-    from bitgist._core.input import Input
 
 FULL_RATE, HALF_RATE = 16000, 8000
 STEPS = 64  # of a frame's value, in an octave of power
@@ -61,7 +58,7 @@ class Sound(FrontEnd):
         return cls(size, size * 3 // 4, floor, _mel_table(size, rate_hz))
 
     @classmethod
-    def suit(cls, input: "Input", window: int | None, hop: int | None) -> "Input":
+    def suit(cls, input: Input, window: int | None, hop: int | None) -> Input:
         """Samples with no clock are taken to be at the full rate."""
         given = input.rate_hz or FULL_RATE
         if input.channels != 1 or given < _SLOWEST_HZ:
@@ -85,11 +82,6 @@ class Sound(FrontEnd):
         shape = {"window": front.length(frames), "hop": fresh * front.stride}
         return replace(input, rate_hz=input.rate_hz and rate, front_end=front, **shape)  # type: ignore[arg-type]
 
-    @classmethod
-    def from_layout(cls, layout: front_ends.Layout) -> Self:
-        assert isinstance(layout, Layout)
-        return cls(layout.size, layout.stride, layout.floor, layout.table)
-
     def settings(self) -> bytes:
         head = struct.pack(SETTINGS, self.size, self.stride, self.floor, len(self.table))
         return head + stored(self.table, "<u2")
@@ -105,38 +97,34 @@ class Sound(FrontEnd):
         levels = [band_powers(part, self.table, MEAN_EVERY).levels() for part in parts]
         return np.asarray(np.concatenate(levels) - np.int16(self.floor))
 
-    def observe(self, input: "Input", windows: Array) -> Observed:
+    def observe(self, input: Input, windows: Array) -> Observed:
         frames = smoothed(self.levels(windows[:, :, 0]))
         return Observed(summarised(frames), frames)
 
-    def scan(self, input: "Input", samples: Array) -> Scan:
+    def scan(self, input: Input, samples: Array) -> Scan:
         """Windows share their frames, as on a board."""
         if len(samples) < input.window:
             return super().scan(input, samples)
         every = smoothed(self.levels(samples[:, 0]))
         frames = sliding_window_view(every, input.layout.frames, axis=0).transpose(0, 2, 1)
         frames = frames[:: input.hop // self.stride]
-        ends = input.window + input.hop * np.arange(len(frames))
-        return Scan(ends, np.full(len(ends), input.window), Observed(summarised(frames), frames))
+        return Scan.regular(input, Observed(summarised(frames), frames))
 
-    def edges_hz(self, input: "Input") -> Array:
+    def edges_hz(self, input: Input) -> Array:
         """(bands, 2): the lowest and highest frequency of each band."""
         bins = [(runs[:, 0].min(), runs[:, 1].max()) for runs in band_runs(self.table)]
         return np.asarray((np.array(bins) - 0.5) * (input.rate_hz or FULL_RATE) / self.size)
 
-    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+    def feature_names(self, input: Input, channels: list[str]) -> list[str]:
         edges = self.edges_hz(input)
         groups = zip(edges[::GROUP, 0], edges[GROUP - 1 :: GROUP, 1], strict=True)
         return [f"level at {low:.0f} to {high:.0f} Hz" for low, high in edges] + [
             f"unsteadiness at {low:.0f} to {high:.0f} Hz" for low, high in groups
         ]
 
-    def cycles(self, input: "Input") -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float, float]:
         samples = self.size * input.hop // self.stride
         return 40_000 + 80 * samples, 150_000 + 470 * samples, 4e6 + 30_000 * samples
-
-
-FRONT_END = Sound
 
 
 def smoothed(levels: Array) -> Array:

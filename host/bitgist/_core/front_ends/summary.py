@@ -21,26 +21,15 @@ No sum reaches 2**30.
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bitgist._core.arrays import Array
+from bitgist._core.arrays import Array, in_chunks
 from bitgist._core.front_ends import FrontEnd, Observed
-from bitgist_shared.front_ends.summary import (
-    PAIR_GROUP,
-    RISING_OCTAVE,
-    feature_count,
-    octave_count,
-    outline_points,
-    pair_lag,
-)
+from bitgist._core.input import Input
+from bitgist_shared.front_ends import summary
 
-if TYPE_CHECKING:
-    from bitgist._core.input import Input
-
-_CHUNK_VALUES = 1 << 17
+_TEMPORARIES = 16  # values that are made for each sample
 _SUMMARY_NAMES = (
     "level",
     "minimum",
@@ -59,17 +48,18 @@ class Summary(FrontEnd):
     implied = True
     stand_in = "vector"
 
-    def observe(self, input: "Input", windows: Array) -> Observed:
+    def observe(self, input: Input, windows: Array) -> Observed:
         return Observed(window_features(windows))
 
-    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+    def feature_names(self, input: Input, channels: list[str]) -> list[str]:
         return feature_names(input.window, channels)
 
-    def guarded(self, input: "Input") -> int:
+    def guarded(self, input: Input) -> int:
         """An outline is left out: it says little."""
-        return input.n_features - input.channels * outline_points(input.window, input.channels)
+        points = summary.outline_points(input.window, input.channels)
+        return input.n_features - input.channels * points
 
-    def cycles(self, input: "Input") -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float, float]:
         values, channels = input.window * input.channels, input.channels
         return (
             1400 + 44 * values + 950 * channels,
@@ -78,23 +68,14 @@ class Summary(FrontEnd):
         )
 
 
-FRONT_END = Summary
+def window_features(windows: Array) -> Array:
+    """int16 (windows, features), of int16 (windows, time, channels)."""
+    return in_chunks(_features, windows, _TEMPORARIES * windows.shape[1] * windows.shape[2])
 
 
-def window_features(windows: NDArray[np.int16]) -> NDArray[np.int16]:
-    """Turn (windows, time, channels) into (windows, features)."""
-    count, window, channels = windows.shape
-    features = np.empty((count, feature_count(window, channels)), np.int16)
-    step = max(1, _CHUNK_VALUES // (window * channels))
-    for start in range(0, count, step):
-        chunk = windows[start : start + step].transpose(0, 2, 1)
-        features[start : start + step] = _features(np.ascontiguousarray(chunk, np.int32))
-    return features
-
-
-def slowest_hz(input: "Input", features: Array) -> float:
+def slowest_hz(input: Input, features: Array) -> float:
     """The pace of the channel that swings most slowly. A window counts by how much it moves."""
-    each = len(_SUMMARY_NAMES) + (octaves := octave_count(input.window)) + (octaves > RISING_OCTAVE)
+    each = len(_kinds(input.window))
     channels = features[:, : each * input.channels].reshape(len(features), input.channels, each)
     powers = (2 ** (channels[..., _MOVEMENT] / 8) - 1).T
     paces = [
@@ -107,57 +88,55 @@ def slowest_hz(input: "Input", features: Array) -> float:
 
 def feature_names(window: int, channel_names: Sequence[str]) -> list[str]:
     """What each feature measures, in a user's words."""
-    octaves = octave_count(window)
-    kinds = [*_SUMMARY_NAMES, *(_octave_name(octave) for octave in range(octaves))]
-    if octaves > RISING_OCTAVE:
-        kinds.append("time spent rising")
-    names = [f"{channel} {kind}" for channel in channel_names for kind in kinds]
+    names = [f"{channel} {kind}" for channel in channel_names for kind in _kinds(window)]
     for a, b in _pairs(len(channel_names)):
         first, second = channel_names[a], channel_names[b]
         names += [f"{first} moving against {second}", f"{first} leading {second}"]
-    points = outline_points(window, len(channel_names))
-    return names + [
-        f"{channel} in part {point + 1} of {points}"
-        for channel in channel_names
-        for point in range(points)
-    ]
+    points = summary.outline_points(window, len(channel_names))
+    parts = [f"in part {point + 1} of {points}" for point in range(points)]
+    return names + [f"{channel} {part}" for channel in channel_names for part in parts]
 
 
-def _octave_name(octave: int) -> str:
-    speed = "fast" if octave < 2 else "medium" if octave < 4 else "slow"
-    return f"{speed} movement ({3 << octave}-sample cycle)"
+def _kinds(window: int) -> list[str]:
+    """The names of the features that each channel has by itself."""
+    kinds, octaves = list(_SUMMARY_NAMES), summary.octave_count(window)
+    for octave in range(octaves):
+        speed = "fast" if octave < 2 else "medium" if octave < 4 else "slow"
+        kinds.append(f"{speed} movement ({3 << octave}-sample cycle)")
+    return kinds + ["time spent rising"] * (octaves > summary.RISING_OCTAVE)
 
 
-def _features(x: NDArray[np.int32]) -> NDArray[np.int64]:
-    count, channels, window = x.shape
+def _features(windows: Array) -> Array:
+    x = np.ascontiguousarray(windows.transpose(2, 0, 1), np.int32)
+    channels, _, window = x.shape
     mean = x.sum(2, dtype=np.int32) // window
     deviation = x - mean[..., None]
     high = deviation > 0
     running = deviation.cumsum(2, dtype=np.int32)
     octaves = _octaves(x)
-    measured = octaves[: octave_count(window)]
+    measured = octaves[: summary.octave_count(window)]
 
     each = [mean, x.min(2), x.max(2), _ilog(np.abs(deviation).sum(2))]
     each += [high.sum(2), _differing(high[..., 1:], high[..., :-1])]
     each += [_ilog(running.max(2)), _ilog(-running.min(2))]
     each += [_ilog(np.abs(np.diff(octave, 2)).sum(2)) for octave in measured]
-    if len(measured) > RISING_OCTAVE:
-        each.append((np.diff(measured[RISING_OCTAVE]) > 0).sum(2))
-    columns = [np.stack(each, 2).reshape(count, -1)]
+    if len(measured) > summary.RISING_OCTAVE:
+        each.append((np.diff(measured[summary.RISING_OCTAVE]) > 0).sum(2))
+    columns = list(np.stack(each, 2))
 
-    lag = pair_lag(window)
+    lag = summary.pair_lag(window)
     now, before = high[..., lag:], high[..., :-lag]
     for a, b in _pairs(channels):
-        lead = _differing(now[:, a], before[:, b]) - _differing(now[:, b], before[:, a])
-        columns += [_differing(now[:, a], now[:, b]), lead]
+        lead = _differing(now[a], before[b]) - _differing(now[b], before[a])
+        columns += [_differing(now[a], now[b]), lead]
 
     for octave in octaves:
-        if octave.shape[2] == outline_points(window, channels):
-            columns.append(((octave - mean[..., None]) >> 1).reshape(count, -1))
-    return np.column_stack(columns)
+        if octave.shape[2] == summary.outline_points(window, channels):
+            columns += list((octave - mean[..., None]) >> 1)
+    return np.column_stack(columns).astype(np.int16)
 
 
-def _octaves(x: NDArray[np.int32]) -> list[NDArray[np.int32]]:
+def _octaves(x: Array) -> list[Array]:
     octaves = [x]
     while (pairs := x.shape[2] // 2) > 1:
         x = (x[..., : 2 * pairs : 2] + x[..., 1::2]) >> 1
@@ -167,14 +146,14 @@ def _octaves(x: NDArray[np.int32]) -> list[NDArray[np.int32]]:
 
 def _pairs(channels: int) -> list[tuple[int, int]]:
     every = combinations(range(channels), 2)
-    return [(a, b) for a, b in every if a // PAIR_GROUP == b // PAIR_GROUP]
+    return [(a, b) for a, b in every if a // summary.PAIR_GROUP == b // summary.PAIR_GROUP]
 
 
-def _differing(first: NDArray[np.bool], second: NDArray[np.bool]) -> NDArray[np.int64]:
+def _differing(first: Array, second: Array) -> Array:
     return np.asarray(np.count_nonzero(first != second, axis=-1), np.int64)
 
 
-def _ilog(values: NDArray[np.integer]) -> NDArray[np.int64]:
+def _ilog(values: Array) -> Array:
     """0 for anything below 1."""
     fraction, exponent = np.frexp(np.maximum(values, 1))
     return np.asarray(16 * exponent + 32 * fraction - 32, np.int64)

@@ -1,12 +1,8 @@
 """Vector data, which is its own features."""
 
-from typing import TYPE_CHECKING
-
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import FrontEnd, Observed
-
-if TYPE_CHECKING:
-    from bitgist._core.input import Input
+from bitgist._core.input import Input
 
 _MOST_GUARDED = 400  # on wider vectors a guard costs more than the tables
 
@@ -15,18 +11,15 @@ class Vector(FrontEnd):
     name = "vector"
     implied = True
 
-    def observe(self, input: "Input", windows: Array) -> Observed:
+    def observe(self, input: Input, windows: Array) -> Observed:
         return Observed(windows[:, 0, :])
 
-    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+    def feature_names(self, input: Input, channels: list[str]) -> list[str]:
         given = input.names or ("",) * input.channels
         return [name or f"feature {index}" for index, name in enumerate(given)]
 
-    def guarded(self, input: "Input") -> int:
+    def guarded(self, input: Input) -> int:
         return input.channels if input.channels <= _MOST_GUARDED else 0
 
-    def cycles(self, input: "Input") -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float, float]:
         return 0, 0, 0
-
-
-FRONT_END = Vector

@@ -17,24 +17,20 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bitgist._core.arrays import Array, chunks
 from bitgist._core.front_ends import FrontEnd, Observed, Scan, process
+from bitgist._core.input import Input
 from bitgist._core.spectrum import Powers, band_powers
 from bitgist._errors import BitgistError
-from bitgist_shared import front_ends
 from bitgist_shared.container import Reader, Sections
 from bitgist_shared.front_ends import vibration as shared
 from bitgist_shared.front_ends.vibration import MM_S2, SLOWEST_HZ
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL
 from bitgist_shared.vibration import design, is_process, settings
-
-if TYPE_CHECKING:
-    from bitgist._core.input import Input
 
 DECIBEL = OCTAVE / (10 * np.log10(2))  # in a feature's steps
 
@@ -57,70 +53,61 @@ class Vibration(FrontEnd):
     high: tuple[int, ...]
 
     @classmethod
-    def suit(cls, input: "Input", window: int | None, hop: int | None) -> "Input":
+    def suit(cls, input: Input, window: int | None, hop: int | None) -> Input:
         if not (rate := input.rate_hz):
             raise BitgistError("vibration is measured in Hz, so it needs the rate; give --rate")
         if is_process(rate, input.names, input.units):
             return process.Process.suit(input, window, hop)
+        units = input.units or [""] * input.channels
         try:
-            window, hop, packed = design(
-                rate, input.units or [""] * input.channels, window or 0, hop or 0
-            )
+            window, hop, packed = design(rate, units, window or 0, hop or 0)
         except ValueError as error:
             raise BitgistError(str(error)) from None
-        reader = Reader(Sections({b"FRNT": memoryview(packed)}), b"FRNT")
-        shape = _Shape(input.channels, window, hop, rate)
-        front = cls.from_layout(shared.Layout(shape, reader, cls.version))
+        reader = Reader(Sections({b"FRNT": packed}), b"FRNT")
+        front = cls.from_layout(shared.Layout(input.channels, window, hop, reader))
         return replace(_alike(input, front.axes), window=window, hop=hop, front_end=front)
 
-    def shortened(self, input: "Input", rows: int, hop: int | None) -> "Input":
+    def shortened(self, input: Input, rows: int, hop: int | None) -> Input:
         """Short recordings get windows short enough for each to hold several."""
         if rows >= 3 * input.window:
             return input
         return self.suit(input, max(rows // 3, min(rows, 2 * input.layout.span)), hop)
 
-    @classmethod
-    def from_layout(cls, layout: front_ends.Layout) -> Self:
-        assert isinstance(layout, shared.Layout)
-        shape = layout.size, layout.decimation, layout.blocks, layout.hops, layout.trim
-        return cls(*shape, tuple(layout.axes), layout.low, layout.high)
-
     def settings(self) -> bytes:
         shape = self.size, self.decimation, self.blocks, self.hops, self.trim
         return settings(shape, self.axes, self.low, self.high)
 
-    def observe(self, input: "Input", windows: Array) -> Observed:
+    def observe(self, input: Input, windows: Array) -> Observed:
         features = np.empty((len(windows), input.n_features), np.int16)
         for part in chunks(len(windows), input.window * input.channels):
             features[part] = self._features(input, windows[part], 1)[:, 0]
         return Observed(features)
 
-    def scan(self, input: "Input", samples: Array) -> Scan:
+    def scan(self, input: Input, samples: Array) -> Scan:
         """Overlapping windows share their hops, as on a board."""
         count = max(0, (len(samples) - input.window) // input.hop + 1)
         features = np.empty((count, input.n_features), np.int16)
         for part in chunks(count, input.hop * input.channels) if count else ():
             stream = samples[None, part.start * input.hop :]
             features[part] = self._features(input, stream, len(features[part]))[0]
-        ends = input.window + input.hop * np.arange(count)
-        return Scan(ends, np.full(count, input.window), Observed(features))
+        return Scan.regular(input, Observed(features))
 
-    def feature_names(self, input: "Input", channels: list[str]) -> list[str]:
+    def feature_names(self, input: Input, channels: list[str]) -> list[str]:
         bands = [f"{hertz(low)} to {hertz(high)} Hz" for low, high in pairwise(self.edges(input))]
         return ["velocity", *bands, "axes that stand still", "sway"]
 
-    def cycles(self, input: "Input") -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float, float]:
         values = self.blocks * len(self.axes) * self.size * (1 + self.decimation // 2)
         bytecode = 700_000 + 2000 * values * (self.decimation > 1)
         return bytecode + 80 * values, bytecode + 600 * values, bytecode + 25_000 * values
 
-    def edges(self, input: "Input") -> Array:
+    def edges(self, input: Input) -> Array:
         """Of the bands after the velocity, in Hz."""
         low = np.reshape(self.low[1 + 3 * self.low[0] :], (-1, 4))[:, 1:3]
         bins = np.vstack([low, np.reshape(self.high, (-1, 4))[:, 1:3] * self.decimation])
         return np.asarray((np.append(bins[:, 0], bins[-1, 1]) - 0.5) * self._bin_hz(input))
 
-    def rms(self, input: "Input", features: Array) -> Array:
+    def rms(self, input: Input, features: Array) -> Array:
         """Of each band, the velocity's first, in the unit of the samples."""
         levels = np.asarray(features, float)[..., :-2]
         high = np.arange(levels.shape[-1]) >= levels.shape[-1] - len(self.high) // 4
@@ -128,20 +115,20 @@ class Vibration(FrontEnd):
         squares = 2 ** ((levels - UNIT_LEVEL) / OCTAVE) / (added * 3 * self.size**2 / 16)
         return np.asarray(np.sqrt(squares) / input.scale[self.axes[0] % len(input.scale)])
 
-    def unit(self, input: "Input") -> str:
+    def unit(self, input: Input) -> str:
         return input.units[self.axes[0]] if input.units else ""
 
-    def velocity(self, input: "Input", features: Array) -> float | None:
+    def velocity(self, input: Input, features: Array) -> float | None:
         """RMS in mm/s, of all the axes together. None unless the samples are fast accelerations."""
         if (factor := MM_S2.get(self.unit(input))) is None or (input.rate_hz or 0) < SLOWEST_HZ:
             return None
         reference_hz = self.low[1] * self._bin_hz(input)
         return float(self.rms(input, features)[0] * factor / (2 * np.pi * reference_hz))
 
-    def _bin_hz(self, input: "Input") -> float:
+    def _bin_hz(self, input: Input) -> float:
         return (input.rate_hz or 0) / (self.size * self.decimation)
 
-    def _features(self, input: "Input", streams: Array, count: int) -> Array:
+    def _features(self, input: Input, streams: Array, count: int) -> Array:
         """(streams, count, features), from int16 (streams, time, channels)."""
         step, hops = input.hop // self.blocks, count + self.hops - 1
         spans = sliding_window_view(streams, self.size * self.decimation, axis=1)[:, ::step]
@@ -172,9 +159,6 @@ class Vibration(FrontEnd):
         return np.asarray(np.minimum(ranked[..., (self.hops - 2) // 2], shared.MOST_SWAY))
 
 
-FRONT_END = Vibration
-
-
 def hertz(value: float) -> str:
     return f"{value:.2g}" if value < 9.95 else f"{value:,.0f}"
 
@@ -187,14 +171,7 @@ def _added(spans: Array, table: tuple[int, ...], size: int | None = None) -> Arr
     return total.levels().astype(np.int32)
 
 
-class _Shape(NamedTuple):
-    channels: int
-    window: int
-    hop: int
-    rate_hz: float
-
-
-def _alike(input: "Input", axes: tuple[int, ...]) -> "Input":
+def _alike(input: Input, axes: tuple[int, ...]) -> Input:
     """Axes share one scale, with room for gravity on any of them, or turning would matter."""
     used = list(axes)
     scale, offset = (np.resize(each, input.channels) for each in (input.scale, input.offset))
