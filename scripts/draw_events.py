@@ -20,7 +20,7 @@ from bitgist._cli.main import main
 from bitgist._commands import demo
 from bitgist._folder.workspace import Workspace
 from bitgist._report.charts import tag
-from bitgist._report.events import Trace, stream_figure
+from bitgist._report.events import stream_figure
 
 COLOURS = {"soft": "#596272", "well": "#eef0f4", "right": "#0067a5", "wrong": "#b84a00"}
 HUES = ("#0072b2", "#e69f00", "#009e73")
@@ -37,7 +37,7 @@ for name, rows in demo.perform(demo.STREAM, demo.STREAM_SEED):
     shown = [Expected(label, 0, len(rows))] * (name != "idle")
     parts.append(LabelledSignal(model.input.quantise(np.asarray(rows)), shown))
 stream = unbroken(parts)
-figure = stream_figure(Trace.of(trace_of(model, stream, fires_of(model.follow(stream.samples)))))
+figure = stream_figure(trace_of(model, stream, fires_of(model.follow(stream.samples))))
 
 # Not every viewer of SVG knows CSS variables.
 sheet = files("bitgist._report").joinpath("style.css").read_text("utf-8")

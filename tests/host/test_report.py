@@ -16,7 +16,7 @@ from bitgist._core.sketch import Sketch
 from bitgist._core.tally import Tally
 from bitgist._folder.takes import Take
 from bitgist._folder.workspace import Workspace
-from bitgist._report import charts, findings
+from bitgist._report import charts, codes
 
 AWKWARD = (
     "<script>alert(1)</script>",
@@ -195,7 +195,7 @@ def test_any_number_of_classes(bitgist_cli, classes):
     add_vectors(bitgist_cli.folder, [f"class {n:03}" for n in range(classes)], 12)
     bitgist_cli("train", "--method", "counts")
     page = report(bitgist_cli)
-    assert len(page.dots) == classes and sum(map(len, page.dots)) <= findings.MOST_DOTS
+    assert len(page.dots) == classes and sum(map(len, page.dots)) <= codes.MOST_DOTS
     assert "confusion" in page.sections and "stale" not in page.sections
     assert len(page.source) < 400_000
 
@@ -203,8 +203,8 @@ def test_any_number_of_classes(bitgist_cli, classes):
 def add_codes(workspace, encoder, repeats=1):
     for label in made_up.GESTURES:
         samples = made_up.SMALL.quantise(made_up.gesture(label))
-        codes = encoder.encode(made_up.SMALL.extract(made_up.SMALL.windows(samples)))
-        workspace.takes.add(Take(label, codes=np.tile(codes, (repeats, 1)), encoder=encoder.hash))
+        found = encoder.encode(made_up.SMALL.extract(made_up.SMALL.windows(samples)))
+        workspace.takes.add(Take(label, codes=np.tile(found, (repeats, 1)), encoder=encoder.hash))
 
 
 def test_the_map_of_many_recorded_codes_is_bounded_and_keeps_classes_apart(bitgist_cli):
@@ -224,7 +224,7 @@ def test_the_map_of_many_recorded_codes_is_bounded_and_keeps_classes_apart(bitgi
 
 def test_codes_that_are_all_alike_give_no_map():
     takes = [np.zeros((5, 8), np.uint8)]
-    assert findings.lay_flat(made_up.encoder(), {"a": takes, "b": takes}, False) is None
+    assert not list(codes.code_map(made_up.encoder(), {"a": takes, "b": takes}, "ab", False))
 
 
 def test_only_a_model(bitgist_cli):
@@ -274,7 +274,8 @@ def test_nothing_to_show_is_one_message(bitgist_cli):
     assert "nothing to report" in bitgist_cli.refusal("report")
     assert not bitgist_cli.folder.exists()
     Workspace(bitgist_cli.folder).takes.add(gesture_take("wave", 0))
-    assert "bitgist train" in bitgist_cli.refusal("report")
+    page = report(bitgist_cli)
+    assert page.sections == {"classes"} and "bitgist train" in page["headlines"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The page's markup, tables and SVG charts. It is built as a tree, so users' text stays text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from xml.etree.ElementTree import Element
 
@@ -68,13 +68,26 @@ def row(name: Child, amount: str, *below: Child) -> Element:
     return tag("li", head, tag("span.amount", amount), *rest)
 
 
+def remarks(kind: str, texts: Iterable[str]) -> list[Element]:
+    """Items for the page's list of warnings and advice."""
+    return [tag("li", tag(f"span.flag.{kind}", kind), tag("span", str(text))) for text in texts]
+
+
+def stale(cause: str | None, command: str) -> list[Element]:
+    """The item for the page's list of what is out of date, if there is a cause."""
+    remedy = " Run ", tag("code", f"bitgist {command}"), "."
+    return [tag("li.stale", tag("span", cause), *remedy)] if cause else []
+
+
 def own_words(text: str) -> Element:
     """A label or file name. One that runs right to left must not reorder its neighbours."""
-    return tag("bdi", text)
+    return tag("bdi", str(text))
 
 
 def percent(share: float, digits: int = 0) -> str:
     """A share in percent, never rounded to a flat 0% or 100%, which would claim too much."""
+    if not 0 <= round(share, 6) <= 1:
+        raise ValueError(f"{share} is no share")
     step = 10**-digits
     if 0 < 100 * share < step:
         return f"<{step:g}%"
@@ -84,6 +97,8 @@ def percent(share: float, digits: int = 0) -> str:
 
 
 def kilobytes(size: int) -> str:
+    if size < 1:
+        raise ValueError(f"{size} is no size")
     return f"{size} B" if size < 1024 else f"{size / 1024:,.1f} KB"
 
 
@@ -248,7 +263,7 @@ def marker(index: int) -> Element:
     return tag("svg.marker", shape, viewBox="-4 -4 8 8", aria_hidden="true")
 
 
-def scatter(dots: dict[int, Array], explained: tuple[float, float]) -> Element:
+def scatter(dots: dict[int, Array], explained: Array) -> Element:
     """Each class's dots, by its index. Both axes have one scale, so that distances are true."""
     every = np.concatenate(list(dots.values()))
     middle, reach = (every.min(axis=0) + every.max(axis=0)) / 2, np.ptp(every, axis=0)
@@ -277,12 +292,6 @@ def _badge_place(places: Array, taken: list[Array]) -> Array:
     for other in taken:
         crowd -= len(places) * (np.linalg.norm(places - other, axis=1) < 2.2 * _BADGE)
     return np.asarray(places[crowd.argmax()])
-
-
-def picking_rules(classes: int) -> str:
-    """The style that lets a legend's buttons pick a class out of the map, with no script."""
-    picked = ",".join(f"#codes:has(#pick{i}:checked) .map .class{i}" for i in range(classes))
-    return f"{picked}{{opacity:1;--dot:var(--hue);stroke-width:1.2}}" if picked else ""
 
 
 def _image(kind: str, description: str, *parts: Element, **attributes: object) -> Element:

@@ -1,7 +1,7 @@
 """The tiles and sections on events and sounds."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple, Self
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -15,6 +15,7 @@ from bitgist._folder.takes import Take
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
 from bitgist._report.charts import LAYER_DB, headline, layers, own_words, section, tag
+from bitgist._report.model import from_training
 
 _WIDTH, _HEIGHT, _TOP, _BOTTOM = 1000, 200, 36, 160  # the curves lie between the last two
 _LONGEST_NAME = 14
@@ -26,50 +27,35 @@ _SEARCHED_S = 60  # of a take, for its repeats
 _OCTAVE_DB = 3
 
 
-class Trace(NamedTuple):
-    """What `trace_of` wrote, checked."""
-
-    seconds: float
-    curves: Array
-    expected: list[tuple[str | None, float, float]]
-    fires: list[tuple[str, float]]
-
-    @classmethod
-    def of(cls, data: dict[str, Any]) -> Self:
-        curves, seconds = np.array(data["curves"], np.int16), float(data["seconds"])
-        if curves.ndim != 2 or not curves.size or not 0 < seconds < _MOST_SECONDS:
-            raise ValueError
-        expected = [(name and str(name), float(a), float(b)) for name, a, b in data["expected"]]
-        return cls(
-            seconds, curves, expected, [(str(name), float(at)) for name, at in data["fires"]]
-        )
-
-
 def stream(workspace: Workspace) -> list[Element]:
-    remedy = "run `bitgist train` again, or remove it"
-    return workspace.parse_json("training", _stream, remedy) or []
+    return from_training(workspace, _stream)
 
 
-def stream_figure(trace: Trace) -> Element:
-    def x(seconds: float) -> float:
-        return round(_WIDTH * min(seconds / trace.seconds, 1), 1)
+def stream_figure(trace: dict[str, Any]) -> Element:
+    """A picture of what `trace_of` wrote."""
+    curves, seconds = np.array(trace["curves"], np.int16), trace["seconds"]
+    if curves.ndim != 2 or not 0 < seconds < _MOST_SECONDS:
+        raise ValueError
+
+    def x(time: float) -> float:
+        return round(_WIDTH * min(time / float(seconds), 1), 1)
 
     marks = []
-    for name, start, end in trace.expected:
+    for name, start, end in trace["expected"]:
         width, middle = round(x(end) - x(start), 1), x((start + end) / 2)
         marks.append(tag("rect", x=x(start), y=_TOP, width=width, height=_BOTTOM - _TOP))
-        marks.append(tag("text", (name or "other")[:_LONGEST_NAME], x=middle, y=_BOTTOM + 16))
-    heights = np.interp(trace.curves, (trace.curves.min(), trace.curves.max()), (_BOTTOM, _TOP))
+        marks.append(tag("text", str(name or "other")[:_LONGEST_NAME], x=middle, y=_BOTTOM + 16))
+    heights = np.interp(curves, (curves.min(), curves.max()), (_BOTTOM, _TOP))
     places = np.linspace(0, _WIDTH, heights.shape[1])
     for index, curve in enumerate(heights):
         points = " ".join(f"{at:.1f},{y:.0f}" for at, y in zip(places, curve, strict=True))
         marks.append(tag(f"polyline.hue{index}", points=points))
-    for name, at in trace.fires:
-        begun = [shown for shown, start, _ in trace.expected if start < at]
+    for name, at in trace["fires"]:
+        begun = [shown for shown, start, _ in trace["expected"] if start < at]
         arrow = tag("path", d=f"M{x(at)} {_BOTTOM}V28l-4-7h8l-4 7")
-        words = tag("text", name[:_LONGEST_NAME], x=x(at), y=14)
+        words = tag("text", str(name)[:_LONGEST_NAME], x=x(at), y=14)
         marks.append(tag("g.fire" if begun[-1:] == [name] else "g.fire.false", arrow, words))
-    for second in range(_MARK_S, int(trace.seconds - 1), _MARK_S):
+    for second in range(_MARK_S, int(seconds - 1), _MARK_S):
         marks.append(tag("text", f"{second} s", x=x(second), y=_HEIGHT - 4))
     about = "A sensor's samples, with the motions that were made and the events that fired"
     return tag(
@@ -102,7 +88,7 @@ def _stream(training: dict[str, Any]) -> list[Element]:
         "Repeats that were held out from training, joined by made-up rest. A shaded stretch is a "
         f"motion or sound, named below it. An arrow is a fire{delay}; a wrong one is orange."
     )
-    figure = tag("div.scroll", stream_figure(Trace.of(training["stream"])), tabindex=0)
+    figure = tag("div.scroll", stream_figure(training["stream"]), tabindex=0)
     return [*headlines, section("stream", "What fires on a stream", note, figure, wide=True)]
 
 

@@ -1,4 +1,4 @@
-"""The sections on a monitored machine: its states, spectra, trend and alarms."""
+"""The sections on clusters, and on a monitored machine's states, spectra, trend and alarms."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,10 +11,11 @@ from bitgist._cluster.decode import pooled_states
 from bitgist._commands.alarms import stored_alarms
 from bitgist._commands.drift import Point, Trend, trend
 from bitgist._core.arrays import Array
+from bitgist._folder.baselines import Baselines
 from bitgist._folder.workspace import Workspace
 from bitgist._report import charts
 from bitgist._report.charts import headline, own_words, percent, row, section, tag
-from bitgist._words import alarm_times, span
+from bitgist._words import alarm_times, counted, span
 
 _MOST_ALARMS = 100
 _HERTZ = [first * 10**power for power in range(-1, 5) for first in (1, 2, 5)]
@@ -23,7 +24,9 @@ _NOW = -1  # the last hue, which is the ink's
 
 
 def machine(workspace: Workspace) -> Iterator[Element]:
-    if found := trend(workspace):
+    found = trend(workspace)
+    yield from _clusters(workspace, listed=not found)
+    if found:
         yield _states(found)
         yield from spectra(found.baseline)
         if len(found.points) > 1:
@@ -36,6 +39,46 @@ def machine(workspace: Workspace) -> Iterator[Element]:
         note = f"{lasting} still on when last pulled" if lasting else "all have ended"
         yield headline("Alarms", f"{len(alarms):,}", note)
         yield log(alarms)
+
+
+def _clusters(workspace: Workspace, listed: bool) -> list[Element]:
+    """What the last `cluster` found. Its states are `listed` unless a baseline shows them."""
+    centroids, sketcher = workspace.find("centroids"), workspace.find("sketcher")
+    settled = any(each.history for each in Baselines.load(workspace).records)  # it stays as learnt
+    latest = None if settled or not workspace.sketch_paths() else workspace.latest_sketch().windows
+
+    def cause(names: tuple[str, ...], encoder: str, windows: int) -> str | None:
+        if centroids and (centroids.sketcher, centroids.names) != (encoder, names):
+            return "clusters.json describes other centroids than centroids.bitgist."
+        if sketcher and sketcher.hash != encoder:
+            return "clusters.json comes from a sketch with another encoder than this folder's."
+        if latest not in (None, windows):
+            return (
+                f"clusters.json comes from a sketch of {windows:,} windows, and this folder's "
+                f"latest has {latest:,}."
+            )
+        return None
+
+    def parts(data: dict[str, Any]) -> Iterator[Element]:
+        names, shares, windows = tuple(map(str, data["names"])), data["weights"], data["samples"]
+        yield from charts.stale(cause(names, data["encoder"], windows), "cluster")
+        yield from charts.remarks("warning", data["warnings"])
+        yield headline("States", str(len(names)), f"in {counted(windows, 'window')}")
+        rows = (
+            row(name, percent(share, 1), charts.bar(share / (max(shares) or 1)), str(text))
+            for name, share, text in zip(names, shares, data["descriptions"], strict=True)
+        )
+        note = (
+            f"Each state's share of {counted(windows, 'window')}, and what sets it apart from "
+            f"their average. Solved from a sketch, without labels, by the method {data['method']}."
+        )
+        if data["evidence"]:
+            note += " The sketch suggested the number of states."
+        if listed:
+            yield section("clusters", "Clusters", note, tag("ul.rows", *rows))
+
+    remedy = "run `bitgist cluster` again, or remove it"
+    return workspace.parse_json("clusters", lambda data: list(parts(data)), remedy) or []
 
 
 def _states(found: Trend) -> Element:

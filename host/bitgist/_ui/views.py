@@ -19,9 +19,9 @@ from bitgist._errors import BitgistError
 from bitgist._fleet.store import FILE_NAME
 from bitgist._folder.takes import Take
 from bitgist._folder.windows import form_of
-from bitgist._report import charts, events, machine, page
-from bitgist._report.findings import Training, stale_takes
+from bitgist._report import charts, events, machine
 from bitgist._report.fleet import fleet
+from bitgist._report.model import figures, flawed, from_training, stale_takes
 from bitgist_shared.container import header
 
 _COLUMNS_A_SECOND = 40
@@ -41,14 +41,13 @@ def stamp(folder: Path) -> str:
 def folder_of(session: Session) -> dict[str, Any]:
     workspace, tuning = session.workspace, None
     takes, model = {take.id: take for take in workspace.takes.all()}, workspace.find("model")
-    training = workspace.parse_json("training", Training.of, "train again, or remove it")
-    wrong = {each.id for each in training.takes if each.accuracy < 1} if training else ()
+    wrong = {score["id"] for score in from_training(workspace, flawed)}
+    stale = "".join(from_training(workspace, lambda it: [stale_takes(it, takes) or ""]))
     with suppress(BitgistError):  # only events have a sensitivity
         tuning = tune(session)["by_label"]
-    stale = stale_takes(training, takes, None) if training else None
     centroids, alarms = workspace.find("centroids"), stored_alarms(workspace)
     parts = {
-        "trial": events.stream(workspace) or ([page.confusion_of(training)] if training else []),
+        "trial": events.stream(workspace) or from_training(workspace, figures),
         "spectrum": machine.spectra(centroids.baseline) if centroids and centroids.baseline else [],
         "log": [machine.log(alarms)] if alarms else [],
         "boards": fleet(workspace),
@@ -58,8 +57,8 @@ def folder_of(session: Session) -> dict[str, Any]:
         "takes": [take_facts(take) | {"wrong": id in wrong} for id, take in takes.items()],
         "model": model and header(model.to_bytes())[3],
         "background": (workspace.find_json("training") or {}).get("background"),
-        "remarks": [*training.warnings, *training.advice] if training else [],
-        "stale": "There are takes, and no model yet." if takes and not model else stale,
+        "remarks": from_training(workspace, lambda it: map(str, it["warnings"] + it["advice"])),
+        "stale": "There are takes, and no model yet." if takes and not model else stale or None,
         "tuning": tuning,
         "parts": {name: _markup(elements) for name, elements in parts.items()},
     }
