@@ -39,7 +39,7 @@ class SpiRegisters:
 
 
 class Adxl345Spi(Adxl345):
-    name, address = "adxl345_spi", 0
+    address = 0
 
     def open_spi(self, pins: "dict[str, Any]") -> "Any":
         if sys.platform == "pyboard":  # each bus has its own pins, and refuses to be told them

@@ -5,6 +5,7 @@ from bitgist_shared.messages import DEFECTIVE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 SIX_AXES: "tuple[str, ...]" = ("ax", "ay", "az", "gx", "gy", "gz")
@@ -14,13 +15,17 @@ RANGES_G = (2, 4, 8, 16)
 RANGES_DPS = (250, 500, 1000, 2000)
 
 
-def nearest(rates: "tuple[float, ...]", wanted: float) -> int:
-    return min(range(len(rates)), key=lambda i: abs(rates[i] - wanted))
+def nearest(rates: "tuple[float, ...]", wanted: float) -> float:
+    return min(rates, key=lambda rate: abs(rate - wanted))
 
 
 class Chip(Sensor):
-    """A chip with a FIFO. Its driver gives `configure`, `waiting`, `restart_fifo` and these:"""
+    """A chip with a FIFO. Its driver gives these:"""
 
+    prepare: "Callable[[float], None]"  # sets `scales`, and `rate_hz` from the one that is wanted
+    configure: "Callable[[], None]"
+    waiting: "Callable[[], int]"  # what the FIFO holds, in the unit that `fetch` takes; or OVERRUN
+    fifo_restart: "tuple[tuple[int, int], ...]" = ()  # registers, and what is written to them
     addresses: "tuple[int, ...]"
     id_register: int
     ids: "dict[int, str]"  # the answers that are accepted, with each chip's name
@@ -33,12 +38,13 @@ class Chip(Sensor):
     clip = 32500  # the chips of 12 bits saturate a little below 32767
 
     def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        self._settings, self._board = settings, board
+        self.name, self._settings, self._board = settings["sensor"], settings, board
         self._block: bytearray | None = None
         self._byte = bytearray(1)
         self._trouble = ""
         self.range_g: int = settings.get("range_g", 8)
         self.range_dps: int = settings.get("range_dps", 2000)
+        self.prepare(settings["rate_hz"])
 
     def start(self) -> None:
         self.name = self.connect()
@@ -68,15 +74,9 @@ class Chip(Sensor):
         self._trouble = "lost power and forgot its settings"
         raise OSError
 
-    def configure(self) -> None:
-        raise NotImplementedError
-
     def restart_fifo(self) -> None:
-        raise NotImplementedError
-
-    def waiting(self) -> int:
-        """How much the FIFO holds, in the unit that `fetch` takes, or OVERRUN."""
-        raise NotImplementedError
+        for register, value in self.fifo_restart:
+            self.set(register, value)
 
     def slice(self, block: memoryview) -> "list[memoryview]":
         """Every view of the block that `fetch` needs, because making one allocates."""

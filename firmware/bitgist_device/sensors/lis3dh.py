@@ -7,10 +7,6 @@ from micropython import const
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_G, Chip, nearest
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _CTRL_REG1 = const(0x20)
 _CTRL_REG2 = const(0x21)
 _CTRL_REG4 = const(0x23)
@@ -23,33 +19,26 @@ _RATE_CODES = (1, 2, 3, 4, 5, 6, 7, 9)
 
 
 class Lis3dh(Chip):
-    name = "lis3dh"
     addresses = (0x18, 0x19)
     id_register, set_register = 0x0F, _CTRL_REG5
     data_register = 0x28 | 0x80  # the top bit makes the address advance, and wrap after Z
     ids = {0x33: "lis3dh"}
+    fifo_restart = (_FIFO_CTRL_REG, 0x00), (_FIFO_CTRL_REG, 0x80)  # bypass, to empty it; stream
 
-    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        super().__init__(settings, board)
-        self._rate = nearest(_RATES, settings["rate_hz"])
-        self._range = RANGES_G.index(self.range_g)
-        self.rate_hz = _RATES[self._rate]
+    def prepare(self, rate_hz: float) -> None:
+        self.rate_hz = nearest(_RATES, rate_hz)
         # A step is 64 counts, and 4, 8, 16 or (not 32) 48 mg.
-        self.scales = (64000 / (4, 8, 16, 48)[self._range],) * 3
+        self.scales = (64000 / (4, 8, 16, 48)[RANGES_G.index(self.range_g)],) * 3
 
-    def report(self) -> "dict[str, Any]":
+    def report(self) -> "dict[str, float]":
         return {"step_g": 64 / self.scales[0]}
 
     def configure(self) -> None:
-        self.set(_CTRL_REG1, _RATE_CODES[self._rate] << 4 | 0x07)  # three axes
+        self.set(_CTRL_REG1, _RATE_CODES[_RATES.index(self.rate_hz)] << 4 | 0x07)  # three axes
         self.set(_CTRL_REG2, 0x00)  # no high-pass filter
-        self.set(_CTRL_REG4, self._range << 4 | 0x08)  # the narrow filter
+        self.set(_CTRL_REG4, RANGES_G.index(self.range_g) << 4 | 0x08)  # the narrow filter
         self.set(_CTRL_REG5, 0x40)  # FIFO on
         time.sleep_ms(min(int(7000 / self.rate_hz), 300))  # the filter settles in 7 samples
-
-    def restart_fifo(self) -> None:
-        self.set(_FIFO_CTRL_REG, 0x00)  # bypass, which empties it
-        self.set(_FIFO_CTRL_REG, 0x80)  # stream
 
     def waiting(self) -> int:
         source = self.get(_FIFO_SRC_REG)

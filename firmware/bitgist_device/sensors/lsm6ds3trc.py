@@ -7,10 +7,6 @@ from micropython import const
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, TURNS_FIRST, TURNS_FIRST_UNITS, Chip, nearest
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _FIFO_CTRL3 = const(0x08)
 _FIFO_CTRL5 = const(0x0A)
 _CTRL1_XL = const(0x10)
@@ -24,15 +20,14 @@ _RANGES_G = (2, 16, 4, 8)  # in the order of their codes
 
 
 class Lsm6ds3trc(Chip):
-    name, names, units = "lsm6ds3trc", TURNS_FIRST, TURNS_FIRST_UNITS
+    names, units = TURNS_FIRST, TURNS_FIRST_UNITS
     addresses = (0x6A, 0x6B)
     id_register, data_register, set_register = 0x0F, 0x3E, _CTRL1_XL
     ids = {0x6A: "lsm6ds3trc"}
 
-    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        super().__init__(settings, board)
-        self._code = 1 + nearest(_RATES, settings["rate_hz"])
-        self.rate_hz = _RATES[self._code - 1]
+    def prepare(self, rate_hz: float) -> None:
+        self.rate_hz = nearest(_RATES, rate_hz)
+        self._code = 1 + _RATES.index(self.rate_hz)
         self.scales = (2000 / 0.07 / self.range_dps,) * 3 + (32768 / self.range_g,) * 3
         self._status = bytearray(3)
 

@@ -4,7 +4,6 @@ from bitgist_device.sensors.lsm6dsox import Lsm6dsox
 
 
 class Lsm6dso32(Lsm6dsox):
-    name = "lsm6dso32"
     ids = {0x6C: "lsm6dso32"}
     ranges_g = (4, 32, 8, 16)
     twin, twins_gravity = "lsm6dsox", 2

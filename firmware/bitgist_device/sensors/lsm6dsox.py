@@ -9,10 +9,6 @@ from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, SIX_AXES, SIX_UNITS, Chip, nearest
 from bitgist_shared.messages import TWIN
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _FIFO_CTRL3 = const(0x09)
 _FIFO_CTRL4 = const(0x0A)
 _CTRL1_XL = const(0x10)
@@ -30,24 +26,23 @@ _RATES = (12.5, 26, 52, 104, 208, 416, 833)  # from code 1; I2C cannot carry the
 
 
 class Lsm6dsox(Chip):
-    name, names, units = "lsm6dsox", SIX_AXES, SIX_UNITS
+    names, units = SIX_AXES, SIX_UNITS
     addresses = (0x6A, 0x6B)
     id_register, set_register = 0x0F, _CTRL1_XL
     ids = {0x6C: "lsm6dsox"}
+    fifo_restart = (_FIFO_CTRL4, 0x00), (_FIFO_CTRL4, 0x06)  # bypass, which empties it; continuous
     ranges_g = (2, 16, 4, 8)  # in the order of their codes
     twin, twins_gravity = "lsm6dso32", 0.5  # it gives the same id, and reads this much at rest
 
-    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        super().__init__(settings, board)
+    def prepare(self, rate_hz: float) -> None:
         self.range_g = max(self.range_g, self.ranges_g[0])
-        self._rate = nearest(_RATES, settings["rate_hz"])
-        self.rate_hz = _RATES[self._rate]
+        self.rate_hz = nearest(_RATES, rate_hz)
         # A count is 70 thousandths of a degree a second in the widest range, and in proportion.
         self.scales = (32768 / self.range_g,) * 3 + (2000 / 0.07 / self.range_dps,) * 3
         self._status = bytearray(2)
 
     def configure(self) -> None:
-        rate = self._rate + 1
+        rate = 1 + _RATES.index(self.rate_hz)
         self.set(_CTRL3_C, 0x01)  # reset
         time.sleep_ms(1)
         self.set(_CTRL3_C, 0x44)  # both bytes of a value change together; addresses advance
@@ -62,10 +57,6 @@ class Lsm6dsox(Chip):
         if abs(gravity / self.twins_gravity - 1) < 0.07:
             problem = "gravity reads %.1f g, so this is an %s and no %s"
             raise self.failure(TWIN, problem % (gravity, self.twin, self.name))
-
-    def restart_fifo(self) -> None:
-        self.set(_FIFO_CTRL4, 0x00)  # bypass, which empties it
-        self.set(_FIFO_CTRL4, 0x06)  # continuous
 
     def waiting(self) -> int:
         """Counts words. A word is one sensor's three axes, tagged with its time slot."""

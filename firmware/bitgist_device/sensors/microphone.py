@@ -12,6 +12,7 @@ from bitgist_shared.messages import UNSUPERVISED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _OFFSET = const(2)  # in the state of the `amplify` kernel
@@ -21,8 +22,11 @@ _STILL_READS = const(8)  # a live one's noise moves its offset at almost every r
 
 
 class Microphone(Sensor):
-    """Its driver gives `open`, `tune` and these:"""
+    """Its driver gives these:"""
 
+    open: "Callable[[], Any]"  # returns what gives the words, as a `DmaRing` does
+    # Which of a sample's words holds the sound, judging by these; or OSError.
+    tune: "Callable[[tuple[int, ...]], int]"
     gain: int  # unless the settings give another
     stride: int  # bytes a sample
     spread = 1  # a word times this is a sample of 32 bits
@@ -41,20 +45,9 @@ class Microphone(Sensor):
         self._running = False
         self._still = 0  # reads in a row
 
-    def open(self) -> "Any":
-        """What gives the words, as a `DmaRing` does."""
-        raise NotImplementedError
-
-    def tune(self, words: "tuple[int, ...]") -> int:
-        """Which of a sample's words holds the sound, judging by these; or OSError."""
-        raise NotImplementedError
-
     def start(self) -> None:
         if not self.supervised:
-            raise self.failure(
-                UNSUPERVISED,
-                "a microphone needs `with Device() as device:`, whose end stops its DMA",
-            )
+            raise self.failure(UNSUPERVISED, "a microphone needs `with Device()`, to stop its DMA")
         if not self._running:  # after a failure the clocks go on, or it would fall asleep again
             try:
                 self._source = self._source or self.open()
@@ -95,11 +88,8 @@ class Microphone(Sensor):
         """`level` is the RMS of the latest few milliseconds, in counts."""
         heard = struct.unpack_from("<128h", self._block) if self._block else (0,)
         level = (sum(float(value) * value for value in heard) / len(heard)) ** 0.5
-        return {
-            "gain": self.gain,
-            "level": level,
-            "clipped": self._source.part[_CLIPPED] if self._source else 0,
-        }
+        clipped = self._source.part[_CLIPPED] if self._source else 0
+        return {"gain": self.gain, "level": level, "clipped": clipped}
 
     def _bind(self, block: bytearray) -> None:
         source = self._source
@@ -117,8 +107,7 @@ class Microphone(Sensor):
         for _ in range(10):
             time.sleep_ms(10)
             if source.claim(_HEARD) == _HEARD:
-                return struct.unpack_from(
-                    "<%di" % (_HEARD * self.stride // 4), source.buffer, source.part[0]
-                )
+                layout = "<%di" % (_HEARD * self.stride // 4)
+                return struct.unpack_from(layout, source.buffer, source.part[0])
         self.stop()
         raise OSError("no samples come; something else may have taken the microphone's hardware")

@@ -7,10 +7,6 @@ from micropython import const
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, RANGES_G, SIX_AXES, SIX_UNITS, Chip
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _SMPLRT_DIV = const(0x19)
 _CONFIG = const(0x1A)
 _GYRO_CONFIG = const(0x1B)
@@ -24,7 +20,7 @@ _SAMPLE_BYTES = const(12)
 
 
 class Mpu6050(Chip):
-    name, names, units = "mpu6050", SIX_AXES, SIX_UNITS
+    names, units = SIX_AXES, SIX_UNITS
     big_endian = True
     block = 32
     addresses = (0x68, 0x69)
@@ -40,10 +36,11 @@ class Mpu6050(Chip):
         0x98: "icm20689",
     }
     defective_ids = (0x69, 0x75)  # rejects that are sold as good parts
+    # Off, reset (which works only while it is off), and on.
+    fifo_restart = (_USER_CTRL, 0x00), (_USER_CTRL, 0x04), (_USER_CTRL, 0x40)
 
-    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        super().__init__(settings, board)
-        self._period_ms = min(max(round(1000 / settings["rate_hz"]), 1), 256)
+    def prepare(self, rate_hz: float) -> None:
+        self._period_ms = min(max(round(1000 / rate_hz), 1), 256)
         self.rate_hz = 1000 / self._period_ms
         self.scales = (32768 / self.range_g,) * 3 + (32768 / self.range_dps,) * 3
         self._count = bytearray(2)
@@ -66,11 +63,6 @@ class Mpu6050(Chip):
             self.set(_ACCEL_CONFIG_2, low_pass)
         time.sleep_ms(50)  # the gyroscope spins up
         self.set(_FIFO_EN, 0x78)  # three gyroscope axes and the accelerometer
-
-    def restart_fifo(self) -> None:
-        self.set(_USER_CTRL, 0x00)
-        self.set(_USER_CTRL, 0x04)  # the reset works only while the FIFO is off
-        self.set(_USER_CTRL, 0x40)
 
     def waiting(self) -> int:
         count = self._count

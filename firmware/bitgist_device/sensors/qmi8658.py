@@ -10,10 +10,6 @@ from micropython import const
 
 from bitgist_device.sensors.chip import RANGES_DPS, RANGES_G, SIX_AXES, SIX_UNITS, Chip
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _CTRL1 = const(0x02)
 _CTRL2 = const(0x03)
 _CTRL3 = const(0x04)
@@ -30,15 +26,14 @@ _FILTERS = ((120, 3, 3), (48, 3, 2), (33, 3, 1), (24, 3, 0), (12, 4, 0), (6, 5, 
 
 
 class Qmi8658(Chip):
-    name, names, units = "qmi8658", SIX_AXES, SIX_UNITS
+    names, units = SIX_AXES, SIX_UNITS
     addresses = (0x6B, 0x6A)
     id_register, data_register, set_register = 0x00, 0x35, _CTRL7
     ids = {0x05: "qmi8658"}
     fifo = False
 
-    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        super().__init__(settings, board)
-        self.rate_hz = settings["rate_hz"]
+    def prepare(self, rate_hz: float) -> None:
+        self.rate_hz = rate_hz
         # The gyroscope's ranges are powers of two, and a QMI8658C's widest is 1,024.
         self.range_dps = min(self.range_dps, 1000)
         self.scales = (32768 / self.range_g,) * 3 + (32000 / self.range_dps,) * 3
@@ -58,9 +53,6 @@ class Qmi8658(Chip):
             time.sleep_ms(10)
         self.set(_CTRL7, 0x83)  # both sensors, with a sample locked while it is read
         time.sleep_ms(150 + int(3000 / self.rate_hz))  # the gyroscope spins up and settles
-
-    def restart_fifo(self) -> None:
-        pass
 
     def waiting(self) -> int:
         """Reading the status locks the sample. With no new one, the last is still there."""

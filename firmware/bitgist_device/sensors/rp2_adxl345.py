@@ -103,10 +103,7 @@ class RingAdxl345(Adxl345Spi):
 
     def start(self) -> None:
         if not self.supervised:
-            raise self.failure(
-                UNSUPERVISED,
-                "the adxl345_spi needs `with Device() as device:`, whose end stops its DMA",
-            )
+            raise self.failure(UNSUPERVISED, "an adxl345_spi needs `with Device()` to stop its DMA")
         self.stop()
         super().start()
         packs.bind(self.tier, "rings", [])  # its self-test would cost the first samples
