@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     NAME: str
-    LED: "int | str | None"
     DEFAULTS: "dict[str, Any]"
+
+LED: "int | str | None" = None
 
 
 def i2c(settings: "dict[str, Any]") -> I2C:
@@ -27,7 +28,7 @@ def i2c(settings: "dict[str, Any]") -> I2C:
         time.sleep_us(5)
         scl(1)
     hz = settings.get("i2c_hz", 400_000)
-    if sys.platform == "pyboard":  # each bus has its own pins, and MicroPython refuses to be told them
+    if sys.platform == "pyboard":  # each bus has its own pins, and refuses to be told them
         return I2C(settings.get("i2c", 2 if settings["sda"] == "Y10" else 1), freq=hz)
     # On the RP2 chips the pins decide the bus: GPIO 0 and 1 are on bus 0, 2 and 3 on bus 1, ...
     bus = settings["i2c"] if "i2c" in settings else settings["sda"] >> 1 & 1

@@ -14,6 +14,3 @@ board_types() {
 }
 board_types firmware shared boards/*.py
 board_types boards/virtual/*.py
-for board in boards/*/board.toml; do
-    board_types "${board%.toml}.py"
-done

@@ -79,7 +79,7 @@ class Folder:
         **settings: Any,
     ) -> Result:
         """Install MicroPython if it is absent, then the firmware. What the board stored stays."""
-        return self._run("hardware:flash", locals(), stores=False)
+        return self._run("flash:flash", locals(), stores=False)
 
     def doctor(self, *, thorough: bool = False) -> Result:
         """Check the port, firmware, kernels, sensor, achieved rate and memory."""

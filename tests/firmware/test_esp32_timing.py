@@ -4,6 +4,7 @@ import pytest
 
 import bench_board
 from bitgist._board import catalog
+from bitgist._board.flash import build
 from rig import ROOT
 
 # The virtual board's model of that port, on a clock that moves only when the board waits.
@@ -93,7 +94,5 @@ for _ in range(2):
 
 @pytest.mark.parametrize("kind", catalog.kinds().values(), ids=catalog.kinds())
 def test_every_board_with_such_a_port_is_paced(kind):
-    limits, source = kind.limits, kind.module.read_text()
-    assert (f"PACING = ({limits.baud:_}, {limits.tick_ms})" in source) == kind.name.startswith(
-        "esp"
-    )
+    source = build.sources(kind)["lib/bitgist_board.py"]
+    assert (b"PACING = 115200, 10" in source) == kind.name.startswith("esp")

@@ -74,7 +74,7 @@ def test_every_range_reads_true_units_and_knows_where_it_clips(run, chip):
 
 @each_fifo
 def test_the_stated_rate_is_the_chips_and_the_filter_suits_it(run, chip):
-    slowest, fastest = CHIPS[chip]
+    slowest, fastest = CHIPS[chip].rates
     wanted = [slowest, 25, 50, 100, 200, 400, fastest]
     found = run(
         f"""
@@ -215,7 +215,7 @@ def test_twins_with_one_id_are_told_apart_by_gravity(run, named, wired):
 
 
 def test_the_qmi8658_is_filtered_for_the_rate_at_which_it_is_polled(run):
-    wanted = [*CHIPS["qmi8658"], 25, 50, 100]
+    wanted = [*CHIPS["qmi8658"].rates, 25, 50, 100]
     found = run(
         f"""
         chips = [bench(rate_hz=rate).chip for rate in {wanted}]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from bitgist._board.discovery import open_port
-from bitgist._board.flash import installer
 from bitgist._board.flash.repl import Repl
-from bitgist._board.sensors import CHIPS, POLLED
+from bitgist._board.sensors import CHIPS, POLLED, find
+from bitgist._words import Notes
 from rig import chips, firmware
 from rig.pico import pico
 
@@ -70,7 +70,8 @@ def test_flash_finds_the_chip_on_the_bus(board, chip):
     def run(code):
         return ast.literal_eval(board.run(f"{code}\nprint(R)"))
 
-    assert installer.choose(run, {"sda": 4, "scl": 5}, notes.append) == chip
+    with Notes(notes.append):
+        assert find(run, {"sda": 4, "scl": 5}) == chip
     assert ("No known sensor" if chip == "none" else f"Found the {chip}") in notes[0]
 
 
@@ -80,9 +81,9 @@ def test_flash_finds_a_chip_through_the_repl_of_a_blank_board():
         blank.play([[0, 0, 1, 0, 0, 0]], 1)
         blank.run("pass")
         with open_port(blank.port) as port:
-            run, notes = Repl(port).run, []
-            assert installer.choose(run, {"sda": 4, "scl": 5}, notes.append) == "lsm6dso32"
-            assert installer.choose(run, {"sda": 5, "scl": 4}, notes.append) == "none"
+            run = Repl(port).run
+            assert find(run, {"sda": 4, "scl": 5}) == "lsm6dso32"
+            assert find(run, {"sda": 5, "scl": 4}) == "none"
 
 
 def test_an_unplugged_chip_is_reported_and_found_again_at_its_other_address(board):

@@ -11,7 +11,7 @@ from bitgist._board import catalog, sensors
 from bitgist._board.flash import build
 from bitgist._board.flash.build import Target
 from bitgist._errors import BitgistError
-from bitgist._paths import BOARDS, FIRMWARE
+from bitgist._paths import FIRMWARE
 from rig import ROOT, micropython
 
 KERNELS = "lib/bitgist_device/kernels/"
@@ -34,7 +34,7 @@ class I2C:
         self.longest_transfer = timeout * freq // 9_000_000  # bytes
 class ADC:
     ATTN_11DB = 3
-    def __init__(self, pin, atten=None): calls.append(pin.name)
+    def __init__(self, pin, atten=None): calls.append([pin.name, atten])
 """
 
 
@@ -53,32 +53,38 @@ def test_the_firmware_compiles_for_the_board_with_every_tier_it_can_run(kind):
     assert bool(left_out) == (kind.tier != "thumb")
 
 
-@each_board
-def test_the_module_frees_a_stuck_bus_and_gives_what_the_firmware_needs(kind, tmp_path):
-    (tmp_path / "mock_machine.py").write_text(MACHINE)
-    script = """
+def on_mock_machine(kind, folder, script):
+    (folder / "mock_machine.py").write_text(MACHINE)
+    (folder / "board.py").write_bytes(build.sources(kind)["lib/bitgist_board.py"])
+    platform = {"RP": "rp2", "ES": "esp32", "ST": "pyboard"}[kind.chip[:2]]
+    prelude = f"""
 import json, sys
 sys.modules["machine"] = machine = __import__("mock_machine")
 import board
+board.sys = type("sys", (), dict(platform={platform!r}, implementation=sys.implementation))
+"""
+    return micropython.run(prelude + script, path=[folder])
+
+
+@each_board
+def test_the_module_frees_a_stuck_bus_and_gives_what_the_firmware_needs(kind, tmp_path):
+    script = """
 board.i2c(board.DEFAULTS), board.adc(board.DEFAULTS["adc_pins"][0]), board.led()
 print(json.dumps([board.NAME, board.DEFAULTS, board.unique_id().decode(), machine.calls]))
 """
-    path = [tmp_path, kind.module.parent, kind.module.parents[1]]
-    name, defaults, unique_id, calls = json.loads(micropython.run(script, path=path))
+    name, defaults, unique_id, calls = json.loads(on_mock_machine(kind, tmp_path, script))
     assert (name, defaults, unique_id) == (kind.name, sensors.checked(kind.defaults), "id")
-    assert calls == [[int(name == "pyboard"), 0], defaults["adc_pins"][0]]
+    attenuation = 3 if name.startswith("esp") else None
+    assert calls == [[int(name == "pyboard"), 0], [defaults["adc_pins"][0], attenuation]]
 
 
 def test_the_slowest_bus_has_time_for_a_piece_of_the_bmi270s_file(tmp_path):
-    (tmp_path / "mock_machine.py").write_text(MACHINE)
     script = """
-import sys
-sys.modules["machine"] = __import__("mock_machine")
-import bitgist_pins
 for hz in (10_000, 45_000, 100_000, 399_999, 1_000_000):
-    print(bitgist_pins.i2c({"sda": 4, "scl": 5, "i2c_hz": hz}).longest_transfer)
+    print(board.i2c({"sda": 4, "scl": 5, "i2c_hz": hz}).longest_transfer)
 """
-    assert min(map(int, micropython.run(script, path=[tmp_path, BOARDS]).split())) > 2 + 256
+    printed = on_mock_machine(catalog.kind_named("pico"), tmp_path, script)
+    assert min(map(int, printed.split())) > 2 + 256
 
 
 @pytest.mark.parametrize(
@@ -91,9 +97,10 @@ for hz in (10_000, 45_000, 100_000, 399_999, 1_000_000):
 )
 def test_the_radios_pins_are_refused_only_where_there_is_a_radio(board, changes, message):
     kind = catalog.kind_named(board)
-    sensors.check_together(kind.defaults | changes, catalog.kind_named(board.removesuffix("_w")))
+    plain = catalog.kind_named(board.removesuffix("_w"))
+    sensors.check_together(kind.defaults | changes, plain, [1, 25])
     with pytest.raises(BitgistError, match=message):
-        sensors.check_together(kind.defaults | changes, kind)
+        sensors.check_together(kind.defaults | changes, kind, [1, 25])
 
 
 def test_no_compiler_that_makes_bad_risc_v_code_is_allowed():

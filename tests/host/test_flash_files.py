@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 import serial
@@ -62,6 +63,7 @@ def test_the_firmware_is_compiled_for_what_the_board_says_it_is(tmp_path, work):
 
 def test_an_upgrade_keeps_model_sums_and_settings_and_asks_nothing(flash, work, monkeypatch):
     old = {"lib/bitgist_device/device.py": b"old", "lib/bitgist_device/gone/x.mpy": b"older"}
+    old["lib/bitgist_pins.mpy"] = b"a module of earlier releases"
     kept = {"bitgist/model.a": b"model", "bitgist/sums.b": b"sums", "boot.py": b"pass"}
     with board(flash, files={**kept, "bitgist/self-tests-0.json": b'{"thumb": 2}'}) as port:
         with monkeypatch.context() as earlier:
@@ -133,14 +135,18 @@ def test_a_users_sensor_is_checked_copied_and_updated(flash, work):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, serial.SerialException])
-def test_an_interrupted_install_leaves_whole_files_and_goes_on(flash, work, compiled, stop):
-    def update(fraction, path):
-        if fraction > 0.5:
+def test_an_interrupted_install_leaves_whole_files_and_goes_on(
+    flash, work, compiled, stop, monkeypatch
+):
+    def run(self, statement, data=b"", run=repl.Repl.run):
+        if re.match(r"R=W\('lib/bitgist_device/[^']*',[1-9]", statement):  # in mid-file
             raise stop
+        return run(self, statement, data)
 
     with board(flash) as port:
-        with pytest.raises((KeyboardInterrupt, BitgistError)):
-            install(work, port, update=update)
+        with monkeypatch.context() as cut, pytest.raises((KeyboardInterrupt, BitgistError)):
+            cut.setattr(repl.Repl, "run", run)
+            install(work, port)
         half = contents(flash)
         del half[RECEIPT]
         assert half and half.items() < compiled.items()

@@ -11,7 +11,7 @@ import pytest
 
 import bitgist
 from bitgist._board import catalog
-from bitgist._board.flash import build, parts
+from bitgist._board.flash import build, inlining, parts
 from bitgist._board.flash.files import Space
 from bitgist._folder.workspace import Workspace
 from rig import ROOT, firmware
@@ -60,7 +60,7 @@ def test_constants_are_inlined_unless_something_may_change_or_look_them_up():
         "p.c": "from p import a\na.SET = a.HALF + a.N",
         "p.native": "from p.a import KEPT",
     }
-    lean = build.inlined(sources, untouched={"p.native"})
+    lean = inlining.inlined(sources, untouched={"p.native"})
     lines = {
         name: [x for x in text.split("\n") if x not in ("", "pass")] for name, text in lean.items()
     }

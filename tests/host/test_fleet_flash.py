@@ -2,12 +2,10 @@
 
 import json
 import logging
-from contextlib import nullcontext
 
 import pytest
 
 from bitgist._board import catalog
-from bitgist._board.flash.installer import Installer, Joining
 from bitgist._errors import BitgistError
 from bitgist._fleet import keys
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
@@ -26,16 +24,13 @@ def key_file(tmp_path, monkeypatch):
     monkeypatch.delenv(PASSWORD_VARIABLE, raising=False)
 
 
-def install(folder, port, joining):
-    def progress(_):
-        return nullcontext(lambda *_: None)
-
-    Installer(folder, None, None, {}, print, bool, bool, progress, joining).install(port)
+def install(folder, port, fleet):
+    print(installing.install(folder, port, **fleet)[1])
 
 
 def joining(name):
     broker = Broker.parse("mqtt://user:broker%20secret@127.0.0.1:1")
-    return Joining(Membership(broker, name, "Werk 1", "wifi secret"))
+    return {"member": Membership(broker, name, "Werk 1", "wifi secret")}
 
 
 @pytest.mark.slow
@@ -60,7 +55,7 @@ def test_a_board_joins_stays_and_leaves(tmp_path, caplog, capsys, monkeypatch):
         assert (first["wifi_password"], first["password"]) == ("wifi secret", "broker secret")
         assert keys.key_of(keys.owner_key(), first["key_id"]).hex() == first["key"]
 
-        install(work, port, Joining())
+        install(work, port, {})
         assert member() == first and has_modules()
         install(work, port, joining(None))
         assert member()["name"] == "pümp" and member()["key"] != first["key"]
@@ -68,7 +63,7 @@ def test_a_board_joins_stays_and_leaves(tmp_path, caplog, capsys, monkeypatch):
         public = repr([installing.contents(work), caplog.text, capsys.readouterr(), joining("a")])
         assert "secret" not in public and first["key"] not in public
 
-        install(work, port, Joining(leaves=True))
+        install(work, port, {"broker": "none"})
         assert not (flash / "bitgist/fleet.json").exists() and not has_modules()
 
 
@@ -112,8 +107,8 @@ def test_the_folder_knows_that_a_board_has_tls_for_as_long_as_it_does(tmp_path, 
     flash, work = tmp_path / "flash", tmp_path / "work"
     monkeypatch.setenv("MICROPYPATH", f"{flash}:.frozen")
     broker = Broker.parse("mqtts://localhost", certificate(tmp_path, "ca"))
-    secure = Joining(Membership(broker, "pump", "Werk 1", "wifi secret"))
+    secure = {"member": Membership(broker, "pump", "Werk 1", "wifi secret")}
     with installing.board(flash, PICO_W, {"network.py": b"WLAN = 1"}) as port:
-        for step, tls in ((secure, True), (Joining(), True), (Joining(leaves=True), False)):
+        for step, tls in ((secure, True), ({}, True), ({"broker": "none"}, False)):
             install(work, port, step)
             assert catalog.load_installation(work).tls == tls

@@ -13,7 +13,7 @@ from rig import ROOT
 
 ORDER = [
     *("_errors", "_paths", "_words", "_core", "_classify", "_cluster", "_folder", "_importers"),
-    *("_board", "_fleet", "_commands", "_report", "_ui", "_api", "_cli"),
+    *("_fleet", "_board", "_commands", "_report", "_ui", "_api", "_cli"),
 ]
 COMMANDS = next(action.choices for action in build_parser()._actions if action.choices)
 

@@ -3,14 +3,13 @@
 import pytest
 
 from bitgist._board import catalog, doctor, sensors
-from bitgist._board.flash import installer
 from bitgist._errors import BitgistError
 from rig.installing import PICO, board, contents, install
 
 
 def check(kind, **chosen):
     kind, chosen = catalog.kind_named(kind), sensors.changed({}, sensors.checked(chosen))
-    sensors.check_together(kind.defaults | chosen, kind)
+    sensors.check_together(kind.defaults | chosen, kind, [1, 25])
     return chosen
 
 
@@ -56,10 +55,10 @@ def test_a_rate_is_not_carried_between_motion_and_sound():
 def test_a_bmi270_gets_the_file_from_boschs_source(tmp_path):
     source = tmp_path / "bmi270.c"
     with pytest.raises(BitgistError, match=r"save bmi270\.c from"):
-        installer.bmi270_files(tmp_path)
+        sensors.bmi270_program(tmp_path)
     source.write_text("<html>config_file</html>")
     with pytest.raises(BitgistError, match="not the page that shows it"):
-        installer.bmi270_files(tmp_path)
+        sensors.bmi270_program(tmp_path)
     source.write_text("const uint8_t bmi270_config_file[] = {\r\n 0x01, 0xfe,\r\n 0x00, 0x7F\r\n};")
     with board(tmp_path / "flash") as port:
         install(tmp_path, port, sensor="bmi270")

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 from rp2040py._cortex_m0_core import CortexM0Core
 
-from bitgist._board.flash import thumb
+from bitgist._board.flash import build
 from bitgist_device import kernels
 
 _ISLAND_BITS = 18
@@ -120,4 +120,4 @@ def watched_tier(chip):
 
 @functools.cache
 def _compiled(path):
-    return compile(thumb.modules()[path], path, "exec")
+    return compile(build.thumb_modules()[path], path, "exec")

@@ -1,8 +1,12 @@
 """The installer without its command, and make-believe boards to run it on."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from types import SimpleNamespace
 
-from bitgist._board.flash.installer import Installer
+from bitgist._board import catalog, sensors
+from bitgist._commands.flash import FlashFlags, Installer
+from bitgist._commands.session import Reporter, Session
+from bitgist._words import Notes
 from rig import micropython
 
 PICO = "Raspberry Pi Pico with RP2040", 6 | 3 << 8 | 4 << 10
@@ -10,20 +14,28 @@ ESP32 = "Generic ESP32 module with ESP32", 6 | 3 << 8 | 10 << 10
 PYBOARD = "PYBv1.1 with STM32F405RG", 6 | 3 << 8 | 7 << 10
 
 
-def install(folder, port, kind=None, image=None, yes=False, update=None, disarm=False, **changes):
+def install(
+    folder,
+    port,
+    kind=None,
+    image=None,
+    yes=False,
+    disarm=False,
+    member=None,
+    broker=None,
+    **changes,
+):
     """Returns what was installed, and the notes and questions that the user saw."""
-    said = []
-
-    def answer(question):
-        said.append(question)
-        return yes
-
-    def progress(title):
-        return nullcontext(update or (lambda *_: None))
-
-    installer = Installer(folder, kind, image, changes, said.append, answer, answer, progress)
-    installer.disarm = disarm
-    return installer.install(port), "\n".join(said)
+    said, user = [], Reporter()
+    user.confirms = lambda question: said.append(question) or yes
+    flags = FlashFlags(broker, settings=changes, board=kind and kind.name, image=image)
+    with Notes(said.append):
+        port, written = Installer(Session(folder, port, user, disarm), flags).install(member)
+    kept = {
+        "settings": sensors.settings_of(folder),
+        "installation": catalog.load_installation(folder),
+    }
+    return SimpleNamespace(port=port, written=written, **kept), "\n".join(said)
 
 
 @contextmanager

@@ -79,7 +79,7 @@ def test_board_json_opens_and_a_bad_one_is_named(tmp_path):
     assert found == ("pyboard", 24576, ["viper", "vibration"], False, False)
     assert found.budget("summary") == 7168
     assert "vibration front end" in found.misfits(1000, "vibration")[0]
-    for content, message in (({"format_version": 2}, "upgrade bitgist"), ([], "is damaged")):
+    for content, message in (({"format_version": 2}, "newer bitgist"), ([], "damaged")):
         (tmp_path / "board.json").write_text(json.dumps(content))
         with pytest.raises(bitgist.BitgistError, match=message):
             catalog.load_installation(tmp_path)

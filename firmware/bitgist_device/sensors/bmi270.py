@@ -4,7 +4,8 @@ import time
 
 from micropython import const
 
-from bitgist_device.sensors import OVERRUN, chip
+from bitgist_device.sensors import OVERRUN
+from bitgist_device.sensors.chip import RANGES_DPS, RANGES_G, TURNS_FIRST, Chip, nearest
 from bitgist_shared.messages import NO_PROGRAM
 
 _INTERNAL_STATUS = const(0x21)
@@ -28,15 +29,15 @@ _FILE = "bitgist/bmi270.bin"  # `bitgist flash` puts it there
 _RATES = (25, 50, 100, 200, 400, 800)  # from code 6; I2C cannot carry the faster ones
 
 
-class Bmi270(chip.Chip):
-    names, units = chip.TURNS_FIRST, chip.TURNS_FIRST_UNITS
+class Bmi270(Chip):
+    names, units = TURNS_FIRST
     addresses = (0x68, 0x69)
     id_register, data_register, set_register = 0x00, 0x26, _PWR_CTRL
     ids = {0x24: "bmi270"}
     fifo_restart = ((_CMD, 0xB0),)
 
     def prepare(self, rate_hz: float) -> None:
-        self.rate_hz = chip.nearest(_RATES, rate_hz)
+        self.rate_hz = nearest(_RATES, rate_hz)
         self.scales = (32768 / self.range_dps,) * 3 + (32768 / self.range_g,) * 3
         self._length = bytearray(2)
 
@@ -48,9 +49,9 @@ class Bmi270(chip.Chip):
         self._send_file()
         rate = 6 + _RATES.index(self.rate_hz)
         self.set(_ACC_CONF, 0xA0 | rate)  # the normal filter, at about 0.4 of the rate
-        self.set(_ACC_RANGE, chip.RANGES_G.index(self.range_g))
+        self.set(_ACC_RANGE, RANGES_G.index(self.range_g))
         self.set(_GYR_CONF, 0xE0 | rate)  # the same, and low noise
-        self.set(_GYR_RANGE, 3 - chip.RANGES_DPS.index(self.range_dps))
+        self.set(_GYR_RANGE, 3 - RANGES_DPS.index(self.range_dps))
         self.set(_FIFO_CONFIG_0, 0x00)  # stream
         self.set(_FIFO_CONFIG_1, 0xC0)  # both sensors, without headers
         self.set(_PWR_CTRL, 0x06)

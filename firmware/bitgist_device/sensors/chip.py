@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 SIX_AXES: "tuple[str, ...]" = ("ax", "ay", "az", "gx", "gy", "gz")
 SIX_UNITS: "tuple[str, ...]" = ("g", "g", "g", "dps", "dps", "dps")
-TURNS_FIRST, TURNS_FIRST_UNITS = SIX_AXES[3:] + SIX_AXES[:3], SIX_UNITS[3:] + SIX_UNITS[:3]
+TURNS_FIRST = SIX_AXES[3:] + SIX_AXES[:3], SIX_UNITS[3:] + SIX_UNITS[:3]
 RANGES_G = (2, 4, 8, 16)
 RANGES_DPS = (250, 500, 1000, 2000)
 

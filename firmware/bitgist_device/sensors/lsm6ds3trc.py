@@ -5,7 +5,7 @@ import time
 from micropython import const
 
 from bitgist_device.sensors import OVERRUN
-from bitgist_device.sensors.chip import RANGES_DPS, TURNS_FIRST, TURNS_FIRST_UNITS, Chip, nearest
+from bitgist_device.sensors.chip import RANGES_DPS, TURNS_FIRST, Chip, nearest
 
 _FIFO_CTRL3 = const(0x08)
 _FIFO_CTRL5 = const(0x0A)
@@ -20,7 +20,7 @@ _RANGES_G = (2, 16, 4, 8)  # in the order of their codes
 
 
 class Lsm6ds3trc(Chip):
-    names, units = TURNS_FIRST, TURNS_FIRST_UNITS
+    names, units = TURNS_FIRST
     addresses = (0x6A, 0x6B)
     id_register, data_register, set_register = 0x0F, 0x3E, _CTRL1_XL
     ids = {0x6A: "lsm6ds3trc"}

@@ -3,18 +3,17 @@
 The heaps are from benchmarks/heaps.py, and tests/system/test_heaps.py holds them on QEMU.
 """
 
-import ast
-import json
 import re
+import runpy
 import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from bitgist._core.front_ends import named
 from bitgist._errors import BitgistError
-from bitgist._folder.atomic import write_atomically
+from bitgist._folder.workspace import Workspace
 from bitgist._paths import BOARDS
 from bitgist_shared.limits import TLS_PIECES
 
@@ -36,25 +35,11 @@ _I2S_BYTES = 18_000  # that `machine.I2S` takes more than the Pico family's ring
 _ENCODER_BYTES = 8192  # of the one that `record` leaves in flash
 _ROOMY_FLASH = 256 * 1024  # a smaller one holds no front end but the summary
 
-INSTALLATION_FILE = "board.json"
-FORMAT_VERSION = 1
+_DEFAULTS = {"rate_hz": 100, "checkpoint_minutes": 10}
 MODELS_IN_FLASH = 3  # a model, its replacement, and the encoder that recorded its takes
 _SMALLEST_USEFUL = 4096  # model
 _SMALLEST_BESIDE_A_SKETCH = 16_384  # of sound, where a smaller model costs accuracy
 _SMALLEST_BUDGET = 1024
-
-
-class FleetMember(Protocol):
-    """What flashing a board, or starting a virtual one, needs to know of its fleet."""
-
-    @property
-    def secure(self) -> bool: ...
-
-    def board_file(self, usual_name: str) -> bytes: ...
-
-    def virtual_settings(self, flash: Path) -> dict[str, Any]: ...
-
-    def virtual_flash(self, usual: Path) -> Path: ...
 
 
 @dataclass(frozen=True)
@@ -99,20 +84,9 @@ class Kind:
     budget: int  # bytes of model
     micropython: Image
     limits: Limits
+    led: int | str | None  # its pin
+    defaults: dict[str, Any]  # of the settings
     radio_pins: list[int] = field(default_factory=list)  # GPIOs that are wired to its Wi-Fi chip
-
-    @property
-    def module(self) -> Path:
-        return BOARDS / self.name / "board.py"
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """The module's DEFAULTS, read without running it."""
-        for statement in ast.parse(self.module.read_bytes()).body:
-            match statement:
-                case ast.Assign(targets=[ast.Name(id="DEFAULTS")], value=value):
-                    return dict(ast.literal_eval(value))
-        return {}
 
 
 @cache
@@ -120,8 +94,10 @@ def kinds() -> dict[str, Kind]:
     found = {}
     for path in sorted(BOARDS.glob("*/board.toml")):
         facts = tomllib.loads(path.read_text(encoding="utf-8"))
-        image, limits = Image(**facts.pop("micropython")), Limits(**facts.pop("limits"))
-        found[path.parent.name] = Kind(path.parent.name, micropython=image, limits=limits, **facts)
+        wiring = runpy.run_path(str(path.with_name("defaults.py")))
+        facts |= {"led": wiring["LED"], "defaults": _DEFAULTS | wiring["DEFAULTS"]}
+        facts |= {"micropython": Image(**facts["micropython"]), "limits": Limits(**facts["limits"])}
+        found[path.parent.name] = Kind(path.parent.name, **facts)
     return found
 
 
@@ -209,8 +185,7 @@ class Installation(NamedTuple):
         return int((free - sketch * SKETCH_BYTES) / growth)
 
     def save(self, folder: Path) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, **self._asdict()}, indent=2)
-        write_atomically(folder / INSTALLATION_FILE, text.encode() + b"\n")
+        Workspace(folder).save_json("board", self._asdict())
 
 
 def target(folder: Path, board: str | None) -> Installation:
@@ -224,21 +199,9 @@ def target(folder: Path, board: str | None) -> Installation:
 
 
 def load_installation(folder: Path) -> Installation | None:
-    path = folder / INSTALLATION_FILE
-    if not path.exists():
-        return None
-    try:
-        found = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
-        found = None
-    match found:
-        case {"format_version": int(version)} if version > FORMAT_VERSION:
-            raise BitgistError(
-                f"{path} has format version {version} and this bitgist reads {FORMAT_VERSION}; "
-                "upgrade bitgist"
-            )
-        case {"board": str(board), "flash_bytes": int(room), "without": list(without)}:
-            if board in kinds():
-                network = bool(found.get("broker")), bool(found.get("tls"))
-                return Installation(board, room, list(map(str, without)), *network)
-    raise BitgistError(f"{path} is damaged; remove it, or run `bitgist flash` to write it again")
+    def parse(found: dict[str, Any]) -> Installation:
+        board, without = kinds()[found["board"]].name, [str(part) for part in found["without"]]
+        network = bool(found.get("broker")), bool(found.get("tls"))
+        return Installation(board, int(found["flash_bytes"]), without, *network)
+
+    return Workspace(folder).parse_json("board", parse, "remove it, or run `bitgist flash` again")

@@ -84,7 +84,7 @@ def remedy(found: Found, wiring: dict[str, Any], reason: str = "") -> str:
         return f"connect VCC to 3V3, GND to GND and OUT to {out}, or flash with other --adc-pins"
     if name == "adc":
         return "flash again with --adc-pins that have an ADC"
-    wires = sensors.wires(name) or (sensors.wires("mpu6050") if "g" in found["units"] else ())
+    wires = sensors.WIRES.get(name, ("sda", "scl") if "g" in found["units"] else ())
     if not wires or wires[0] not in wiring:
         return "mend the sensor's module or what it reads, and flash again"
     *links, last = (f"{wire.upper()} to {_pin(wiring[wire])}" for wire in wires)

@@ -17,18 +17,20 @@ from filelock import FileLock, Timeout
 
 from bitgist import _paths
 from bitgist._board import catalog, sensors
-from bitgist._board.catalog import FleetMember, Installation, Kind
+from bitgist._board.catalog import Installation
 from bitgist._board.flash import build, files, parts
 from bitgist._board.link import TAKEN, Port
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
 from bitgist._errors import BitgistError
+from bitgist._fleet.keys import Membership
+from bitgist._words import counted
+from bitgist_shared import limits
 
 HEAP_BYTES = 8 << 20
 _NOMINAL_HZ = 100  # for recordings whose rate is unknown
 _START_S = 30
 _FLASH = "virtual-board"
-_USUAL_DRIVER = "mpu6050"
 
 
 class Replay(NamedTuple):
@@ -39,23 +41,18 @@ class Replay(NamedTuple):
     speed: float = 0
 
 
-def flash_like(
-    kind: Kind | None, folder: Path, broker: bool, tls: bool = False
-) -> Installation | None:
-    """From now on the folder's virtual board has this board's limits; with None, it has none."""
-    if kind is None:
-        for place in (
-            (folder, folder / _FLASH) if catalog.load_installation(folder / _FLASH) else ()
-        ):
-            (place / catalog.INSTALLATION_FILE).unlink(missing_ok=True)
-        return None
-    blank = files.Space(kind.limits.block_bytes, kind.limits.flash_bytes, stored=0)
-    target = build.Target(6, 3, kind.architecture)
-    firmware = parts.select(kind, target, blank, _USUAL_DRIVER, fleet=broker)
-    installation = Installation(kind.name, firmware.free_bytes, firmware.without, broker, tls)
-    for place in (folder, folder / _FLASH):
-        installation.save(place)
-    return installation
+def flash_like(board: str, folder: Path, broker: bool) -> None:
+    """From now on the folder's virtual board has this board's limits; with "virtual", none."""
+    places = folder, folder / _FLASH
+    if board != "virtual":
+        kind = catalog.kind_named(board)
+        blank = files.Space(kind.limits.block_bytes, kind.limits.flash_bytes, stored=0)
+        found = parts.select(kind, build.Target(6, 3, kind.architecture), blank, "mpu6050", broker)
+        for place in places:
+            Installation(board, found.free_bytes, found.without, broker).save(place)
+    elif catalog.load_installation(folder / _FLASH):
+        for place in places:
+            (place / "board.json").unlink(missing_ok=True)
 
 
 class VirtualPort(Port):
@@ -66,7 +63,7 @@ class VirtualPort(Port):
         folder: Path | None = None,
         replay: Replay | None = None,
         heap: int = HEAP_BYTES,
-        membership: FleetMember | None = None,
+        membership: Membership | None = None,
     ) -> None:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bitgist-")))
@@ -159,6 +156,16 @@ def relay(board: VirtualPort, server: socket.socket) -> None:
                 client = newcomer
 
 
+def _require_replayable(rate: float, channels: int) -> None:
+    """The virtual board takes what some sensor of a real one could give."""
+    if rate > limits.RATE_HZ and (channels > 1 or rate not in sensors.SOUND_RATES):
+        raise BitgistError(
+            f"no board samples {counted(channels, 'channel')} at {rate:g} Hz; a sensor goes up to "
+            f"{limits.RATE_HZ} Hz, and a microphone gives one channel at 8000 or 16000, so "
+            "resample the recording to one of those"
+        )
+
+
 def _interpreter(heap: int) -> list[str]:
     if micropython := shutil.which("micropython"):
         return [micropython, "-X", f"heapsize={heap}"]
@@ -196,7 +203,7 @@ def _write_plan(
     plan["path"] = [str(folder.resolve()) for folder in folders]
     if replay:
         shape, samples = replay.input, scratch / "samples"
-        sensors.require_replayable(shape.rate_hz or _NOMINAL_HZ, shape.channels)
+        _require_replayable(shape.rate_hz or _NOMINAL_HZ, shape.channels)
         with samples.open("wb") as file:
             file.writelines(take.astype("<i2").tobytes() for take in replay.takes)
         repeats = shape.channels // len(shape.scale)

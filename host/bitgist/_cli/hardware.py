@@ -85,7 +85,7 @@ def _pin(text: str) -> int | str:
 
 
 @command(
-    "_commands.hardware:flash",
+    "_commands.flash:flash",
     "bitgist flash --sensor mpu6050",
     PORT,
     flag("--board", "see `bitgist boards` (default: ask it); the virtual board takes its limits"),

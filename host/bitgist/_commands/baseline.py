@@ -111,7 +111,7 @@ def free_pin(folder: Path, name: str) -> str:
     """The pin's name as a baseline holds it. One of the sensor's own is refused."""
     if not re.fullmatch(r"\w{1,10}", name, re.ASCII):
         raise BitgistError(f"{name!r} is no pin; give its number, or a name such as LED")
-    given = sensors.load_settings(folder / sensors.SETTINGS_FILE) or {}
+    given = sensors.settings_of(folder)
     used = [given.get(key) for key in _SENSOR_PINS] + list(given.get("adc_pins", ()))
     if name in map(str, used):
         raise BitgistError(f"the sensor is on pin {name}; choose another for the alarm")

@@ -1,4 +1,4 @@
-"""`boards`, `flash`, `doctor` and `virtual`: finding a board, setting it up and checking it."""
+"""`boards`, `doctor` and `virtual`: finding a board, checking it and serving one."""
 
 import socket
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from bitgist._board import catalog, discovery, sensors
 from bitgist._board import doctor as checks
 from bitgist._board.client import FIRMWARE_VERSION, client_on, open_client
 from bitgist._board.doctor import Check, Status
-from bitgist._board.flash.installer import Installer, Joining
 from bitgist._board.virtual import Replay, VirtualPort, flash_like, relay
 from bitgist._commands import fleet
 from bitgist._commands.evaluate import as_played
@@ -40,58 +39,6 @@ def boards(session: Session) -> dict[str, Any]:
     return {"attached": attached, "supported": supported}
 
 
-def flash(
-    session: Session,
-    settings: sensors.Settings,
-    flags: fleet.FleetFlags,
-    board: str | None = None,
-    image: Path | None = None,
-    yes: bool = False,
-) -> dict[str, Any]:
-    """Install MicroPython if it is absent, then the firmware, with these changes of settings."""
-    folder, reporter = session.workspace.folder, session.reporter
-    if looks_for_sensor := settings.get("sensor") == "auto":
-        settings = {key: settings[key] for key in settings if key != "sensor"}
-    changes = sensors.checked(settings)
-    kind = catalog.kind_named(board) if board and board != "virtual" else None
-    session.close()
-    session.port = "virtual" if board == "virtual" else session.port
-    member = fleet.membership(session, flags, for_flash=True)
-    if session.port == "virtual":
-        reporter.note("The virtual board always runs this firmware; --replay FILE is its sensor.")
-        if "sensor" in changes and "rate_hz" in changes:
-            sensors.require_rate(changes["sensor"], changes["rate_hz"])
-        port, wiring, written = "virtual", sensors.Settings(), 0
-        installation = flash_like(kind, folder, broker=False) if board else None
-    else:
-        port, wiring, written, installation = Installer(
-            folder,
-            kind,
-            image,
-            changes,
-            note=reporter.note,
-            ask=reporter.confirms,
-            permit=lambda question: yes or reporter.confirms(question),
-            progress=reporter.progress,
-            joining=Joining(member, leaves=flags.broker == "none"),
-            looks_for_sensor=looks_for_sensor,
-            disarm=session.disarm,
-        ).install(session.port)
-
-    with closing(open_client(port, folder)) as client:
-        status = fleet.welcome(session, client) if member else client.status()
-    reporter.say(f"Firmware {status['firmware']} runs on {port}; {written} files were written.")
-    if installation and installation.lacks:
-        reporter.say(
-            f"It has no room for these front ends: {', '.join(installation.lacks)}. "
-            f"{installation.flash_bytes:,} bytes of flash are left for models and sums."
-        )
-    for check in (checks.kernels(status), checks.sensor(status, wiring), *checks.broker(status)):
-        reporter.say(str(check))
-    data = {key: status[key] for key in ("tier", "board", "firmware", "sensor")}
-    return data | {"port": port, "files_written": written}
-
-
 def doctor(session: Session, thorough: bool = False) -> dict[str, Any]:
     """Check the port and the board, whatever its firmware. `thorough` also writes a report."""
     status: Status = {}
@@ -114,7 +61,7 @@ def doctor(session: Session, thorough: bool = False) -> dict[str, Any]:
 def _examine(session: Session, thorough: bool, status: Status) -> Iterator[Check]:
     """Yield each check as it is made, and keep the board's latest status in `status`."""
     folder, stage = session.workspace.folder, "port"
-    wiring = sensors.load_settings(folder / sensors.SETTINGS_FILE) or {}
+    wiring = sensors.settings_of(folder)
     try:
         port = str(session.port or discovery.find_port())
         if not (session.is_connected or port == "virtual" or "://" in port):
@@ -153,7 +100,7 @@ def virtual(
         raise BitgistError("--tcp-port goes up to 65535")
     folder, member = session.workspace.folder, fleet.membership(session, flags)
     if board:
-        flash_like(None if board == "virtual" else catalog.kind_named(board), folder, bool(member))
+        flash_like(board, folder, bool(member))
     playing = looped(session, session.replayed(replay, options), speed)
     with closing(VirtualPort(folder, playing, membership=member)) as port:
         if member:

@@ -316,9 +316,7 @@ def _name_doubt(model: Model) -> str | None:
 def _pace(model: Model, workspace: Workspace, board: catalog.Installation) -> str | None:
     """A warning, if the board could not label windows as fast as they come."""
     shape, kind = model.input, board.kind
-    sensor = (sensors.load_settings(workspace.folder / sensors.SETTINGS_FILE) or {}).get(
-        "sensor", "none"
-    )
+    sensor = sensors.settings_of(workspace.folder).get("sensor", "none")
     fifo = sensor in sensors.NAMES and sensor not in sensors.POLLED
     fifo |= sensor == "adc" and kind.chip.startswith("RP")  # by DMA
     # A microphone's samples come in blocks so large that they cost next to nothing.

@@ -114,10 +114,6 @@ class Membership:
                 "just the certificate of the authority that signed the broker's"
             )
 
-    @property
-    def secure(self) -> bool:
-        return self.broker.secure
-
     def board_file(self, usual_name: str) -> bytes:
         """A real board's settings, with a new key for which no earlier update is valid."""
         named = replace(self, name=self.name or usual_name)

@@ -1,15 +1,18 @@
 """Which of the firmware's modules one board gets: those that it can use, and has room for."""
 
-import ast
 import re
+import struct
+import zlib
 from collections.abc import Iterable
-from pathlib import Path
+from itertools import accumulate
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from bitgist._board.catalog import MODELS_IN_FLASH, Kind
 from bitgist._board.flash import build
 from bitgist._board.flash.files import Space
 from bitgist._errors import BitgistError
+from bitgist._paths import BOARDS
 
 # What a board can do without, in the order in which a small one gives it up. A pattern matches the
 # paths of a part's modules. No module may import an earlier part, or the firmware's core any part.
@@ -20,10 +23,13 @@ OPTIONAL = {
     "motion": r"/(motion|gesture|trigger|motifs|ladders|rows|sliding|event|peak)\b",
 }
 _FLEET = r"/(fleet|bitgist_network)\b"
-_PACED = "lib/bitgist_device/paced."
 _DRIVERS = "lib/bitgist_device/sensors/"
-_ALWAYS = ("__init__", "function")  # a user's main.py may import these
 _SMALL_FILES = 4  # settings, the receipt, the self-tests and main.py
+
+OLDEST_MICROPYTHON = [1, 21]  # that can unpack
+_WINDOW_BITS = 10
+_ENTRY = struct.Struct("<II")
+_PACKAGES = ("lib/bitgist_device/", "lib/bitgist_shared/")
 
 
 class Selection(NamedTuple):
@@ -41,13 +47,16 @@ def select(
     may_pack: bool = True,
 ) -> Selection:
     """If flash is short the firmware is packed, and then parts are left out while it still is."""
-    drivers = _with_imports(build.sources(kind), (*_ALWAYS, driver))
+    sources, drivers = build.sources(kind), ["__init__", "function", driver]
+    for name in drivers:  # which grows by the modules that they import
+        source = sources.get(f"{_DRIVERS}{name}.py", b"").decode()
+        drivers += set(re.findall(r"from bitgist_device\.sensors\.(\w+)", source)) - set(drivers)
     usable = {
         name: data
         for name, data in build.build(kind, target, lean=True).items()
-        if (Path(name).stem in drivers or not name.startswith(_DRIVERS))
+        if (PurePosixPath(name).stem in drivers or not name.startswith(_DRIVERS))
         and (fleet or not re.search(_FLEET, name))
-        and (kind.limits.baud or not name.startswith(_PACED))
+        and (kind.limits.baud or "/paced." not in name)
     }
     wanted = max(space.stored, MODELS_IN_FLASH * (kind.budget + space.block))
     is_packed = may_pack and _left(space, usable) < wanted
@@ -55,7 +64,7 @@ def select(
     for count in range(len(optional) + 1):
         without = optional[:count]
         files = {name: data for name, data in usable.items() if not is_left_out(name, without)}
-        files = build.packed(files, target) if is_packed else files
+        files = _packed(files, target) if is_packed else files
         if (free := _left(space, files)) >= wanted:
             break
     if free < space.stored:
@@ -71,19 +80,24 @@ def is_left_out(path: str, without: Iterable[str]) -> bool:
 
 
 def _left(space: Space, files: dict[str, bytes]) -> int:
-    folders = {folder for name in files for folder in Path(name).parents}
+    folders = {folder for name in files for folder in PurePosixPath(name).parents}
     blocks = sum(-(-len(data) // space.block) for data in files.values())
     return space.room - space.block * (blocks + len(folders) + _SMALL_FILES)
 
 
-def _with_imports(sources: dict[str, bytes], drivers: Iterable[str]) -> set[str]:
-    """These modules of `sensors`, and those that they import from it."""
-    found, waiting = set(), set(drivers)
-    while waiting:
-        name = waiting.pop()
-        if name not in found and (source := sources.get(f"{_DRIVERS}{name}.py")):
-            found.add(name)
-            for node in ast.walk(ast.parse(source)):
-                if isinstance(node, ast.ImportFrom) and ".sensors" in (module := node.module or ""):
-                    waiting |= {module.rpartition(".")[2], *(each.name for each in node.names)}
-    return found
+def _packed(files: dict[str, bytes], target: build.Target) -> dict[str, bytes]:
+    """The packages as one file, beside boards/packed.py, which describes and reads it."""
+    modules = {
+        PurePosixPath(name.removeprefix("lib")): zlib.compress(data, 9, -_WINDOW_BITS)
+        for name, data in files.items()
+        if name.startswith(_PACKAGES)
+    }
+    offsets = dict.fromkeys(sorted({path.parent for path in modules}), 0)
+    first = _ENTRY.size * (len(offsets) + len(modules) + 1)
+    offsets |= zip(modules, accumulate(map(len, modules.values()), initial=first), strict=False)
+    index = b"".join(_ENTRY.pack(zlib.crc32(bytes(path)), at) for path, at in offsets.items())
+    return {
+        "lib/bitgist.pack": index + bytes(_ENTRY.size) + b"".join(modules.values()),
+        **build.module("lib/bitgist_device.py", (BOARDS / "packed.py").read_bytes(), target),
+        **{name: data for name, data in files.items() if not name.startswith(_PACKAGES)},
+    }

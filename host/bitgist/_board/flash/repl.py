@@ -10,14 +10,17 @@ import re
 import time
 from base64 import b64encode
 from binascii import crc32
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import serial
 
+from bitgist._board import discovery
 from bitgist._errors import BitgistError
 
-_BANNER = re.compile(rb"raw REPL; CTRL-B to exit")
-_DONE = re.compile(rb"\x04>")
+_FULL = "the board's flash is full; remove some of your files from it and flash again"
+_BANNER, _DONE = b"raw REPL; CTRL-B to exit", b"\x04>"
 _ANSWER = re.compile(rb"<(\d{1,10}) (\d{1,10}) (.*)>\r")
 
 _RUNNER = b"""import json,os,sys
@@ -39,7 +42,7 @@ _log = logging.getLogger(__name__)
 
 
 class NoRepl(BitgistError):
-    pass
+    """MicroPython has not answered even once, so it may be absent."""
 
 
 class Repl:
@@ -49,9 +52,8 @@ class Repl:
         self.paced = True  # until the board is known to have flow control
         self._serial_number = 0
         self._piece = _LARGEST_PIECE
-        self._reach_prompt()
-        port.write(b"\x04")
-        self._read_until(re.compile(rb"(?s)soft reboot.*to exit"), _PROMPT_SECONDS)
+        self._reach_prompt(NoRepl)
+        self.press(b"\x04", rb"(?s)soft reboot.*to exit")
         self._define_runner()
 
     def run(self, statement: str, data: bytes = b"") -> Any:
@@ -66,24 +68,21 @@ class Repl:
                 succeeded, result = answer
                 if succeeded:
                     return result
-                raise BitgistError(_explain(result))
+                if result.startswith("OSError(28"):
+                    raise BitgistError(_FULL)
+                raise BitgistError(f"the board failed with {result}; reset it and flash again")
             self._piece = max(self._piece // 2, _SMALLEST_PIECE)
-            self._reach_prompt()
+            self._reach_prompt(BitgistError)
             self._define_runner()
         raise BitgistError(
             f"{self._port.port} garbles too much, or its MicroPython is older than 1.19; "
             "try another cable, or upgrade MicroPython"
         )
 
-    def leave(self) -> None:
-        """Go to the ordinary prompt."""
-        self._port.write(b"\x02")
-        self._read_until(re.compile(rb">>> "), _PROMPT_SECONDS)
-
-    def restart(self) -> None:
-        """Run main.py."""
-        self._port.write(b"\x02\x04")
-        self._read_until(re.compile(rb"soft reboot"), _PROMPT_SECONDS)
+    def press(self, keys: bytes, answer: bytes) -> None:
+        """Send keys, and wait a while for a pattern."""
+        self._send(keys)
+        self._read_until(answer, _PROMPT_SECONDS)
 
     def _exchange(self, statement: str, data: bytes) -> Any:
         self._serial_number += 1  # a late answer to an earlier statement must not pass for this one
@@ -103,30 +102,36 @@ class Repl:
 
     def _define_runner(self) -> None:
         code = f"import binascii as A\nT={_RUNNER!r}\nif A.crc32(T)=={crc32(_RUNNER)}:exec(T)\x04"
-        self._send(code.encode())
-        self._read_until(_DONE, _PROMPT_SECONDS)
+        self.press(code.encode(), _DONE)
 
-    def _reach_prompt(self) -> None:
+    def _reach_prompt(self, failure: type[BitgistError]) -> None:
         self._port.reset_input_buffer()
         for _ in range(2):
             self._port.write(b"\r\x03")
             deadline = time.monotonic() + _PROMPT_SECONDS
             while time.monotonic() < deadline:
                 self._port.write(b"\r\x01")
-                if _BANNER.search(self._read_until(_BANNER, 0.5)):
+                if re.search(_BANNER, self._read_until(_BANNER, 0.5)):
                     return
-        raise NoRepl(
-            f"MicroPython does not answer on {self._port.port}; reset the board and try again"
-        )
+        raise failure(f"MicroPython does not answer on {self._port.port}; reset it and try again")
 
-    def _read_until(self, pattern: re.Pattern[bytes], seconds: float) -> bytes:
+    def _read_until(self, pattern: bytes, seconds: float) -> bytes:
         deadline, received = time.monotonic() + seconds, b""
-        while not pattern.search(received) and time.monotonic() < deadline:
+        while not re.search(pattern, received) and time.monotonic() < deadline:
             received = received[-16384:] + self._port.read(self._port.in_waiting or 1)
         return received
 
 
-def _explain(error: str) -> str:
-    if error.startswith("OSError(28"):
-        return "the board's flash is full; remove some of your files from it and flash again"
-    return f"the board failed with {error}; reset it and flash again"
+@contextmanager
+def opened(port: str) -> Iterator[Repl]:
+    try:
+        with discovery.open_port(port) as line:
+            repl = Repl(line)
+            try:
+                yield repl
+            except BitgistError:  # a refusal must not leave the board's own program stopped
+                repl.press(b"\x02\x04", b"soft reboot")
+                raise
+            repl.press(b"\x02", b">>> ")  # the next connection starts main.py, and sees how it goes
+    except serial.SerialException:
+        raise BitgistError(f"the board on {port} went away; plug it in and flash again") from None
