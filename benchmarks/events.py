@@ -24,7 +24,7 @@ from bitgist._classify.gesture import Gestures, make_examples
 from bitgist._classify.procedure import Training, validate_and_fit
 from bitgist._classify.scoring import Fire, LabelledSignal, Score, fires_of, score
 from bitgist._cluster.design import design_sketcher
-from bitgist._commands.datasets import gather_clips
+from bitgist._commands.clips import gather_clips
 from bitgist._commands.evaluate import Evaluation
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
@@ -88,7 +88,7 @@ class Contest:
         with tempfile.TemporaryDirectory() as folder:
             workspace = Workspace(Path(folder))
             workspace.takes.add_all(takes)
-            clips = gather_clips(workspace, workspace.takes.all(), None, (), _ignore)
+            clips = gather_clips(workspace, workspace.takes.all())
 
         def fit(learner: Gestures, budget: int, folds: bool) -> Training:
             task = EventTask(learner, clips.dataset, clips.units, clips.origins, budget, self.seed)
@@ -112,7 +112,7 @@ class Contest:
             tests[f"{name}, one event a file"] = [replace(take, first_row=1) for take in test]
         keys = "hit", "wrong", "missed", "repeated", "false"
         for title, takes in tests.items():
-            events = [Evaluation(t.model, _ignore).of(takes)["events"] for t in found.values()]
+            events = [Evaluation(t.model).of(takes)["events"] for t in found.values()]
             rows = [
                 [who, *(str(own[key]) for key in keys), f"{own['delay_s']:.2f} s"]
                 for who, own in zip(found, events, strict=True)

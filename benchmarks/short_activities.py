@@ -16,20 +16,16 @@ from markdown_table import print_table
 
 from bitgist import Folder
 from bitgist._commands.datasets import gather
-from bitgist._commands.playing import unbroken_runs
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.model import Model
-from bitgist._folder.windows import Shape, integers
+from bitgist._folder.inputs import Shape
+from bitgist._folder.windows import unbroken
 from bitgist._folder.workspace import Workspace
 
 NETWORK_WINDOWS, NETWORK_FRAMES = (64, 128), 32
 NETWORK_BYTES, NETWORK_STEPS = 32768, 1500
 
 Follow = Callable[[np.ndarray], np.ndarray]  # a recording's label after each of its windows
-
-
-def silent(note: str) -> None:
-    pass
 
 
 def shown(model: Model, samples: np.ndarray) -> np.ndarray:
@@ -40,7 +36,7 @@ def network(train: Workspace, model: Model, window: int, seed: int) -> tuple[Mod
     """It learns from windows across changes of label too, and shows each window's best class."""
     from cnn.training import fit
 
-    examples = gather(train, train.takes.all(), Shape(window, model.input.hop), silent).examples
+    examples = gather(train, train.takes.all(), Shape(window, model.input.hop)).examples
     front = Motion(window // NETWORK_FRAMES)
     frames = front.frames(examples.samples(np.arange(len(examples.labels))))
     fitted = fit(frames, examples.labels, NETWORK_BYTES, seed, NETWORK_STEPS)
@@ -54,10 +50,9 @@ def network(train: Workspace, model: Model, window: int, seed: int) -> tuple[Mod
 def figures(test: Workspace, model: Model, follow: Follow) -> list[float]:
     """Percent right at the ends of windows and at every sample, and changes a minute."""
     takes, input, at_ends, always, changes = test.takes.all(), model.input, [], [], 0
-    for run in unbroken_runs(takes):
-        parts = [integers(takes[at], input, silent) for at in run]
-        truth = np.repeat([model.classes.index(takes[at].label) for at in run], [*map(len, parts)])
-        truth, labels = truth[input.window - 1 :], follow(np.concatenate(parts))
+    for run, samples, borders in unbroken(takes, input):
+        truth = np.repeat([model.classes.index(takes[at].label) for at in run], np.diff(borders))
+        truth, labels = truth[input.window - 1 :], follow(samples)
         at_ends += list(labels == truth[:: input.hop])
         always += list(np.repeat(labels, input.hop)[: len(truth)] == truth)
         changes += np.count_nonzero(np.diff(labels))

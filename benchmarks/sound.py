@@ -140,7 +140,7 @@ def stream_table(model: Model, network: Network, test: Clips) -> None:
 
 def cycle_table(model: Model, network: Network, test: Clips, folder: Path) -> None:
     sound, rows = np.concatenate(test.samples[:2])[test.rate // 4 :], []
-    sketcher = sketcher_for(Workspace(folder), model.input, print)  # which `deploy` sends too
+    sketcher = sketcher_for(Workspace(folder), model.input)  # which `deploy` sends too
     assert sketcher
     for tier in "thumb", "viper":
         second = a_second(model, sound, tier, sketcher.to_bytes())

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from bitgist._cluster.decode import solve
 from bitgist._commands import encoders, sketch
+from bitgist._folder.inputs import Shape
 from bitgist._folder.takes import Piece, Take
-from bitgist._folder.windows import Shape
 from bitgist_shared.decisions.alarm import KINDS
 from bitgist_shared.verdicts import LEVELS
 

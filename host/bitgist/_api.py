@@ -16,10 +16,11 @@ from numpy.typing import ArrayLike
 from bitgist._board.client import Client, malformed
 from bitgist._classify.sound_repeats import windows_of
 from bitgist._cluster.baseline import Centroids
-from bitgist._commands.deploy import Deployed, Reading, send_model
+from bitgist._commands.deploy import send_model
 from bitgist._commands.evaluate import judge
 from bitgist._commands.session import ROLE_FLAGS, Reporter, Session
 from bitgist._commands.slots import parsed
+from bitgist._commands.watch import Deployed, Reading
 from bitgist._core.arrays import Array
 from bitgist._core.model import Model
 from bitgist._core.sketch import Sketch
@@ -341,7 +342,7 @@ class Board(Folder):
     ) -> Iterator[Reading]:
         """Yield each label or event that the board finds with its own sensor, as it happens."""
         self._live.close()
-        watch: Any = self._run("deploy:watch", locals(), stores=False)
+        watch: Any = self._run("watch:watch", locals(), stores=False)
         with ExitStack() as self._live:  # which `close` ends, if a loop is left half way
             yield from self._live.enter_context(closing(watch.readings))
 

@@ -34,7 +34,7 @@ def write_session(path, seed, pause_s=0):
 
 def scored(model, rows, rate_hz):
     take = Take("wave", rows, names=model.input.names, units=model.input.units, rate_hz=rate_hz)
-    return Evaluation(model, print).of([take])
+    return Evaluation(model).of([take])
 
 
 def test_the_steady_label_is_scored_on_the_unbroken_recording(bitgist_cli, tmp_path):

@@ -12,7 +12,7 @@ from bitgist._classify.events import as_recorded, clips_of
 from bitgist._classify.examples import EventDataset, event_learner
 from bitgist._classify.gesture import find_repeats, triples
 from bitgist._classify.scoring import fires_of
-from bitgist._commands.datasets import cut_clips, gather_clips
+from bitgist._commands.clips import cut_clips, gather_clips
 from bitgist._commands.demo import GESTURES, perform
 from bitgist._core.input import Input
 from bitgist._core.model import Model, event_rule
@@ -134,7 +134,7 @@ def test_gestures_fire_with_hardly_a_pause_between_them():
 
 def cut(takes, **options):
     input = Input.fit(np.concatenate([take.samples for take in takes]), window=32, rate_hz=50)
-    return input, cut_clips(LEARNER, input, takes, ("circle", "none"), {"none"}, print, **options)
+    return input, cut_clips(LEARNER, input, takes, ("circle", "none"), {"none"}, **options)
 
 
 def test_a_labelled_stretch_is_one_event_and_the_clips_make_up_the_recording():
@@ -172,7 +172,7 @@ def test_each_third_of_one_labelled_recording_is_held_out_whole(tmp_path):
         Take(label, samples, rate_hz=50, source="a.csv", first_row=first)
         for (label, samples), first in zip(stretches, firsts, strict=False)
     ]
-    found = gather_clips(workspace, takes, None, (), print)
+    found = gather_clips(workspace, takes)
     events = [not found.dataset.background[clip.label] for clip in found.dataset.clips]
     assert np.diff(found.units[events]).tolist() == [0] * 5 + [1] + [0] * 5 + [1] + [0] * 5
     assert found.optimistic and not found.repeats
@@ -192,7 +192,7 @@ def test_a_stored_gesture_model_fires_as_it_did(name, samples):
 def test_one_sitting_is_one_file_one_group_or_one_half_hour():
     def warned(*sources, group=""):
         takes = [Take("up", np.ones((1, 1)), source=source, group=group) for source in sources]
-        return one_sitting_warning(takes) is not None
+        return bool(one_sitting_warning(takes))
 
     morning, later = "recorded 2027-01-01 09:00:00.00", "recorded 2027-01-01 09:10:00.00"
     assert warned(morning, later) and not warned(morning, later.replace("01 09", "02 09"))

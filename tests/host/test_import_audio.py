@@ -11,7 +11,7 @@ from recordings import read, read_text, write
 
 from bitgist._cli.main import main
 from bitgist._errors import BitgistError
-from bitgist._folder.conform import common_form, conform
+from bitgist._folder.conform import Form, common_form, conform
 from bitgist._folder.takes import TakeStore
 
 
@@ -45,7 +45,7 @@ def test_every_sound_comes_to_the_same_counts(tmp_path, kind, subtype, rate, cha
     (take,), _ = read_text(tmp_path, content, f"hum.{kind}")
     assert take.is_sound and (take.rate_hz, take.rows) == (rate, rate // 2)
     assert common_form([take]) == (("audio",), ("counts",), rate)
-    heard = conform(take, ["audio"], ["counts"], 16000, print).samples
+    heard = conform(take, Form(("audio",), ("counts",), 16000))
     assert np.sqrt(np.mean((heard[:, 0] - 32768 * tone(16000))[200:-200] ** 2)) < error
 
 

@@ -30,10 +30,10 @@ def test_sensors_at_rest_are_not_related():
 def test_copies_join_groups_and_copied_vectors_are_kept_once():
     one, two, three, four = np.random.default_rng(0).normal(size=(4, 200, 3))
     parts = [(one, ""), (two, "ann"), (one[9:], "bo"), (three, "bo"), (four, "")]
-    takes = overlaps.without_leaks([Take("a", rows, group=group) for rows, group in parts], print)
+    takes = overlaps.without_leaks([Take("a", rows, group=group) for rows, group in parts])
     assert [take.group for take in takes] == [takes[0].id, "ann", takes[0].id, takes[0].id, ""]
     tables = [Take("a", rows, vectors=True) for rows in (one[:150], one[50:], one[20:90])]
-    assert [take.rows for take in overlaps.without_leaks(tables, print)] == [150, 50]
+    assert [take.rows for take in overlaps.without_leaks(tables)] == [150, 50]
 
 
 @pytest.mark.parametrize(
@@ -50,5 +50,5 @@ def test_resampled_copies_join_their_originals_and_like_waves_do_not(rate, resam
     one, other, third = wave + np.random.default_rng(0).normal(0, 0.2, (3, 400, 3))
     takes = [Take("a", rows, rate_hz=50) for rows in (one, other)]
     takes += [Take("a", resample(rows), rate_hz=rate) for rows in (other, third)]
-    groups = [take.group for take in overlaps.without_leaks(takes, print)]
+    groups = [take.group for take in overlaps.without_leaks(takes)]
     assert groups == ["", takes[1].id, takes[1].id, ""]

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits, load_iris
 
 import made_up
 from bitgist import BitgistError, TupleClassifier
-from bitgist._commands.deploy import gravity_doubt
+from bitgist._commands.train import gravity_doubt
 from bitgist._core.input import Input
 from bitgist._folder.takes import Take
 

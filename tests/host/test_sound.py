@@ -12,7 +12,7 @@ from bitgist._classify.motifs import MotifConfig
 from bitgist._classify.sound import choose_measurements
 from bitgist._classify.sound_augment import synthetic_negatives
 from bitgist._classify.sound_repeats import around, centred, find_repeats
-from bitgist._commands.datasets import why_events
+from bitgist._commands.clips import why_events
 from bitgist._core.front_ends.sound import STEPS, Sound, smoothed
 from bitgist._core.input import Input
 from bitgist._core.model import Model

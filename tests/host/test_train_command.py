@@ -8,7 +8,7 @@ import pytest
 
 import machines
 import made_up
-from bitgist._commands.datasets import why_events
+from bitgist._commands.clips import why_events
 from bitgist._commands.demo import GESTURES, perform
 from bitgist._core.model import is_background
 from bitgist._folder.takes import Take

@@ -9,7 +9,7 @@ import machines
 from bitgist._cluster.decode import solve
 from bitgist._commands import encoders, sketch
 from bitgist._core.input import Input
-from bitgist._folder.windows import Shape
+from bitgist._folder.inputs import Shape
 from bitgist_shared import container
 from kernel_cases import Case
 from kernel_cases.spectrum import KINDS, signal

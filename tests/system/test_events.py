@@ -208,7 +208,7 @@ def cued(tmp_path, monkeypatch):
     def blocks(recorder, stream):
         while True:
             block = [queued.pop(0) if queued else (0, 0, 1) for _ in range(input.hop)]
-            yield input.quantise(block + rng.normal(0, 0.005, (input.hop, 3))).tobytes()
+            yield input.quantise(block + rng.normal(0, 0.005, (input.hop, 3)))
 
     def record(*answers):
         def tell(text):
@@ -220,7 +220,7 @@ def cued(tmp_path, monkeypatch):
         reporter.cue, reporter.count_down, reporter.warn = tell, print, pytest.fail
         recorder = RepeatRecorder(Session(tmp_path, None, reporter), input, "up")
         recorder.record_repeats(2, None)
-        return recorder.takes, recorder.failures, said
+        return recorder.takes, recorder.outcomes, said
 
     monkeypatch.setattr(RepeatRecorder, "heard", blocks)
     monkeypatch.setattr(Session, "client", None)
@@ -238,7 +238,7 @@ def test_a_repeat_that_goes_wrong_is_cued_again(cued):
     takes, failures, said = cued(
         swing(1, 0.03), swing(7), swing(1) + still + swing(1), [], swing(1)
     )
-    assert len(takes) == 2 and failures == Counter(missed=1, cut=2, kept=0)
+    assert len(takes) == 2 and failures == Counter(missed=1, cut=2, kept=2)
     assert [text.split(": ")[1] for text in said[1::2]][:4] == [
         "missed, nothing began and ended",
         "cut, it went on for over 6 s",

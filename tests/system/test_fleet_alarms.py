@@ -9,7 +9,7 @@ from test_fleet import broker, cli, collected, collecting, samples  # noqa: F401
 from bitgist._board.client import client_on
 from bitgist._board.virtual import Replay, VirtualPort
 from bitgist._cluster.design import design_sketcher
-from bitgist._commands.encoders import with_window_shape
+from bitgist._commands.slots import with_window_shape
 from bitgist._core.input import Input
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.keys import Membership

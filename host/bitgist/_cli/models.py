@@ -38,7 +38,7 @@ from bitgist._cli.parser import (
 from bitgist._words import counted
 
 if TYPE_CHECKING:
-    from bitgist._commands.deploy import Watch
+    from bitgist._commands.watch import Watch
 
 _LEVELS = {"ok": "", "warning": "ALARM", "danger": "ALARM: DANGER"}
 _NOT_FIRED = {
@@ -310,7 +310,7 @@ def _show_readings(live: "Watch", args: Arguments) -> str:
 @command(
     "_commands.deploy:deploy",
     "bitgist deploy --watch",
-    instead("--watch", "then watch", "_commands.deploy:watch", _show_readings),
+    instead("--watch", "then watch", "_commands.watch:watch", _show_readings),
     switch("--undo", "go back to the model before"),
     _WATCHING,
     defaults(deploy_first=True),
@@ -322,7 +322,7 @@ def deploy(data: Data, args: Arguments) -> str:
     return args.session.with_port(step)
 
 
-@command("_commands.deploy:watch", "bitgist watch --count 20 --json", _WATCHING)
+@command("_commands.watch:watch", "bitgist watch --count 20 --json", _WATCHING)
 def watch(live: "Watch", args: Arguments) -> str:
     """Show live labels, events and alarms."""
     return _show_readings(live, args)

@@ -21,8 +21,9 @@ from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
 from bitgist._folder.baselines import Baselines, Record, Version, board_key
+from bitgist._folder.inputs import Shape, fit_input
 from bitgist._folder.takes import checked_label
-from bitgist._folder.windows import Shape, fit_input, integers
+from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
 from bitgist._importers import ReadOptions
 from bitgist._words import duration, span, timestamp
@@ -184,8 +185,7 @@ def _recorded(
     session: Session, centroids: Centroids, path: Path, options: ReadOptions | None
 ) -> tuple[Array, int]:
     input, takes = centroids.input, session.read([path], options)
-    with session.notes() as notify:
-        scans = [input.scan(integers(take, input, notify)) for take in takes]
+    scans = [input.scan(integers(take, input)) for take in takes]
     return np.concatenate([centroids.reduce(scan.observed.features) for scan in scans]), 1
 
 
@@ -228,8 +228,7 @@ def learn(
     given = {"pin": pin, "danger_pin": danger_pin}
     pins: dict[str, Any] = {k: baseline.free_pin(folder, name) for k, name in given.items() if name}
     if takes := session.replayed(replay, options):
-        with session.notes() as notify:
-            played = session.replay_of(takes, fit_input(takes, Shape(features="vibration"), notify))
+        played = session.replay_of(takes, fit_input(takes, Shape(features="vibration")))
     with session.playing(played) as client:
         before = baseline.on_board(session)
         run_lesson(session, math.ceil(60 * minutes), pin or "", danger_pin or "")

@@ -77,7 +77,7 @@ def arm(session: Session, record: Record, version: Version) -> Record:
     ours = sketcher and sketcher.hash == centroids.sketcher
     status = client.status()
     if ours and ("sketcher" not in status["slots"] or "sketcher" in status["problems"]):
-        slots.start_sketching(client, session.workspace, sketcher, session.reporter.note)
+        slots.start_sketching(client, session.workspace, sketcher)
     warn_of_idle_slots(session, client)
     cable = "virtual" if session.port == "virtual" else "attached"
     return replace(record.in_force(version, [board_key(status["id"])]), cable=cable)

@@ -1,37 +1,35 @@
 """A folder's input and sketcher: when they are kept, and what new ones are made from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bitgist._board.client import Client
 from bitgist._cluster.design import CALIBRATION_VECTORS, design_sketcher
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._core.arrays import Array
-from bitgist._core.encoder import TapEncoder
+from bitgist._core.encoder import Encoder
 from bitgist._core.front_ends import named
 from bitgist._core.front_ends.summary import slowest_hz
 from bitgist._core.input import Input, same_rate
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
 from bitgist._folder.conform import common_form
-from bitgist._folder.streams import stretches, survey
+from bitgist._folder.inputs import Shape, fit_input, survey
 from bitgist._folder.takes import Piece, Take
-from bitgist._folder.windows import Shape, cut, evenly, fit_input, integers
+from bitgist._folder.windows import cut, evenly, integers, stretches
 from bitgist._folder.workspace import Workspace
-from bitgist._words import Notify
+from bitgist._words import note, quietly
 
 _MACHINE_HZ = 10  # people move more slowly
 
 
-def shows_machine(input: Input, features: Array, asked: Shape, notify: Notify) -> bool:
+def shows_machine(input: Input, features: Array, asked: Shape) -> bool:
     """Whether the choice of features is ours, and these are of a sensor that only vibrates."""
     ours = asked == Shape() and feature_space(input).summarised
     if found := ours and slowest_hz(input, features) >= _MACHINE_HZ:
-        notify(
+        note(
             "The sensor stays in place and vibrates, so it gets the features of a machine. For "
             "gestures or activities, use --features summary."
         )
@@ -69,16 +67,24 @@ def count_coded(workspace: Workspace) -> int:
     return sum(take.samples is None for take in workspace.takes.all()) + len(workspace.tallies())
 
 
+def codes_of(take: Take, encoder: Encoder) -> Array:
+    if take.samples is not None:
+        return encoder.encode(encoder.input.features(encoder.input.windows(take.samples)))
+    if take.encoder != encoder.hash or take.codes is None or take.codes.shape[1] != encoder.groups:
+        raise BitgistError(
+            f"take {take.id} of {take.label!r} was recorded with encoder {take.encoder}, and this "
+            f"folder's is {encoder.hash}; put that encoder.bitgist back, or remove the take "
+            "(see `bitgist takes --help`)"
+        )
+    return take.codes
+
+
 def _have_rate(takes: Sequence[Take], rate_hz: float | None) -> bool:
-    return not takes or same_rate(common_form(takes)[2], rate_hz)
+    return not takes or same_rate(common_form(takes).rate_hz, rate_hz)
 
 
 def input_for(
-    workspace: Workspace,
-    takes: Sequence[Take],
-    asked: Shape,
-    notify: Notify,
-    rate_hz: float | None = None,
+    workspace: Workspace, takes: Sequence[Take], asked: Shape, rate_hz: float | None = None
 ) -> Input:
     """The folder's calibrated input, or else one that suits these takes."""
     encoder = settled(workspace, "encoder")
@@ -94,7 +100,7 @@ def input_for(
                 "into a new folder (-C DIR), and train there"
             )
         return input
-    input = fit_input(takes, asked, notify, rate_hz)
+    input = fit_input(takes, asked, rate_hz)
     # More data may move the scale a little. That is no reason to end the boards' sketches.
     if sketcher := workspace.find("sketcher"):
         old: Input = sketcher.input
@@ -112,44 +118,47 @@ def spares_sketcher(workspace: Workspace, input: Input) -> bool:
     return bool(sketcher and sketcher.input.front_end.for_machine)
 
 
-def sketcher_for(workspace: Workspace, input: Input, notify: Notify) -> Sketcher | None:
+def sketcher_for(workspace: Workspace, input: Input) -> Sketcher | None:
     """The folder's sketcher; designed from its raw takes if it has none for this input."""
     old: Sketcher | None = workspace.find("sketcher")
     if old and input.runs_beside(old.input):
         return old
     if spares_sketcher(workspace, input) or not (takes := _raw_takes(workspace)):
         return None
-    sketcher = sketcher_from(takes, input, notify, far=not old or bool(old.far))
+    sketcher = sketcher_from(takes, input, far=not old or bool(old.far))
     workspace.replace("sketcher", sketcher)
     return sketcher
 
 
-def sketcher_from(takes: Sequence[Take], input: Input, notify: Notify, far: bool) -> Sketcher:
+def sketcher_from(takes: Sequence[Take], input: Input, far: bool) -> Sketcher:
     """A sketcher to run beside this input, designed from a fair sample of the takes' windows."""
     front = input.front_end
     clips = front.for_events and not (front.sketched_as and input.n_features)
     if front.sketched_as:
         input = input.suited(front.sketched_as, input.window, input.hop)
     if clips:  # they may be shorter than a window
-        windows = [input.windows(np.concatenate([integers(take, input, notify) for take in takes]))]
+        windows = [input.windows(np.concatenate([integers(take, input) for take in takes]))]
     else:
-        windows = cut(takes, input, notify)
+        windows = cut(takes, input)
     sample = np.concatenate(evenly(windows, CALIBRATION_VECTORS))
     return design_sketcher(input, input.extract(sample), far=far)
 
 
-def design_for(
-    read: Callable[[], Iterable[Piece]], asked: Shape, notify: Notify = lambda _: None
-) -> Sketcher:
-    """A sketcher for a stream, which is read once for its input and once to sample its windows.
+def design_for(read: Callable[[], Iterable[Piece]], asked: Shape) -> Sketcher:
+    """A sketcher for a stream, which is read once for its input and once to sample its windows."""
+    with quietly():  # notes about the files are left for when they are sketched
+        input = survey(read(), asked)
+        features = _sampled(read(), input)
+    if shows_machine(input, features, asked):
+        return design_for(read, Shape(features="vibration"))
+    return design_sketcher(input, features)
 
-    Notes about the files are left for when they are sketched.
-    """
-    input = survey(read(), asked, lambda _: None)
+
+def _sampled(pieces: Iterable[Piece], input: Input) -> Array:
     random = np.random.default_rng(0)
     kept, keys = np.empty((0, input.n_features), np.int16), np.empty(0)
     apart = input.window // input.hop // 2 if input.front_end.spectral else 1
-    for _, samples in stretches(read(), input, lambda _: None):
+    for _, samples in stretches(pieces, input):
         windows = input.windows(samples)[:: max(1, apart)]
         drawn = random.random(len(windows))
         best = np.argsort(drawn)[:CALIBRATION_VECTORS]
@@ -158,18 +167,4 @@ def design_for(
             kept = np.concatenate([kept, input.extract(windows[best])])
             best = np.argsort(keys := np.concatenate([keys, drawn[best]]))[:CALIBRATION_VECTORS]
             kept, keys = kept[best], keys[best]
-    if shows_machine(input, kept, asked, notify):
-        return design_for(read, Shape(features="vibration"))
-    return design_sketcher(input, kept)
-
-
-@contextmanager
-def with_window_shape(client: Client, input: Input) -> Iterator[None]:
-    """Have the board make this input's windows meanwhile, by installing an encoder of one bit."""
-    client.install("encoder", TapEncoder(input, np.zeros(1, np.int16), 1, np.zeros((1, 1), int)))
-    try:
-        yield
-    except (KeyboardInterrupt, GeneratorExit):
-        client.drop("encoder")  # whatever the board ran before takes over again
-        raise
-    client.drop("encoder")
+    return kept

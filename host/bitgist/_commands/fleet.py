@@ -288,7 +288,7 @@ def equip(client: Client, workspace: Workspace, notify: Notify) -> None:
     """Give a board the folder's sketcher: that cannot come through the broker."""
     if sketcher := workspace.find("sketcher"):
         try:
-            start_sketching(client, workspace, sketcher, notify, needed=True)
+            start_sketching(client, workspace, sketcher, needed=True)
         except BitgistError as error:
             notify(f"It will not sketch with this folder's encoder: {error}.")
     elif "sketcher" not in client.status()["slots"]:

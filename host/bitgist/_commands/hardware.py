@@ -12,12 +12,11 @@ from bitgist._board.client import FIRMWARE_VERSION, client_on, open_client
 from bitgist._board.doctor import Check, Status
 from bitgist._board.virtual import Replay, VirtualPort, flash_like, relay
 from bitgist._commands import fleet
-from bitgist._commands.evaluate import as_played
-from bitgist._commands.playing import timed
+from bitgist._commands.playing import as_played
 from bitgist._commands.session import Session
 from bitgist._errors import BitgistError
+from bitgist._folder.inputs import Shape, fit_input, timed
 from bitgist._folder.takes import Take
-from bitgist._folder.windows import Shape, fit_input
 from bitgist._importers.table import ReadOptions
 
 _FASTEST = 100  # times real time
@@ -119,8 +118,7 @@ def looped(session: Session, takes: list[Take], speed: float) -> Replay | None:
         return None
     find = session.workspace.find
     known = find("encoder") or find("model") or find("sketcher")
-    input = known.input if known else fit_input(takes, Shape(), session.reporter.note)
-    replay, model = session.replay_of(takes, timed(input, takes), speed), find("model")
-    if replay and model and model.input.runs_beside(input):
-        return replay._replace(takes=as_played(model, takes, replay.takes))
-    return replay
+    input = known.input if known else fit_input(takes, Shape())
+    if (model := find("model")) and model.input.runs_beside(input):
+        return Replay(timed(input, takes), as_played(model, takes), speed)
+    return session.replay_of(takes, timed(input, takes), speed)

@@ -11,26 +11,22 @@ import numpy as np
 from bitgist._board.stream import RecordStream, for_sound, require_sensor, sample_stream
 from bitgist._classify.examples import softmax
 from bitgist._cluster.baseline import Centroids
-from bitgist._commands.deploy import Deployed
-from bitgist._commands.encoders import with_window_shape
+from bitgist._commands import slots
 from bitgist._commands.recorder import Recorder, in_blocks
 from bitgist._commands.session import Session
-from bitgist._commands.slots import fetch
 from bitgist._commands.takes import cut, describe, repeats_in
+from bitgist._commands.watch import Deployed
 from bitgist._core.arrays import Array
-from bitgist._core.encoder import Encoder
 from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.model import Model, Verdict, decide
 from bitgist._core.sensitivity import NearMisses
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
+from bitgist._folder.inputs import Shape, sensor_input
 from bitgist._folder.takes import Take, checked_label
-from bitgist._folder.windows import Shape, sensor_input
 from bitgist_shared import messages, verdicts
 from bitgist_shared.decisions import peak
 
-_KINDS: dict[str, Any] = {"encoder": Encoder, "centroids": Centroids, "model": Model}
-_KINDS |= {"sketcher": Sketcher, "tallier": Encoder}
 _KEPT_S = 4  # of signal before the latest window
 _BEFORE_S = 1  # of that, with a fire
 _REST_S = 0.5  # around a repeat
@@ -41,21 +37,16 @@ class Monitor:
 
     def __init__(self, session: Session) -> None:
         client, self._session = session.client, session
-        encoder = fetch(client, session.workspace, "encoder", Encoder.from_bytes)
-        if encoder and encoder.n_bits == 1:  # `with_window_shape` left it, when a cable was pulled
-            client.drop("encoder")
+        if (encoder := slots.running(client, session.workspace, "encoder")) and encoder.n_bits == 1:
+            client.drop("encoder")  # `with_window_shape` left it, when a cable was pulled
+        running = {slot: slots.running(client, session.workspace, slot) for slot in slots.KINDS}
         self.status = client.status()
         sensor = require_sensor(self.status)
-        active = [slot for slot, held in self.status["slots"].items() if held["active"]]
-        running: dict[str, Any] = {
-            slot: fetch(client, session.workspace, slot, kind.from_bytes)
-            for slot, kind in _KINDS.items()
-            if slot in active
-        }
-        self.model: Model | None = running.get("model")
-        self.centroids: Centroids | None = running.get("centroids")
-        self._sketcher: Sketcher | None = running.get("sketcher")
-        inputs = [*(item.input for item in running.values()), *filter(None, [client.lesson()])]
+        self.model: Model | None = running["model"]
+        self.centroids: Centroids | None = running["centroids"]
+        self._sketcher: Sketcher | None = running["sketcher"]
+        inputs = [item.input for item in running.values() if item]
+        inputs += filter(None, [client.lesson()])
         self._blank = not inputs
         self.input = inputs[0] if inputs else in_blocks(sensor_input(sensor, Shape()))
         if self._blank and sensor_input(sensor, Shape()).front_end.hears:
@@ -80,7 +71,7 @@ class Monitor:
             stream = sample_stream(client, input, messages.NEWEST)
         else:
             stream = RecordStream(client, messages.FEATURES, 2 * input.n_features, input)
-        with with_window_shape(client, input) if self._blank else nullcontext(), stream:
+        with slots.with_window_shape(client, input) if self._blank else nullcontext(), stream:
             for records in takewhile(lambda _: not stream.restarts, stream):
                 if records and self._alarm:
                     self.status = client.status()
@@ -91,9 +82,9 @@ class Monitor:
 
     def stretch(self, whole: bool = False) -> Take:
         """The signal of the latest window, or all that is kept, as a take with no label yet."""
-        rows = self._recent[0 if whole else -self.input.window - round(_BEFORE_S * self.rate_hz) :]
-        if not len(rows):
+        if not len(self._recent):
             raise BitgistError("no samples have come from the board yet")
+        rows = self._recent[0 if whole else -self.input.window - round(_BEFORE_S * self.rate_hz) :]
         take = Recorder(self._session, self.input, "none").take_of(rows)
         return replace(take, events=bool(self.model and self.model.fires))
 

@@ -12,27 +12,25 @@ from bitgist._board.stream import RecordStream, require_sensor, sample_stream
 from bitgist._classify.codes import outside_calibration, tally_encoder
 from bitgist._commands import encoders, slots
 from bitgist._commands.calibrate import CalibrateFlags, calibrated
-from bitgist._commands.deploy import Deployed
 from bitgist._commands.live import Monitor, keep
 from bitgist._commands.recorder import ENDLESS, Recorder, RepeatRecorder, in_blocks
 from bitgist._commands.session import Session
 from bitgist._commands.takes import describe
+from bitgist._commands.watch import Deployed
 from bitgist._core.encoder import Encoder
 from bitgist._core.input import Input
 from bitgist._core.tally import Tally
 from bitgist._errors import BitgistError
+from bitgist._folder.inputs import Shape, fit_input, sensor_input
 from bitgist._folder.takes import Take
-from bitgist._folder.windows import Shape, fit_input, samples_of, sensor_input
 from bitgist._importers import listener
 from bitgist._importers.admitting import SpooledTake, admit
 from bitgist._importers.table import ReadOptions
-from bitgist._words import counted
+from bitgist._words import counted, note
 from bitgist_shared import messages
 
 _TAKE_S = 15
 _BLOCK_ROWS = 64  # of samples that the board sends at a time, where a hop is too many
-
-Shown = dict[str, list[Take]]  # what is replayed for each label
 
 
 @dataclass
@@ -49,13 +47,19 @@ def record(session: Session, flags: RecordFlags, options: ReadOptions) -> dict[s
     if flags.way == "listen":
         return {"takes": list(map(describe, _listen(session, flags, options)))}
     replayed = session.replayed(flags.replay, options)
+    labels = {take.label for take in replayed}
+    if replayed and flags.labels[1:] and (missing := set(flags.labels) - labels):
+        raise BitgistError(
+            f"{flags.replay} has no take labelled {min(missing)!r}; replay a folder with a "
+            "subfolder for each label, or record one label at a time"
+        )
     return {"events": _events, "fires": _fires}.get(flags.way, _steady)(session, flags, replayed)
 
 
 def _fires(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[str, Any]:
     """Store the signal of each fire, for so many takes or seconds, or until a replay ends."""
     deployed, entries = Deployed.on(session.client, session.workspace), []
-    if len(flags.labels) > 1 or not (deployed.model and deployed.model.fires):
+    if len(flags.labels) > 1 or not deployed.fires:
         raise BitgistError("--fires takes one label, and a board that runs a model of events")
     with session.playing(session.replay_of(replayed, deployed.input)):
         monitor = Monitor(session)
@@ -70,20 +74,20 @@ def _fires(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[s
 
 
 def _steady(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[str, Any]:
-    shown = _shown(flags, replayed)
-    if encoder := encoders.settled(session.workspace, "encoder"):
+    workspace, entries = session.workspace, []
+    if encoder := encoders.settled(workspace, "encoder"):
         flags.asked.require_fits(encoder.input)
         session.keep_alarm(_raw_input(encoder.input) if flags.way == "raw" else encoder)
     else:
         encoder = calibrated(session, replace(flags, seconds=None), replayed)
-    input, entries = encoder.input, []
-    most = _most_records(session, flags, input)
-    if not replayed:  # before the first cue, so that a take begins when it is told to
-        _send_encoders(session, encoder)
-    with closing(_turns(session, input, shown, _rounds(session, flags))) as turns:
+    input, most = encoder.input, _most_records(session, flags, encoder.input)
+    if sketcher := encoders.sketcher_for(workspace, input):
+        slots.start_sketching(session.client, workspace, sketcher)
+    with session.reporter.progress("Sending the encoder") as update:
+        slots.ensure(session.client, "encoder", encoder, update)
+    labels = flags.labels if replayed else _rounds(session, flags)
+    with closing(_turns(session, input, replayed, labels)) as turns:
         for label, played in turns:
-            if replayed:
-                _send_encoders(session, encoder)
             if flags.way == "tally":
                 counts, where = [_tally(session, encoder, label, most)], "a tally"
             else:
@@ -100,43 +104,28 @@ def _steady(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[
 
 def _events(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[str, Any]:
     if replayed:
-        with session.notes() as notify:
-            input = fit_input(replayed, Shape(), notify)
+        input = fit_input(replayed, Shape())
     else:
         input = sensor_input(require_sensor(session.client.status()), Shape())
     if input.vectors or not input.rate_hz:
         raise BitgistError("events need samples at a known rate; replay files with a time column")
-    input, entries, failures = in_blocks(input), [], Counter[str]()
+    input, entries, outcomes = in_blocks(input), [], Counter[str]()
     session.keep_alarm(input)
-    with closing(_turns(session, input, _shown(flags, replayed), flags.labels)) as turns:
+    with closing(_turns(session, input, replayed, flags.labels)) as turns:
         for label, played in turns:
-            recorder = RepeatRecorder(session, input, label, played, failures=failures)
-            recorder.record_repeats(flags.takes, flags.seconds)
-            session.reporter.say(f"{label}: {counted(len(recorder.takes), 'take')}")
-            entries += [
-                {"label": label, "windows": 1, "rows": take.rows} for take in recorder.takes
-            ]
-    return {"takes": entries, "missed": failures["missed"], "cut": failures["cut"]}
-
-
-def _shown(flags: RecordFlags, takes: list[Take]) -> Shown:
-    """The replayed takes that carry each label. A single label gets all, if none carries it."""
-    shown = {label: [take for take in takes if take.label == label] for label in flags.labels}
-    if takes and len(shown) > 1 and (missing := [name for name in shown if not shown[name]]):
-        raise BitgistError(
-            f"{flags.replay} has no take labelled {missing[0]!r}; replay a folder with a "
-            "subfolder for each label, or record one label at a time"
-        )
-    return {label: own or takes for label, own in shown.items() if takes}
+            recorder = RepeatRecorder(session, input, label, played, outcomes=outcomes)
+            takes = recorder.record_repeats(flags.takes, flags.seconds)
+            session.reporter.say(f"{label}: {counted(len(takes), 'take')}")
+            entries += [{"label": label, "windows": 1, "rows": take.rows} for take in takes]
+    return {"takes": entries, "missed": outcomes["missed"], "cut": outcomes["cut"]}
 
 
 def _turns(
-    session: Session, input: Input, shown: Shown, live: Iterable[str]
+    session: Session, input: Input, replayed: list[Take], labels: Iterable[str]
 ) -> Generator[tuple[str, list[Take]], None, None]:
-    """Each label, and the takes that the session's board is then playing for it, if any."""
-    if not shown:
-        yield from ((label, []) for label in live)
-    for label, own in shown.items():
+    """Each label, and what the board then replays: the takes that carry it, or else all."""
+    for label in labels:
+        own = [take for take in replayed if take.label == label] or replayed
         replay = session.replay_of(own, input)
         pairs = zip(own, replay.takes if replay else (), strict=True)
         with session.playing(replay):
@@ -152,9 +141,8 @@ def _rounds(session: Session, flags: RecordFlags) -> Iterator[str]:
     plan = {"labels": turns, "way": [flags.seconds, *ways]}
     before = workspace.find_json("recording") or {}
     resumed = before.get("plan") == plan and before.get("done") in range(len(turns))
-    start = int(before["done"]) if resumed else 0
-    if start:
-        session.reporter.note(f"Going on after the {start} takes that an interrupted run finished.")
+    if start := int(before["done"]) if resumed else 0:
+        note(f"Going on after the {start} takes that an interrupted run finished.")
     for turn in range(start, len(turns)):
         session.reporter.count_down(
             f"Take {turn // len(flags.labels) + 1} of {rounds}: show {turns[turn]!r} "
@@ -179,14 +167,6 @@ def _most_records(session: Session, flags: RecordFlags, input: Input) -> int:
     return min(int((samples - first) // input.hop) + 1, ENDLESS)
 
 
-def _send_encoders(session: Session, encoder: Encoder) -> None:
-    workspace, note = session.workspace, session.reporter.note
-    if sketcher := encoders.sketcher_for(workspace, encoder.input, note):
-        slots.start_sketching(session.client, workspace, sketcher, note)
-    with session.reporter.progress("Sending the encoder") as update:
-        slots.ensure(session.client, "encoder", encoder, update)
-
-
 def _raw_input(input: Input) -> Input:
     """What a board sends samples with: plain windows, if this front end never holds a whole hop."""
     rows = min(input.hop, _BLOCK_ROWS)
@@ -198,20 +178,14 @@ def _takes(recorder: Recorder, encoder: Encoder, way: str, most: int) -> list[in
     client, input = recorder.session.client, encoder.input
     if way == "raw":
         blocks = _raw_input(input)
-        with nullcontext() if blocks is input else encoders.with_window_shape(client, blocks):
+        with nullcontext() if blocks is input else slots.with_window_shape(client, blocks):
             most = min(most * input.hop // blocks.hop, ENDLESS)
             recorder.record(sample_stream(client, blocks), most)
     else:
         recorder.record(RecordStream(client, messages.CODES, encoder.groups, input), most, encoder)
-    codes = [
-        encoder.encode(input.features(input.windows(samples_of(take))))
-        if take.codes is None
-        else take.codes
-        for take in recorder.takes
-    ]
-    doubts = (outside_calibration(encoder, own) for own in codes if len(own))
-    if doubt := min(filter(None, doubts), default=None):
-        recorder.session.reporter.warn(f"{recorder.label!r}: {doubt}")
+    codes = [encoders.codes_of(take, encoder) for take in recorder.takes]
+    if doubts := [*filter(None, (outside_calibration(encoder, own) for own in codes))]:
+        recorder.session.reporter.warn(f"{recorder.label!r}: {min(doubts)}")
     return list(map(len, codes))
 
 
@@ -253,32 +227,24 @@ def _collect_tally(session: Session, encoder: Encoder) -> int:
             workspace.add_tally(tally)
         else:
             path = workspace.retire(f"tally-{tallier.hash}-{windows}", tally)
-            session.reporter.warn(
-                f"the board held a tally of another encoder; it is kept as {path}"
-            )
+            session.reporter.warn(f"the board's tally was of another encoder; it is kept as {path}")
     client.drop("tally")
     return windows
 
 
-def _listen(session: Session, flags: RecordFlags, options: ReadOptions) -> list[Take]:
+def _listen(session: Session, flags: RecordFlags, options: ReadOptions) -> Iterator[Take]:
     """Takes from a device that prints lines of numbers."""
     if session.port == "virtual" or flags.replay:
         raise BitgistError("--listen is for a device that prints numbers; name its --port")
-    kept: list[Take] = []
-    with open_port(session.port or find_port()) as port, session.notes() as notify:
-        port.baudrate = flags.baud
+    with open_port(session.port or find_port()) as port:
+        port.baudrate, seconds = flags.baud, flags.seconds or _TAKE_S
         for label in _rounds(session, flags):
             with session.reporter.progress(label) as update:
-                takes, ending = listener.listen(
-                    port, label, flags.seconds or _TAKE_S, options, notify, update
-                )
-            if takes:
-                stored, _ = admit(
-                    session.workspace.takes, [*map(SpooledTake.of, takes)], options, notify
-                )
-                takes = [one.whole() for one in stored]
-                session.reporter.say(f"{label}: {sum(take.rows for take in takes)} rows")
-                kept += takes
+                takes, ending = listener.listen(port, label, seconds, options, note, update)
+            if spooled := list(map(SpooledTake.of, takes)):
+                stored, _ = admit(session.workspace.takes, spooled, options, note)
+                session.reporter.say(f"{label}: {sum(one.take.rows for one in stored)} rows")
+                yield from (one.whole() for one in stored)
             if ending == "interrupted":
                 raise KeyboardInterrupt
             if ending != "done":
@@ -286,4 +252,3 @@ def _listen(session: Session, flags: RecordFlags, options: ReadOptions) -> list[
                     f"the device {'fell silent' if ending == 'silent' else 'was unplugged'}; what "
                     "came is kept, so reconnect it and run the command again"
                 )
-    return kept

@@ -11,13 +11,13 @@ import numpy as np
 from bitgist._cluster import editing
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands import baseline
-from bitgist._commands.playing import unbroken_runs
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.model import Verdict, decide, is_background
 from bitgist._core.sensitivity import SHARES, check_sensitivity
 from bitgist._errors import BitgistError
+from bitgist._folder.takes import unbroken_runs
 from bitgist._folder.windows import integers
 from bitgist._importers.collecting import read_takes
 from bitgist._importers.table import ReadOptions
@@ -130,7 +130,7 @@ def _recordings(
     input, found = centroids.input, False
     for source, group in groupby(read_takes(paths, options, note), lambda take: take.source):
         takes = list(group)
-        samples = [integers(take, input, note) for take in takes]
+        samples = [integers(take, input) for take in takes]
         edges, runs = np.cumsum([0, *map(len, samples)]), unbroken_runs(takes)
         scans = [input.scan(np.concatenate([samples[at] for at in run])) for run in runs]
         ends = np.concatenate([s.ends + edges[r[0]] for s, r in zip(scans, runs, strict=True)])

@@ -158,8 +158,7 @@ class Session:
     def replay_of(self, takes: Sequence[Take], input: Input, speed: float = 0) -> Replay | None:
         if not takes:
             return None
-        with self.notes() as notify:
-            return Replay(input, [integers(take, input, notify) for take in takes], speed)
+        return Replay(input, [integers(take, input) for take in takes], speed)
 
     @contextmanager
     def meter(self, title: str) -> Iterator[Meter]:

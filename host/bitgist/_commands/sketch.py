@@ -25,9 +25,9 @@ from bitgist._core.sketcher import Sketcher
 from bitgist._core.state_list import Lister
 from bitgist._errors import BitgistError
 from bitgist._fleet.ranking import odd_ones
-from bitgist._folder.streams import stretches
+from bitgist._folder.inputs import Shape
 from bitgist._folder.takes import Piece
-from bitgist._folder.windows import Shape
+from bitgist._folder.windows import stretches
 from bitgist._folder.workspace import Output, Workspace, of_kind, read_header, read_stored
 from bitgist._importers.collecting import stream_takes
 from bitgist._importers.table import ReadOptions
@@ -122,7 +122,7 @@ class _Sketching:
             ours = self._kept(ours)
         with session.playing(session.replay_of(takes, ours.input) if ours else None) as client:
             if ours and installs:
-                slots.start_sketching(client, workspace, ours, reporter.note, needed=True)
+                slots.start_sketching(client, workspace, ours, needed=True)
             if ours and takes:
                 with RecordStream(client, messages.TICKS, 0, ours.input) as stream:
                     for _ in stream:
@@ -158,11 +158,9 @@ class _Sketching:
             first = next(read(), None) if paths else None
             takes = encoders.kindred_takes(workspace, asked, first.take.rate_hz if first else None)
             if not takes:
-                note = self.session.reporter.note
-                return encoders.design_for(read, asked, note) if paths else None
-            with self.session.notes() as notify:
-                input = encoders.input_for(workspace, takes, asked, notify)
-                sketcher = encoders.sketcher_from(takes, input, notify, far=True)
+                return encoders.design_for(read, asked) if paths else None
+            input = encoders.input_for(workspace, takes, asked)
+            sketcher = encoders.sketcher_from(takes, input, far=True)
         asked.require_fits(sketcher.input)
         _require_features(asked.features, sketcher.input)
         return sketcher
@@ -203,7 +201,7 @@ def sketch_of(pieces: Iterable[Piece], sketcher: Sketcher, notify: Notify) -> Sk
     input, nothing = sketcher.input, Sketch.empty(sketcher).sums
     total, content, seen = nothing, hashlib.sha256(), set()
     lister = Lister(sketcher)
-    for (_, source), parts in groupby(stretches(pieces, input, notify), lambda part: part[0]):
+    for (_, source), parts in groupby(stretches(pieces, input), lambda part: part[0]):
         sums, own, longer, before = nothing, hashlib.sha256(), content.copy(), deepcopy(lister)
         for _, samples in parts:
             features = np.ascontiguousarray(input.scan(samples).observed.features, "<i2")

@@ -1,20 +1,28 @@
 """Putting a folder's encoders on a board, and fetching the sums that they make."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+import numpy as np
 
 from bitgist._board import catalog
 from bitgist._board.client import Client, Installable, Progress
+from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.design import board_bytes
+from bitgist._core.encoder import Encoder, TapEncoder
+from bitgist._core.input import Input
 from bitgist._core.model import Model
 from bitgist._core.sketch import Sketch
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
 from bitgist._folder.workspace import Workspace
-from bitgist._words import Notify
+from bitgist._words import note
 from bitgist_shared import container
 
 _Item = TypeVar("_Item")
+KINDS: dict[str, Any] = {"encoder": Encoder, "centroids": Centroids, "model": Model}
+KINDS |= {"sketcher": Sketcher, "tallier": Encoder}
 
 
 def ensure(
@@ -28,17 +36,19 @@ def fetch(
     client: Client, workspace: Workspace | None, slot: str, parse: Callable[[bytes], _Item]
 ) -> _Item | None:
     """What the board holds in a slot. The folder's copy saves reading it when they are the same."""
-    held = client.status()["slots"].get(slot)
-    if not held:
+    if not (held := client.status()["slots"].get(slot)):
         return None
-    path = workspace and workspace.path(slot)
-    blob = path.read_bytes() if path and path.is_file() else b""
-    try:
+    with suppress(FileNotFoundError, container.FormatError):
+        blob = workspace.path(slot).read_bytes() if workspace else b""
         if container.header(blob)[3] == held["crc"]:
             return parse(blob)
-    except container.FormatError:
-        pass
     return parsed(slot, parse, client.read(slot) or b"")
+
+
+def running(client: Client, workspace: Workspace | None, slot: str) -> Any:
+    """What a slot holds, unless it is idle."""
+    idle = slot in client.status()["problems"]
+    return None if idle else fetch(client, workspace, slot, KINDS[slot].from_bytes)
 
 
 def parsed(slot: str, parse: Callable[[bytes], _Item], blob: bytes) -> _Item:
@@ -65,7 +75,7 @@ def pull_sketch(client: Client, workspace: Workspace | None) -> Sketch | None:
 
 
 def start_sketching(
-    client: Client, workspace: Workspace, sketcher: Sketcher, notify: Notify, needed: bool = False
+    client: Client, workspace: Workspace, sketcher: Sketcher, needed: bool = False
 ) -> None:
     """Install a sketcher. Sums that another one made are fetched first, since they end here.
 
@@ -75,14 +85,14 @@ def start_sketching(
         return
     board = catalog.load_installation(workspace.folder)
     if board and not needed and not _has_room(board, client, workspace, sketcher):
-        return notify(
+        return note(
             f"the {board.kind.title} has no room for a sketch beside a model, so it keeps none; "
             "`bitgist sketch` starts one on a board that has no model"
         )
     old = pull_sketch(client, workspace)
     if old and old.windows and old.hash != sketcher.hash:
         path = workspace.retire(f"sketch-{old.hash}-{old.windows}", old)
-        notify(f"the board's sketch was made with another encoder; it is kept as {path}")
+        note(f"the board's sketch was made with another encoder; it is kept as {path}")
     client.install("sketcher", sketcher)
 
 
@@ -97,3 +107,15 @@ def _has_room(
     front = (model or sketcher).input.front_end
     size = len(model.to_bytes()) if model else 0 if front.for_machine else board.budget(front.name)
     return board.holds_a_sketch_beside(size, front.name, board_bytes(sketcher))
+
+
+@contextmanager
+def with_window_shape(client: Client, input: Input) -> Iterator[None]:
+    """Have the board make this input's windows meanwhile, by installing an encoder of one bit."""
+    client.install("encoder", TapEncoder(input, np.zeros(1, np.int16), 1, np.zeros((1, 1), int)))
+    try:
+        yield
+    except (KeyboardInterrupt, GeneratorExit):
+        client.drop("encoder")  # whatever the board ran before takes over again
+        raise
+    client.drop("encoder")

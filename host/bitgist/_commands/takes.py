@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from bitgist._classify.examples import rate_of
-from bitgist._commands.datasets import learner_for
+from bitgist._commands.clips import learner_for
 from bitgist._commands.session import Session
 from bitgist._core.model import is_background
 from bitgist._errors import BitgistError
+from bitgist._folder.inputs import Shape, fit_input
 from bitgist._folder.takes import Take, TakeStore
-from bitgist._folder.windows import Shape, fit_input, integers
+from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Output, equal_to
 from bitgist._importers.admitting import admit
 from bitgist._importers.collecting import read_spooled
 from bitgist._importers.exporting import file_name, to_csv, to_track, to_wav
 from bitgist._importers.table import ReadOptions
+from bitgist._words import note
 
 _SHOWN_FILES = 5
 
@@ -115,8 +117,8 @@ def repeats_in(take: Take) -> list[tuple[float, float]]:
     whole = take.vectors or take.first_row or is_background(take.label)
     if whole or not take.rate_hz or not take.rows:
         return []
-    input = fit_input([take], Shape(), lambda note: None)
-    found = learner_for(None, take.is_sound).repeats(input, integers(take, input, lambda _: None))
+    input = fit_input([take], Shape())
+    found = learner_for(take.is_sound).repeats(input, integers(take, input))
     return [(start / rate_of(input), end / rate_of(input)) for start, end in found]
 
 
@@ -166,9 +168,7 @@ def _export(session: Session, takes: list[Take], target: Path) -> list[str]:
             "there are no samples to export; `bitgist import` and `bitgist record --raw` keep them"
         )
     if len(raw) < len(takes):
-        session.reporter.note(
-            f"{len(takes) - len(raw)} of the takes hold no samples, and are left out"
-        )
+        note(f"{len(takes) - len(raw)} of the takes hold no samples, and are left out")
     if target.suffix.lower() in (".csv", ".wav"):
         files = {target: raw}
     else:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from bitgist._classify.scoring import Played, Score, Trial
-from bitgist._commands.evaluate import event_streams, read_labelled
-from bitgist._commands.playing import timed
+from bitgist._commands.evaluate import read_labelled
+from bitgist._commands.playing import event_streams
 from bitgist._commands.session import Session
 from bitgist._core.model import Model
 from bitgist._core.sensitivity import (
@@ -23,7 +23,7 @@ from bitgist._core.sensitivity import (
 from bitgist._errors import BitgistError
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.table import ReadOptions
-from bitgist._words import quoted
+from bitgist._words import note, quoted
 
 Table = dict[int, Score]  # by sensitivity, with every event set to it
 
@@ -52,7 +52,7 @@ def tune(
             now |= dict.fromkeys(names, int(sensitivity))
             _save(workspace, tuned(model, now), held_out)
     if not held_out:
-        session.reporter.note("no held-out figures are stored for this model; `train` makes them")
+        note("no held-out figures are stored for this model; `train` makes them")
     parts = list(filter(None, (held_out, files)))
     both = {level: sum((part[level] for part in parts), Score()) for level in SHARES}
     return _described(model, both, now, label) | {
@@ -63,14 +63,13 @@ def tune(
 
 def table_of(model: Model, trial: Trial) -> list[dict[str, Any]]:
     """What training.json keeps, so that `tune` need not play anything again."""
-    scores = (trial.score(threshold_at(model, level)) for level in SHARES)
     return [
         {
             "counts": [[kind, int(label), count] for (kind, label), count in score.counts.items()],
             "minutes": score.minutes,
             "reused_minutes": score.reused_minutes,
         }
-        for score in scores
+        for score in (trial.score(threshold_at(model, level)) for level in SHARES)
     ]
 
 
@@ -106,10 +105,9 @@ def _save(workspace: Workspace, model: Model, held_out: Table | None) -> None:
     """Save a tuned model, and bring the figures that the report shows up to date."""
     workspace.save("model", model)
     if held_out and (training := workspace.find_json("training")):
-        own = (
-            held_out[n].of(model.classes.index(name)) for name, n in sensitivities_of(model).items()
-        )
-        mixed = replace(held_out[USUAL], counts=sum((each.counts for each in own), Counter()))
+        mixed = replace(held_out[USUAL], counts=Counter())
+        for name, level in sensitivities_of(model).items():
+            mixed.counts.update(held_out[level].of(model.classes.index(name)).counts)
         events = mixed.to_json(model.classes) | {"delay_s": training["events"]["delay_s"]}
         workspace.save_json("training", training | {"model": model.fingerprint, "events": events})
 
@@ -117,12 +115,10 @@ def _save(workspace: Workspace, model: Model, held_out: Table | None) -> None:
 def _on_files(session: Session, model: Model, paths: Sequence[Path], options: ReadOptions) -> Table:
     takes = read_labelled(session, model, paths, replace(options, label=None))
     if untaught := sorted({take.label for take in takes} - set(model.classes)):
-        session.reporter.note(f"not taught, so any fire counts as false: {quoted(untaught)}")
-    with session.notes() as notify:
-        _, streams = event_streams(model, timed(model.input, takes), takes, notify)
+        note(f"not taught, so any fire counts as false: {quoted(untaught)}")
     played = [
         Played.of(model, model.input.scan(samples), expected, len(samples))
-        for samples, expected in streams
+        for samples, expected in event_streams(model, takes)[1]
     ]
     return {
         level: sum((each.score(threshold_at(model, level)) for each in played), Score())

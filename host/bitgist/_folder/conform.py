@@ -1,19 +1,19 @@
 """Brings takes to one set of channels, units and rate, or says why it cannot be done."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bitgist._core.arrays import Array
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import BASE_UNITS, axes_of, axis_of, is_placeholder, words
 from bitgist._folder.takes import Piece, Take
-from bitgist._words import Notify
+from bitgist._words import note
 
 Texts = tuple[str, ...]
 
@@ -23,8 +23,14 @@ _MOST_STRETCH = 20  # upsampling further would make up nearly every sample
 _MOST_SHRINK = 2000
 
 
-def common_form(takes: Iterable[Take]) -> tuple[Texts, Texts, float | None]:
-    """The names, units and rate to bring these takes to.
+class Form(NamedTuple):
+    names: Texts
+    units: Texts
+    rate_hz: float | None
+
+
+def common_form(takes: Iterable[Take]) -> Form:
+    """The form to bring these takes to.
 
     Most rows win, among the channels that every take has. Accelerations come out in g and
     angular rates in dps, which is what boards know.
@@ -32,106 +38,83 @@ def common_form(takes: Iterable[Take]) -> tuple[Texts, Texts, float | None]:
     forms: Counter[tuple[Texts, Texts]] = Counter()
     rates: Counter[float] = Counter()
     for take in takes:
-        heard = (_MONO, take.units[:1]) if take.is_sound else (take.names, take.units)
-        forms[heard] += take.rows
+        forms[(_MONO, take.units[:1]) if take.is_sound else (take.names, take.units)] += take.rows
         if take.rate_hz:
             rates[take.rate_hz] += take.rows
     if not forms:
         raise BitgistError("there are no takes; `bitgist record` or `bitgist import` adds some")
     ranked = [form for form, _ in forms.most_common()]
-    named = [names for names, _ in ranked if not all(map(is_placeholder, names))]
-    names = next(
-        (
-            names
-            for names in dict.fromkeys([*named, *(names for names, _ in ranked)])
-            if all(_match(other, names) is not None for other, _ in ranked)
-        ),
-        ranked[0][0],
-    )
+    choices = sorted(dict(ranked), key=lambda names: all(map(is_placeholder, names)))
+    shared = (names for names in choices if all(_match(other, names) for other in choices))
+    names = next(shared, ranked[0][0])
     units: list[list[str]] = [[] for _ in names]
     for other, other_units in ranked:
         for channel, column in enumerate(_match(other, names) or ()):
             units[channel].append(other_units[column])
-    return names, tuple(map(_common_unit, units)), _commonest_rate(rates)
+    return Form(names, tuple(map(_common_unit, units)), _commonest_rate(rates))
 
 
-def conform(
-    take: Take, names: Sequence[str], units: Sequence[str], rate_hz: float | None, notify: Notify
-) -> Take:
-    """The take with these channels, in these units, at this rate."""
-    if take.samples is None:
-        return take
-    arrange, ratio = plan(take, names, units, rate_hz, notify)
-    samples = arrange(take.samples)
-    if ratio != 1:
-        samples = _Resampler(ratio).push(samples, last=True)
-    return _reformed(take, samples, names, units, rate_hz)
+def conform(take: Take, form: Form) -> Array:
+    """The take's samples with these channels, in these units, at this rate."""
+    return Converter(take, form).convert(take)
 
 
-def conform_pieces(
-    pieces: Iterable[Piece],
-    names: Sequence[str],
-    units: Sequence[str],
-    rate_hz: float | None,
-    notify: Notify,
-) -> Iterator[Piece]:
-    """`conform` for a stream, with no seam where one piece continues another."""
-    stream = iter(pieces)
-    piece = next(stream, None)
-    while piece is not None:
-        arrange, ratio = plan(piece.take, names, units, rate_hz, notify)
-        resampler, begun, last = _Resampler(ratio), False, False
-        while piece is not None and not last:
-            take, piece = piece.take, next(stream, None)
-            last = piece is None or not piece.continues
-            assert take.samples is not None
-            samples = arrange(take.samples)
-            if ratio != 1:
-                samples = resampler.push(samples, last)
-            if len(samples):
-                yield Piece(_reformed(take, samples, names, units, rate_hz), begun)
-                begun = True
+def conform_pieces(pieces: Iterable[Piece], form: Form) -> Iterator[tuple[Piece, Array]]:
+    """`conform` for each piece of a stream, with no seam where one continues another."""
+    for piece, following in pairwise(chain(pieces, [None])):
+        assert piece
+        if not piece.continues:
+            converter = Converter(piece.take, form)
+        yield piece, converter.convert(piece.take, last=not (following and following.continues))
 
 
-def plan(
-    take: Take, names: Sequence[str], units: Sequence[str], rate_hz: float | None, notify: Notify
-) -> tuple[Callable[[NDArray[Any]], NDArray[Any]], Fraction]:
-    """How to arrange and scale the take's columns, and by what ratio to resample them."""
-    who = take.source or f"a take of {take.label!r}"
-    if take.is_sound and len(take.names) > len(names) == 1 and names[0] not in take.names:
-        mono = replace(take, samples=None, names=_MONO, units=take.units[:1])
-        scale, ratio = plan(mono, names, units, rate_hz, notify)
-        return lambda samples: scale(samples.mean(axis=1, keepdims=True)), ratio
-    columns = _match(take.names, tuple(names))
-    if columns is None:
-        raise BitgistError(
-            f"{who} has {_listed(take.names)}, where {_listed(names)} are needed; name or pick "
-            "its columns with --columns, or keep it in another working folder (-C)"
-        )
-    if unused := [take.names[at] for at in sorted({*range(len(take.names))} - {*columns})]:
-        notify(f"{who}: leaving out {_listed(unused)}")
-    pairs = [(take.units[column], unit) for column, unit in zip(columns, units, strict=True)]
-    factors = {pair: _factor(who, *pair, notify) for pair in dict.fromkeys(pairs)}
+class Converter:
+    """Brings one take to a form, whole or piece by piece. Making one checks that it can."""
 
-    def arrange(samples: NDArray[Any]) -> NDArray[Any]:
-        if columns != tuple(range(len(take.names))):
-            samples = samples[:, columns]
-        if set(factors.values()) != {1.0}:
-            samples = samples * np.array([factors[pair] for pair in pairs])
-        return samples
+    def __init__(self, take: Take, form: Form) -> None:
+        who, names = take.source or f"a take of {take.label!r}", form.names
+        self._mixes = take.is_sound and len(take.names) > len(names) == 1
+        self._mixes &= names[0] not in take.names
+        have = _MONO if self._mixes else take.names
+        if not (columns := _match(have, names)):
+            raise BitgistError(
+                f"{who} has {_listed(have)}, where {_listed(names)} are needed; name or pick "
+                "its columns with --columns, or keep it in another working folder (-C)"
+            )
+        if unused := [have[at] for at in sorted({*range(len(have))} - {*columns})]:
+            note(f"{who}: leaving out {_listed(unused)}")
+        self._columns = None if columns == tuple(range(len(have))) else columns
+        pairs = [(take.units[at], unit) for at, unit in zip(columns, form.units, strict=True)]
+        self._factors = np.array([_factor(who, *pair) for pair in pairs])
+        self._ratio = Fraction(1) if take.vectors else _ratio(who, take.rate_hz, form.rate_hz)
+        self._held: Array | None = None  # rows that the filter still needs
 
-    return arrange, Fraction(1) if take.vectors else _ratio(who, take.rate_hz, rate_hz, notify)
+    def convert(self, take: Take, last: bool = True) -> Array:
+        assert take.samples is not None
+        samples = take.samples.mean(axis=1, keepdims=True) if self._mixes else take.samples
+        if self._columns:
+            samples = samples[:, self._columns]
+        if (self._factors != 1).any():
+            samples = samples * self._factors
+        return samples if self._ratio == 1 else self._resampled(samples, last)
 
+    def _resampled(self, samples: Array, last: bool) -> Array:
+        from scipy.signal import resample_poly
 
-def _reformed(
-    take: Take,
-    samples: NDArray[Any],
-    names: Sequence[str],
-    units: Sequence[str],
-    rate_hz: float | None,
-) -> Take:
-    rate_hz = None if take.vectors else rate_hz or take.rate_hz
-    return replace(take, samples=samples, names=tuple(names), units=tuple(units), rate_hz=rate_hz)
+        up, down = self._ratio.as_integer_ratio()
+        taps = _low_pass(up, down)
+        # The rows that the filter sees on either side, in whole periods of the two rates.
+        margin = (len(taps) // 2 // (up * down) + 1) * down
+        if self._held is None:
+            self._held = np.repeat(samples[:1].astype(np.float64), margin, axis=0)
+        rows = np.concatenate([self._held, samples])
+        if last:
+            rows = np.concatenate([rows, np.repeat(rows[-1:], margin, axis=0)])
+        ready = len(rows) - 2 * margin
+        ready = max(0, ready if last else ready - ready % down)
+        self._held = rows[ready:]
+        result: Array = resample_poly(rows, up, down, window=taps)
+        return result[margin * up // down :][: -(-ready * up // down)]
 
 
 @lru_cache(maxsize=64)
@@ -183,13 +166,11 @@ def _common_unit(units: list[str]) -> str:
     return _base(stated[0])[0]
 
 
-def _factor(who: str, have: str, want: str, notify: Notify) -> float:
+def _factor(who: str, have: str, want: str) -> float:
     if have == want:
         return 1.0
     if not want:
-        notify(
-            f"{who}: is in {have}; data that states no units is taken to be so too (see --units)"
-        )
+        note(f"{who}: is in {have}; data that states no units is taken to be so too (see --units)")
         return 1.0
     if not have:
         if want in ("g", "dps", *BASE_UNITS):
@@ -198,7 +179,7 @@ def _factor(who: str, have: str, want: str, notify: Notify) -> float:
                 f"{who} does not state its units, and is to be used with data that does; "
                 "give them with --units, such as `--units m/s^2` or `--units g,dps`"
             )
-        notify(f"{who}: no units are stated; taking them to be {want}")
+        note(f"{who}: no units are stated; taking them to be {want}")
         return 1.0
     (kind, size), (wanted_kind, wanted_size) = _base(have), _base(want)
     if kind != wanted_kind:
@@ -221,9 +202,9 @@ def _commonest_rate(rates: Counter[float]) -> float | None:
     return float(values[np.lexsort((-rows, before[low] - before[high]))[0]])
 
 
-def _ratio(who: str, have: float | None, want: float | None, notify: Notify) -> Fraction:
+def _ratio(who: str, have: float | None, want: float | None) -> Fraction:
     if want and not have:
-        notify(f"{who}: no rate is stated; taking it to be {want:g} Hz (--rate corrects that)")
+        note(f"{who}: no rate is stated; taking it to be {want:g} Hz (--rate corrects that)")
     if not want or not have or abs(have / want - 1) <= _RATE_TOLERANCE:
         return Fraction(1)
     if not 1 / _MOST_SHRINK <= want / have <= _MOST_STRETCH:
@@ -231,7 +212,7 @@ def _ratio(who: str, have: float | None, want: float | None, notify: Notify) -> 
             f"{who} is at {have:g} Hz, too far from {want:g} Hz to resample; ask for a nearer "
             "rate, correct its own with `import --rate`, or keep it in another working folder (-C)"
         )
-    notify(f"{who}: resampled from {have:g} Hz to {want:g} Hz")
+    note(f"{who}: resampled from {have:g} Hz to {want:g} Hz")
     if (exact := Fraction(want) / Fraction(have)).denominator + exact.numerator <= 2000:
         return exact  # as between 44,100 and 16,000 Hz
     if want > have:
@@ -239,40 +220,12 @@ def _ratio(who: str, have: float | None, want: float | None, notify: Notify) -> 
     return 1 / Fraction(have / want).limit_denominator(200 if have < 10 * want else 20)
 
 
-class _Resampler:
-    """Polyphase resampling of a stream, equal to that of the whole."""
-
-    def __init__(self, ratio: Fraction) -> None:
-        self._up, self._down = ratio.numerator, ratio.denominator
-        self._reach = 10 * max(self._up, self._down)  # half the filter, at the upsampled rate
-        # Rows that the filter sees on either side, in whole periods of the two rates.
-        self._margin = (self._reach // (self._up * self._down) + 1) * self._down
-        self._held: NDArray[np.float64] | None = None
-
-    def push(self, samples: NDArray[Any], last: bool) -> NDArray[np.float64]:
-        from scipy.signal import resample_poly
-
-        up, down, margin = self._up, self._down, self._margin
-        if self._held is None:
-            self._held = np.repeat(samples[:1].astype(np.float64), margin, axis=0)
-        rows = np.concatenate([self._held, samples])
-        if last:
-            rows = np.concatenate([rows, np.repeat(rows[-1:], margin, axis=0)])
-        ready = len(rows) - 2 * margin
-        ready = max(0, ready if last else ready - ready % down)
-        self._held = rows[ready:]
-        if not ready:
-            return rows[:0]
-        result: NDArray[np.float64] = resample_poly(rows, up, down, window=_low_pass(up, down))
-        return result[margin * up // down :][: -(-ready * up // down)]
-
-
 @lru_cache(maxsize=8)
-def _low_pass(up: int, down: int) -> NDArray[np.float64]:
+def _low_pass(up: int, down: int) -> Array:
     from scipy.signal import firwin
 
     most = max(up, down)
-    taps: NDArray[np.float64] = firwin(20 * most + 1, 1 / most, window=("kaiser", 5.0))
+    taps: Array = firwin(20 * most + 1, 1 / most, window=("kaiser", 5.0))
     for phase in range(up):
         taps[phase::up] /= up * taps[phase::up].sum()  # or gravity would come out with a ripple
     return taps

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bitgist._folder.takes import Take
-from bitgist._words import Notify, quoted
+from bitgist._words import note, quoted
 
 _MOST_STRETCHES = 1 << 21  # of more, an even share is compared
 _LEAST_BITS = 32  # a stretch that says less, as a sensor at rest does, may recur by chance
@@ -26,14 +26,14 @@ _RECORDED = "recorded %Y-%m-%d %H:%M:%S.%f"
 _SITTING = timedelta(minutes=30)
 
 
-def without_leaks(takes: Sequence[Take], notify: Notify) -> list[Take]:
+def without_leaks(takes: Sequence[Take]) -> list[Take]:
     """The takes, with those that share samples in one group, and copied vectors kept once."""
     samples = [np.empty((0, 1)) if take.samples is None else take.samples for take in takes]
     links = [*enumerate(related(samples)), *_resampled(takes)]
     firsts = _families(len(takes), *np.array(links, int).reshape(-1, 2).T)
     if (copies := len(takes) - len(set(firsts))) == 0:
         return list(takes)
-    notify(f"{copies:,} of the takes share samples with others, and are never tested against them")
+    note(f"{copies:,} of the takes share samples with others, and are never tested against them")
     if takes[0].vectors:
         seen: set[bytes] = set()
         kept = []
@@ -197,19 +197,19 @@ def recorded_now() -> str:
     return datetime.now().strftime(_RECORDED)[:-4]
 
 
-def one_sitting_warning(takes: Sequence[Take]) -> str | None:
+def one_sitting_warning(takes: Sequence[Take]) -> list[str]:
     """A warning if a class's takes all share a file or a group, or were recorded together."""
     classes: dict[str, list[Take]] = {}
     for take in takes:
         if not take.vectors:
             classes.setdefault(take.label, []).append(take)
     if not (labels := sorted(label for label, own in classes.items() if _one_sitting(own))):
-        return None
+        return []
     which = "each class" if len(labels) == len(classes) > 1 else quoted(labels)
-    return (
+    return [
         f"all takes of {which} come from one sitting, so the figures may not carry over to "
         "another day, grip or person; record some more at another time"
-    )
+    ]
 
 
 def _one_sitting(takes: list[Take]) -> bool:

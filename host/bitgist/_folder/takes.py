@@ -6,10 +6,11 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -209,6 +210,19 @@ def _array(form: object, data: memoryview) -> NDArray[Any]:
             require(np.isfinite(array).all(), "malformed (a sample is not a finite number)")
             return array
     raise FormatError("malformed (its data has the wrong length or type)")
+
+
+def unbroken_runs(takes: Sequence[Take], silent: Container[str] | None = None) -> list[list[int]]:
+    """The indices of the takes of each recording, which a label column has cut apart.
+
+    For events, give the labels that are `silent`: a file with none of them is a table of clips.
+    """
+    starts = [at for at, take in enumerate(takes) if not (at and take.follows(takes[at - 1]))]
+    runs = []
+    for first, end in pairwise([*starts, len(takes)]):
+        whole = silent is None or any(take.label in silent for take in takes[first:end])
+        runs += [list(range(first, end))] if whole else [[at] for at in range(first, end)]
+    return runs
 
 
 class Piece(NamedTuple):

@@ -20,10 +20,10 @@ from bitgist._core.model import is_background
 from bitgist._errors import BitgistError
 from bitgist._folder.atomic import writing
 from bitgist._folder.channels import axis_of
-from bitgist._folder.conform import common_form, plan
+from bitgist._folder.conform import Converter, Form, common_form
 from bitgist._folder.takes import Take, TakeStore, add_values, compact
 from bitgist._importers.table import ReadOptions
-from bitgist._words import Notify
+from bitgist._words import Notify, quietly
 from bitgist_shared import container, limits
 
 Array = NDArray[Any]
@@ -245,10 +245,11 @@ def _check(spooled: list[SpooledTake], new: list[SpooledTake], notify: Notify) -
     if others:  # new takes may not cost the stored ones a channel
         wanted = common_form(others)[0]
         for take in changed:
-            plan(take, wanted, [""] * len(wanted), None, lambda _: None)
+            with quietly():
+                Converter(take, Form(wanted, ("",) * len(wanted), None))
     for take in (*changed, *others):
         # Sound is resampled to a microphone's rate, whatever the other files have.
-        plan(take, names, units, None if take.is_sound else rate_hz, notify)
+        Converter(take, Form(names, units, None if take.is_sound else rate_hz))
     _check_sizes(spooled)
     _check_heard([one for one in spooled if one.take.is_sound], {take.label for take in changed})
 

@@ -41,7 +41,7 @@ def windows_by_class(
         )
     if encoder and (raw := [take for take in takes if take.samples is not None]):
         try:
-            for take, windows in zip(raw, cut(raw, encoder.input, lambda note: None), strict=True):
+            for take, windows in zip(raw, cut(raw, encoder.input), strict=True):
                 by_class[take.label].append(windows)
         except BitgistError as error:
             left_out.append(f"the map leaves out the takes of raw samples: {error}")

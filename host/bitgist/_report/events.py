@@ -126,7 +126,7 @@ def _pictures(input: Input, takes: list[Take]) -> list[Element]:
     chosen = takes[:: max(1, len(takes) // _EACH)][:_EACH]
     rate_hz, pictures = input.rate_hz or 0, []
     for take in chosen:
-        samples = integers(take, input, lambda note: None)[: int(_SEARCHED_S * rate_hz), 0]
+        samples = integers(take, input)[: int(_SEARCHED_S * rate_hz), 0]
         repeats = find_repeats(samples, rate_hz)[: -(-_EACH // len(chosen))]
         clips = [around(samples, sum(span) // 2, input.window, rate_hz) for span in repeats]
         windows = np.array(clips)[..., None] if clips else centred(input, [samples])
