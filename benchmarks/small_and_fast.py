@@ -30,7 +30,7 @@ from speed import ask
 from bitgist import TupleClassifier
 from bitgist._classify.ladders import NOISE
 from bitgist._classify.motion import augment, motion_input
-from bitgist._core.cost import window_cycles
+from bitgist._core.cost import TIERS, window_cycles
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
 from bitgist._core.model import Model
@@ -91,7 +91,7 @@ def default(name: str, data: Data, cache: Path, budget: int) -> tuple[list[str],
     ]
     model = Model.from_bytes(paths[0].read_bytes())
     tiers, kernels = on_pico(model, data)
-    estimates = [f"{window_cycles(model, None, tier) / n:.2f}" for tier, n in tiers.items()]
+    estimates = [f"{window_cycles(model, None, tier) / tiers[tier]:.2f}" for tier in TIERS]
     print(name, budget, tiers, kernels, "train's estimates:", *estimates, file=sys.stderr)
     parts = {"ladders": model.ladders, "tables": model.encoder.groups}
     title = " and ".join(part for part, present in parts.items() if present)

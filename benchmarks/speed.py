@@ -25,7 +25,7 @@ from peers import Forest, Perceptron
 
 from bitgist import TupleClassifier
 from bitgist._cluster.design import CALIBRATION_VECTORS, board_bytes, design_sketcher
-from bitgist._core.cost import window_cycles
+from bitgist._core.cost import TIERS, window_cycles
 from bitgist._core.input import Input
 from bitgist._core.model import Model
 
@@ -119,7 +119,7 @@ class Bench:
                 parts = {"features": (["extract"], floors.features(self.input)), **parts}
             result = self._result("bitgist", len(model.to_bytes()), labels)
             self._time_tiers(board, result, "label", f"model{budget}", parts, labels)
-            self.estimates += [window_cycles(model, None, t) / n for t, n in result.cycles.items()]
+            self.estimates += [window_cycles(model, None, t) / result.cycles[t] for t in TIERS]
 
         sketcher = self._sketcher
         parts = {
@@ -128,9 +128,9 @@ class Bench:
         }
         result = self._result("sketch", board_bytes(sketcher))
         self._time_tiers(board, result, "sketch", "sketcher", parts)
-        for tier, cycles in result.cycles.items():
+        for tier in TIERS:
             both, alone = (window_cycles(model, each, tier) for each in (sketcher, None))
-            self.estimates.append((both - alone) / cycles)
+            self.estimates.append((both - alone) / result.cycles[tier])
         parts = {"bits and counts": (["admit", "tap_bits", "tally"], floors.tally(self._tallier))}
         result = self._result("tally", 4 * TALLY_TUPLES << TALLY_WIDTH)
         self._time_tiers(board, result, "tally", "tallier", parts)

@@ -1,5 +1,6 @@
 """Small recordings and models for the tests of the whole loop."""
 
+import hashlib
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from bitgist._core.model import Model, Rule
 from bitgist._core.motifs import Measurements, Motifs
 from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums
+from bitgist._core.tally import Tally
 from bitgist._folder.workspace import read_stored
 from bitgist_shared.motifs import LAG_BITS
 from kernel_cases.ladders import random_ladders
@@ -85,6 +87,13 @@ def blobs(k, dimensions, rows=3000, shares=None):
 
 def sketch_of(X, sums, far=True):
     return Sketch.of(design_sketcher(Input.fit(X), X[:256], sums=sums, far=far), [X])
+
+
+def tally_of(encoder, label, patterns):
+    """Of what `encoder.encode` gave for windows of one label."""
+    counts = [np.bincount(column, minlength=1 << encoder.width) for column in patterns.T]
+    origin = Provenance.of(hashlib.sha256(patterns.tobytes()).digest(), len(patterns))
+    return Tally(encoder, (label,), np.array([counts], np.int64), (origin,))
 
 
 def snapshot(sketcher, X, board):

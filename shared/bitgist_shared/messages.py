@@ -42,18 +42,9 @@ DISARMING = "disarming"  # that same refusal, as the result of an update through
 SLOTS: "tuple[str, ...]"
 SLOTS = ("model", "encoder", "sketcher", "centroids", "tallier", "sketch", "tally", "alarms")
 SLOTS += ("learning",)
-KINDS = {  # of the container in each slot
-    "model": "model",
-    "encoder": "encoder",
-    "sketcher": "sketcher",
-    "centroids": "centroids",
-    "tallier": "encoder",
-    "sketch": "sums",
-    "tally": "sums",
-    "alarms": "sums",
-    "learning": "sums",
-}
 UPLOADED = ("model", "encoder", "sketcher", "centroids", "tallier")  # the board writes the others
+KINDS = {slot: slot if slot in UPLOADED else "sums" for slot in SLOTS}  # of each one's container
+KINDS["tallier"] = "encoder"
 
 OFFSET = "<I"
 UPLOAD = "<BII"  # slot, length, the container's CRC

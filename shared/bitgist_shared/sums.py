@@ -15,16 +15,8 @@ LEARNING = "<IIHH10s10s4Hh2x"
 
 def sketch_fields(dimensions: int, frequencies: int, far: int) -> "tuple[int, ...]":
     """Bytes of each field of SketchSumsView, in order."""
-    return (
-        4,
-        4,
-        8 * dimensions,
-        8 * dimensions,
-        8 * frequencies,
-        4 * far,
-        4 * dimensions,
-        2 * far * dimensions,
-    )
+    moments, far_samples = 8 * dimensions, 2 * far * dimensions
+    return 4, 4, moments, moments, 8 * frequencies, 4 * far, 4 * dimensions, far_samples
 
 
 class SketchSumsView:

@@ -43,7 +43,7 @@ def design(
     size = _power_of_two(min(rate, window or rate) / decimation, SMALLEST, _LARGEST_BLOCK)
     if rate < SLOWEST_HZ:
         hop = hop or (0 if window else size // 2)
-        low, high = _table([[(2, size // 2, WHOLE)]] * 2), _table([])
+        low, high = band_table([[(2, size // 2, WHOLE)]] * 2), band_table([])
     else:
         low, high = _tables(size, decimation, rate)
     window, hop, blocks, hops = _shape(size * decimation, rate, window, hop)
@@ -98,10 +98,11 @@ def _tables(size: int, decimation: int, rate: float) -> "tuple[list[int], list[i
         low[-1] = high[0] * decimation
     bands = [[[(each[at], end, WHOLE)] for at, end in enumerate(each[1:])] for each in (low, high)]
     velocity = _velocity_runs(size, decimation, rate / (size * decimation))
-    return _table([velocity] + bands[0]), _table(bands[1])
+    return band_table([velocity] + bands[0]), band_table(bands[1])
 
 
-def _table(bands: "list[Runs]") -> "list[int]":
+def band_table(bands: "list[Runs]") -> "list[int]":
+    """Returns the table that `spectrum.check_bands` describes."""
     return [number for runs in bands for number in sum(runs, (len(runs),))]
 
 

@@ -196,9 +196,9 @@ def test_only_the_axes_of_one_sensor_are_turned():
         (4, 99, "wrong length"),  # the units
         (6, 2, "shape of its ladders"),  # frames are not pooled
         (8, 1, "do not suit its tables"),
-        (15, 31, "shift or a bias"),
+        (15, 31, "a shift"),
         (26, 16, "tap reads nothing"),
-        (-9, 1, "shift or a bias"),
+        (-9, 1, "a bias"),
     ],
 )
 def test_whatever_a_kernel_would_trust_is_checked(place, value, problem):

@@ -12,8 +12,7 @@ from bitgist import BitgistError
 from bitgist._core.merging import merge
 from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums
-from bitgist._core.tally import Tally
-from made_up import blobs, sketch_of, snapshot
+from made_up import blobs, sketch_of, snapshot, tally_of
 
 X = blobs(3, 4, rows=600)
 WHOLE = sketch_of(X, 64)
@@ -84,8 +83,8 @@ def test_tallies_add_label_by_label_in_any_order():
     encoder = made_up.encoder()
     codes = encoder.encode(made_up.SMALL.extract(made_up.windows()))
     cuts = [("wave", codes[:9]), ("idle", codes[9:20]), ("wave", codes[20:]), ("idle", codes[9:20])]
-    parts = [Tally.of(encoder, *cut) for cut in cuts]
+    parts = [tally_of(encoder, *cut) for cut in cuts]
     merged, notes = merge(parts)
     assert merged.labels == ("idle", "wave") and len(notes) == 1
-    assert np.array_equal(merged.counts.sum(axis=0), Tally.of(encoder, "all", codes).counts[0])
+    assert np.array_equal(merged.counts.sum(axis=0), tally_of(encoder, "all", codes).counts[0])
     assert merge(parts[::-1])[0].to_bytes() == merged.to_bytes()

@@ -13,7 +13,7 @@ from bitgist._core.input import Input
 from bitgist._core.model import Model
 from bitgist._core.motifs import NO_LITERAL
 from bitgist_shared import container
-from bitgist_shared.container import FormatError
+from bitgist_shared.container import SECTION_BYTES, FormatError
 from bitgist_shared.motifs import HEAD
 from kernel_cases.motifs import random_motifs
 from made_up import orders
@@ -53,7 +53,7 @@ def test_motifs_fill_their_budget_and_no_more(budget, classes):
     rng = np.random.default_rng(0)
     X, y = orders(60, rng)
     motifs, _ = fit_motifs(X, y, classes, budget=budget, rng=rng, config=QUICK)
-    assert 0.7 * budget < motifs.n_bytes <= budget
+    assert 0.7 * budget < SECTION_BYTES + len(motifs.sections()[b"MOTF"]) <= budget
 
 
 def test_weights_decide_between_labels_that_contradict_each_other():

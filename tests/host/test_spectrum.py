@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from bitgist._core.spectrum import band_powers, band_table
+from bitgist._core.spectrum import band_levels
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL, WHOLE, check_bands, quarter_wave, sine
+from bitgist_shared.vibration import band_table
 
 SIZES = [32, 64, 128, 256, 512, 1024, 2048]
 
@@ -19,8 +20,8 @@ def true_power(blocks):
     return np.abs(np.fft.rfft(centred * np.hanning(size + 1)[:-1]))[..., 1:-1] ** 2
 
 
-def power(powers):
-    return 2 ** ((powers.levels() - UNIT_LEVEL) / OCTAVE)
+def power(blocks, table):
+    return 2 ** ((band_levels(blocks, table) - UNIT_LEVEL) / OCTAVE)
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -34,7 +35,7 @@ def test_the_sine_table_is_rounded_rightly(size):
 def test_noise_of_any_level_is_measured_finely(size, spread):
     noise = np.random.default_rng(size).normal(5000, spread, (20, size))
     blocks = noise.clip(-32768, 32767).astype(np.int16)
-    found, true = power(band_powers(blocks, each_bin(size))), true_power(blocks)
+    found, true = power(blocks[:, None], each_bin(size)), true_power(blocks)
     assert np.mean((found**0.5 - true**0.5) ** 2) < 2e-5 * true.mean()
 
 
@@ -43,17 +44,17 @@ def test_full_scale_square_waves_do_not_overflow(size):
     cycles = np.arange(1, size // 2, max(1, size // 128))[:, None]
     wave = np.sin(2 * np.pi * cycles * np.arange(size) / size + 0.1)
     blocks = np.where(wave > 0, 32767, -32768).astype(np.int16)
-    found = power(band_powers(blocks, band_table([[(1, size // 2, WHOLE)]])))
+    found = power(blocks[:, None], band_table([[(1, size // 2, WHOLE)]]))
     assert found[:, 0] == pytest.approx(true_power(blocks).sum(1), rel=0.01)
 
 
 def test_weighted_bands_add_over_channels_of_different_levels():
     noise = np.random.default_rng(0).normal(size=(9, 3, 256))
     blocks = (noise * [[100], [6000], [3000]]).astype(np.int16)
-    powers = band_powers(blocks, band_table([[(3, 9, WHOLE // 2), (5, 20, WHOLE // 4)]]))
+    table = band_table([[(3, 9, WHOLE // 2), (5, 20, WHOLE // 4)]])
     true = true_power(blocks).sum(1)
     expected = true[:, 2:8].sum(1) / 2 + true[:, 4:19].sum(1) / 4
-    found = power(powers[:, 0] + powers[:, 1] + powers[:, 2])
+    found = power(blocks, table)
     assert found[:, 0] == pytest.approx(expected, rel=0.015)
 
 

@@ -13,7 +13,7 @@ from bitgist._classify.steady import METHODS, train
 from bitgist._classify.validation import Trial, choose, interval, make_folds
 from bitgist._core.input import Input
 from bitgist._core.model import Model
-from bitgist._core.tally import Tally
+from made_up import tally_of
 
 INPUT = made_up.SMALL
 MOVING = ("wave", "shake")
@@ -44,7 +44,7 @@ def as_tallies(examples):
     encoder = design_encoder(examples.input, examples.features)
     tallier, none = tally_encoder(encoder), np.zeros(0, int)
     counts = [
-        Tally.of(tallier, name, tallier.encode(examples.features[examples.labels == label])).counts
+        tally_of(tallier, name, tallier.encode(examples.features[examples.labels == label])).counts
         for label, name in enumerate(examples.classes)
     ]
     return Examples(INPUT, examples.classes, none, none, encoder=encoder, tallies=np.vstack(counts))

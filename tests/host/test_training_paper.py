@@ -15,6 +15,7 @@ from bitgist._classify.steady import train
 from bitgist._core.input import Input
 from bitgist._core.model import Model
 from bitgist._core.tally import Tally
+from made_up import tally_of
 
 
 def paper(**options):
@@ -57,7 +58,7 @@ def test_scores_follow_a_naive_reading_of_the_paper(dither):
     assert len({frozenset(bits) for bits in tuples}) == m * layers
     assert model.encoder.thresholds.any() == dither
 
-    codes = X.astype(int) @ model.encoder.rows.T > model.encoder.thresholds
+    codes = X.astype(int) @ model.encoder.taps.T > model.encoder.thresholds
     expected = np.zeros((40, 4))
     for score, code in zip(expected, codes[200:], strict=True):
         for bits in tuples:
@@ -118,7 +119,7 @@ def tallied(X, y, encoder):
     """Examples that hold only the merged tallies of three boards."""
     tallier, classes = tally_encoder(encoder), tuple("abcd")
     parts = [
-        Tally.of(tallier, name, tallier.encode(X[start:end][y[start:end] == label]))
+        tally_of(tallier, name, tallier.encode(X[start:end][y[start:end] == label]))
         for label, name in enumerate(classes)
         for start, end in pairwise([0, 50, 120, len(X)])
     ]

@@ -1,14 +1,12 @@
 """Cases for the spectrum pack."""
 
-from functools import reduce
-from operator import add
-
 import numpy as np
 from hypothesis import strategies as st
 
-from bitgist._core.spectrum import band_powers, band_table
+from bitgist._core.spectrum import band_levels, band_powers
 from bitgist_shared import container
 from bitgist_shared.spectrum import WHOLE
+from bitgist_shared.vibration import band_table
 from kernel_cases import Case
 
 KINDS = ("noise", "tone", "square", "click", "extremes", "flat")
@@ -43,11 +41,9 @@ def spectra(draw, sizes=(32, 64, 128, 256, 512, 1024, 2048)):
     edges = [1, 2, size // 4 - 1, size // 4, size // 4 + 1, size // 2 - 1]
     bands = [[(1, size // 2, WHOLE)], *([(k, k + 1, WHOLE)] for k in edges)]
     table = band_table(bands + [[run(WHOLE // n) for _ in range(n)] for n in (1, 2, 3, 4)])
-    each = band_powers(blocks, table, mean_every)
-    total = reduce(add, (each[channel] for channel in range(len(blocks))))
     expected = [
-        np.column_stack([total.mantissa, total.exponent]).ravel().tolist(),
-        total.levels().tolist(),
+        np.column_stack(band_powers(blocks, table, mean_every)).ravel().tolist(),
+        band_levels(blocks, table, mean_every).tolist(),
         (blocks[:, ::mean_every].sum(axis=1) // (size // mean_every)).tolist(),
     ]
     options = {"channels": len(blocks), "table": table, "mean_every": mean_every}

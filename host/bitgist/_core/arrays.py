@@ -1,12 +1,14 @@
 """Array types, and the few conversions that every stored object needs."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bitgist_shared.container import Reader
 from bitgist_shared.sums import HASH_BYTES
 
 Array = NDArray[Any]
@@ -39,16 +41,42 @@ def stored(values: Any, dtype: str) -> bytes:
     return np.asarray(values).astype(dtype).tobytes()
 
 
+def take_array(reader: Reader, dtype: str, *shape: int) -> Array:
+    """The reader's next field."""
+    field = reader.take(np.dtype(dtype).itemsize * math.prod(shape))
+    return np.frombuffer(field, dtype).reshape(shape)
+
+
+def packed_nibbles(values: Array) -> Array:
+    """uint8 rows of the values' low nibbles, two in each byte with the first lowest."""
+    nibbles = np.pad(values & 15, ((0, 0), (0, values.shape[1] % 2))).astype(np.uint8)
+    return nibbles[:, ::2] | nibbles[:, 1::2] << 4
+
+
+def nibbles_of(pairs: Array) -> Array:
+    """int8 rows from 0 to 15, of what `packed_nibbles` gave."""
+    return np.dstack([pairs & 15, pairs >> 4]).reshape(len(pairs), -1).astype(np.int8)
+
+
+def stored_strips(matrix: Array, widths: Sequence[int] = ()) -> bytes:
+    """A matrix of bytes cut into strips of columns, which by default are one word wide."""
+    ends = np.cumsum(widths or [4] * (matrix.shape[1] // 4 + 1))
+    return b"".join(stored(strip, "u1") for strip in np.hsplit(matrix, ends))
+
+
+def read_strips(data: memoryview, rows: int, widths: Sequence[int] = ()) -> Array:
+    ends = rows * np.cumsum(widths or [4] * (len(data) // rows // 4 + 1))
+    strips = np.split(np.frombuffer(data, np.uint8), ends)[:-1]
+    return np.hstack([strip.reshape(rows, -1) for strip in strips])
+
+
 def stored_matrix(rows: Array) -> bytes:
     """int8 rows as a board multiplies them: plus 128, in bands of 4 rows, column after column."""
-    biased = rows.astype(np.int16) + 128
-    return b"".join(stored(biased[top : top + 4].T, "u1") for top in range(0, len(rows), 4))
+    return stored_strips(rows.T.astype(np.int16) + 128)
 
 
 def read_matrix(data: memoryview, columns: int) -> Array:
-    signed = (np.frombuffer(data, np.uint8) ^ 128).view(np.int8)
-    bands = np.split(signed, range(4 * columns, len(signed), 4 * columns))
-    return np.concatenate([band.reshape(columns, -1).T for band in bands])
+    return np.asarray((read_strips(data, columns) ^ 128).view(np.int8).T)
 
 
 def digest(sections: dict[bytes, bytes]) -> str:

@@ -4,47 +4,52 @@ The rates were measured on an emulated RP2040, and benchmarks/speed.py says how 
 chips differ, but a faster core mostly takes fewer cycles.
 """
 
+from collections.abc import Iterator
+
 from bitgist._core.encoder import Encoder, LayeredTables, TapEncoder
+from bitgist._core.ladders import Ladders
 from bitgist._core.model import Model
-from bitgist._core.motifs import NO_LITERAL
+from bitgist._core.motifs import NO_LITERAL, Motifs
 from bitgist._core.sketcher import Sketcher
 from bitgist_shared.encoders import index_bytes
+from bitgist_shared.front_ends import Layout
 from bitgist_shared.ladders import BLOCK
 from bitgist_shared.models import plane_widths
 
-_TIERS = ("thumb", "viper", "portable")
+TIERS = ("thumb", "viper")  # the fastest of every board is one of these
 _CYCLES = {
-    "stage": (1400, 6000, 6000),
-    "bit": (5.5, 60, 4050),
-    "tap": (5, 25, 2300),
-    "byte tap": (6, 23, 1750),
-    "row": (10.5, 110, 0),  # of one plane of one table
-    "pair of classes": (0, 0, 1900),  # in one table
-    "novelty": (9, 60, 1500),  # in one table
-    "guard": (13, 95, 8000),  # a feature
-    "projection": (150, 2500, 3000),
-    "position": (18, 130, 40000),  # of one projection, in a fresh frame
-    "motif": (20, 150, 4000),
-    "literal": (9, 60, 5000),  # in one word of a plane
-    "motif row": (22, 130, 9000),  # of 8 classes
-    "level": (20, 110, 6000),
-    "unit": (90, 1150, 35000),  # of a ladder on features
-    "block": (235, 2500, 220000),  # of one unit on frames
-    "weight": (4.2, 28, 1550),
-    "projected feature": (12, 90, 1250),
-    "frequency": (34, 220, 30000),
-    "plain Python": (4000, 4000, 4000),  # a turn of a loop over the published method's tables
+    "stage": (1400, 6000),
+    "bit": (5.5, 60),
+    "tap": (5, 25),
+    "byte tap": (6, 23),
+    "row": (10.5, 110),  # of one plane of one table
+    "novelty": (9, 60),  # in one table
+    "guard": (13, 95),  # a feature
+    "projection": (150, 2500),
+    "position": (18, 130),  # of one projection, in a fresh frame
+    "motif": (20, 150),
+    "literal": (9, 60),  # in one word of a plane
+    "motif row": (22, 130),  # of 8 classes
+    "level": (20, 110),
+    "unit": (90, 1150),  # of a ladder on features
+    "block": (235, 2500),  # of one unit on frames
+    "weight": (4.2, 28),
+    "projected feature": (12, 90),
+    "frequency": (34, 220),
+    "plain Python": (4000, 4000),  # a turn of a loop over the published method's tables
 }
-_Work = list[tuple[str, float]]
+_Work = Iterator[tuple[str, float]]
 
 
 def window_cycles(model: Model, sketcher: Sketcher | None, tier: str) -> int:
     """From a whole window to its label, and into the sketch if there is one."""
-    work = _bits(model.encoder) + _tables(model) + _motifs(model) + _ladders(model)
+    inputs, work = {model.input}, [*_bits(model.encoder), *_tables(model)]
+    if model.head:
+        work += _head(model.head, model.input.layout)
     if sketcher:
+        inputs.add(sketcher.input)
         work += _sketch(sketcher)
-    inputs = {model.input, sketcher.input if sketcher else model.input}
-    column = _TIERS.index(tier)
+    column = TIERS.index(tier)
     fronts = sum(input.front_end.cycles(input)[column] for input in inputs)
     return round(fronts + sum(_CYCLES[unit][column] * count for unit, count in work))
 
@@ -55,72 +60,53 @@ def sample_cycles(fifo: bool) -> int:
 
 
 def _bits(encoder: Encoder) -> _Work:
-    features = encoder.input.n_features
-    if not isinstance(encoder, TapEncoder):
-        return [("bit", 5 * encoder.n_bits), ("weight", encoder.n_bits * features)]
-    tap = "byte tap" if index_bytes(features) == 1 else "tap"
-    return [("bit", encoder.n_bits), (tap, encoder.taps.size)]
+    if isinstance(encoder, TapEncoder):
+        yield "bit", encoder.n_bits
+        yield "byte tap" if index_bytes(encoder.input.n_features) == 1 else "tap", encoder.taps.size
+    else:
+        yield "bit", 5 * encoder.n_bits
+        yield "weight", encoder.taps.size
 
 
 def _tables(model: Model) -> _Work:
-    tuples, classes = model.encoder.groups, len(model.classes)
-    work: _Work = [("stage", 2), ("guard", 0 if model.guard is None else model.input.n_features)]
-    if isinstance(model.tables, LayeredTables):
-        turns = sum(map(len, model.tables.tuples)) + classes * len(model.tables.tuples)
-        probes = sum(len(seen).bit_length() for seen in model.tables.patterns)
-        return [*work, ("plain Python", turns + 2 * probes)]
-    return [
-        *work,
-        ("row", tuples * len(plane_widths(classes))),
-        ("pair of classes", tuples * ((classes + 1) // 2)),
-        ("novelty", tuples * (model.novelty_limit < tuples)),
-    ]
+    tuples, classes, tables = model.encoder.groups, len(model.classes), model.tables
+    yield "stage", 2
+    if model.guard is not None:
+        yield "guard", len(model.guard)
+    if isinstance(tables, LayeredTables):
+        yield "plain Python", sum(len(bits) + classes for bits in tables.tuples)
+        yield "plain Python", 2 * sum(len(seen).bit_length() for seen in tables.patterns)
+    else:
+        yield "row", tuples * len(plane_widths(classes))
+        yield "novelty", tuples * (model.novelty_limit < tuples)
 
 
-def _motifs(model: Model) -> _Work:
-    if not model.motifs:
-        return []
-    bits, literals = model.motifs.measurements, model.motifs.literals
-    fresh = min(bits.positions, getattr(model.input.layout, "fresh", bits.positions))
-    words = 1 + (bits.positions > 32)
-    return [
-        ("stage", 2),
-        ("projection", len(bits.taps) * words),
-        ("position", len(bits.taps) * fresh),
-        ("motif", len(literals) * words),
-        ("literal", (literals != NO_LITERAL).sum() * words),
-        ("motif row", len(literals) * -(-len(model.classes) // 4) / 2),
-    ]
-
-
-def _ladders(model: Model) -> _Work:
-    if not model.ladders:
-        return []
-    layout, units, stride = (
-        model.input.layout,
-        len(model.ladders.taps),
-        model.ladders.patches.stride,
-    )
-    rows = units * -(-len(model.classes) // 4) / 2
-    if stride is None:  # most values are 0, and skip their rows
-        return [
-            ("stage", 2),
-            ("level", layout.features / 2),
-            ("unit", units),
-            ("motif row", 0.7 * rows),
-        ]
-    blocks = units * (1 if getattr(layout, "fresh", 0) == BLOCK * stride else 2)
-    return [
-        ("stage", 3),
-        ("level", layout.frames * layout.bands),
-        ("block", blocks),
-        ("motif row", rows),
-    ]
+def _head(head: Motifs | Ladders, layout: Layout) -> _Work:
+    units, classes = head.weights.shape
+    rows, fresh = units * -(-classes // 4) / 2, getattr(layout, "fresh", layout.frames)
+    yield "stage", 2
+    if isinstance(head, Motifs):
+        bits = head.measurements
+        words = 1 + (bits.positions > 32)
+        yield "projection", len(bits.taps) * words
+        yield "position", len(bits.taps) * min(bits.positions, fresh)
+        yield "motif", units * words
+        yield "literal", (head.literals != NO_LITERAL).sum() * words
+    elif head.patches.stride is None:
+        yield "level", layout.features / 2
+        yield "unit", units
+        rows *= 0.7  # most values are 0, and skip their rows
+    else:
+        yield "stage", 1
+        yield "level", layout.frames * layout.bands
+        yield "block", units * (1 if fresh == BLOCK * head.patches.stride else 2)
+    yield "motif row", rows
 
 
 def _sketch(sketcher: Sketcher) -> _Work:
-    work: _Work = [("stage", 2), ("weight", sketcher.rows.size), ("frequency", len(sketcher.rows))]
+    yield "stage", 2
+    yield "weight", sketcher.rows.size
+    yield "frequency", len(sketcher.rows)
     if sketcher.projection:
-        rows = sketcher.projection.rows
-        work += [("weight", rows.size), ("projected feature", rows.shape[1])]
-    return work
+        yield "weight", sketcher.projection.rows.size
+        yield "projected feature", sketcher.input.n_features

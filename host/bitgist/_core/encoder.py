@@ -1,25 +1,17 @@
 """Encoders, which turn features into bits, and tables, which turn bits into scores."""
 
 import struct
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from bitgist._core.arrays import (
-    Array,
-    chunks,
-    digest,
-    read_matrix,
-    stored,
-    stored_matrix,
-    wrapping_product,
-)
+from bitgist._core import arrays
+from bitgist._core.arrays import Array, chunks, stored
 from bitgist._core.input import Input
 from bitgist_shared import container
-from bitgist_shared.container import Reader, Sections, fields, require
+from bitgist_shared.container import expect, fields
 from bitgist_shared.encoders import HEAD, EncoderView, index_bytes
 from bitgist_shared.models import LAYERED_HEAD, LayeredView, ModelView, plane_widths
 
@@ -45,21 +37,14 @@ class NibbleTables:
 
     def sections(self) -> dict[bytes, bytes]:
         classes = self.entries.shape[2]
-        nibbles = np.pad(self.entries - NEVER_SEEN, ((0, 0), (0, 0), (0, classes % 2)))
-        pairs = nibbles[:, :, 0::2].astype(np.uint8) | nibbles[:, :, 1::2].astype(np.uint8) << 4
-        planes = np.split(pairs, np.cumsum(plane_widths(classes))[:-1], axis=2)
-        return {b"TABL": fields(*(plane.tobytes() for plane in planes))}
+        pairs = arrays.packed_nibbles(self.entries.reshape(-1, classes) - NEVER_SEEN)
+        return {b"TABL": fields(arrays.stored_strips(pairs, plane_widths(classes)))}
 
     @classmethod
-    def from_view(cls, view: ModelView) -> Self:
-        assert view.encoder
-        shape = view.encoder.groups, 1 << view.encoder.width, -1
-        reader, rows = Reader(Sections({b"TABL": view.tables}), b"TABL"), shape[0] * shape[1]
-        widths = plane_widths(len(view.classes))
-        planes = [np.asarray(reader.take(rows * width)).reshape(shape) for width in widths]
-        pairs = np.concatenate(planes, axis=2)
-        nibbles = np.stack([pairs & 15, pairs >> 4], axis=3).reshape(shape)
-        return cls(nibbles[:, :, : len(view.classes)].astype(np.int8) + np.int8(NEVER_SEEN))
+    def from_view(cls, view: ModelView, encoder: "Encoder") -> Self:
+        classes, rows = len(view.classes), encoder.groups << encoder.width
+        nibbles = arrays.nibbles_of(arrays.read_strips(view.tables, rows, plane_widths(classes)))
+        return cls(nibbles[:, :classes].reshape(encoder.groups, -1, classes) + np.int8(NEVER_SEEN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +86,9 @@ class LayeredTables:
         starts = np.cumsum(np.frombuffer(view.lengths, np.uint8))[:-1]
         ends = np.frombuffer(view.ends, "<u4")
         patterns = np.split(np.frombuffer(view.patterns, "<u4"), ends)[:-1]
-        require(
+        expect(
             all((seen[1:] > seen[:-1]).all() for seen in patterns),
-            "malformed (a tuple's patterns are out of order)",
+            "a tuple's patterns are out of order",
         )
         entries = np.split(np.frombuffer(view.entries, "<u2").reshape(-1, classes), ends)[:-1]
         return cls(np.split(np.frombuffer(view.bits, "<u2"), starts), patterns, entries)
@@ -119,12 +104,13 @@ def tuple_patterns(bit_columns: Array, bits: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Encoder(ABC):
+class Encoder:
     """Bit i is projection i > thresholds[i]. Each `width` bits make a byte, the first highest."""
 
     input: Input
     thresholds: Array
     width: int
+    taps: Array  # a row for each bit, which says what its projection is made of
 
     @property
     def n_bits(self) -> int:
@@ -136,19 +122,20 @@ class Encoder(ABC):
 
     @cached_property
     def hash(self) -> str:
-        return digest(self.sections())
+        return arrays.digest(self.sections())
 
-    @abstractmethod
     def project(self, features: Array) -> Array:
         """int32 (rows, bits)."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def select(self, bits: Array, width: int) -> Self:
-        """An encoder of these bits, which may repeat."""
-
-    @abstractmethod
     def _fields(self) -> tuple[int, bytes, bytes]:
         """Taps a bit, and the stored thresholds and projection."""
+        raise NotImplementedError
+
+    def select(self, bits: Array, width: int) -> Self:
+        """An encoder of these bits, which may repeat."""
+        bits = np.ravel(bits)
+        return replace(self, thresholds=self.thresholds[bits], width=width, taps=self.taps[bits])
 
     def encode(self, features: Array) -> Array:
         """uint8 (rows, groups): codes at width 8, else each tuple's pattern."""
@@ -163,9 +150,9 @@ class Encoder(ABC):
         return bits[:, :, 8 - self.width :].reshape(len(patterns), self.n_bits)
 
     def sections(self) -> dict[bytes, bytes]:
-        taps, *arrays = self._fields()
+        taps, *parts = self._fields()
         head = struct.pack(HEAD, taps, self.width, self.groups)
-        return self.input.sections() | {b"ENCD": container.fields(head, *arrays)}
+        return self.input.sections() | {b"ENCD": fields(head, *parts)}
 
     def to_bytes(self) -> bytes:
         return container.pack("encoder", self.sections() | {b"HASH": bytes.fromhex(self.hash)})
@@ -181,15 +168,12 @@ class Encoder(ABC):
             indices = np.frombuffer(view.indices, f"<u{view.index_bytes}") // view.index_bytes
             taps = indices.reshape(-1, view.taps)
             return TapEncoder(input, np.frombuffer(view.thresholds, "<i2"), view.width, taps)
-        rows = read_matrix(view.rows, input.n_features)
+        rows = arrays.read_matrix(view.rows, input.n_features)
         return DenseEncoder(input, np.frombuffer(view.thresholds, "<i4"), view.width, rows)
 
 
-@dataclass(frozen=True, eq=False)
 class TapEncoder(Encoder):
-    """Projections of 1 to 4 features with signs +, -, +, -, and int16 thresholds."""
-
-    taps: Array  # (bits, taps) feature indices; index n_features reads 0
+    """Its taps are 1 to 4 features, with signs +, -, +, -. The index `n_features` reads 0."""
 
     def project(self, features: Array) -> Array:
         columns = np.zeros((features.shape[1] + 1, len(features)), np.int32)
@@ -199,31 +183,20 @@ class TapEncoder(Encoder):
             (np.subtract if tap % 2 else np.add)(total, columns[self.taps[:, tap]], out=total)
         return np.asarray(total.T)
 
-    def select(self, bits: Array, width: int) -> Self:
-        bits = np.ravel(bits)
-        return replace(self, thresholds=self.thresholds[bits], width=width, taps=self.taps[bits])
-
     def _fields(self) -> tuple[int, bytes, bytes]:
         size = index_bytes(self.input.n_features)
         indices = stored(self.taps.astype(np.int32) * size, f"<u{size}")
         return self.taps.shape[1], stored(self.thresholds, "<i2"), indices
 
 
-@dataclass(frozen=True, eq=False)
 class DenseEncoder(Encoder):
-    """Hyperplanes through all the features, and int32 thresholds."""
-
-    rows: Array  # int8 (bits, features)
+    """Hyperplanes, whose taps are an int8 weight for every feature."""
 
     def project(self, features: Array) -> Array:
-        return wrapping_product(features, self.rows)
-
-    def select(self, bits: Array, width: int) -> Self:
-        bits = np.ravel(bits)
-        return replace(self, thresholds=self.thresholds[bits], width=width, rows=self.rows[bits])
+        return arrays.wrapping_product(features, self.taps)
 
     def _fields(self) -> tuple[int, bytes, bytes]:
-        return 0, stored(self.thresholds, "<i4"), stored_matrix(self.rows)
+        return 0, stored(self.thresholds, "<i4"), arrays.stored_matrix(self.taps)
 
 
 def pack_bits(bits: Array, width: int) -> Array:

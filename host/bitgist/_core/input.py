@@ -46,9 +46,7 @@ class Input:
         if self.front_end.implied:
             object.__setattr__(self, "front_end", named(front_ends.implied(self.window))())
         if not 0 <= (self.rate_hz or 0) <= _FASTEST_HZ:
-            raise BitgistError(
-                f"the data is beyond the limit: {self.rate_hz:g} Hz, of {_FASTEST_HZ}"
-            )
+            raise BitgistError(f"{self.rate_hz:g} Hz is beyond the limit of {_FASTEST_HZ}")
         try:
             _ = self.layout
         except FormatError as error:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._core.arrays import Array, chunks, stored
+from bitgist._core.arrays import Array, chunks, nibbles_of, packed_nibbles, stored
 from bitgist._core.motifs import Head, read_head
 from bitgist_shared.container import fields
 from bitgist_shared.ladders import DENSE, HEAD, POSITIONS, ROOTS, RUNGS, TAPS, VERSION, LaddersView
@@ -88,9 +88,8 @@ class Ladders(Head):
         framed = patches.stride is not None
         dense = not framed and not patches.row and len(patches.scalings) <= DENSE
         padding = (0, 0), (0, (DENSE if dense else TAPS) - taps)
-        nibbles = np.pad(self.factors & 15, padding)
         ladders = (self.feet << 4 | self.gains).astype("<i2").view("u1").reshape(units, 2)
-        records = [ladders, nibbles[:, ::2] | nibbles[:, 1::2] << 4]
+        records = [ladders, packed_nibbles(np.pad(self.factors, padding))]
         records += [] if dense else [np.pad(self.taps, padding)]
         shape = framed, patches.stride or 0, units, patches.row, self.table_gain
         parts = patches.scalings.tobytes(), stored(np.hstack(records), "u1"), *self.stored_head()
@@ -103,14 +102,8 @@ class Ladders(Head):
         pairs, taps = records[:, 2:6], records[:, 6:]
         if view.dense:
             pairs, taps = records[:, 2:], np.tile(np.arange(view.inputs), (view.units, 1))
-        factors = np.stack([pairs << 4, pairs], axis=2).reshape(view.units, -1).view(np.int8) >> 4
+        factors = (nibbles_of(pairs) << 4 >> 4)[:, : taps.shape[1]]  # with their signs
         stride = view.stride if view.framed else None
-        return cls(
-            Patches(np.frombuffer(view.scalings, SCALING), stride, view.row),
-            taps,
-            factors[:, : taps.shape[1]],
-            ladders >> 6 << 2,
-            ladders & 63,
-            *read_head(view.weights, view.biases),
-            view.table_gain,
-        )
+        patches = Patches(np.frombuffer(view.scalings, SCALING), stride, view.row)
+        feet, gains = ladders >> 6 << 2, ladders & 63
+        return cls(patches, taps, factors, feet, gains, *read_head(view, view.units))

@@ -83,7 +83,7 @@ class Rule(NamedTuple):
 
     def start(self, count: int) -> decisions.Decision:
         """The board's own object, for this many classes or states."""
-        sections = container.Sections({b"DECI": memoryview(self._section())})
+        sections = container.Sections({b"DECI": self._section()})
         decision = decisions.read(sections, count, (self.name,))
         assert decision
         return decision
@@ -217,9 +217,7 @@ class Model:
             sections |= self.encoder.sections() | self.tables.sections()
         sections |= (self.head.sections() if self.head else {}) | self.rule.sections()
         sections[b"NAME"] = "\n".join(self.classes).encode()
-        sections[b"RULE"] = container.fields(
-            rules, self.confidences, stored(self.temperature, "<f4")
-        )
+        sections[b"RULE"] = rules + self.confidences + stored(self.temperature, "<f4")
         if self.guard is not None:
             sections[b"GARD"] = stored(self.guard, "<i2")
         if self.floors is not None:
@@ -237,7 +235,7 @@ class Model:
             if view.layered:
                 tables = LayeredTables.from_view(view.layered, len(view.classes))
             else:
-                tables = NibbleTables.from_view(view)
+                tables = NibbleTables.from_view(view, encoder)
         return cls(
             encoder,
             tables,

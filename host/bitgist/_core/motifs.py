@@ -1,30 +1,23 @@
 """Motifs in NumPy: frames to planes of bits, planes to counts of matches, counts to scores."""
 
 import struct
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from bitgist._core.arrays import Array, stored
-from bitgist_shared.container import SECTION_BYTES, fields
-from bitgist_shared.motifs import (
-    HEAD,
-    LAG_BITS,
-    LEVELS,
-    LITERALS,
-    MOST_BIAS,
-    ROOTS,
-    TAPS,
-    VERSION,
-    MotifsView,
-)
+from bitgist._core import arrays
+from bitgist._core.arrays import Array, in_chunks, stored
+from bitgist_shared import motifs as shared
+from bitgist_shared.container import fields
+from bitgist_shared.ladders import LaddersView
+from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, MotifsView
 
 NO_LITERAL = -1
 LAG_MASK = (1 << LAG_BITS) - 1
-_ROOTS = np.frombuffer(ROOTS, np.uint8)
+_ROOTS = np.frombuffer(shared.ROOTS, np.uint8)
 _WINDOWS_AT_ONCE = 512  # whose frames and planes stay in the processor's cache
+_CELLS_A_WINDOW = 1024  # about, while it is scored
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,19 +83,16 @@ class Measurements:
         return values
 
 
-class Head(ABC):
+class Head:
     """The last step of motifs and of ladders: each value weighs a row of 4-bit class scores."""
 
     weights: Array  # int8 (values, classes), from -8 to 7
     biases: Array  # int32 (classes,); only their differences count
     table_gain: int  # what the scores of a model's tables are multiplied by, before these
 
-    @abstractmethod
     def values(self, observed: Array, /) -> Array:
         """uint8 (windows, values), none above 64."""
-
-    @abstractmethod
-    def sections(self) -> dict[bytes, bytes]: ...
+        raise NotImplementedError
 
     def weigh(self, values: Array) -> Array:
         """As on a board, all classes are raised alike, so that no score is negative."""
@@ -111,29 +101,24 @@ class Head(ABC):
         return np.asarray(sums.astype(np.int64) + self._raised_biases())
 
     def _raised_biases(self) -> Array:
-        return np.asarray(np.minimum(self.biases - self.biases.min(), MOST_BIAS), np.int64)
+        return np.asarray(np.minimum(self.biases - self.biases.min(), shared.MOST_BIAS), np.int64)
 
     def scores(self, observed: Array) -> Array:
         """int64 (windows, classes), exactly as a board computes them."""
-        parts = np.array_split(observed, 1 + len(observed) // (4 * _WINDOWS_AT_ONCE))
-        return np.concatenate([self.weigh(self.values(part)) for part in parts])
+        return in_chunks(lambda some: self.weigh(self.values(some)), observed, _CELLS_A_WINDOW)
 
     def stored_head(self) -> tuple[bytes, bytes]:
         """The biases and the weights, as a section holds them."""
-        nibbles = np.pad(self.weights + 8, ((0, 0), (0, -len(self.biases) % 4))).astype(np.uint8)
-        pairs = nibbles[:, 0::2] | nibbles[:, 1::2] << 4
-        blocks = (pairs[:, at : at + 4].tobytes() for at in range(0, pairs.shape[1], 4))
-        return stored(self._raised_biases(), "<u4"), b"".join(blocks)
+        spare = -len(self.biases) % 4
+        pairs = arrays.packed_nibbles(np.pad(self.weights + 8, ((0, 0), (0, spare))))
+        return stored(self._raised_biases(), "<u4"), arrays.stored_strips(pairs)
 
 
-def read_head(weights: memoryview, biases: memoryview) -> tuple[Array, Array]:
-    """The weights and the biases that `stored_head` wrote."""
-    classes, packed = len(biases) // 4, np.frombuffer(weights, np.uint8)
-    count = len(packed) // (2 * -(-classes // 4))
-    blocks = np.split(packed, range(4 * count, len(packed), 4 * count))
-    pairs = np.hstack([block.reshape(count, -1) for block in blocks])
-    nibbles = np.stack([pairs & 15, pairs >> 4], axis=2).reshape(count, -1)
-    return nibbles[:, :classes].astype(np.int8) - np.int8(8), np.frombuffer(biases, "<i4")
+def read_head(view: MotifsView | LaddersView, count: int) -> tuple[Array, Array, int]:
+    """The weights of so many values and the biases that `stored_head` wrote, and the table gain."""
+    biases = np.frombuffer(view.biases, "<i4")
+    nibbles = arrays.nibbles_of(arrays.read_strips(view.weights, count))
+    return nibbles[:, : len(biases)] - np.int8(8), biases, view.table_gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,17 +134,12 @@ class Motifs(Head):
     def values(self, frames: Array) -> Array:
         return self.measurements.values(self.measurements.planes(frames), self.literals)
 
-    @property
-    def n_bytes(self) -> int:
-        """What they add to a model."""
-        return SECTION_BYTES + len(self.sections()[b"MOTF"])
-
     def sections(self) -> dict[bytes, bytes]:
         bits, used = self.measurements, self.literals != NO_LITERAL
         counts = np.bincount(used.sum(axis=1), minlength=LITERALS + 1)[1:]
         shape = bits.frames, bits.bands, bits.span, len(bits.taps), self.table_gain
         section = fields(
-            struct.pack(HEAD, VERSION, *shape, *counts),
+            struct.pack(shared.HEAD, shared.VERSION, *shape, *counts),
             stored(bits.taps, "u1"),
             stored(bits.thresholds, "<i2"),
             stored(self.literals[used], "<u2"),
@@ -169,10 +149,10 @@ class Motifs(Head):
 
     @classmethod
     def from_view(cls, view: MotifsView) -> Self:
-        taps = np.frombuffer(view.taps, np.uint8).reshape(-1, TAPS, 2)
+        taps = np.frombuffer(view.taps, np.uint8).reshape(-1, shared.TAPS, 2)
         thresholds = np.frombuffer(view.thresholds, "<i2").reshape(-1, LEVELS)
         lengths = np.repeat(np.arange(1, LITERALS + 1), view.counts)
         literals = np.full((view.motifs, LITERALS), NO_LITERAL, np.int32)
         literals[np.arange(LITERALS) < lengths[:, None]] = np.frombuffer(view.literals, "<u2")
         bits = Measurements(view.frames, view.bands, view.span, taps, thresholds)
-        return cls(bits, literals, *read_head(view.weights, view.biases), view.table_gain)
+        return cls(bits, literals, *read_head(view, view.motifs))

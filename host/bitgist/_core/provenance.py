@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from bitgist._errors import BitgistError
-from bitgist_shared.container import Reader, require
+from bitgist_shared.container import Reader, Sections, expect
 from bitgist_shared.sums import HASH_BYTES, STREAM_BYTES
 
 Stretch = tuple[int, int]  # its first window, and the one after its last
@@ -26,9 +26,10 @@ class Provenance:
         return cls({stream[:STREAM_BYTES]: [(0, windows)]} if windows else {})
 
     @classmethod
-    def of_board(cls, origin: bytes, encoder_hash: str, windows: int) -> Self:
-        """From the FROM section of a board's sums."""
-        require(len(origin) == HASH_BYTES + STREAM_BYTES, "malformed (its origin)")
+    def of_board(cls, sections: Sections, encoder_hash: str) -> Self:
+        """Of the sums that a board keeps."""
+        origin, windows = bytes(sections[b"FROM"]), int.from_bytes(sections[b"SUMS"][:4], "little")
+        expect(len(origin) == HASH_BYTES + STREAM_BYTES, "its origin")
         if origin[:HASH_BYTES].hex() != encoder_hash:
             raise BitgistError(
                 f"the board counted with encoder {origin[:HASH_BYTES].hex()}, not {encoder_hash}; "
@@ -58,14 +59,10 @@ class Provenance:
 
     def shared(self, other: "Provenance") -> int:
         """How many of the other's windows are among these."""
-        return sum(
-            max(0, min(stop, end) - max(start, begin))
-            for name, start, stop in other.records()
-            for begin, end in self.streams.get(name, ())
-        )
+        return other.windows - other.without(self).windows
 
     def contains(self, other: "Provenance") -> bool:
-        return self.shared(other) == other.windows
+        return not other.without(self).streams
 
     def without(self, other: "Provenance") -> "Provenance":
         streams = {}
@@ -97,17 +94,22 @@ class Provenance:
         found = cls()
         last = (b"", 0)
         for name, start, stop in _RECORD.iter_unpack(reader.take(count * _RECORD.size)):
-            require(last < (name, start) and start < stop, "malformed (its sources overlap)")
+            expect(last < (name, start) and start < stop, "its sources overlap")
             found.streams.setdefault(name, []).append((start, stop))
             last = (name, stop)
-        require(found.windows == windows, "malformed (its sources do not add up to its windows)")
+        expect(found.windows == windows, "its sources do not add up to its windows")
         return found
 
 
-def distinct(parts: Sequence[Provenance], names: Sequence[str]) -> tuple[list[int], list[str]]:
-    """Which parts to add so that every window counts once, and a note on each of the others."""
-    sizes = [part.windows for part in parts]
-    by_size = sorted(range(len(parts)), key=lambda index: (-sizes[index], parts[index].records()))
+def distinct(
+    parts: Sequence[Provenance], names: Sequence[str], contents: Sequence[list[int]] = ()
+) -> tuple[list[int], list[str]]:
+    """Which parts to add so that every window counts once, and a note on each of the others.
+
+    A board that lost power can count a stretch twice, differently. `contents` then choose one.
+    """
+    ranks = [(-each.windows, each.records(), contents[n : n + 1]) for n, each in enumerate(parts)]
+    by_size = sorted(range(len(parts)), key=ranks.__getitem__)
     # The second order lets newer snapshots of single boards replace an earlier merge of them.
     for order in (by_size, sorted(by_size, key=lambda index: len(parts[index].streams))):
         counted, kept, left = Provenance(), [], []

@@ -4,28 +4,27 @@ import hashlib
 import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from bitgist._core.arrays import Array, stored
+from bitgist._core.arrays import Array, chunks, stored, take_array
 from bitgist._core.provenance import Provenance, distinct
 from bitgist._core.sketcher import Sketcher
 from bitgist._core.state_list import Entries, Lister, bands_of
 from bitgist._errors import BitgistError
 from bitgist_shared import container
-from bitgist_shared.container import Reader, Sections, require
+from bitgist_shared.container import Reader, Sections, expect
 from bitgist_shared.sums import SketchSumsView
 
 MOST_WINDOWS = 1 << 62  # 10,000 boards at 100 windows a second count 2**45 in a year
 
 _HEAD = "<QI"  # windows, far samples
 _MOMENT_BYTES = 16
-_ROWS = 1 << 14  # summed at a time
-
-_IMPOSSIBLE = "malformed (no windows could give its sums)"
+_CELLS_A_ROW = 128  # about, while it is summed
+_IMPOSSIBLE = "no windows could give its sums"
 _TAKEN = "<8sQ"
 _LAST_TIME = 1 << 37  # seconds, within the year 9999
 
@@ -41,18 +40,12 @@ class Sums:
     far: Array  # int16 (samples, dimensions), as `farthest` orders them
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sums) and all(
-            np.array_equal(getattr(self, field.name), getattr(other, field.name))
-            for field in fields(self)
-        )
+        return isinstance(other, Sums) and self.to_section() == other.to_section()
 
     @classmethod
     def of(cls, sketcher: Sketcher, features: Array) -> Self:
-        total = cls.of_reduced(sketcher, sketcher.reduce(features[:_ROWS]))
-        for start in range(_ROWS, len(features), _ROWS):
-            part = cls.of_reduced(sketcher, sketcher.reduce(features[start : start + _ROWS]))
-            total = cls.total(sketcher, [total, part])
-        return total
+        parts = (sketcher.reduce(features[part]) for part in chunks(len(features), _CELLS_A_ROW))
+        return cls.total(sketcher, [cls.of_reduced(sketcher, part) for part in parts])
 
     @classmethod
     def of_reduced(cls, sketcher: Sketcher, reduced: Array) -> Self:
@@ -89,15 +82,8 @@ class Sums:
         for index, sample in enumerate(self.far):
             kept[index] = gone[sample.tobytes()] <= 0
             gone[sample.tobytes()] -= 1
-        return Sums(
-            self.windows - part.windows,
-            self.counts - part.counts,
-            self.totals - part.totals,
-            self.squares - part.squares,
-            self.low,
-            self.high,
-            self.far[kept],
-        )
+        left = self.counts - part.counts, self.totals - part.totals, self.squares - part.squares
+        return Sums(self.windows - part.windows, *left, self.low, self.high, self.far[kept])
 
     @property
     def possible(self) -> bool:
@@ -126,39 +112,32 @@ class Sums:
         return 1 - 2 * (self.counts / self.windows)
 
     def to_section(self) -> bytes:
-        moments = b"".join(
-            value.to_bytes(_MOMENT_BYTES, "little", signed=True)
-            for value in (*self.totals, *self.squares)
-        )
+        moments = [*self.totals, *self.squares]
         return container.fields(
             struct.pack(_HEAD, self.windows, len(self.far)),
-            stored(self.counts, f"<u{counter_bytes(self.windows)}"),
-            moments,
+            stored(self.counts, counter_type(self.windows)),
+            *(value.to_bytes(_MOMENT_BYTES, "little", signed=True) for value in moments),
             stored([self.low, self.high, *self.far], "<i2"),
         )
 
     @classmethod
     def from_section(cls, sketcher: Sketcher, reader: Reader) -> Self:
         windows, far = reader.numbers(_HEAD)
-        require(far <= sketcher.far, "malformed (its far list is too long)")
-        width, dimensions = counter_bytes(windows), sketcher.dimensions
-        counts = np.frombuffer(reader.take(2 * width * len(sketcher.rows)), f"<u{width}")
-        moments = [
-            int.from_bytes(reader.take(_MOMENT_BYTES), "little", signed=True)
-            for _ in range(2 * dimensions)
-        ]
+        expect(far <= sketcher.far, "its far list is too long")
+        dimensions, counter = sketcher.dimensions, counter_type(windows)
+        counts = take_array(reader, counter, len(sketcher.rows), 2).astype(np.int64)
+        wide = (reader.take(_MOMENT_BYTES) for _ in range(2 * dimensions))
+        moments = [int.from_bytes(field, "little", signed=True) for field in wide]
         totals, squares = np.array(moments, object).reshape(2, -1)
-        samples = np.frombuffer(reader.take(2 * dimensions * (2 + far)), "<i2")
-        samples = samples.reshape(-1, dimensions)
+        samples = take_array(reader, "<i2", 2 + far, dimensions)
         reader.finish()
-        counts = counts.reshape(-1, 2).astype(np.int64)
         return cls(windows, counts, totals, squares, samples[0], samples[1], samples[2:])
 
     @classmethod
     def from_board(cls, sketcher: Sketcher, sections: Sections) -> Self:
         view = SketchSumsView(sections, sketcher.dimensions, len(sketcher.rows), sketcher.far)
         used = int.from_bytes(view.far_used, "little")
-        require(used <= sketcher.far, "malformed (its far list is too long)")
+        expect(used <= sketcher.far, "its far list is too long")
         ranges = np.frombuffer(view.ranges, "<u2").reshape(-1, 2).astype(np.int32)
         far = np.frombuffer(view.far_samples, "<i2").reshape(-1, sketcher.dimensions)
         return cls(
@@ -187,8 +166,8 @@ def farthest(sketcher: Sketcher, reduced: Array) -> Array:
     return reduced[np.lexsort((*reduced.T[::-1], distances))[-sketcher.far :]]
 
 
-def counter_bytes(windows: int) -> int:
-    return 4 if windows < 1 << 32 else 8
+def counter_type(windows: int) -> str:
+    return "<u4" if windows < 1 << 32 else "<u8"
 
 
 def check_windows(windows: int) -> None:
@@ -244,41 +223,37 @@ class Sketch:
     @classmethod
     def from_board(cls, sketcher: Sketcher, blob: bytes) -> Self:
         sections = container.unpack(blob, "sums")
-        windows = int.from_bytes(sections[b"SUMS"][:4], "little")
-        provenance = Provenance.of_board(bytes(sections[b"FROM"]), sketcher.hash, windows)
+        provenance = Provenance.of_board(sections, sketcher.hash)
         sums = Sums.from_board(sketcher, sections)
-        require(sums.possible, _IMPOSSIBLE)
+        expect(sums.possible, _IMPOSSIBLE)
         entries = None
         if b"SEEN" in sections:
-            entries = Entries.from_board(sections[b"SEEN"], bands_of(sketcher), windows)
+            entries = Entries.from_board(sections[b"SEEN"], bands_of(sketcher), sums.windows)
         return cls(sketcher, sums, provenance, entries=entries)
 
     @classmethod
     def chained(cls, parts: "Sequence[Sketch]") -> Self:
         """The sketch of consecutive pieces of one data set, which may well be alike."""
-        sums = Sums.total(parts[0].sketcher, [part.sums for part in parts])
-        provenance = Provenance.chained([part.provenance for part in parts])
-        entries = Entries.merged([part.entries for part in parts])
-        return cls(parts[0].sketcher, sums, provenance, entries=entries)
+        return cls._total(parts, Provenance.chained([part.provenance for part in parts]))
 
     @classmethod
     def merged(cls, parts: "Sequence[Sketch]", names: Sequence[str]) -> tuple[Self, list[str]]:
-        # A board that lost power can count a stretch twice, differently: pick one by its content.
-        order = sorted(range(len(parts)), key=lambda index: list(parts[index].sums.totals))
-        kept, notes = distinct([parts[i].provenance for i in order], [names[i] for i in order])
-        chosen = [parts[order[index]] for index in kept]
-        sums = Sums.total(parts[0].sketcher, [part.sums for part in chosen])
-        provenance = Provenance.union(part.provenance for part in chosen)
-        entries = Entries.merged([part.entries for part in chosen])
-        return cls(parts[0].sketcher, sums, provenance, entries=entries), notes
+        sources = [part.provenance for part in parts]
+        kept, notes = distinct(sources, names, [part.sums.totals.tolist() for part in parts])
+        return cls._total([parts[index] for index in kept], Provenance.union(sources)), notes
+
+    @classmethod
+    def _total(cls, parts: "Sequence[Sketch]", provenance: Provenance) -> Self:
+        sums = Sums.total(parts[0].sketcher, [part.sums for part in parts])
+        entries = Entries.merged([part.entries for part in parts])
+        return cls(parts[0].sketcher, sums, provenance, entries=entries)
 
     def follows(self, earlier: "Sketch") -> bool:
         """Whether this holds all the windows of `earlier`, and more."""
-        return (
-            self.hash == earlier.hash
-            and self.windows > earlier.windows
-            and self.provenance.contains(earlier.provenance)
-        )
+        return self.windows > earlier.windows and self._holds(earlier)
+
+    def _holds(self, earlier: "Sketch") -> bool:
+        return self.hash == earlier.hash and self.provenance.contains(earlier.provenance)
 
     def continues(self, earlier: "Sketch") -> bool:
         """Whether this follows `earlier` in its sums too, as copies of one flash do not."""
@@ -286,10 +261,8 @@ class Sketch:
 
     def __sub__(self, earlier: "Sketch") -> "Sketch":
         """The interval between an earlier snapshot and this one. It has no list of states."""
-        if self.hash != earlier.hash or not self.provenance.contains(earlier.provenance):
-            raise BitgistError(
-                "only an earlier snapshot of the same stream can be subtracted from a sketch"
-            )
+        if not self._holds(earlier):
+            raise BitgistError("only an earlier snapshot of the same stream can be subtracted")
         sums = self.sums.without(earlier.sums)
         if not sums.possible:
             raise BitgistError(
@@ -300,38 +273,32 @@ class Sketch:
         return Sketch(self.sketcher, sums, self.provenance.without(earlier.provenance))
 
     def to_bytes(self) -> bytes:
-        return container.pack(
-            "sketch",
-            {
-                b"WITH": self.sketcher.to_bytes(),
-                b"FROM": self.provenance.to_bytes(),
-                b"SUMS": self.sums.to_section(),
-            }
-            | ({b"WHEN": struct.pack(_TAKEN, *self.taken)} if self.taken else {})
-            | ({} if self.entries is None else {b"SEEN": self.entries.to_section()}),
-        )
+        sections = {b"WITH": self.sketcher.to_bytes(), b"FROM": self.provenance.to_bytes()}
+        sections[b"SUMS"] = self.sums.to_section()
+        if self.taken:
+            sections[b"WHEN"] = struct.pack(_TAKEN, *self.taken)
+        if self.entries is not None:
+            sections[b"SEEN"] = self.entries.to_section()
+        return container.pack("sketch", sections)
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
         sections = container.unpack(blob, "sketch")
         sketcher = _sketcher(bytes(sections[b"WITH"]))
         sums = Sums.from_section(sketcher, Reader(sections, b"SUMS"))
-        require(sums.possible, _IMPOSSIBLE)
+        expect(sums.possible, _IMPOSSIBLE)
         reader = Reader(sections, b"FROM")
         provenance = Provenance.read(reader, sums.windows)
         reader.finish()
         taken = entries = None
         if b"SEEN" in sections:
-            entries = Entries.from_section(
-                Reader(sections, b"SEEN"), bands_of(sketcher), sums.windows
-            )
+            reader = Reader(sections, b"SEEN")
+            entries = Entries.from_section(reader, bands_of(sketcher), sums.windows)
         if b"WHEN" in sections:
             taken = Taken(*struct.unpack(_TAKEN, Reader(sections, b"WHEN").take(16)))
-            require(taken.time < _LAST_TIME, "malformed (its time)")
+            expect(taken.time < _LAST_TIME, "its time")
         return cls(sketcher, sums, provenance, taken, entries)
 
 
-@lru_cache(maxsize=4)
-def _sketcher(blob: bytes) -> Sketcher:
-    """A fleet's sketches all hold the same encoder: parse, hash and keep it once."""
-    return Sketcher.from_bytes(blob)
+# A fleet's sketches all hold the same encoder: parse, hash and keep it once.
+_sketcher = lru_cache(maxsize=4)(Sketcher.from_bytes)

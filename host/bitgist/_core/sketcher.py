@@ -7,26 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from bitgist._core.arrays import (
-    Array,
-    chunks,
-    digest,
-    read_matrix,
-    saturate,
-    stored,
-    stored_matrix,
-    wrapping_product,
-)
+from bitgist._core import arrays
+from bitgist._core.arrays import Array, chunks, saturate, stored, stored_matrix, take_array
 from bitgist._core.input import Input
 from bitgist_shared import container
-from bitgist_shared.container import Reader, Sections, require
-from bitgist_shared.sketchers import (
-    DITHER_SHIFT,
-    FREQUENCY_HEAD,
-    PROJECTION_HEAD,
-    ProjectionView,
-    SketcherView,
-)
+from bitgist_shared import sketchers as shared
+from bitgist_shared.container import Reader, Sections, expect
 
 _HEAD = "<fBB"  # spread, fractional bits of the means, and which of means and deviations follow
 
@@ -55,24 +41,19 @@ class Calibration:
 
     @classmethod
     def from_bytes(cls, data: bytes, dimensions: int, features: int) -> Self:
-        reader = Reader(Sections({b"CALI": memoryview(data)}), b"CALI")
-        spread, fraction, arrays = reader.numbers(_HEAD)
-
-        def take(count: int, dtype: str) -> Array:
-            return np.frombuffer(reader.take(2 * count), dtype).astype(float)
-
-        shape = np.zeros((dimensions, dimensions))
-        lower = np.tril_indices(dimensions)
-        shape[lower] = shape.T[lower] = take(len(lower[0]), "<f2")
-        means = take(features, "<i2") / 2.0**fraction if arrays > 0 else None
-        deviations = take(features, "<f2") if arrays > 1 else None
+        reader = Reader(Sections({b"CALI": data}), b"CALI")
+        spread, fraction, count = reader.numbers(_HEAD)
+        shape, lower = np.zeros((dimensions, dimensions)), np.tril_indices(dimensions)
+        shape[lower] = shape.T[lower] = take_array(reader, "<f2", len(lower[0]))
+        means = take_array(reader, "<i2", features) / 2.0**fraction if count > 0 else None
+        deviations = take_array(reader, "<f2", features).astype(float) if count > 1 else None
         reader.finish()
-        require(
+        expect(
             1e-3 < spread < 1e6
             and np.isfinite(shape).all()
             and (shape.diagonal() >= 0).all()
             and (deviations is None or (np.isfinite(deviations) & (deviations > 0)).all()),
-            "malformed (its calibration is out of range)",
+            "its calibration is out of range",
         )
         return cls(spread, shape, means, deviations)
 
@@ -87,18 +68,18 @@ class Projection:
     def apply(self, features: Array) -> Array:
         reduced = np.empty((len(features), len(self.rows)), np.int16)
         for part in chunks(*features.shape):
-            total = wrapping_product(features[part] >> self.pre, self.rows)
+            total = arrays.wrapping_product(features[part] >> self.pre, self.rows)
             reduced[part] = saturate((total + self.bias.astype(np.int32)) >> self.post)
         return reduced
 
     def sections(self) -> dict[bytes, bytes]:
-        head = struct.pack(PROJECTION_HEAD, len(self.rows), self.post)
-        arrays = stored(self.pre, "u1"), stored(self.bias, "<i4"), stored_matrix(self.rows)
-        return {b"PROJ": container.fields(head, *arrays)}
+        head = struct.pack(shared.PROJECTION_HEAD, len(self.rows), self.post)
+        parts = stored(self.pre, "u1"), stored(self.bias, "<i4"), stored_matrix(self.rows)
+        return {b"PROJ": container.fields(head, *parts)}
 
     @classmethod
-    def from_view(cls, view: ProjectionView) -> Self:
-        rows = read_matrix(view.rows, len(view.pre))
+    def from_view(cls, view: shared.ProjectionView) -> Self:
+        rows = arrays.read_matrix(view.rows, len(view.pre))
         return cls(np.frombuffer(view.pre, "u1"), rows, np.frombuffer(view.bias, "<i4"), view.post)
 
 
@@ -121,11 +102,11 @@ class Sketcher:
     @property
     def phases(self) -> Array:
         """The dithers as they are added to the products."""
-        return self.dithers.astype(np.int64) << max(0, self.shift - DITHER_SHIFT)
+        return self.dithers.astype(np.int64) << max(0, self.shift - shared.DITHER_SHIFT)
 
     @cached_property
     def hash(self) -> str:
-        return digest(self.sections())
+        return arrays.digest(self.sections())
 
     def reduce(self, features: Array) -> Array:
         """int16 (rows, dimensions): what is sketched."""
@@ -133,7 +114,7 @@ class Sketcher:
 
     def bits(self, reduced: Array) -> Array:
         """(rows, frequencies, 2): each frequency's bit, and its bit a quarter period later."""
-        turns = wrapping_product(reduced, self.rows) + self.phases
+        turns = arrays.wrapping_product(reduced, self.rows) + self.phases
         later = turns + (1 << (self.shift - 1))
         return np.stack([turns >> self.shift & 1, later >> self.shift & 1], axis=2)
 
@@ -170,34 +151,31 @@ class Sketcher:
         return counts.T[:frequencies]
 
     def sections(self) -> dict[bytes, bytes]:
-        head = struct.pack(FREQUENCY_HEAD, len(self.rows), self.shift, self.far)
-        arrays = stored(self.centre, "<i2"), stored(self.dithers, "<u2"), stored_matrix(self.rows)
+        head = struct.pack(shared.FREQUENCY_HEAD, len(self.rows), self.shift, self.far)
+        parts = stored(self.centre, "<i2"), stored(self.dithers, "<u2"), stored_matrix(self.rows)
         sections = self.input.sections() | (self.projection.sections() if self.projection else {})
         if self.landmarks is not None:
             sections[b"MARK"] = stored(self.landmarks, "<i2")
-        return sections | {b"FREQ": container.fields(head, *arrays), b"CALI": self.calibration}
+        return sections | {b"FREQ": container.fields(head, *parts), b"CALI": self.calibration}
 
     def to_bytes(self) -> bytes:
         return container.pack("sketcher", self.sections() | {b"HASH": bytes.fromhex(self.hash)})
 
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
-        return cls.from_sections(container.unpack(blob, "sketcher"))
-
-    @classmethod
-    def from_sections(cls, sections: container.Sections) -> Self:
-        view = SketcherView(sections)
+        sections = container.unpack(blob, "sketcher")
+        view = shared.SketcherView(sections)
         if calibration := bytes(sections[b"CALI"]):
             Calibration.from_bytes(calibration, view.dimensions, view.input.features)
         landmarks = None
         if b"MARK" in sections:
             count, rest = divmod(len(sections[b"MARK"]), 2 * view.dimensions)
-            container.require(0 < count <= MOST_LANDMARKS and not rest, "malformed (its landmarks)")
+            expect(0 < count <= MOST_LANDMARKS and not rest, "its landmarks")
             landmarks = np.frombuffer(sections[b"MARK"], "<i2").reshape(count, -1)
         return cls(
             Input.from_view(view.input),
             Projection.from_view(view.projection) if view.projection else None,
-            read_matrix(view.rows, view.dimensions),
+            arrays.read_matrix(view.rows, view.dimensions),
             np.frombuffer(view.dithers, "<u2"),
             view.shift,
             np.frombuffer(view.centre, "<i2"),

@@ -8,16 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from bitgist._core.arrays import Array, stored
+from bitgist._core.arrays import Array, stored, take_array
 from bitgist._core.sketcher import Sketcher
 from bitgist_shared import container
 from bitgist_shared import state_list as shared
-from bitgist_shared.container import Reader, require
+from bitgist_shared.container import Reader, expect, require
 from bitgist_shared.state_list import StateList
 
 _HEAD = "<HHQQ"  # version, entries, windows taken in, windows forgotten
 _WITHIN = 1.7  # spreads: an entry whose windows lie so near another's centre adds nothing to it
-_MALFORMED = "malformed (its list of states)"
+_PART = "its list of states"
 
 
 def bands_of(sketcher: Sketcher) -> int:
@@ -77,10 +77,10 @@ class Entries:
 
     @classmethod
     def from_board(cls, section: memoryview, bands: int, windows: int) -> Self:
-        require(bands and len(section) == shared.table_bytes(bands), _MALFORMED)
+        expect(bands and len(section) == shared.table_bytes(bands), _PART)
         table = np.frombuffer(section, "<i2").tolist()
         require(table[shared.FORMAT] <= shared.VERSION, "made by a newer bitgist (its states)")
-        require(0 <= table[shared.USED] <= shared.MOST, _MALFORMED)
+        expect(0 <= table[shared.USED] <= shared.MOST, _PART)
         return cls.of(StateList(table, bands))._checked(windows)
 
     def to_section(self) -> bytes:
@@ -94,11 +94,11 @@ class Entries:
     def from_section(cls, reader: Reader, bands: int, windows: int) -> Self:
         version, count, taken, forgotten = reader.numbers(_HEAD)
         require(version <= shared.VERSION, "made by a newer bitgist (its states)")
-        require(bands and count <= shared.MOST, _MALFORMED)
-        counts = np.frombuffer(reader.take(8 * count), "<i8")
-        rows = np.frombuffer(reader.take(4 * count * (bands + 1)), "<i2").astype(np.int64)
+        expect(bands and count <= shared.MOST, _PART)
+        counts = take_array(reader, "<i8", count)
+        rows = take_array(reader, "<i2", count, 2 * bands + 2).astype(np.int64)
         reader.finish()
-        stays, centres, spreads = np.split(rows.reshape(count, 2 * bands + 2), [1, bands + 2], 1)
+        stays, centres, spreads = np.split(rows, [1, bands + 2], axis=1)
         return cls(taken, forgotten, counts, stays[:, 0], centres, spreads)._checked(windows)
 
     @classmethod
@@ -152,11 +152,11 @@ class Entries:
         return self[np.lexsort(np.column_stack(self._arrays).T)]
 
     def _checked(self, windows: int) -> Self:
-        require(
+        expect(
             0 <= self.forgotten <= self.taken <= windows
             and ((self.counts > 0) & (self.counts <= self.taken)).all()
             and ((self.stays >= 0) & (self.stays <= 255)).all()
             and (self.spreads >= shared.FINE * shared.FLOOR).all(),
-            _MALFORMED,
+            _PART,
         )
         return self

@@ -101,8 +101,8 @@ class FrontEnd:
         """How many features, from the first, are held to the range that training showed."""
         return input.n_features
 
-    def cycles(self, input: "Input") -> tuple[float, float, float]:
-        """For each window of a stream, on the thumb, viper and portable tiers."""
+    def cycles(self, input: "Input") -> tuple[float, float]:
+        """For each window of a stream, on the thumb and the viper tier."""
         raise NotImplementedError
 
 

@@ -60,9 +60,8 @@ class Motion(FrontEnd):
     def guarded(self, input: Input) -> int:
         return Summary().guarded(input) if self.summary else 0
 
-    def cycles(self, input: Input) -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float]:
         values = input.window * input.channels
-        work = np.array([(3000, 8000, 8000), (6, 30, 1200), (12, 90, 3000)])
-        own = np.array([1, values, values / self.frame_samples]) @ work
-        thumb, viper, portable = own + self.summary * np.array(Summary().cycles(input))
-        return thumb, viper, portable
+        framed = values / self.frame_samples
+        thumb, viper = Summary().cycles(input) if self.summary else (0, 0)
+        return thumb + 3000 + 6 * values + 12 * framed, viper + 8000 + 30 * values + 90 * framed

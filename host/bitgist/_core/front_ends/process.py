@@ -38,9 +38,9 @@ class Process(FrontEnd):
     def feature_names(self, input: Input, channels: list[str]) -> list[str]:
         return [*channels, *(f"{channel} jitter" for channel in channels)]
 
-    def cycles(self, input: Input) -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float]:
         cycles = 5000 * input.window * input.channels  # it is bytecode on every tier
-        return cycles, cycles, cycles
+        return cycles, cycles
 
 
 def _features(windows: Array) -> Array:

@@ -19,13 +19,14 @@ from typing import Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._core.arrays import Array, stored
+from bitgist._core.arrays import Array, in_chunks, stored
 from bitgist._core.front_ends import FrontEnd, Observed, Scan
 from bitgist._core.input import Input
-from bitgist._core.spectrum import band_powers, band_runs, band_table
+from bitgist._core.spectrum import band_levels, band_runs
 from bitgist._errors import BitgistError
 from bitgist_shared.front_ends.sound import GROUP, MEAN_EVERY, MOST_FRAMES, SETTINGS
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL, WHOLE
+from bitgist_shared.vibration import band_table
 
 FULL_RATE, HALF_RATE = 16000, 8000
 STEPS = 64  # of a frame's value, in an octave of power
@@ -35,7 +36,6 @@ _SLOWEST_HZ = 7000
 _BANDS = 24
 _LOWEST_HZ, _HIGHEST_SHARE = 80, 0.475  # of the rate
 _FLOOR = 7  # a floor of size**2 / 2**7 hides the rounding of 16-bit samples
-_BLOCKS_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -93,9 +93,11 @@ class Sound(FrontEnd):
     def levels(self, samples: Array) -> Array:
         """Of (..., time): each block's bands (..., blocks, bands), above or below the floor."""
         blocks = sliding_window_view(samples, self.size, axis=-1)[..., :: self.stride, :]
-        parts = np.array_split(blocks, 1 + blocks[..., 0].size // _BLOCKS_AT_ONCE)
-        levels = [band_powers(part, self.table, MEAN_EVERY).levels() for part in parts]
-        return np.asarray(np.concatenate(levels) - np.int16(self.floor))
+
+        def levels(some: Array) -> Array:
+            return band_levels(some[..., None, :], self.table, MEAN_EVERY) - np.int16(self.floor)
+
+        return in_chunks(levels, blocks, blocks[:1].size)
 
     def observe(self, input: Input, windows: Array) -> Observed:
         frames = smoothed(self.levels(windows[:, :, 0]))
@@ -122,9 +124,9 @@ class Sound(FrontEnd):
             f"unsteadiness at {low:.0f} to {high:.0f} Hz" for low, high in groups
         ]
 
-    def cycles(self, input: Input) -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float]:
         samples = self.size * input.hop // self.stride
-        return 40_000 + 80 * samples, 150_000 + 470 * samples, 4e6 + 30_000 * samples
+        return 40_000 + 80 * samples, 150_000 + 470 * samples
 
 
 def smoothed(levels: Array) -> Array:
@@ -158,4 +160,4 @@ def _mel_table(size: int, rate_hz: int) -> tuple[int, ...]:
         first = edge(centre - reach)
         return first, max(first + 1, edge(centre + reach)), WHOLE // 2
 
-    return tuple(band_table([run(band, 0.3), run(band, 0.8)] for band in range(1, _BANDS + 1)))
+    return tuple(band_table([[run(band, 0.3), run(band, 0.8)] for band in range(1, _BANDS + 1)]))

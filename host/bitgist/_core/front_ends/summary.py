@@ -59,13 +59,9 @@ class Summary(FrontEnd):
         points = summary.outline_points(input.window, input.channels)
         return input.n_features - input.channels * points
 
-    def cycles(self, input: Input) -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float]:
         values, channels = input.window * input.channels, input.channels
-        return (
-            1400 + 44 * values + 950 * channels,
-            6000 + 330 * values + 15_000 * channels,
-            6000 + 17_000 * values + 450_000 * channels,
-        )
+        return 1400 + 44 * values + 950 * channels, 6000 + 330 * values + 15_000 * channels
 
 
 def window_features(windows: Array) -> Array:

@@ -21,5 +21,5 @@ class Vector(FrontEnd):
     def guarded(self, input: Input) -> int:
         return input.channels if input.channels <= _MOST_GUARDED else 0
 
-    def cycles(self, input: Input) -> tuple[float, float, float]:
-        return 0, 0, 0
+    def cycles(self, input: Input) -> tuple[float, float]:
+        return 0, 0

@@ -13,10 +13,9 @@
 6. Below 25 Hz there is one band, which says how much the machine shakes.
 """
 
+import math
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import pairwise
-from operator import add
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,7 +23,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from bitgist._core.arrays import Array, chunks
 from bitgist._core.front_ends import FrontEnd, Observed, Scan, process
 from bitgist._core.input import Input
-from bitgist._core.spectrum import Powers, band_powers
+from bitgist._core.spectrum import band_levels
 from bitgist._errors import BitgistError
 from bitgist_shared.container import Reader, Sections
 from bitgist_shared.front_ends import vibration as shared
@@ -96,10 +95,10 @@ class Vibration(FrontEnd):
         bands = [f"{hertz(low)} to {hertz(high)} Hz" for low, high in pairwise(self.edges(input))]
         return ["velocity", *bands, "axes that stand still", "sway"]
 
-    def cycles(self, input: Input) -> tuple[float, float, float]:
+    def cycles(self, input: Input) -> tuple[float, float]:
         values = self.blocks * len(self.axes) * self.size * (1 + self.decimation // 2)
         bytecode = 700_000 + 2000 * values * (self.decimation > 1)
-        return bytecode + 80 * values, bytecode + 600 * values, bytecode + 25_000 * values
+        return bytecode + 80 * values, bytecode + 600 * values
 
     def edges(self, input: Input) -> Array:
         """Of the bands after the velocity, in Hz."""
@@ -134,14 +133,13 @@ class Vibration(FrontEnd):
         spans = sliding_window_view(streams, self.size * self.decimation, axis=1)[:, ::step]
         spans = spans[:, : hops * self.blocks, list(self.axes)]
         spans = spans.reshape(len(streams), hops, self.blocks, len(self.axes), spans.shape[-1])
-        slow = spans
+        slow, fast = spans, []
         if self.high:
             groups = spans.reshape(*spans.shape[:-1], self.size, self.decimation)
             slow = (groups.sum(axis=-1, dtype=np.int32) // self.decimation).astype(np.int16)
-        levels = [_added(slow, self.low)]
-        if self.high:
-            levels.append(_added(spans[..., : spans.shape[-1] // 2], self.high, self.size))
-        ranked = np.sort(sliding_window_view(np.concatenate(levels, -1), self.hops, axis=1))
+            fast = [_levels(spans[..., : spans.shape[-1] // 2], self.high, self.size)]
+        levels = np.dstack([_levels(slow, self.low, self.size), *fast])
+        ranked = np.sort(sliding_window_view(levels, self.hops, axis=1))
         kept = ranked[..., self.trim : self.hops - self.trim]
 
         first = spans[:, :, -1, :, : shared.STILL_SAMPLES]
@@ -163,12 +161,10 @@ def hertz(value: float) -> str:
     return f"{value:.2g}" if value < 9.95 else f"{value:,.0f}"
 
 
-def _added(spans: Array, table: tuple[int, ...], size: int | None = None) -> Array:
-    """Levels (streams, hops, bands) of all the blocks in each hop, added in the board's order."""
-    blocks = spans.reshape(*spans.shape[:2], -1, size or spans.shape[-1])
-    powers = band_powers(blocks, table)
-    total: Powers = reduce(add, (powers[:, :, index] for index in range(blocks.shape[2])))
-    return total.levels().astype(np.int32)
+def _levels(spans: Array, table: tuple[int, ...], size: int) -> Array:
+    """(streams, hops, bands), of all the blocks of this size in each hop."""
+    blocks = spans.reshape(*spans.shape[:2], math.prod(spans.shape[2:]) // size, size)
+    return band_levels(blocks, table).astype(np.int32)
 
 
 def _alike(input: Input, axes: tuple[int, ...]) -> Input:
