@@ -18,10 +18,10 @@ import wand_streams as streams
 from markdown_table import print_table
 from wand_streams import GESTURES, RATE_HZ
 
-from bitgist._classify.events import EventTask
-from bitgist._classify.examples import EventDataset, Progress
+from bitgist._classify.events import train_events
+from bitgist._classify.examples import Budget, EventDataset, Progress
 from bitgist._classify.gesture import Gestures, make_examples
-from bitgist._classify.procedure import Training, validate_and_fit
+from bitgist._classify.procedure import Training
 from bitgist._classify.scoring import Fire, LabelledSignal, Score, fires_of, score
 from bitgist._cluster.design import design_sketcher
 from bitgist._commands.clips import gather_clips
@@ -68,11 +68,11 @@ class Networks(Gestures):
 
     timing = Gestures.timing._replace(threshold=0.1)  # label smoothing keeps its leads small
 
-    def fit(self, dataset: EventDataset, budget: int, seed: int, progress: Progress) -> Model:
+    def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
         from cnn.training import fit, unvaried
 
         frames, labels = make_examples(dataset, np.random.default_rng(seed))
-        logits = Logits(fit(frames, labels, budget, seed, STEPS, unvaried))
+        logits = Logits(fit(frames, labels, budget.room, seed, STEPS, unvaried))
         return Model.of_motifs(dataset.input, logits, dataset.classes, 1 / UNIT)
 
 
@@ -91,9 +91,10 @@ class Contest:
             clips = gather_clips(workspace, workspace.takes.all())
 
         def fit(learner: Gestures, budget: int, folds: bool) -> Training:
-            task = EventTask(learner, clips.dataset, clips.units, clips.origins, budget, self.seed)
-            task.splits = task.splits if folds else []
-            return validate_and_fit(task, _ignore)
+            units = clips.units if folds else np.zeros_like(clips.units)
+            return train_events(
+                learner, clips.dataset, units, clips.origins, budget, self.seed, _ignore
+            )
 
         began, found = time.process_time(), {"bitgist": fit(Gestures(), BUDGET, folds)}
         took, size = time.process_time() - began, len(found["bitgist"].model.to_bytes())

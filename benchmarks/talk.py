@@ -24,7 +24,7 @@ from bitgist._classify.events import clips_of, with_rests
 from bitgist._classify.examples import EventDataset
 from bitgist._classify.scoring import Expected, LabelledSignal, Played, Score
 from bitgist._classify.sound import LEARNER, event_windows
-from bitgist._core.front_ends import Scan
+from bitgist._core.front_ends import Observed, Scan, no_features
 from bitgist._core.model import Model, background_of, thresholds_of
 from bitgist_shared.verdicts import NONE
 
@@ -80,7 +80,8 @@ def peer(model: Model, folder: Path) -> tuple[Listener, float]:
         kept[1:] |= kept[:-1].copy()
         return Played(model, expected, samples, scan.ends[kept], scores[kept])
 
-    scans = LEARNER.untaught(dataset, np.random.default_rng(1))
+    streams = LEARNER.untaught(dataset, np.random.default_rng(1))
+    scans = (Scan.regular(input, Observed(no_features(each), each)) for each in streams)
     untaught = [played(scan, [], int(scan.ends[-1])) for scan in scans]
     for threshold in np.arange(LEARNER.timing.threshold, 16, 0.05):
         rate = sum((each.score(threshold) for each in untaught), Score()).false_per_hour

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from bitgist._classify.events import as_recorded, clips_of
-from bitgist._classify.examples import EventDataset, event_learner
+from bitgist._classify.examples import Budget, EventDataset, event_learner
 from bitgist._classify.gesture import find_repeats, triples
 from bitgist._classify.scoring import fires_of
 from bitgist._commands.clips import cut_clips, gather_clips
@@ -50,7 +50,9 @@ def taught(rate_hz):
     clips = [c for label, t in enumerate(takes) for c in clips_of(t, label, repeats[label])]
     classes = (*(*GESTURES, "shake")[: len(takes)], "none")
     background = tuple(name == "none" for name in classes)
-    model = LEARNER.fit(EventDataset(input, classes, background, len(takes), clips), 16000, 0, int)
+    model = LEARNER.fit(
+        EventDataset(input, classes, background, len(takes), clips), Budget(16000), 0, int
+    )
     rule = event_rule(LEARNER.timing, background, model.temperature, rate_hz)
     return replace(model, rule=rule)
 

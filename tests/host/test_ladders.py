@@ -8,8 +8,8 @@ import pytest
 
 from bitgist import BitgistError, TupleClassifier
 from bitgist._classify.codes import design_encoder
-from bitgist._classify.examples import Examples
-from bitgist._classify.ladders import LADDERS, LadderLearner, patches_for
+from bitgist._classify.examples import Budget, Examples
+from bitgist._classify.ladders import LADDERS, ladder_learner, patches_for
 from bitgist._classify.motion import spatial_channels
 from bitgist._classify.steady import train
 from bitgist._classify.validation import Trial, choose
@@ -78,7 +78,7 @@ def test_ladders_take_a_small_budget_where_they_win_and_know_their_limits():
 @pytest.mark.parametrize(("units", "smaller"), [(999, False), (1000, True)])
 def test_a_smaller_model_that_ties_is_chosen_only_on_many_units(units, smaller):
     labels = np.arange(units) % 2
-    trials = [Trial(9 * np.eye(2)[labels], *[None] * 5, np.array([n])) for n in (4000, 30000)]
+    trials = [Trial([], 9 * np.eye(2)[labels], 1, [n]) for n in (4000, 30000)]
     assert choose(trials, labels, np.arange(units))[0] == (0 if smaller else 1)
 
 
@@ -86,7 +86,7 @@ def test_a_smaller_model_that_ties_is_chosen_only_on_many_units(units, smaller):
 def test_another_kind_of_model_must_beat_the_favourite_clearly(lead, chosen):
     labels = np.arange(200) % 2
     odds = {4000: lead * np.eye(2)[labels], 3500: np.eye(2)[labels]}
-    trials = [Trial(each, *[None] * 5, np.array([size])) for size, each in odds.items()]
+    trials = [Trial([], each, 1, [size]) for size, each in odds.items()]
     assert choose(trials, labels, np.arange(200))[0] == chosen
 
 
@@ -94,7 +94,7 @@ def test_a_rare_class_counts_for_more_than_its_rows():
     y = np.repeat([0, 1], [900, 9])
     X = np.zeros((len(y), 2), np.int16)
     examples = Examples(Input(2), ("a", "b"), y, np.arange(len(y)), features=X)
-    learner = LadderLearner(examples, 600, 0, np.random.default_rng(0))
+    learner = ladder_learner(examples, Budget(600), np.random.default_rng(0))
     model = learner.fit(LADDERS, np.arange(len(y)), int).model
     weighted = 0.95 * 9 * (900 / 27) ** 0.5 + 0.05 * 900, 0.95 * 900  # with smoothed labels
     lead = model.judge(X[:1]).lead[0] * model.temperature

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bitgist._classify.examples import Budget
 from bitgist._classify.motifs import MotifConfig, fit_motifs
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
 from bitgist._core.model import Model
 from bitgist._core.motifs import NO_LITERAL
 from bitgist_shared import container
-from bitgist_shared.container import SECTION_BYTES, FormatError
+from bitgist_shared.container import FormatError
 from bitgist_shared.motifs import HEAD
 from kernel_cases.motifs import random_motifs
 from made_up import orders
@@ -48,27 +49,25 @@ def test_values_are_roots_of_matches_counted_one_by_one():
         assert np.array_equal(motifs.values(frames).ravel(), np.rint(8 * np.sqrt(counts)))
 
 
+def bare(classes):
+    return Model.of_motifs(Input(2), None, tuple(map(str, range(classes))))
+
+
 @pytest.mark.parametrize(("budget", "classes"), [(100, 2), (700, 2), (1000, 13)])
 def test_motifs_fill_their_budget_and_no_more(budget, classes):
     rng = np.random.default_rng(0)
     X, y = orders(60, rng)
-    motifs, _ = fit_motifs(X, y, classes, budget=budget, rng=rng, config=QUICK)
-    assert 0.7 * budget < SECTION_BYTES + len(motifs.sections()[b"MOTF"]) <= budget
+    fixed = len(bare(classes).to_bytes())
+    model = fit_motifs(bare(classes), X, y, QUICK, Budget(fixed + budget), rng, int)
+    assert 0.7 * budget < len(model.to_bytes()) - fixed <= budget
 
 
 def test_weights_decide_between_labels_that_contradict_each_other():
     rng = np.random.default_rng(0)
     X, y = orders(60, rng)
     for weights, expected in [([5, 1], y), ([1, 5], 1 - y)]:
-        motifs, _ = fit_motifs(
-            np.vstack([X, X]),
-            np.append(y, 1 - y),
-            2,
-            budget=None,
-            rng=rng,
-            config=QUICK,
-            weights=np.repeat(weights, len(y)),
-        )
+        both, weights = (np.vstack([X, X]), np.append(y, 1 - y)), np.repeat(weights, len(y))
+        motifs = fit_motifs(bare(2), *both, QUICK, Budget(None), rng, int, weights).motifs
         assert np.mean(motifs.scores(X).argmax(axis=1) == expected) > 0.9
 
 

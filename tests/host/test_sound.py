@@ -8,8 +8,7 @@ import pytest
 
 from bitgist import BitgistError
 from bitgist._board.resynthesis import resynthesised
-from bitgist._classify.motifs import MotifConfig
-from bitgist._classify.sound import choose_measurements
+from bitgist._classify.motifs import MotifConfig, choose_measurements
 from bitgist._classify.sound_augment import synthetic_negatives
 from bitgist._classify.sound_repeats import around, centred, find_repeats
 from bitgist._commands.clips import why_events

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bitgist._classify.examples import Clip, EventDataset
+from bitgist._classify.examples import Budget, Clip, EventDataset
 from bitgist._classify.motifs import MotifConfig, fit_motifs
 from bitgist._classify.sound import LEARNER, event_windows
 from bitgist._classify.sound_talk import (
@@ -16,6 +16,7 @@ from bitgist._classify.sound_talk import (
 )
 from bitgist._core.front_ends.sound import STEPS
 from bitgist._core.input import Input
+from bitgist._core.model import Model
 from bitgist._paths import DATA
 from made_up_sound import WORDS, machine, spoken, word
 
@@ -72,7 +73,10 @@ def test_the_hardest_spare_windows_are_learned(rng):
     config = MotifConfig(grown=20, random=200, projections=32, span=4, rows=200, candidates=16)
 
     def taken_for_the_word(spare):
-        motifs, _ = fit_motifs(frames, labels, 2, budget=None, rng=rng, config=config, spare=spare)
+        bare = Model.of_motifs(HEARING, None, ("none", "word"))
+        motifs = fit_motifs(
+            bare, frames, labels, config, Budget(None), rng, int, spare=spare
+        ).motifs
         assert motifs.scores(windows(50, 1, 6)).argmax(axis=1).all()
         return motifs.scores(windows(200, 1)).argmax(axis=1).mean()
 

@@ -75,8 +75,7 @@ def test_new_takes_are_labelled_by_the_stored_model(method, form):
     assert not training.optimistic
     assert np.diff(steps).min() > -1e-9
     assert steps[-1] == 1
-    if method != "paper":
-        assert training.sizes[-1] == (len(blob), training.accuracy)
+    assert training.sizes[-1:] == ([] if method == "paper" else [(len(blob), training.accuracy)])
 
 
 @pytest.mark.slow
@@ -102,7 +101,7 @@ def test_people_are_held_out_whole_and_every_class_is_always_trained():
     people = np.append(np.arange(12) // 2, [0, 0, 1])  # one person showed class 2, one class 3
     examples = vectors(np.zeros((60, 1)), labels, takes, groups=people)
     folds = make_folds(examples, np.random.default_rng(0))
-    assert folds.cut == [3]
+    assert folds.cut == (3,)
     for training, held in folds.splits:
         assert set(labels[training]) == {0, 1, 2, 3}
         assert set(takes[training]) & set(takes[held]) <= {14}
@@ -128,9 +127,7 @@ def test_choosing_among_recipes_does_not_flatter_the_accuracy():
     rng = np.random.default_rng(0)
     labels, takes = rng.integers(2, size=200), np.arange(200) // 20
     guesses = rng.normal(size=(300, 200, 2))
-    best, impartial = choose(
-        [Trial(each, *[None] * 5, np.ones(1)) for each in guesses], labels, takes
-    )
+    best, impartial = choose([Trial([], each, 1, [1]) for each in guesses], labels, takes)
     right = guesses.argmax(axis=2) == labels
     assert right[best].mean() > 0.57 > right[impartial, np.arange(200)].mean()
 

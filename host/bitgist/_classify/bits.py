@@ -4,20 +4,24 @@ This is gradient boosting with a lookup table as the weak learner. A tuple gains
 time: the best of some random ones, whose taps and threshold are then improved.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from bitgist._classify.examples import Progress, softmax
+from bitgist._classify.examples import Progress, class_weights, softmax
 from bitgist._core.arrays import Array, chunks, saturate
 from bitgist._core.encoder import TapEncoder, pack_bits
 from bitgist._core.input import Input
 from bitgist_shared.encoders import MOST_TAPS
 
+WIDTH = 4  # bits in a tuple
 CALIBRATION_VECTORS = 256
 _TAP_CHANCE = 0.7  # of each tap after the first
 _SCREENING_ROWS = 1000
+_CONTESTANTS = 8  # random bits for each one that is kept
 
+_POOL = 4096
+_FEW_TUPLES = 150  # so few are short of room, not of data, and gain from a second pass
 _SIGNS = np.array([1, -1, 1, -1], np.float32)
 _PRIOR = 10  # windows' worth of curvature that holds a thinly filled pattern near zero
 _SECOND_STEP = 1.5  # times the shrinkage, for a tuple that replaces another
@@ -51,9 +55,21 @@ def random_quantiles(projections: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.minimum(np.floor(below + place % 1 * (above - below)), ordered[-1] - 1))
 
 
-def screened(pool: TapEncoder, values: Array, labels: Array, contests: Array) -> Array:
-    """From each row of `contests`, the bit of the pool that says most about the labels."""
-    rows = _evenly_by_class(labels, _SCREENING_ROWS)
+def screened(
+    source: Input | TapEncoder, values: Array, labels: Array, tuples: int, rng: np.random.Generator
+) -> TapEncoder:
+    """Tuples whose every bit says more about the labels than a few others, which it was drawn with.
+
+    `source` is the bits to choose among, or the input of the values to design bits for.
+    """
+    count = tuples * WIDTH * _CONTESTANTS
+    pool = random_bits(source, values, count, rng) if isinstance(source, Input) else source
+    contests = (rng.permutation(count + pool.n_bits) % pool.n_bits)[:count].reshape(
+        -1, _CONTESTANTS
+    )
+    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    each = max(8, _SCREENING_ROWS // len(members))
+    rows = np.concatenate([own[:: -(-len(own) // each)] for own in members])
     targets = labels[rows, None] == np.unique(labels)
     centred = (targets - targets.mean(axis=0)).astype(np.float32)
     explained = np.empty(pool.n_bits)
@@ -63,13 +79,8 @@ def screened(pool: TapEncoder, values: Array, labels: Array, contests: Array) ->
         ones = bits.sum(axis=1)
         sides = 1 / (ones + 3) + 1 / (len(rows) - ones + 3)
         explained[part] = np.square(bits @ centred).sum(axis=1) * sides
-    return np.asarray(contests[np.arange(len(contests)), explained[contests].argmax(axis=1)])
-
-
-def _evenly_by_class(labels: Array, total: int) -> Array:
-    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    each = max(8, total // len(members))
-    return np.concatenate([rows[:: -(-len(rows) // each)] for rows in members])
+    winners = contests[np.arange(len(contests)), explained[contests].argmax(axis=1)]
+    return pool.select(winners, WIDTH)
 
 
 def _features_of_like_spread(
@@ -85,40 +96,36 @@ def _features_of_like_spread(
     return np.asarray(ranked[np.hstack([first, rng.integers(low, high, shape)[:, 1:]])])
 
 
-@dataclass(frozen=True)
-class Effort:
-    rows: int  # that a tuple is chosen on
-    candidates: int  # random bits that a tuple starts from
-    rounds: int  # of improving each bit; with 0, bits come from the pool unchanged
-    passes: int  # after the first, each tuple is chosen again, given all the others
-    shrinkage: float
-
-
 def grow(
-    pool: TapEncoder,
+    source: Input | TapEncoder,
     values: Array,
     labels: Array,
-    weights: Array,
-    shape: tuple[int, int],
-    effort: Effort,
+    tuples: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> TapEncoder:
-    """An encoder of `shape` (tuples, bits a tuple), for weighted rows of values."""
-    tuples, width = shape
+    """Tuples that each mend what those before get wrong. `source` is as for `screened`."""
+    if isinstance(source, Input):
+        rounds = min(8, len(values) // 1400)  # improving bits on few rows only fits their noise
+        pool, candidates = random_bits(source, values, _POOL, rng, 2 if rounds else MOST_TAPS), 48
+    else:
+        pool, candidates, rounds = source, 128, 0  # recorded bits cannot change
+    # In a second pass each tuple is chosen again, given all the others.
+    passes = 2 if rounds >= (1 if tuples <= _FEW_TUPLES else 6) else 1
+    shrinkage = min(0.5, 35 / tuples * min(1, 0.3 + len(values) / 6000))
     columns = np.zeros((values.shape[1] + 1, len(values)), values.dtype)
     columns[:-1] = values.T
     spread = columns[:, :: 1 + len(values) // 4096].std(axis=1, dtype=np.float32)
     targets = (labels[:, None] == np.unique(labels)).astype(np.float32)
-    weights = weights.astype(np.float32)[:, None]
+    weights = class_weights(labels).astype(np.float32)[:, None]
     scores = np.zeros_like(targets)
-    taps = np.zeros((tuples, width, len(_SIGNS)), int)
-    thresholds = np.zeros((tuples, width), np.int16)
+    taps = np.zeros((tuples, WIDTH, MOST_TAPS), int)
+    thresholds = np.zeros((tuples, WIDTH), np.int16)
     shown = np.zeros((tuples, len(values)), np.uint8)
-    entries = np.zeros((tuples, 1 << width, targets.shape[1]), np.float32)
-    for done in range(effort.passes * tuples):
+    entries = np.zeros((tuples, 1 << WIDTH, targets.shape[1]), np.float32)
+    for done in range(passes * tuples):
         index, again = done % tuples, done >= tuples
-        some = rng.permutation(pool.n_bits)[: effort.candidates]
+        some = rng.permutation(pool.n_bits)[:candidates]
         offered = pool.taps[some], pool.thresholds[some]
         if again:
             scores -= entries[index].take(shown[index], axis=0)
@@ -126,19 +133,17 @@ def grow(
         chances = softmax(scores)
         # Each class's gradient, then each class's curvature.
         slopes = np.hstack([targets - chances, chances * (1 - chances)]) * weights
-        rows, shares = _hard_rows(slopes, effort.rows, rng)
+        rows, shares = _hard_rows(slopes, int(np.clip(len(values) // 4, 512, 6144)), rng)
         hard = slopes[rows] * shares[:, None]
         sample = _Sample(columns.take(rows, axis=1), hard, spread, *offered)
-        for place in range(width):
-            taps[index, place], thresholds[index, place] = sample.add_bit(effort.rounds, rng)
-        shown[index] = pack_bits(_bits(columns, taps[index], thresholds[index]).T, width)[:, 0]
-        step = effort.shrinkage * (_SECOND_STEP if again else 1)
-        entries[index] = step * _entries(shown[index], 1 << width, slopes)
+        for place in range(WIDTH):
+            taps[index, place], thresholds[index, place] = sample.add_bit(rounds, rng)
+        shown[index] = pack_bits(_bits(columns, taps[index], thresholds[index]).T, WIDTH)[:, 0]
+        step = shrinkage * (_SECOND_STEP if again else 1)
+        entries[index] = step * _entries(shown[index], 1 << WIDTH, slopes)
         scores += entries[index].take(shown[index], axis=0)
-        progress((done + 1) / (effort.passes * tuples))
-    return replace(
-        pool, thresholds=thresholds.ravel(), width=width, taps=taps.reshape(-1, len(_SIGNS))
-    )
+        progress((done + 1) / (passes * tuples))
+    return TapEncoder(pool.input, thresholds.ravel(), WIDTH, taps.reshape(-1, MOST_TAPS))
 
 
 def _bits(columns: Array, taps: Array, thresholds: Array) -> Array:

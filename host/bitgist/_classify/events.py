@@ -1,28 +1,22 @@
 """Training events: takes are cut into clips, and held-out clips are played as streams."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
+from bitgist._classify import examples, scoring
 from bitgist._classify.examples import Clip, EventDataset, EventLearner, Progress, rate_of
-from bitgist._classify.procedure import Training, held_rows
-from bitgist._classify.scoring import (
-    NOTHING,
-    Expected,
-    LabelledSignal,
-    Played,
-    Trial,
-    trace_of,
-    unbroken,
-)
-from bitgist._classify.validation import deal
+from bitgist._classify.procedure import Training, validate_and_fit
+from bitgist._classify.scoring import NOTHING, Expected, LabelledSignal, Played, unbroken
+from bitgist._classify.unknown import with_confidence
+from bitgist._classify.validation import Folds, deal, end_to_end
 from bitgist._core.arrays import Array
+from bitgist._core.front_ends import Observed, Scan, no_features
 from bitgist._core.input import Input
-from bitgist._core.model import Model, event_rule
+from bitgist._core.model import event_rule
 from bitgist._core.sensitivity import with_chosen_threshold
 
 _PIECE_S = 10  # of a background take
@@ -86,98 +80,72 @@ def with_rests(
         yield closed(run)
 
 
-class _Measured(NamedTuple):
-    called: Array  # the best class of each held-out clip
-    played: list[Played]
-    example: LabelledSignal  # the first stream
+def train_events(
+    learner: EventLearner,
+    dataset: EventDataset,
+    units: Array,
+    takes: Array,
+    budget: int,
+    seed: int,
+    progress: Progress,
+) -> Training:
+    """Clips of one number in `units` are held out together. `takes` gives each one's take."""
+    input, clips, rng = dataset.input, dataset.clips, np.random.default_rng(seed)
+    labels = np.array([clip.label for clip in clips])
+    folds = Folds(labels, takes, _splits(labels, units, rng))
+    room = examples.Budget(budget, _RULE_BYTES + 4 * len(dataset.classes))
 
-
-class EventTask:
-    """Events, for `validate_and_fit`. Clips with the same number in `units` are held out together.
-
-    `takes` gives each clip's take, since the clips of one take are not independent.
-    """
-
-    def __init__(
-        self,
-        learner: EventLearner,
-        dataset: EventDataset,
-        units: Array,
-        takes: Array,
-        budget: int,
-        seed: int,
-    ) -> None:
-        self._learner, self._dataset, self._takes, self._seed = learner, dataset, takes, seed
-        self._budget = budget - _RULE_BYTES - 4 * len(dataset.classes)
-        self._rng = np.random.default_rng(seed)
-        self._labels = np.array([clip.label for clip in dataset.clips])
-        self.rows = len(dataset.clips)
-        self.variants: Mapping[str, float] = {"motifs": 1}
-        self.splits: Sequence[tuple[Array, Array]] = [
-            (np.setdiff1d(np.arange(self.rows), held), held)
-            for held in _folds(self._labels, units, self._rng)
-        ]
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Model:
-        dataset = self._dataset._replace(clips=[self._dataset.clips[row] for row in rows])
-        model = self._learner.fit(dataset, self._budget, self._seed, progress)
-        timing, rate_hz = self._learner.timing, rate_of(dataset.input)
-        rule = event_rule(timing, dataset.background, model.temperature, rate_hz)
-        return replace(model, rule=rule)
-
-    def measure(self, fitted: Model, training: Array, held: Array) -> _Measured:
-        learner, dataset = self._learner, self._dataset
-        called = learner.best_classes(fitted, [dataset.clips[row].samples for row in held])
-        parts = as_recorded(dataset.clips, held, dataset.background)
-        shuffled = (parts[index] for index in self._rng.permutation(len(parts)))
-        streams = with_rests(learner, dataset.input, shuffled, self._rng)
-        first = next(streams)
-        played = [
-            Played.of(fitted, dataset.input.scan(samples), expected, len(samples))
-            for samples, expected in chain([first], streams)
-        ]
-        return _Measured(called, played, first)
-
-    def choose(self, measured: dict[str, list[_Measured]]) -> str:
-        return next(iter(self.variants))
-
-    def finish(self, variant: str, final: Model, measured: dict[str, list[_Measured]]) -> Training:
-        learner, folds, held = self._learner, measured[variant], held_rows(self.splits)
-        untaught = [
-            Played.of(final, scan, [], int(scan.ends[-1]))
-            for scan in learner.untaught(self._dataset, np.random.default_rng([self._seed, 1]))
-        ]
-        played = [each for fold in folds for each in fold.played]
-        trial = Trial(played, untaught, learner.untaught_minutes)
-        threshold = _threshold(learner, trial)
-        model = with_chosen_threshold(final, threshold)
-        return Training(
-            model,
-            variant,
-            held,
-            truth=self._labels[held],
-            called=np.concatenate([held[:0], *(fold.called for fold in folds)]),
-            units=self._takes[held],
-            refused=0.0 if folds else None,
-            trial=trial,
-            stream=trace_of(model, folds[0].example, played[0].fires(threshold)) if folds else None,
+    def fit(variant: str, rows: Array, progress: Progress) -> examples.Candidate:
+        model = learner.fit(
+            dataset._replace(clips=[clips[at] for at in rows]), room, seed, progress
         )
+        model = with_confidence(model, 1, np.empty((0, 1)))
+        rule = event_rule(learner.timing, dataset.background, model.temperature, rate_of(input))
+        return examples.Candidate(replace(model, rule=rule))
+
+    motifs = examples.Learner({"motifs": 1}, fit)
+    _, final, (fits,) = validate_and_fit(motifs, folds, list, lambda measured: 0, progress)
+    called, played, first = [], [], None
+    for (model, *_), (_, held) in zip(fits, folds.splits, strict=True):
+        called.append(learner.best_classes(model, [clips[row].samples for row in held]))
+        parts = as_recorded(clips, held, dataset.background)
+        shuffled = (parts[index] for index in rng.permutation(len(parts)))
+        for stream in with_rests(learner, input, shuffled, rng):
+            first, (samples, expected) = first or stream, stream
+            played.append(Played.of(model, input.scan(samples), expected, len(samples)))
+
+    streams = learner.untaught(dataset, np.random.default_rng([seed, 1]))
+    scans = (Scan.regular(input, Observed(no_features(each), each)) for each in streams)
+    untaught = [Played.of(final.model, scan, [], int(scan.ends[-1])) for scan in scans]
+    trial = scoring.Trial(played, untaught, learner.untaught_minutes)
+    threshold = _threshold(learner, trial)
+    return Training(
+        with_chosen_threshold(final.model, threshold),
+        "motifs",
+        folds.held,
+        folds.truth,
+        end_to_end(called),
+        takes[folds.held],
+        refused=0.0 if fits else None,
+        trial=trial,
+        stream=scoring.trace_of(final.model, first, played[0].fires(threshold)) if first else None,
+    )
 
 
-def _folds(labels: Array, units: Array, rng: np.random.Generator) -> list[Array]:
-    """The clips that each fold holds out. No fold takes all of a class."""
+def _splits(labels: Array, units: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+    """The clips that each fold learns and holds out. No fold holds out all of a class."""
     dealt = deal(units, labels, FOLDS, rng)
     for label in np.unique(labels):
         if np.ptp(dealt[labels == label]) == 0:
             dealt[labels == label] = -1
-    folds: list[Array] = []
+    splits: list[tuple[Array, Array]] = []
     for fold in np.unique(dealt[dealt >= 0]):
-        if sum(map(len, folds)) < _ENOUGH_HELD_OUT:
-            folds.append(np.flatnonzero(dealt == fold))
-    return folds
+        if sum(len(held) for _, held in splits) < _ENOUGH_HELD_OUT:
+            splits.append((np.flatnonzero(dealt != fold), np.flatnonzero(dealt == fold)))
+    return splits
 
 
-def _threshold(learner: EventLearner, trial: Trial) -> float:
+def _threshold(learner: EventLearner, trial: scoring.Trial) -> float:
     """The lowest at which the untaught streams fire seldom enough."""
     lower = np.arange(learner.timing.threshold, learner.highest_threshold, _THRESHOLD_STEP)
 

@@ -1,16 +1,17 @@
 """What training is given, and what it asks of a learner."""
 
+import sys
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from bitgist._core.arrays import Array, chunks
-from bitgist._core.encoder import Encoder, NibbleTables
-from bitgist._core.front_ends import Scan, named
+from bitgist._core.encoder import Encoder
+from bitgist._core.front_ends import named
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing, Verdicts
 from bitgist._errors import BitgistError
@@ -51,10 +52,8 @@ class Examples:
         """What the input's front end makes of the samples: int16 (windows, time, bands)."""
         assert self.samples
         rows, input = np.arange(len(self.labels)), self.input
-        parts = (
-            self.samples(rows[part]) for part in chunks(len(rows), input.window * input.channels)
-        )
-        return np.concatenate([np.asarray(input.observe(part).frames) for part in parts])
+        parts = chunks(len(rows), input.window * input.channels)
+        return np.concatenate([input.observe(self.samples(rows[part])).frames for part in parts])
 
     def bits(self, rows: Array) -> Array:
         """The recorded bits of these windows: uint8 (rows, bits)."""
@@ -62,26 +61,49 @@ class Examples:
         return self.encoder.unpack(self.codes[rows])
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A model without its rules for unknown and confidence."""
+class Budget(NamedTuple):
+    """The most bytes that a model may take, or None, and how many of them are spoken for."""
+
+    total: int | None
+    reserved: int = 0
+
+    @property
+    def room(self) -> int:
+        return sys.maxsize if self.total is None else self.total - self.reserved
+
+    def less(self, size: int) -> "Budget":
+        return Budget(self.total, self.reserved + size)
+
+    def check(self, size: int, what: str = "the smallest model of these classes") -> None:
+        if size > self.room:
+            raise BitgistError(
+                f"{what} needs {self.reserved + size:,} bytes, and the budget is {self.total:,}; "
+                "raise the budget"
+            )
+
+    def most(self, size: Callable[[int], int], limit: int) -> int:
+        """The largest count, from 1 to `limit`, whose size fits."""
+        self.check(size(1))
+        return bisect_right(range(1, limit + 1), self.room, key=size)
+
+
+class Candidate(NamedTuple):
+    """A model without its rules for unknown and confidence, and what it reads of the examples."""
 
     model: Model
-    # What its tables read for these rows of the examples.
     patterns: Callable[[Array], Array] = lambda rows: np.empty((len(rows), 0), np.uint8)
-    values: Callable[[Array], Array] | None = None  # of its motifs or ladders, for these rows
+    observed: Array = np.empty(0)  # every row's frames or features, if it has motifs or ladders
 
     def judge(self, rows: Array) -> Verdicts:
-        head = self.model.head
-        scores = head.weigh(self.values(rows)) if head and self.values else None
+        scores = self.model.head.scores(self.observed[rows]) if self.model.head else None
         return self.model.judge_patterns(self.patterns(rows), scores)
 
 
-class Learner(Protocol):
-    variants: dict[str, float]  # the ways it can fit, each with its rough share of the work
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        """Learn from these rows of the examples, and from no other."""
+class Learner(NamedTuple):
+    # The ways that it can fit, each with its rough share of the work. The last is the favourite.
+    variants: dict[str, float]
+    fit: Callable[[str, Array, Progress], Candidate]  # a variant, to these rows and no other
+    most_bytes: int = 0  # of its models, if another learner is to have the rest
 
 
 def class_weights(labels: Array) -> Array:
@@ -90,41 +112,9 @@ def class_weights(labels: Array) -> Array:
     return np.asarray(np.sqrt(np.maximum(1, counts.max() / (3 * counts))))
 
 
-def remembering(compute: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """For a function of rows that several variants ask the same of."""
-    cached = cache(lambda rows: compute(np.frombuffer(rows, np.intp)))
-    return lambda rows: cached(rows.astype(np.intp).tobytes())
-
-
 def bare_model_bytes(input: Input, classes: tuple[str, ...]) -> int:
     """The size of a model before it has tables or a head."""
     return len(Model.of_motifs(input, None, classes).to_bytes())
-
-
-def nibble_model_bytes(bits: Encoder, width: int, tuples: int, classes: tuple[str, ...]) -> int:
-    """The size of a model whose tuples are made of bits like these."""
-    encoder = bits.select(np.zeros(tuples * width, int), width)
-    tables = NibbleTables(np.zeros((tuples, 1 << width, len(classes)), np.int8))
-    return len(Model(encoder, tables, classes).to_bytes())
-
-
-def most_that_fit(size: Callable[[int], int], budget: int | None, most: int) -> int:
-    """The largest count, from 1 to `most`, whose size is within the budget."""
-    if budget is None:
-        return most
-    check_budget(size(1), budget, "the smallest model of these classes")
-    fitting, beyond = 1, most + 1
-    while beyond - fitting > 1:
-        count = min(2 * fitting, (fitting + beyond) // 2)  # never builds one far over the budget
-        fitting, beyond = (count, beyond) if size(count) <= budget else (fitting, count)
-    return fitting
-
-
-def check_budget(needed: int, budget: int | None, what: str) -> None:
-    if budget is not None and needed > budget:
-        raise BitgistError(
-            f"{what} needs {needed:,} bytes, and the budget is {budget:,}; raise the budget"
-        )
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
@@ -175,13 +165,11 @@ class EventLearner(Protocol):
     ) -> Array:
         """Rest that joins two clips."""
 
-    def fit(
-        self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
-    ) -> Model:
-        """A model whose temperature turns scores into log-odds. Its rule is set afterwards."""
+    def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
+        """A model whose temperature turns scores into log-odds. Its rules are set afterwards."""
 
-    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Scan]:
-        """An hour or more of streams that should not fire, and that `fit` never learns from."""
+    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Array]:
+        """Each window's frames, in an hour or more of streams that should not fire."""
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         """The class with the highest score, for each clip as a whole."""

@@ -1,6 +1,6 @@
 """The learner of gestures: motifs on a sliding window say which one has just ended."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -8,18 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
-from bitgist._classify.examples import (
-    EventDataset,
-    EventLearner,
-    bare_model_bytes,
-    part_of,
-    rate_of,
-)
+from bitgist._classify.examples import Budget, EventDataset, Progress, part_of, rate_of
 from bitgist._classify.gesture_augment import Augmenter, Stream, variety
-from bitgist._classify.motifs import MotifConfig, choose_measurements, fit_motifs
-from bitgist._classify.unknown import with_confidence
+from bitgist._classify.motifs import MotifConfig, fit_motifs
+from bitgist._classify.sound_repeats import runs
 from bitgist._core.arrays import Array, saturate
-from bitgist._core.front_ends import Observed, Scan
 from bitgist._core.front_ends.motion import Motion
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing, background_of
@@ -55,7 +48,6 @@ _MOTIFS = MotifConfig(
     candidates=40,
     epochs=18,
     decay=5e-4,
-    choose=choose_measurements,
 )
 _POSTURE_S = 0.12  # at a clip's end, over which its posture is measured
 _UNTAUGHT_MINUTES = 120
@@ -76,7 +68,7 @@ def find_repeats(samples: Array, rate_hz: float) -> list[tuple[int, int]]:
 
     # Strong motion marks the repeats. Each then reaches out as far as the motion lasts.
     nearby = maximum_filter1d(motion, round(2.5 * rate_hz) | 1)
-    cores = _runs(motion > np.maximum(2 * calm, _STRONG * nearby), round(_PAUSE_S * rate_hz))
+    cores = runs(motion > np.maximum(2 * calm, _STRONG * nearby), round(_PAUSE_S * rate_hz))
     peaks = np.array([motion[start:end].max() for start, end in cores])
     usual = np.quantile(peaks, 0.5, weights=peaks, method="inverted_cdf")
     least = min(usual, max(_FAINTEST * usual, _CONTRAST * calm))
@@ -96,13 +88,6 @@ def find_repeats(samples: Array, rate_hz: float) -> list[tuple[int, int]]:
             )
         )
     return found
-
-
-def _runs(active: Array, gap: int) -> list[tuple[int, int]]:
-    """Start and end of each run of true values. A break shorter than `gap` ends no run."""
-    places = np.flatnonzero(active)
-    parts = np.split(places, np.flatnonzero(np.diff(places) > gap) + 1)
-    return [(int(part[0]), int(part[-1]) + 1) for part in parts if len(part)]
 
 
 def _motion(samples: Array, width: int) -> Array:
@@ -136,7 +121,7 @@ def make_examples(dataset: EventDataset, rng: np.random.Generator) -> tuple[Arra
     for _ in range(_STREAMS):
         stream = augmenter.lesson(_COPIES, _NEGATIVES)
         ends, own = _taught(stream, dataset, augmenter.frame_hz, rng)
-        windows.append(_windows(stream.frames, ends, dataset.input))
+        windows.append(_windows(stream.frames)[ends - _FRAMES])
         labels.append(own)
     return np.concatenate(windows), np.concatenate(labels)
 
@@ -155,14 +140,14 @@ def _taught(
 ) -> tuple[Array, Array]:
     """The ends of the windows to learn from, and their labels."""
     gesture, count = ~np.array(dataset.background)[stream.labels], len(stream.frames)
-    free = np.arange(count + 1) >= dataset.input.layout.frames
+    free = np.arange(count + 1) >= _FRAMES
     nearly = np.ceil(stream.starts + _NEARLY * (stream.ends - stream.starts)).astype(int)
     lately = np.ceil(stream.ends + max(3, _LATELY_S * frame_hz)).astype(int)
     for first, last in zip(nearly[gesture], lately[gesture], strict=True):
         free[first:last] = False
 
     ended = np.rint(stream.ends + frame_hz * rng.uniform(*_ENDED_S, len(gesture))).astype(int)
-    ended = np.clip(ended, dataset.input.layout.frames, count)
+    ended = np.clip(ended, _FRAMES, count)
     # Otherwise any motion that stops would pass for a gesture.
     kept = gesture | free[ended]
     anywhere = rng.choice(np.flatnonzero(free), _OTHER_WINDOWS)
@@ -171,9 +156,9 @@ def _taught(
     return np.append(ended[kept], anywhere), np.append(stream.labels[kept], around)
 
 
-def _windows(frames: Array, ends: Array, input: Input) -> Array:
-    length = input.layout.frames
-    return np.asarray(sliding_window_view(frames, length, axis=0)[ends - length].swapaxes(1, 2))
+def _windows(frames: Array) -> Array:
+    """A view of the window that starts at each frame."""
+    return sliding_window_view(frames, _FRAMES, axis=0).swapaxes(1, 2)
 
 
 class Gestures:
@@ -204,29 +189,20 @@ class Gestures:
         postures = (1 - done) * ends[0].mean(axis=0) + done * ends[1].mean(axis=0)
         return saturate(np.rint(rng.normal(postures, noise)))
 
-    def fit(
-        self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
-    ) -> Model:
-        rng = np.random.default_rng(seed)
-        motifs, temperature = fit_motifs(
-            *make_examples(dataset, rng),
-            len(dataset.classes),
-            budget=budget - bare_model_bytes(dataset.input, dataset.classes),
-            rng=rng,
-            config=replace(_MOTIFS, dropout=_MOTIFS.dropout * variety(dataset)),
-            progress=part_of(progress, 0.2, 1),
+    def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
+        rng, bare = (
+            np.random.default_rng(seed),
+            Model.of_motifs(dataset.input, None, dataset.classes),
         )
-        model = Model.of_motifs(dataset.input, motifs, dataset.classes, temperature)
-        return with_confidence(model, 1, np.empty((0, len(dataset.classes))))
+        config = replace(_MOTIFS, dropout=_MOTIFS.dropout * variety(dataset))
+        frames, labels = make_examples(dataset, rng)
+        return fit_motifs(bare, frames, labels, config, budget, rng, part_of(progress, 0.2, 1))
 
-    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterator[Scan]:
-        input, augmenter = dataset.input, Augmenter(dataset, triples(dataset.input), rng)
-        frame = input.window // _FRAMES
+    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterator[Array]:
+        augmenter = Augmenter(dataset, triples(dataset.input), rng)
+        hop = _FRAMES * dataset.input.hop // dataset.input.window
         for _ in range(_UNTAUGHT_MINUTES // _STREAM_MINUTES):
-            frames = augmenter.handling(60 * _STREAM_MINUTES).frames
-            ends = np.arange(_FRAMES, len(frames) + 1, input.hop // frame)
-            observed = Observed(np.empty((len(ends), 0), np.int16), _windows(frames, ends, input))
-            yield Scan(ends * frame, np.full(len(ends), input.window), observed)
+            yield _windows(augmenter.handling(60 * _STREAM_MINUTES).frames)[::hop]
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         """That of the window in which a gesture leads most, with rest around the clip."""
@@ -241,4 +217,4 @@ class Gestures:
         return np.array(called, int)
 
 
-LEARNER: EventLearner = Gestures()
+LEARNER = Gestures()

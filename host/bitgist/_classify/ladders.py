@@ -1,22 +1,23 @@
 """The learners of ladders, for vectors and for frames of motion: alone, or joined with tables."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from bitgist._classify.descent import Draw, Schedule, fit_ladders
 from bitgist._classify.examples import (
+    Budget,
     Candidate,
     Examples,
+    Learner,
     Progress,
     bare_model_bytes,
     class_weights,
-    most_that_fit,
     part_of,
-    remembering,
 )
 from bitgist._classify.motion import PLENTY, augment, synthetic_negatives
-from bitgist._classify.tables import MOST_TUPLES, SoftmaxLearner
+from bitgist._classify.tables import MOST_TUPLES, softmax_learner
 from bitgist._core.arrays import Array, chunks
 from bitgist._core.ladders import SCALING, Ladders, Patches, pooled
 from bitgist._core.model import Model
@@ -47,11 +48,9 @@ def suit_ladders(examples: Examples, budget: int | None) -> bool:
     input, classes = examples.input, len(examples.classes)
     scalings = 4 * min(input.channels, MOST_INPUTS)
     fixed = bare_model_bytes(input, examples.classes) + scalings + 16 * classes
-    return (
-        bool(_row_lengths(input.channels))
-        and len(examples.labels) >= _FEWEST_A_CLASS * classes
-        and (budget is None or budget >= 2 * fixed + _LEAST_BYTES)
-    )
+    enough = len(examples.labels) >= _FEWEST_A_CLASS * classes
+    roomy = Budget(budget).room >= 2 * fixed + _LEAST_BYTES
+    return enough and roomy and bool(_row_lengths(input.channels))
 
 
 def _row_lengths(features: int) -> list[int]:
@@ -81,145 +80,124 @@ def patches_for(observed: Array) -> Patches:
     return Patches(scalings, stride, row)
 
 
-class LadderLearner:
+def ladder_learner(examples: Examples, budget: Budget, rng: np.random.Generator) -> Learner:
     """It reads the frames of the examples' input if that has any, and otherwise the features."""
+    input, classes = examples.input, len(examples.classes)
+    observed = np.asarray(examples.features) if input.vectors else examples.frames()
+    patches, bare = patches_for(observed), Model.of_motifs(input, None, examples.classes)
 
-    def __init__(
-        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
-    ) -> None:
-        self._examples, self._rng = examples, rng
-        input, rows = examples.input, len(examples.labels)
-        self._observed = np.asarray(examples.features) if input.vectors else examples.frames()
-        self._patches = patches_for(self._observed)
-        most = _MOST_UNITS if input.vectors else _MOST_FRAMED_UNITS
-        wanted = int(np.clip(rows // _ROWS_A_UNIT, _FEWEST_UNITS, most))
-        self.units = most_that_fit(lambda units: reserved + self.size(units), budget, wanted)
-        self.variants = {_FEWER: 0.3} if self.units >= 2 * _FEWEST_UNITS else {}
-        self.variants[LADDERS] = 1.0
+    def size(units: int) -> int:
+        none, head = np.zeros((units, 1), np.int8), np.zeros((units, classes), int)
+        ladders = Ladders(patches, none, none, none[:, 0], none[:, 0], head, head[0])
+        return len(replace(bare, ladders=ladders).to_bytes())
 
-    def size(self, units: int) -> int:
-        """The bytes of a model with this many."""
-        classes, none = len(self._examples.classes), np.zeros((units, 1), np.int8)
-        head = np.zeros((units, classes), int), np.zeros(classes, int)
-        ladders = Ladders(self._patches, none, none, none[:, 0], none[:, 0], *head)
-        return len(self._model(ladders, 1).to_bytes())
+    limit = _MOST_UNITS if input.vectors else _MOST_FRAMED_UNITS
+    most = budget.most(size, int(np.clip(len(observed) // _ROWS_A_UNIT, _FEWEST_UNITS, limit)))
 
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        units = _FEWEST_UNITS if variant == _FEWER else self.units
-        if self._examples.input.vectors:
-            most = min(6000, _MOST_WORK // (units * self._patches.levels(self._observed[:1]).size))
+    def fit(variant: str, rows: Array, progress: Progress) -> Candidate:
+        units = _FEWEST_UNITS if variant == _FEWER else most
+        if input.vectors:
+            longest = min(6000, _MOST_WORK // (units * patches.levels(observed[:1]).size))
             batch = int(np.clip(2 * len(rows), 64, 256))
-            schedule = Schedule(int(np.clip(len(rows) // 2, 100, most)), batch, 0.03)
+            schedule = Schedule(int(np.clip(len(rows) // 2, 100, longest)), batch, 0.03)
             if len(rows) < 2 * PLENTY:  # long, low ladders draw smoother borders
                 schedule = schedule._replace(length=3, foot=0)
-            draw = self._noisy(rows)
+            draw = _noisy(examples, patches, rows, rng)
         else:
             schedule = Schedule(int(np.clip(3 * len(rows) // 4, 250, 1600)), 64, 0.06)
-            draw = self._varied(rows, min(_MOST_COPIES, schedule.steps * schedule.batch // 2))
-        ladders, unit = fit_ladders(self._patches, draw, units, schedule, self._rng, progress)
-        values = remembering(lambda rows: ladders.values(self._observed[rows]))
-        return Candidate(self._model(ladders, unit), values=values)
+            copies = min(_MOST_COPIES, schedule.steps * schedule.batch // 2)
+            draw = _varied(examples, patches, rows, copies, rng)
+        ladders, unit = fit_ladders(patches, draw, units, schedule, rng, progress)
+        return Candidate(replace(bare, ladders=ladders, temperature=unit), observed=observed)
 
-    def _model(self, ladders: Ladders, temperature: float) -> Model:
-        bare = Model.of_motifs(self._examples.input, None, self._examples.classes, temperature)
-        return replace(bare, ladders=ladders)
-
-    def _sources(self, rows: Array, count: int) -> Array:
-        """This many places in `rows`, shared out by the weights of their classes."""
-        edges = class_weights(self._examples.labels[rows]).cumsum()
-        return np.asarray(np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1]))
-
-    def _targets(self, smoothing: float) -> Array:
-        """A row for each class, and a last one on which no class stands out."""
-        classes = len(self._examples.classes)
-        sure = np.eye(classes + 1, classes, dtype=np.float32) * (1 - smoothing)
-        return np.asarray(sure + (1 - sure.sum(axis=1, keepdims=True)) / classes)
-
-    def _noisy(self, rows: Array) -> Draw:
-        rng, labels = self._rng, self._examples.labels[rows]
-        parts = chunks(len(rows), self._observed.shape[1])
-        levels = np.vstack([self._patches.levels(self._observed[rows[part]]) for part in parts])
-        noise = rng.standard_normal((_STOCK, levels.shape[1]), np.float32)
-        noise *= NOISE * _LEVELS / len(rows) ** 0.25
-        sources = self._sources(rows, 8 * len(rows))
-        targets = self._targets(_SMOOTHING * (len(rows) < PLENTY))
-
-        def draw(count: int) -> tuple[Array, Array]:
-            some = sources[rng.integers(len(sources), size=count)]
-            return levels[some] + noise[rng.integers(_STOCK, size=count)], targets[labels[some]]
-
-        return draw
-
-    def _varied(self, rows: Array, copies: int) -> Draw:
-        rng, examples, targets = self._rng, self._examples, self._targets(_SMOOTHING)
-        assert examples.samples
-        used, sources = np.unique(rows[self._sources(rows, copies)], return_inverse=True)
-        labels = examples.labels[used]
-        varied = augment(examples.input, examples.samples(used), labels, sources, rng)
-        others = synthetic_negatives(varied, int(_STRANGER_SHARE * copies), rng)
-        levels = self._patches.levels(np.vstack([varied, others]))
-        labels = np.append(labels[sources], np.full(len(others), len(examples.classes)))
-
-        def draw(count: int) -> tuple[Array, Array]:
-            some = rng.integers(len(levels), size=count)
-            return levels[some].astype(np.float32), targets[labels[some]]
-
-        return draw
+    fewer = {_FEWER: 0.3} if most >= 2 * _FEWEST_UNITS else {}
+    return Learner(fewer | {LADDERS: 1.0}, fit, size(most))
 
 
-class JoinedLearner:
+def _sources(labels: Array, count: int) -> Array:
+    """This many places among the labels, shared out by the weights of their classes."""
+    edges = class_weights(labels).cumsum()
+    return np.asarray(np.searchsorted(edges, (np.arange(count) + 0.5) / count * edges[-1]))
+
+
+def _targets(classes: int, smoothing: float) -> Array:
+    """A row for each class, and a last one on which no class stands out."""
+    sure = np.eye(classes + 1, classes, dtype=np.float32) * (1 - smoothing)
+    return np.asarray(sure + (1 - sure.sum(axis=1, keepdims=True)) / classes)
+
+
+def _noisy(examples: Examples, patches: Patches, rows: Array, rng: np.random.Generator) -> Draw:
+    features, labels = np.asarray(examples.features), examples.labels[rows]
+    parts = chunks(len(rows), features.shape[1])
+    levels = np.vstack([patches.levels(features[rows[part]]) for part in parts])
+    noise = rng.standard_normal((_STOCK, levels.shape[1]), np.float32)
+    noise *= NOISE * _LEVELS / len(rows) ** 0.25
+    sources = _sources(labels, 8 * len(rows))
+    targets = _targets(len(examples.classes), _SMOOTHING * (len(rows) < PLENTY))
+
+    def draw(count: int) -> tuple[Array, Array]:
+        some = rng.choice(sources, count)
+        return levels[some] + rng.choice(noise, count), targets[labels[some]]
+
+    return draw
+
+
+def _varied(
+    examples: Examples, patches: Patches, rows: Array, copies: int, rng: np.random.Generator
+) -> Draw:
+    assert examples.samples
+    used, sources = np.unique(rows[_sources(examples.labels[rows], copies)], return_inverse=True)
+    labels, targets = examples.labels[used], _targets(len(examples.classes), _SMOOTHING)
+    varied = augment(examples.input, examples.samples(used), labels, sources, rng)
+    others = synthetic_negatives(varied, int(_STRANGER_SHARE * copies), rng)
+    levels = patches.levels(np.vstack([varied, others]))
+    labels = np.append(labels[sources], np.full(len(others), len(examples.classes)))
+
+    def draw(count: int) -> tuple[Array, Array]:
+        some = rng.integers(len(levels), size=count)
+        return levels[some].astype(np.float32), targets[labels[some]]
+
+    return draw
+
+
+def joined_learner(
+    examples: Examples, budget: Budget, alone: Examples, own: Budget, rng: np.random.Generator
+) -> Learner:
     """Ladders, tables, and sums of the two, which need no fit of their own.
 
-    `alone` is the examples with the input of a model that has no tables. `reserved` is the bytes
-    that rules add to a model with tables, and to one without.
+    `alone` and `own` are the examples and the budget of a model that has no tables.
     """
+    input, count = examples.input, len(examples.labels)
+    left = 0 if count >= PLENTY else (budget.total or 0) // 2  # with few rows, ladders trail tables
+    ladders = ladder_learner(alone, own.less(left), rng)
+    beside = budget.less(ladders.most_bytes)
+    joined = beside.room >= _FEWEST_TUPLES * (8 * len(examples.classes) + 40)
+    most = int(np.clip(count // _ROWS_A_TUPLE, _ENOUGH_TUPLES, MOST_TUPLES))
+    tables = softmax_learner(examples, beside if joined else budget, rng, most)
+    fitted: dict[tuple[str, bytes], Candidate] = {}
 
-    def __init__(
-        self,
-        examples: Examples,
-        alone: Examples,
-        budget: int | None,
-        reserved: tuple[int, int],
-        rng: np.random.Generator,
-    ) -> None:
-        plenty = len(examples.labels) >= PLENTY  # with fewer, ladders alone trail tables
-        left = 0 if plenty or budget is None else budget // 2  # for the tables, at least
-        self._ladders = ladders = LadderLearner(alone, budget, reserved[1] + left, rng)
-        taken = reserved[0] + ladders.size(ladders.units)
-        tuple_bytes = 8 * len(examples.classes) + 40
-        joined = budget is None or budget - taken >= _FEWEST_TUPLES * tuple_bytes
-        most = int(np.clip(len(examples.labels) // _ROWS_A_TUPLE, _ENOUGH_TUPLES, MOST_TUPLES))
-        self._tables = SoftmaxLearner(examples, budget, taken if joined else reserved[0], rng, most)
-        # The last is the favourite.
-        self.variants = {_TABLES: 1.0} | ladders.variants | dict.fromkeys(_JOINED, 0.01)
-        if not joined:
-            parts = {_TABLES: 1.0}, ladders.variants
-            self.variants = parts[0] | parts[1] if plenty else parts[1] | parts[0]
-        self._input, self._rows = examples.input, np.zeros(0, int)
-        self._fitted: dict[str, Candidate] = {}
+    def fit_tables(rows: Array, progress: Progress) -> Candidate:
+        model, patterns, _ = tables.fit(list(tables.variants)[-1], rows, progress)
+        summary = input.suited(None, input.window, input.hop)  # which makes no frames
+        return Candidate(replace(model, encoder=replace(model.encoder, input=summary)), patterns)
 
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        if rows is not self._rows:
-            self._rows, self._fitted = rows, {}
-        if variant not in self._fitted:
-            self._fitted[variant] = self._fit(variant, rows, progress)
-        return self._fitted[variant]
-
-    def _fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        if variant == _TABLES:
-            tables = self._tables.fit(list(self._tables.variants)[-1], rows, progress)
-            input = self._input
-            summary = input.suited(None, input.window, input.hop)  # which makes no frames
-            model = replace(tables.model, encoder=replace(tables.model.encoder, input=summary))
-            return Candidate(model, remembering(tables.patterns))
+    def fit(variant: str, rows: Array, progress: Progress) -> Candidate:
         if variant not in _JOINED:
-            return self._ladders.fit(variant, rows, progress)
-        first = self.fit(LADDERS, rows, part_of(progress, 0, 0.5))
-        tables, share = self.fit(_TABLES, rows, part_of(progress, 0.5, 1)), _JOINED[variant]
-        assert first.model.ladders
-        unit = share * first.model.temperature
-        gain = int(np.clip(round((1 - share) * tables.model.temperature / unit), 1, MOST_GAIN))
-        ladders = replace(first.model.ladders, table_gain=gain)
-        encoder = replace(tables.model.encoder, input=self._input)
-        model = replace(tables.model, encoder=encoder, ladders=ladders, temperature=unit)
-        return Candidate(model, tables.patterns, first.values)
+            if (key := (variant, rows.tobytes())) not in fitted:
+                learn = fit_tables if variant == _TABLES else partial(ladders.fit, variant)
+                fitted[key] = learn(rows, progress)
+            return fitted[key]
+        first, _, observed = fit(LADDERS, rows, part_of(progress, 0, 0.5))
+        second, patterns, _ = fit(_TABLES, rows, part_of(progress, 0.5, 1))
+        assert first.ladders
+        unit = _JOINED[variant] * first.temperature
+        gain = round((1 - _JOINED[variant]) * second.temperature / unit)
+        head = replace(first.ladders, table_gain=int(np.clip(gain, 1, MOST_GAIN)))
+        encoder = replace(second.encoder, input=input)
+        model = replace(second, encoder=encoder, ladders=head, temperature=unit)
+        return Candidate(model, patterns, observed)
+
+    if not joined and count < PLENTY:
+        return Learner(ladders.variants | {_TABLES: 1.0}, fit)
+    sums = dict.fromkeys(_JOINED, 0.01) if joined else {}
+    return Learner({_TABLES: 1.0} | ladders.variants | sums, fit)

@@ -1,30 +1,25 @@
 """Learning motifs and their linear head from labelled windows of frames."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from bitgist._classify.examples import (
-    Progress,
-    check_budget,
-    part_of,
-    softmax,
-)
+from bitgist._classify.examples import Budget, Progress, part_of, softmax
 from bitgist._core.arrays import Array, saturate
+from bitgist._core.model import Model
 from bitgist._core.motifs import LAG_MASK, NO_LITERAL, Measurements, Motifs
 from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, TAPS
 
 _SAME_BAND = 0.7  # how often the second pair of taps reads the band of the first
 _NARROWEST = 4  # frames
-_SAMPLE = 200  # windows whose quantiles are the thresholds
+_SAMPLE, _LOUD_SAMPLE = 200, 300  # windows whose quantiles are the thresholds
 
 _ROUNDS, _MANY_WINDOWS = 2, 20_000  # many get one more
 _NEWCOMERS = 1.5  # in each round, for each projection that is kept
 _TRIAL_SHARE = 0.2  # of the motifs, grown in each round to see which projections they use
 _TRIAL_WINDOWS = 6000
 
+_GROWN_LITERALS, _RANDOM_LITERALS = 4, 3  # at most
 _ROUND = 50  # motifs grown on one sample of the windows
 _PRIOR = 20  # added to a motif's variance, so that one which rarely matches gains little
 _MOST_EFFORT = 4
@@ -52,7 +47,6 @@ class MotifConfig:
     random: int = 700  # motifs drawn blindly, which keep the head from leaning on a few
     projections: int = 128  # each is compared with four thresholds
     tap_shares: tuple[float, float, float] = (0.15, 0.45, 0.4)  # of those with 1, 2 and 4 taps
-    literals: int = 4  # of a grown motif, at most
     span: int = 8  # frames that a projection may read
     lags: int = 16  # how far a literal may lie from its motif's first, in frames
     recent: float = 0  # the largest share of a window, from its start, that a motif may ignore
@@ -65,13 +59,17 @@ class MotifConfig:
     epochs: int = 15
     dropout: float = 0.3
     decay: float = 3e-3
-    # Takes frames, one-hot targets, the config, rng and progress. With None they are drawn blindly.
-    choose: Callable[..., Measurements] | None = None
+    # Thresholds are quantiles of the frames this near a window's peak, lest they split the noise.
+    loud: int | None = None
 
 
-def draw_measurements(frames: Array, config: MotifConfig, rng: np.random.Generator) -> Measurements:
+def draw_measurements(
+    frames: Array, count: int, config: MotifConfig, rng: np.random.Generator
+) -> Measurements:
     _, length, bands = frames.shape
-    count, span = config.projections, min(config.span, (length + 1) // 2)
+    span = min(config.span, (length + 1) // 2)
+    if config.loud:
+        frames = frames[rng.permutation(len(frames))[:_LOUD_SAMPLE]]
     first = rng.permutation(np.arange(count) + rng.integers(bands))[:, None] % bands
     if config.near is None:
         other = rng.integers(bands, size=(count, 1))
@@ -90,40 +88,35 @@ def draw_measurements(frames: Array, config: MotifConfig, rng: np.random.Generat
     taps = np.where((np.arange(TAPS) < used)[..., None], np.stack([frame, band], 2), (0, bands))
 
     blank = Measurements(length, bands, span, taps.astype(np.uint8), np.zeros((count, LEVELS)))
-    sample = frames[rng.permutation(len(frames))[:_SAMPLE]]
-    ranked = np.sort(blank.project(sample).reshape(count, -1), axis=1)
-    quantiles = 0.05 + 0.9 * (np.arange(LEVELS) + rng.random((count, LEVELS))) / LEVELS
+    if config.loud:
+        peaks = frames.max(axis=2)[:, span // 2 :][:, : blank.positions]
+        sums = blank.project(frames)[:, peaks >= peaks.max(axis=1, keepdims=True) - config.loud]
+        rng.random((count, LEVELS))  # unused, but without it every seed gives another model
+    else:
+        sums = blank.project(frames[rng.permutation(len(frames))[:_SAMPLE]]).reshape(count, -1)
+    ranked, margin = np.sort(sums), 0.04 if config.loud else 0.05
+    steps = (np.arange(LEVELS) + rng.random((count, LEVELS))) / LEVELS
+    quantiles = margin + (1 - 2 * margin) * steps
     thresholds = np.take_along_axis(ranked, (quantiles * ranked.shape[1]).astype(int), axis=1)
     return replace(blank, thresholds=saturate(thresholds))
 
 
 def choose_measurements(
-    frames: Array,
-    targets: Array,
-    config: MotifConfig,
-    rng: np.random.Generator,
-    progress: Progress,
-    draw: Callable[..., Measurements] = draw_measurements,
+    frames: Array, targets: Array, config: MotifConfig, rng: np.random.Generator, progress: Progress
 ) -> Measurements:
     """Round by round, random projections compete with those that trial motifs have used most."""
     count, rounds = config.projections, _ROUNDS + (len(frames) > _MANY_WINDOWS)
     trial = replace(config, grown=1 + int(_TRIAL_SHARE * config.grown * config.effort), effort=1)
-    bits = draw(frames, config, rng)
+    bits = draw_measurements(frames, count, config, rng)
     for turn in range(rounds):
-        new = draw(frames, replace(config, projections=int(_NEWCOMERS * count)), rng)
+        new = draw_measurements(frames, int(_NEWCOMERS * count), config, rng)
         taps, thresholds = [bits.taps, new.taps], [bits.thresholds, new.thresholds]
         bits = replace(bits, taps=np.vstack(taps), thresholds=np.vstack(thresholds))
         rows = rng.permutation(len(frames))[:_TRIAL_WINDOWS]
-        literals = grow_motifs(
-            bits,
-            bits.planes(frames[rows]),
-            targets[:, rows],
-            np.ones(len(rows), np.float32),
-            trial,
-            rng,
-            part_of(progress, turn / rounds, (turn + 1) / rounds),
-        )
-        used = (literals[literals != NO_LITERAL] >> LAG_BITS) // (2 * LEVELS)
+        planes, weights = bits.planes(frames[rows]), np.ones(len(rows), np.float32)
+        share = part_of(progress, turn / rounds, (turn + 1) / rounds)
+        literals = grow_motifs(bits, planes, targets[:, rows], weights, trial, rng, share)
+        used = literals[literals != NO_LITERAL] >> _PROJECTION_SHIFT
         kept = np.argsort(-np.bincount(used, minlength=len(bits.taps)), kind="stable")[:count]
         bits = replace(bits, taps=bits.taps[kept], thresholds=bits.thresholds[kept])
     return bits
@@ -131,7 +124,7 @@ def choose_measurements(
 
 def draw_motifs(bits: Measurements, config: MotifConfig, rng: np.random.Generator) -> Array:
     shape = config.random, LITERALS
-    used = np.arange(LITERALS) < rng.integers(1, min(3, config.literals) + 1, (config.random, 1))
+    used = np.arange(LITERALS) < rng.integers(1, _RANDOM_LITERALS + 1, (config.random, 1))
     lags = rng.integers(reach(bits, config) + 1, size=shape)
     lags -= np.where(used, lags, LAG_MASK).min(axis=1, keepdims=True)
     if config.recent:
@@ -199,7 +192,7 @@ def _grow(
     against[:, :-1] = (residuals - residuals.mean(axis=1, keepdims=True)).T
     motif: list[tuple[int, int]] = []
     best, matches, most = -1.0, planes[0], LAG_MASK - skip
-    for _ in range(config.literals):
+    for _ in range(_GROWN_LITERALS):
         tried = rng.integers(len(planes), size=round(config.effort * config.candidates))
         words, lags = planes[tried], np.zeros(len(tried), int)
         words >>= skip
@@ -272,104 +265,72 @@ def _rounded(slopes: Array, unit: float) -> Array:
     return np.asarray(np.clip(np.rint(slopes / np.float32(unit)), -8, 7))
 
 
-class FittedMotifs(NamedTuple):
-    motifs: Motifs
-    temperature: float  # probabilities are softmax(scores * temperature), on the training windows
-
-
 def fit_motifs(
+    bare: Model,
     frames: Array,
     labels: Array,
-    classes: int,
-    *,
-    budget: int | None,
+    config: MotifConfig,
+    budget: Budget,
     rng: np.random.Generator,
-    config: MotifConfig | None = None,
+    progress: Progress,
     weights: Array | None = None,
     spare: tuple[Array, int] | None = None,
-    progress: Progress = lambda fraction: None,
-) -> FittedMotifs:
-    """Learn from int16 frames (windows, frames, bands). `motifs.n_bytes` is within the budget.
+) -> Model:
+    """The bare model with motifs, learned from int16 frames (windows, frames, bands).
 
     `spare` is many more windows of one class. The head also learns those that it finds hardest.
     """
-    fixed, row_bytes = _FIXED_BYTES + 4 * classes, _row_bytes(classes)
-    config = config or MotifConfig()
-    if budget is not None:
-        smallest = smallest_bytes(classes, config)
-        check_budget(smallest, budget, "the smallest set of motifs for these classes")
-        config = _shrunk(config, budget - fixed, row_bytes)
+    classes, row_bytes = len(bare.classes), 2 * -(-len(bare.classes) // 4)
+    budget = budget.less(len(bare.to_bytes()) + _FIXED_BYTES + 4 * classes)
+    budget.check(_PROJECTION_BYTES + 2 * (row_bytes + 2 * _GROWN_LITERALS))
+    config = _shrunk(config, budget.room, row_bytes)
     targets = (labels == np.arange(classes)[:, None]).astype(np.float32)
     targets[:, labels == NO_CLASS] = 1 / classes
     weights = np.ones(len(labels)) if weights is None else weights / np.mean(weights)
     weights = weights.astype(np.float32)
 
-    if config.choose:
-        bits = config.choose(frames, targets, config, rng, part_of(progress, 0, 0.3))
-        progress = part_of(progress, 0.3, 1)
-    else:
-        bits = draw_measurements(frames, config, rng)
+    bits = choose_measurements(frames, targets, config, rng, part_of(progress, 0, 0.3))
     planes = bits.planes(frames)
-    grown = grow_motifs(bits, planes, targets, weights, config, rng, part_of(progress, 0, 0.7))
+    grown = grow_motifs(bits, planes, targets, weights, config, rng, part_of(progress, 0.3, 0.8))
     literals = np.vstack([grown, draw_motifs(bits, config, rng)])
     literals = literals[np.sort(np.unique(literals, axis=0, return_index=True)[1])]
     lengths = (literals != NO_LITERAL).sum(axis=1)
-    if budget is not None:
-        room = budget - fixed - _PROJECTION_BYTES * config.projections
-        lengths = lengths[np.cumsum(2 * lengths + row_bytes) <= room]
+    room = budget.room - _PROJECTION_BYTES * config.projections
+    lengths = lengths[np.cumsum(2 * lengths + row_bytes) <= room]
     literals = literals[np.argsort(lengths, kind="stable")]
 
     values = bits.values(planes, literals)
     if spare:
-        head, biases, _ = fit_head(
-            values, targets, weights, config, rng, part_of(progress, 0.7, 0.8)
+        rows, biases, _ = fit_head(
+            values, targets, weights, config, rng, part_of(progress, 0.8, 0.86)
         )
-        hard = _hardest(Motifs(bits, literals, head, biases), *spare)
+        others, label = spare
+        scores = Motifs(bits, literals, rows, biases).scores(others)
+        leads = scores[:, label] - np.delete(scores, label, axis=1).max(axis=1)
+        hard = others[np.argsort(leads)[: round(_HARD_SHARE * len(others))]]
         values = np.concatenate([values, bits.values(bits.planes(hard), literals)])
-        targets = np.hstack([targets, np.eye(classes, dtype=np.float32)[:, [spare[1]] * len(hard)]])
+        targets = np.hstack([targets, np.eye(classes, dtype=np.float32)[:, [label] * len(hard)]])
         weights = np.pad(weights, (0, len(hard)), constant_values=1)
-    head, biases, unit = fit_head(values, targets, weights, config, rng, part_of(progress, 0.8, 1))
-    return FittedMotifs(Motifs(*_without_unused(bits, literals), head, biases), unit)
-
-
-def _hardest(motifs: Motifs, frames: Array, label: int) -> Array:
-    """The windows in which this class leads the others least."""
-    scores = motifs.scores(frames)
-    leads = scores[:, label] - np.delete(scores, label, axis=1).max(axis=1)
-    return np.asarray(frames[np.argsort(leads)[: round(_HARD_SHARE * len(frames))]])
-
-
-def smallest_bytes(classes: int, config: MotifConfig) -> int:
-    two_motifs = 2 * (_row_bytes(classes) + 2 * config.literals)
-    return _FIXED_BYTES + 4 * classes + _PROJECTION_BYTES + two_motifs
-
-
-def _row_bytes(classes: int) -> int:
-    return 2 * -(-classes // 4)
+    rows, biases, unit = fit_head(values, targets, weights, config, rng, part_of(progress, 0.86, 1))
+    motifs = Motifs(*_without_unused(bits, literals), rows, biases)
+    return replace(bare, motifs=motifs, temperature=unit)
 
 
 def _shrunk(config: MotifConfig, room: int, row_bytes: int) -> MotifConfig:
     """Counts that about fill the room. Grown motifs often stop a literal short."""
-    wanted = (
-        config.projections * _PROJECTION_BYTES
-        + config.grown * (row_bytes + 2 * max(1, config.literals - 1))
-        + config.random * (row_bytes + 4)
+    usual = config.projections * _PROJECTION_BYTES
+    motifs = config.grown * (row_bytes + 2 * (_GROWN_LITERALS - 1)) + config.random * (
+        row_bytes + 4
     )
-    share = min(1, room / wanted)
-    projections, effort = max(1, int(config.projections * share)), 1.0
-    if config.choose and share < 1:
-        # Chosen projections are worth more than the last motifs, and few motifs must be good ones.
-        usual = config.projections * _PROJECTION_BYTES
-        projections = max(projections, int(min(usual, room / 4) / _PROJECTION_BYTES))
-        share = (room - projections * _PROJECTION_BYTES) / (wanted - usual)
-        effort = min(1 / share, _MOST_EFFORT)
-    return replace(
-        config,
-        projections=projections,
-        effort=effort,
-        grown=int(np.ceil(config.grown * share)),
-        random=int(np.ceil(config.random * share)),
-    )
+    if room >= usual + motifs:
+        return config
+    # Chosen projections are worth more than the last motifs, and few motifs must be good ones.
+    spent = max(room * usual / (usual + motifs), min(usual, room / 4))
+    projections = max(1, int(spent / _PROJECTION_BYTES))
+    share = (room - projections * _PROJECTION_BYTES) / motifs
+    grown, random = int(np.ceil(config.grown * share)), int(np.ceil(config.random * share))
+    effort = min(1 / share, _MOST_EFFORT)
+    return replace(config, projections=projections, effort=effort, grown=grown, random=random)
 
 
 def _without_unused(bits: Measurements, literals: Array) -> tuple[Measurements, Array]:

@@ -1,17 +1,17 @@
 """The published method: Needell, Saab and Woolf, Simple Classification using Binary Data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import comb
 
 import numpy as np
 
-from bitgist._classify import tables
-from bitgist._classify.codes import PAPER_BITS, TALLY_WIDTH
-from bitgist._classify.examples import Candidate, Examples, Progress, check_budget, most_that_fit
-from bitgist._classify.tables import informative_tuples
+from bitgist._classify.codes import PAPER_BITS, TALLY_PATTERNS, TALLY_WIDTH
+from bitgist._classify.examples import Budget, Candidate, Examples, Learner, Progress
+from bitgist._classify.tables import informative_tuples, tally
 from bitgist._core.arrays import Array
-from bitgist._core.encoder import Encoder, LayeredTables, tuple_patterns
+from bitgist._core.encoder import LayeredTables, tuple_patterns
 from bitgist._core.model import Model
 from bitgist._errors import BitgistError
 from bitgist_shared import limits
@@ -32,15 +32,13 @@ class PaperOptions:
     def __post_init__(self) -> None:
         for name, most in {"n_bits": limits.LAYERED_TUPLES, "n_layers": limits.LAYERS}.items():
             value = getattr(self, name)
-            if value is not None and not (
-                isinstance(value, int | np.integer) and 0 < value <= most
-            ):
+            whole = isinstance(value, int | np.integer)
+            if value is not None and not (whole and 0 < value <= most):
                 raise BitgistError(f"{name} is {value!r}; give a whole number from 1 to {most}")
-        if self.n_bits and self.n_layers:
-            if self.n_layers > self.n_bits:
-                raise BitgistError("n_layers exceeds n_bits, but layer l reads l different bits")
-            if self.n_bits * self.n_layers > limits.LAYERED_TUPLES:
-                raise BitgistError(f"n_bits times n_layers must be at most {limits.LAYERED_TUPLES}")
+        if self.n_bits and (self.n_layers or 0) > self.n_bits:
+            raise BitgistError("n_layers exceeds n_bits, but layer l reads l different bits")
+        if (self.n_bits or 0) * (self.n_layers or 0) > limits.LAYERED_TUPLES:
+            raise BitgistError(f"n_bits times n_layers must be at most {limits.LAYERED_TUPLES}")
 
 
 def membership(counted: Array) -> Array:
@@ -83,7 +81,17 @@ def count_patterns(
     return bits, cells[new] >> 8, counted
 
 
-def draw_tuples(m: int, layers: int, span: int, rng: np.random.Generator) -> Iterator[Array]:
+def _count_tallied(tallies: Array, bits: Array) -> tuple[Array, Array, Array]:
+    """The same for bits of one tallied tuple, from counts (tuples, patterns, classes)."""
+    shown = tuple_patterns(TALLY_PATTERNS.T, bits % TALLY_WIDTH)
+    counted = (np.arange(1 << len(bits))[:, None] == shown) @ tallies[bits[0] // TALLY_WIDTH]
+    seen = np.flatnonzero(counted.any(axis=1))
+    return bits, seen, counted[seen]
+
+
+def draw_tuples(
+    m: int, layers: int, span: int, rng: np.random.Generator, progress: Progress
+) -> Iterator[Array]:
     """m tuples of each length, each from within one run of `span` of the m bits.
 
     A layer repeats no tuple while it has another, so the first reads each bit once. The paper's
@@ -94,6 +102,7 @@ def draw_tuples(m: int, layers: int, span: int, rng: np.random.Generator) -> Ite
         long_enough = [run for run in runs if len(run) >= length]
         possible = sum(comb(len(run), length) for run in long_enough)
         drawn: set[bytes] = set()
+        progress((length - 1) / layers)
         for _ in range(m):
             if len(drawn) == possible:
                 drawn.clear()
@@ -105,103 +114,60 @@ def draw_tuples(m: int, layers: int, span: int, rng: np.random.Generator) -> Ite
             yield bits
 
 
-class PaperLearner:
+def paper_learner(
+    examples: Examples, budget: Budget, rng: np.random.Generator, options: PaperOptions
+) -> Learner:
     """With tallies, each tuple is drawn from within one tallied tuple, so L is at most 6."""
+    encoder, classes, tallied = examples.encoder, examples.classes, examples.tallies is not None
+    assert encoder
+    counted = informative_tuples(encoder)
+    usable = counted.ravel() if tallied else np.arange(counted.min(), encoder.n_bits)
+    windows = len(examples.labels) + int(examples.tallied.sum())
 
-    def __init__(
-        self,
-        examples: Examples,
-        budget: int | None,
-        reserved: int,
-        rng: np.random.Generator,
-        options: PaperOptions,
-    ) -> None:
-        assert examples.encoder is not None
-        self._examples, self._rng = examples, rng
-        self._budget, self._reserved = budget, reserved
-        self._encoder: Encoder = examples.encoder
-        self._tallied = examples.tallies is not None
-        tuples = informative_tuples(examples)
-        self._usable = (
-            tuples.ravel() if self._tallied else np.arange(tuples.min(), self._encoder.n_bits)
-        )
-        self._shapes = {f"m = {m}, L = {layers}": (m, layers) for m, layers in self._plan(options)}
-        self.variants = {name: float(m * layers) for name, (m, layers) in self._shapes.items()}
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        examples, (m, layers) = self._examples, self._shapes[variant]
-        used = self._usable[:m]
-        count = self._tallied_tuples if self._tallied else self._recorded_tuples
-        tuples = draw_tuples(m, layers, TALLY_WIDTH if self._tallied else m, self._rng)
-
-        def watched() -> Iterator[tuple[Array, Array, Array]]:
-            for done, counted in enumerate(count(rows, used, tuples)):
-                progress((done + 1) / (m * layers))
-                yield counted
-
-        tables = layered_tables(watched())
-        temperature = 20 / (_FULL_SCALE * m * layers)
-        model = Model(
-            self._encoder.select(used, 1), tables, examples.classes, temperature=temperature
-        )
-        needed = self._bytes(m, layers, sum(map(len, tables.patterns)))
-        check_budget(needed, self._budget, f"the published method with {variant}")
-        return Candidate(model, lambda rows: examples.bits(rows)[:, used])
-
-    def _recorded_tuples(
-        self, rows: Array, used: Array, tuples: Iterator[Array]
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        examples = self._examples
-        columns = np.ascontiguousarray(examples.bits(rows)[:, used].T)
-        labels = examples.labels[rows]
-        for bits in tuples:
-            yield count_patterns(columns, labels, len(examples.classes), bits)
-
-    def _tallied_tuples(
-        self, rows: Array, used: Array, tuples: Iterator[Array]
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        tallies = tables.tally(self._examples, rows)
-        columns = np.arange(1 << TALLY_WIDTH) >> np.arange(TALLY_WIDTH)[::-1, None] & 1
-        for bits in tuples:
-            shown = tuple_patterns(columns.astype(np.uint8), bits % TALLY_WIDTH)
-            tallied = tallies[:, bits[0] // TALLY_WIDTH]
-            counted = (np.arange(1 << len(bits))[:, None] == shown) @ tallied.T
-            seen = np.flatnonzero(counted.any(axis=1))
-            yield bits, seen, counted[seen]
-
-    def _plan(self, options: PaperOptions) -> list[tuple[int, int]]:
-        """The pairs of m and L to try."""
-        available = len(self._usable)
-        deepest = TALLY_WIDTH if self._tallied else PAPER_LAYERS
-        if (options.n_bits or 0) > available or (options.n_layers or 0) > available:
-            raise BitgistError(f"only {available} bits were recorded; ask for no more than that")
-        if self._tallied and (options.n_layers or 0) > deepest:
-            raise BitgistError(f"tallies count {deepest} bits together, so L is at most {deepest}")
-        if options.n_bits and options.n_layers:
-            return [(options.n_bits, options.n_layers)]
-        if m := options.n_bits:
-            most = min(m, deepest, limits.LAYERED_TUPLES // m)
-            return [(m, most_that_fit(lambda depth: self._bytes(m, depth), self._budget, most))]
-        depths = (deepest,) if self._budget is None else _LAYERS_TRIED
-        first, *deeper = (options.n_layers,) if options.n_layers else depths
-        fitting = [depth for depth in deeper if self._bytes(depth, depth) <= (self._budget or 0)]
-        return [(self._most_bits(layers), layers) for layers in (first, *fitting)]
-
-    def _most_bits(self, layers: int) -> int:
-        most = min(PAPER_BITS, len(self._usable)) - layers + 1
-        spare = most_that_fit(lambda n: self._bytes(layers + n - 1, layers), self._budget, most)
-        return layers + spare - 1
-
-    def _bytes(self, m: int, layers: int, rows: int | None = None) -> int:
-        """A model's size with this many table rows, or with as many as there can be."""
-        examples = self._examples
-        if rows is None:
-            windows = len(examples.labels) + int(examples.tallied.sum())
-            rows = m * sum(min(2 << layer, windows) for layer in range(layers))
+    def size(m: int, layers: int) -> int:
+        """With as many table rows as there can be."""
+        rows = m * sum(min(2 << layer, windows) for layer in range(layers))
         tuples = [np.arange(1 + index // m) for index in range(m * layers)]
-        classes = len(examples.classes)
-        empty = LayeredTables(
-            tuples, [np.zeros(0)] * len(tuples), [np.zeros((0, classes))] * len(tuples)
-        )
-        bare = Model(self._encoder.select(self._usable[:m], 1), empty, examples.classes)
-        return self._reserved + len(bare.to_bytes()) + 4 * rows + 4 * -(-rows * classes // 2)
+        none = [np.zeros(0)] * len(tuples)
+        bare = Model(encoder.select(usable[:m], 1), LayeredTables(tuples, none, none), classes)
+        return len(bare.to_bytes()) + 4 * rows + 4 * -(-rows * len(classes) // 2)
+
+    def fit(variant: str, rows: Array, progress: Progress) -> Candidate:
+        m, layers = shapes[variant]
+        if tallied:
+            count = partial(_count_tallied, tally(examples, counted, rows))
+        else:
+            columns = np.ascontiguousarray(examples.bits(rows)[:, usable[:m]].T)
+            count = partial(count_patterns, columns, examples.labels[rows], len(classes))
+        tuples = draw_tuples(m, layers, TALLY_WIDTH if tallied else m, rng, progress)
+        tables, temperature = layered_tables(map(count, tuples)), 20 / (_FULL_SCALE * m * layers)
+        model = Model(encoder.select(usable[:m], 1), tables, classes, temperature=temperature)
+        if budget.total is not None:
+            budget.check(len(model.to_bytes()), f"the published method with {variant}")
+        return Candidate(model, lambda rows: examples.bits(rows)[:, usable[:m]])
+
+    plan = _plan(options, len(usable), tallied, budget, size)
+    shapes = {f"m = {m}, L = {layers}": (m, layers) for m, layers in plan}
+    return Learner({name: m * layers for name, (m, layers) in shapes.items()}, fit)
+
+
+def _plan(
+    options: PaperOptions, bits: int, tallied: bool, budget: Budget, size: Callable[[int, int], int]
+) -> list[tuple[int, int]]:
+    """The pairs of m and L to try, with so many bits to use."""
+    m, layers = options.n_bits or 0, options.n_layers or 0
+    deepest = TALLY_WIDTH if tallied else PAPER_LAYERS
+    if max(m, layers) > bits:
+        raise BitgistError(f"only {bits} bits were recorded; ask for no more than that")
+    if tallied and layers > deepest:
+        raise BitgistError(f"tallies count {deepest} bits together, so L is at most {deepest}")
+    if m:
+        most = min(m, deepest, limits.LAYERED_TUPLES // m)
+        return [(m, layers or budget.most(partial(size, m), most))]
+
+    def widest(depth: int) -> int:
+        return budget.most(lambda m: size(max(m, depth), depth), min(PAPER_BITS, bits))
+
+    first, *deeper = [layers] if layers else [deepest] if budget.total is None else _LAYERS_TRIED
+    depths = [first, *(depth for depth in deeper if size(depth, depth) <= budget.room)]
+    return [(widest(depth), depth) for depth in depths]

@@ -1,18 +1,17 @@
 """The one training procedure: measure each variant on held-out data, choose, and fit on all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bitgist._classify import validation
-from bitgist._classify.examples import Progress, part_of
+from bitgist._classify.examples import Candidate, Learner, Progress, part_of
 from bitgist._classify.scoring import Trial
 from bitgist._core.arrays import Array
 from bitgist._core.model import Model
 
-Fitted = TypeVar("Fitted")
 Measured = TypeVar("Measured")
 
 
@@ -60,42 +59,24 @@ class Training:
         return dict(zip(numbers.tolist(), accuracies.tolist(), strict=True))
 
 
-class Task(Protocol[Fitted, Measured]):
-    """What differs between steady labels and events: the learner, and how it is scored."""
-
-    rows: int
-    splits: Sequence[tuple[Array, Array]]  # rows to train on, rows held out
-    variants: Mapping[str, float]  # the ways of fitting, each with its rough share of the work
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Fitted:
-        """Learn from these rows, and from no other."""
-
-    def measure(self, fitted: Fitted, training: Array, held: Array) -> Measured:
-        """What was fitted to the rows `training` makes of the rows `held`."""
-
-    def choose(self, measured: dict[str, list[Measured]]) -> str:
-        """The best variant, given each one's measure on every split."""
-
-    def finish(self, variant: str, final: Fitted, measured: dict[str, list[Measured]]) -> Training:
-        """The result: the final fit, with the decision rule that the measures call for."""
-
-
-def validate_and_fit(task: Task[Fitted, Measured], progress: Progress) -> Training:
-    """A model fitted to all of the task's rows, in the way that did best on held-out ones."""
-    total = sum(task.variants.values()) * len(task.splits) + max(task.variants.values())
-    measured: dict[str, list[Measured]] = {variant: [] for variant in task.variants}
-    done = 0.0
-    for training, held in task.splits:
-        for variant, work in task.variants.items():
+def validate_and_fit(
+    learner: Learner,
+    folds: validation.Folds,
+    measure: Callable[[list[Candidate]], Measured],
+    choose: Callable[[list[Measured]], int],
+    progress: Progress,
+) -> tuple[int, Candidate, list[Measured]]:
+    """Which variant did best, its fit to all rows, and the measure of each one's fits to folds."""
+    variants, done = learner.variants, 0.0
+    total = sum(variants.values()) * len(folds.splits) + max(variants.values())
+    fits: dict[str, list[Candidate]] = {variant: [] for variant in variants}
+    for training, _ in folds.splits:
+        for variant, work in variants.items():
             share = part_of(progress, done / total, (done + work) / total)
-            fitted = task.fit(variant, training, share)
-            measured[variant].append(task.measure(fitted, training, held))
+            fits[variant].append(learner.fit(variant, training, share))
             done += work
-    best = task.choose(measured)
-    final = task.fit(best, np.arange(task.rows), part_of(progress, done / total, 1))
-    return task.finish(best, final, measured)
-
-
-def held_rows(splits: Sequence[tuple[Array, Array]]) -> Array:
-    """The rows that the splits hold out, in the order in which they are measured."""
-    return np.concatenate([np.zeros(0, int), *(held for _, held in splits)])
+    measured = list(map(measure, fits.values()))
+    best = choose(measured) if folds.splits else len(variants) - 1
+    rows = np.arange(len(folds.labels))
+    final = learner.fit(list(variants)[best], rows, part_of(progress, done / total, 1))
+    return best, final, measured

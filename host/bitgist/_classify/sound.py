@@ -1,63 +1,33 @@
 """The learners of sound, for events and for steady labels."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from bitgist._classify import sound_augment as augment
+from bitgist._classify import sound_talk as talk
 from bitgist._classify.examples import (
+    Budget,
     Candidate,
     Clip,
     EventDataset,
     Examples,
+    Learner,
     Progress,
-    bare_model_bytes,
-    check_budget,
     part_of,
-    remembering,
 )
-from bitgist._classify.motifs import (
-    NO_CLASS,
-    MotifConfig,
-    choose_measurements,
-    draw_measurements,
-    fit_motifs,
-    smallest_bytes,
-)
-from bitgist._classify.sound_augment import (
-    CLEAREST,
-    at_any_level,
-    bursts,
-    loud_frames,
-    noises,
-    rounded,
-    steady,
-    synthetic_negatives,
-    vary,
-)
+from bitgist._classify.motifs import NO_CLASS, MotifConfig, fit_motifs
+from bitgist._classify.sound_augment import CLEAREST, noises, rounded, steady
 from bitgist._classify.sound_repeats import around, centred, find_repeats, middle
-from bitgist._classify.sound_talk import (
-    MEASURED,
-    TAUGHT,
-    any_is_talk,
-    excerpts,
-    followed_by_talk,
-    talk_windows,
-)
-from bitgist._classify.unknown import with_confidence
-from bitgist._core.arrays import Array, saturate
-from bitgist._core.front_ends import Observed, Scan
+from bitgist._classify.sound_talk import MEASURED, TAUGHT, talk_windows
+from bitgist._core.arrays import Array, chunks, saturate
 from bitgist._core.front_ends.sound import FULL_RATE, STEPS, USUAL_FRAMES, Sound, smoothed
 from bitgist._core.input import Input
 from bitgist._core.model import Model, Timing
-from bitgist._core.motifs import Measurements
 from bitgist_shared.front_ends.sound import MOST_FRAMES
-from bitgist_shared.motifs import LEVELS
-
-_THRESHOLD_WINDOWS = 300
-_LOUD = 4 * STEPS  # under a window's peak
 
 NEAR = 5  # frames: some window of a stream always lies this near a sound's middle
 _MOST_WINDOWS = 64_000
@@ -68,7 +38,6 @@ _NOISES = 300
 
 _MARGIN = 8  # frames on each side of a window, for it to move and stretch in
 _MOST_SOUNDS = 24_000  # in all classes
-_SCORED_AT_ONCE = 256
 _CLIPPED_SHARE = 0.2  # of a clip's windows have silence beyond its ends, and not its own quiet
 
 # Made-up windows, as shares of the recorded ones.
@@ -87,18 +56,6 @@ _BACKGROUND_SHARE = 0.08  # of a steady model's windows, for each of rooms, paus
 _REFUSED = 0.9  # of that background
 
 _QUIETEST_S = 0.03
-_CLIPS_AT_ONCE = 512
-
-
-def _drawn(frames: Array, config: MotifConfig, rng: np.random.Generator) -> Measurements:
-    """Thresholds are quantiles of the loud frames. Those of all frames would split the noise."""
-    sample = frames[rng.permutation(len(frames))[:_THRESHOLD_WINDOWS]]
-    bits = draw_measurements(sample[:1], config, rng)
-    peaks = sample.max(axis=2)[:, bits.span // 2 :][:, : bits.positions]
-    ranked = np.sort(bits.project(sample)[:, peaks >= peaks.max(axis=1, keepdims=True) - _LOUD])
-    quantiles = 0.04 + 0.92 * (np.arange(LEVELS) + rng.random((len(ranked), LEVELS))) / LEVELS
-    thresholds = np.take_along_axis(ranked, (quantiles * ranked.shape[1]).astype(int), axis=1)
-    return replace(bits, thresholds=saturate(thresholds))
 
 
 class Source(NamedTuple):
@@ -124,7 +81,6 @@ def config_for(clips: int) -> MotifConfig:
         random=_MOST_MOTIFS * (_MOST_GROWN - grown) // _MOST_GROWN,
         projections=256,
         tap_shares=(0.06, 0.47, 0.47),
-        literals=4,
         span=9,  # leaves a usual window 32 positions, which are one word on a board
         lags=8 if many else 14,
         near=3,
@@ -134,31 +90,30 @@ def config_for(clips: int) -> MotifConfig:
         step=5 if many else 1,
         dropout=0.25 if many else 0.1,
         decay=max(2e-3, 0.2 / clips**0.57),
-        choose=partial(choose_measurements, draw=_drawn),
+        loud=4 * STEPS,
     )
 
 
 def make_windows(
     sources: Iterable[Source],
     frames: int,
-    heard_noises: Array | None,
+    heard: list[Array],
     rng: np.random.Generator,
     any_level: bool = False,
 ) -> tuple[Array, Array]:
     """int16 frames, and their labels. Recorded noises, if any, are half of those mixed in."""
     mixed = noises(_NOISES, frames, rng)
-    if heard_noises is not None and len(heard_noises):
-        first = (heard_noises.shape[1] - frames) // 2
-        heard = heard_noises[rng.integers(len(heard_noises), size=_NOISES), first : first + frames]
-        mixed = np.concatenate([mixed, heard])
+    if sum(map(len, heard)):
+        beds = rng.choice(np.concatenate(heard), _NOISES)
+        mixed = np.concatenate([mixed, beds[:, _MARGIN:-_MARGIN]])
     windows, labels = [], []
     for sounds, label, count, (least, most), clearest in sources:
         rows = np.resize(rng.permutation(len(sounds)), count if len(sounds) else 0)
         for start in range(0, len(rows), _AT_ONCE):
             some = sounds[rows[start : start + _AT_ONCE]]
             offsets = rng.uniform(least, most, len(some)) * rng.choice([-1, 1], len(some))
-            octaves = vary(some, offsets, frames, mixed, rng, clearest)
-            windows.append(rounded(at_any_level(octaves, rng) if any_level else octaves))
+            octaves = augment.vary(some, offsets, frames, mixed, rng, clearest)
+            windows.append(rounded(augment.at_any_level(octaves, rng) if any_level else octaves))
             labels.append(np.full(len(some), label))
     return np.concatenate(windows), np.concatenate(labels)
 
@@ -168,73 +123,43 @@ def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Arra
     input, classes = dataset.input, dataset.classes
     sounds, clipped = {}, {}
     for label in sorted({clip.label for clip in dataset.clips}):
-        own = [clip for clip in dataset.clips if clip.label == label]
-        places = [
-            place for clip in own for place in _places(input, clip, dataset.background[label])
-        ]
+        own = (clip for clip in dataset.clips if clip.label == label)
+        places = [at for clip in own for at in _places(input, clip, dataset.background[label])]
         chosen = rng.permutation(len(places))[: _MOST_SOUNDS // len(classes)]
         sounds[label], inside = _octaves(input, [places[index] for index in chosen])
         clipped[label] = sounds[label] * inside[..., None]
 
     clips = sum(len(own) for label, own in sounds.items() if not dataset.background[label])
-    brief, lasting = _backgrounds(dataset, sounds)
-    heard = [
-        own if label == lasting != brief else own[steady(own)]  # talk would drown the words
-        for label, own in sounds.items()
-        if dataset.background[label]
-    ]
-    sources = _sources(dataset, sounds, clipped, window_count(clips) + _EVENT_WINDOWS, rng)
-    beds = np.concatenate(heard) if heard else None
-    return *make_windows(sources, input.layout.frames, beds, rng, any_level=True), brief
-
-
-def fit_sounds(
-    dataset: EventDataset, budget: int, rng: np.random.Generator, progress: Progress
-) -> Model:
-    input, classes = dataset.input, dataset.classes
-    windows, labels, talk = event_windows(dataset, rng)
-    clips = sum(not dataset.background[clip.label] for clip in dataset.clips)
-    motifs, temperature = fit_motifs(
-        windows,
-        labels,
-        len(classes),
-        budget=budget - bare_model_bytes(input, classes),
-        rng=rng,
-        config=config_for(clips),
-        # A background that outweighed each of many words would take the motifs that they need.
-        weights=1 / np.bincount(labels)[labels] if clips > _MANY else None,
-        spare=(talk_windows(TAUGHT, input, _SPARE_STREAMS[clips > _MANY], rng), talk),
-        progress=part_of(progress, 0.2, 1),
-    )
-    model = Model.of_motifs(input, motifs, classes, temperature)
-    return with_confidence(model, 1.0, np.zeros((0, len(classes))))
-
-
-def _backgrounds(dataset: EventDataset, sounds: dict[int, Array]) -> tuple[int, int]:
-    """The classes for other words and for noise, such as `other` and `silence`. One may be both."""
-    labels = [label for label in sounds if dataset.background[label]] or [dataset.nothing]
-    labels.sort(key=lambda label: steady(sounds[label]).mean() if label in sounds else 0)
-    return labels[0], labels[-1]
+    # The classes for other words and for noise, such as `other` and `silence`. One may be both.
+    quiet = [label for label in sounds if dataset.background[label]]
+    ranked = sorted(quiet, key=lambda label: steady(sounds[label]).mean()) or [dataset.nothing]
+    brief, lasting = ranked[0], ranked[-1]
+    # Talk would drown the words.
+    heard = [sounds[c] if c == lasting != brief else sounds[c][steady(sounds[c])] for c in quiet]
+    total = window_count(clips) + _EVENT_WINDOWS
+    sources = _sources(dataset, sounds, clipped, brief, lasting, total, rng)
+    return *make_windows(sources, input.layout.frames, heard, rng, any_level=True), brief
 
 
 def _sources(
     dataset: EventDataset,
     sounds: dict[int, Array],
     clipped: dict[int, Array],
+    brief: int,
+    lasting: int,
     total: int,
     rng: np.random.Generator,
 ) -> Iterator[Source]:
     frames, each = dataset.input.layout.frames, total // len(sounds)
-    brief, lasting = _backgrounds(dataset, sounds)
     for label, own in sounds.items():
         yield Source(own, label, each - int(_CLIPPED_SHARE * each))
         yield Source(clipped[label], label, int(_CLIPPED_SHARE * each))
         if dataset.background[label]:
             yield Source(own, label, each // 4, (NEAR, 2 * NEAR))
             yield Source(own, lasting, each // 4, (2 * NEAR, frames / 2))
-        elif np.median(loud_frames(own).sum(axis=1)) >= _PHRASE_FRAMES:
+        elif np.median(augment.loud_frames(own).sum(axis=1)) >= _PHRASE_FRAMES:
             count = int(_FOLLOWED_SHARE * each)
-            yield Source(followed_by_talk(own, dataset.input, count, rng), label, count)
+            yield Source(talk.followed_by_talk(own, dataset.input, count, rng), label, count)
             yield Source(own, label, int(_NOISY_SHARE * each), clearest=_NOISY)
 
     events = {label: own for label, own in sounds.items() if not dataset.background[label]}
@@ -242,15 +167,15 @@ def _sources(
     labels = np.repeat(list(events), list(map(len, events.values())))
 
     count = _TALK_WINDOWS[len(taught) > _MANY]
-    yield Source(excerpts(TAUGHT, dataset.input, count, taught.shape[1], rng), brief, count)
+    yield Source(talk.excerpts(TAUGHT, dataset.input, count, taught.shape[1], rng), brief, count)
     count = int(_NOISE_SHARE * total)
     yield Source(noises(count, taught.shape[1], rng), lasting, count)
     count = int(_STRANGER_SHARE * total)
-    yield Source(
-        synthetic_negatives(taught, labels, min(count, 4000), rng), brief, count, (0, 2 * NEAR)
-    )
+    strangers = augment.synthetic_negatives(taught, labels, min(count, 4000), rng)
+    yield Source(strangers, brief, count, (0, 2 * NEAR))
     count = int(_BURST_SHARE * total)
-    yield Source(bursts(taught, labels, min(count, 2000), rng), lasting, count, (0, 3 * NEAR))
+    bursts = augment.bursts(taught, labels, min(count, 2000), rng)
+    yield Source(bursts, lasting, count, (0, 3 * NEAR))
     # A word that is only half in the window may sound like another.
     yield Source(taught, lasting, int(_CUT_SHARE * total), (frames / 2 - 2, frames / 2 + NEAR))
 
@@ -271,10 +196,8 @@ def _octaves(input: Input, places: list[tuple[Array, int]]) -> tuple[Array, Arra
     assert isinstance(front, Sound)
     frames = input.layout.frames + 2 * _MARGIN
     length, parts = front.length(frames), []
-    for at in range(0, len(places), _SCORED_AT_ONCE):
-        pieces = np.array(
-            [around(*place, length, rate_hz) for place in places[at : at + _SCORED_AT_ONCE]]
-        )
+    for part in chunks(len(places), length):
+        pieces = np.array([around(*place, length, rate_hz) for place in places[part]])
         parts.append(smoothed(front.levels(pieces)) / np.float32(STEPS))
     sizes, centres = np.array([(len(samples), centre) for samples, centre in places]).T[..., None]
     middles = centres + front.stride * (np.arange(frames) - (frames - 1) / 2)
@@ -309,26 +232,27 @@ class Sounds:
         first, second = (_quiet_like(clip[:, 0], length, rows, rng) for clip in (before, after))
         return saturate(np.rint(first * np.cos(turn) + second * np.sin(turn)))[:, None]
 
-    def fit(
-        self, dataset: EventDataset, budget: int, seed: int, progress: Callable[[float], None]
-    ) -> Model:
-        return fit_sounds(dataset, budget, np.random.default_rng(seed), progress)
+    def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
+        rng, bare = (
+            np.random.default_rng(seed),
+            Model.of_motifs(dataset.input, None, dataset.classes),
+        )
+        frames, labels, spoken = event_windows(dataset, rng)
+        clips = sum(not dataset.background[clip.label] for clip in dataset.clips)
+        # A background that outweighed each of many words would take the motifs that they need.
+        weights = 1 / np.bincount(labels)[labels] if clips > _MANY else None
+        spare = talk_windows(TAUGHT, dataset.input, _SPARE_STREAMS[clips > _MANY], rng), spoken
+        config, progress = config_for(clips), part_of(progress, 0.2, 1)
+        return fit_motifs(bare, frames, labels, config, budget, rng, progress, weights, spare)
 
-    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Scan]:
+    def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Array]:
         """Real talk. The synthetic talk that was taught would understate false fires."""
-        input = dataset.input
-        for _ in range(_MEASURED_STREAMS):
-            frames = talk_windows(MEASURED, input, 1, rng)
-            ends = input.window + input.hop * np.arange(len(frames))
-            observed = Observed(np.empty((len(frames), 0)), frames)
-            yield Scan(ends, np.full(len(ends), input.window), observed)
+        return (talk_windows(MEASURED, dataset.input, 1, rng) for _ in range(_MEASURED_STREAMS))
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
-        parts = (clips[at : at + _CLIPS_AT_ONCE] for at in range(0, len(clips), _CLIPS_AT_ONCE))
-        observed = (model.input.observe(centred(model.input, part)) for part in parts)
-        return np.concatenate(
-            [np.empty(0, int), *(model.judge_observed(o).labels for o in observed)]
-        )
+        input = model.input
+        parts = (centred(input, clips[part]) for part in chunks(len(clips), input.window))
+        return np.concatenate([model.judge_observed(input.observe(part)).labels for part in parts])
 
 
 LEARNER = Sounds()
@@ -349,66 +273,44 @@ def _quiet_like(samples: Array, length: int, rows: int, rng: np.random.Generator
     return np.asarray(noise * min(sizes[quiet].mean(), sizes.max() / 30) / (noise.std() + 1e-9))
 
 
-class SoundLearner:
+def sound_learner(examples: Examples, budget: Budget, rng: np.random.Generator) -> Learner:
     """Steady sounds. A quiet room and talk are taught as no class, and so come out as unknown."""
+    input, observed = examples.input, examples.frames()
+    bare, config = Model.of_motifs(input, None, examples.classes), config_for(len(observed))
 
-    def __init__(
-        self, examples: Examples, budget: int | None, reserved: int, rng: np.random.Generator
-    ) -> None:
-        self._examples, self._rng, self._frames = examples, rng, examples.frames()
-        self.variants, self._config = {"motifs": 1.0}, config_for(len(examples.labels))
-        fixed = reserved + bare_model_bytes(examples.input, examples.classes)
-        smallest = fixed + smallest_bytes(len(examples.classes), self._config)
-        check_budget(smallest, budget, "the smallest model of these classes")
-        self._room = budget and budget - fixed
-
-    def fit(self, variant: str, rows: Array, progress: Progress) -> Candidate:
-        """The model's floors are what the background nearly always stays under."""
-        classes = self._examples.classes
-        motifs, temperature = fit_motifs(
-            *self._augmented(rows),
-            len(classes),
-            budget=self._room,
-            rng=self._rng,
-            config=self._config,
-            progress=progress,
-        )
-        model = Model.of_motifs(self._examples.input, motifs, classes, temperature)
-        if len(background := self._background(rows)):
+    def fit(variant: str, rows: Array, progress: Progress) -> Candidate:
+        frames, labels, takes = observed[rows], examples.labels[rows], examples.takes[rows]
+        # A pause is far quieter than the louder windows of its take.
+        peaks, count = frames.max(axis=(1, 2)), window_count(len(rows))
+        loud = {take: np.quantile(peaks[takes == take], 0.9) for take in np.unique(takes)}
+        pause = peaks < np.array([loud[take] for take in takes]) - _HUSHED
+        sounds = {label: frames[~pause & (labels == label)] for label in np.unique(labels)}
+        each = count // len(sounds)
+        sources = (Source(own / np.float32(STEPS), label, each) for label, own in sounds.items())
+        varied, taught = make_windows(sources, frames.shape[1], [], rng)
+        draw = partial(_background, input, list(sounds.values()), frames[pause], count, rng)
+        # Pauses keep their take's label, but the background far outnumbers them.
+        varied = np.concatenate([varied, frames[pause], background := draw()])
+        taught = np.concatenate([taught, labels[pause], np.full(len(background), NO_CLASS)])
+        model = fit_motifs(bare, varied, taught, config, budget, rng, progress)
+        if len(background := draw()):  # a new one nearly always stays under the floors
             prominence = model.judge(np.empty((len(background), 0)), background).prominence
             floor = int(np.quantile(prominence, _REFUSED))
-            model = replace(model, floors=np.full(len(classes), floor))
-        return Candidate(model, values=remembering(lambda rows: motifs.values(self._frames[rows])))
+            model = replace(model, floors=np.full(len(bare.classes), floor))
+        return Candidate(model, observed=observed)
 
-    def _augmented(self, rows: Array) -> tuple[Array, Array]:
-        """Pauses keep their take's label, but the background far outnumbers them."""
-        frames, labels, pause = self._frames[rows], self._examples.labels[rows], self._pauses(rows)
-        present = np.unique(labels)
-        each = window_count(len(rows)) // len(present)
-        sources = (
-            Source(frames[~pause & (labels == c)] / np.float32(STEPS), c, each) for c in present
-        )
-        varied, varied_labels = make_windows(sources, frames.shape[1], None, self._rng)
-        background = self._background(rows)
-        labels = np.concatenate([varied_labels, labels[pause], np.full(len(background), NO_CLASS)])
-        return np.concatenate([varied, frames[pause], background]), labels
+    return Learner({"motifs": 1}, fit)
 
-    def _pauses(self, rows: Array) -> Array:
-        """Whether each window is far quieter than the louder ones of its take."""
-        peaks, takes = self._frames[rows].max(axis=(1, 2)), self._examples.takes[rows]
-        loud = {take: np.quantile(peaks[takes == take], 0.9) for take in np.unique(takes)}
-        return np.asarray(peaks < np.array([loud[take] for take in takes]) - _HUSHED)
 
-    def _background(self, rows: Array) -> Array:
-        """Windows of no class: what is far quieter than any, and talk unless one of them is."""
-        frames, labels, pause = self._frames[rows], self._examples.labels[rows], self._pauses(rows)
-        classes = [frames[~pause & (labels == label)] for label in np.unique(labels)]
-        count, rng = int(_BACKGROUND_SHARE * window_count(len(rows))), self._rng
-        most = min(np.median(own.max(axis=(1, 2))) for own in classes) - _HUSHED
-        rooms = noises(count, frames.shape[1], rng)
-        rooms += rng.random((count, 1, 1)) * most / STEPS - rooms.max((1, 2), keepdims=True)
-        pauses = rng.choice(frames[pause], count * pause.any())
-        quiet = np.concatenate([rounded(rooms), pauses])
-        spoken = talk_windows(TAUGHT, self._examples.input, 1, rng)
-        talk = rng.choice(spoken, count * (not any_is_talk(classes, spoken)))
-        return np.concatenate([quiet[quiet.max(axis=(1, 2)) < most], talk])
+def _background(
+    input: Input, classes: list[Array], pauses: Array, windows: int, rng: np.random.Generator
+) -> Array:
+    """Windows of no class: what is far quieter than any, and talk unless one of them is."""
+    count = int(_BACKGROUND_SHARE * windows)
+    most = min(np.median(own.max(axis=(1, 2))) for own in classes) - _HUSHED
+    rooms = noises(count, input.layout.frames, rng)
+    rooms += rng.random((count, 1, 1)) * most / STEPS - rooms.max((1, 2), keepdims=True)
+    quiet = np.concatenate([rounded(rooms), rng.choice(pauses, count if len(pauses) else 0)])
+    spoken = talk_windows(TAUGHT, input, 1, rng)
+    voices = rng.choice(spoken, 0 if talk.any_is_talk(classes, spoken) else count)
+    return np.concatenate([quiet[quiet.max(axis=(1, 2)) < most], voices])

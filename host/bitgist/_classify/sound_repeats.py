@@ -12,7 +12,7 @@ Span = tuple[int, int]
 _STEPS_A_SECOND = 100
 _ONE_CLIP_S = 1.6  # a recording this short holds one repeat at most
 _LONGEST_S = 4  # a sound that lasts longer is no event
-_GAPS_S = (0.3, 0.12)  # that part repeats; the second is for what the first leaves too long
+_GAPS = (30, 12)  # steps that part repeats; the second is for what the first leaves too long
 _CONTRAST_DB = 9  # of a repeat over the background
 _RANGE_DB = 28  # a repeat ends this far under the usual peak
 _FAINT_DB = 15  # a sound this far under the usual peak is a breath or a rustle
@@ -34,13 +34,13 @@ def find_repeats(samples: Array, rate_hz: float) -> list[Span]:
         least = _LOUD_DB if len(samples) >= _LOOSE_S * rate_hz else _CONTRAST_DB
         return [(0, len(samples))] if brief and level.max() > least else []
 
-    peaks = np.array([level[a:b].max() for a, b in _runs(level > background + _CONTRAST_DB, 0.12)])
+    peaks = np.array([level[a:b].max() for a, b in runs(level > background + _CONTRAST_DB, 12)])
     usual = level.max() if brief else _usual_peak(peaks - background) + background
     heard = level > max(background + _CONTRAST_DB * 2 / 3, usual - _RANGE_DB)
     spans = []
-    for first, end in _runs(heard, _GAPS_S[0]):
-        gap = _GAPS_S[end - first > _ONE_CLIP_S * _STEPS_A_SECOND]
-        spans += [(first + a, first + b) for a, b in _runs(heard[first:end], gap)]
+    for first, end in runs(heard, _GAPS[0]):
+        gap = _GAPS[end - first > _ONE_CLIP_S * _STEPS_A_SECOND]
+        spans += [(first + a, first + b) for a, b in runs(heard[first:end], gap)]
     least = max(background + _CONTRAST_DB, usual - _FAINT_DB)
     spans = [(a, b) for a, b in spans if level[a:b].max() >= least]
     if brief and spans:
@@ -109,10 +109,10 @@ def _decibels(samples: Array, step: int) -> Array:
     return np.asarray(10 * np.log10(power + 1))
 
 
-def _runs(heard: Array, gap_s: float) -> list[Span]:
+def runs(active: Array, gap: int) -> list[Span]:
     """Runs of true, joined across shorter gaps."""
-    times = np.flatnonzero(heard)
-    pieces = np.split(times, np.flatnonzero(np.diff(times) > gap_s * _STEPS_A_SECOND) + 1)
+    times = np.flatnonzero(active)
+    pieces = np.split(times, np.flatnonzero(np.diff(times) > gap) + 1)
     return [(int(piece[0]), int(piece[-1]) + 1) for piece in pieces if len(piece)]
 
 

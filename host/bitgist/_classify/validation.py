@@ -1,6 +1,7 @@
 """Holding out takes, measuring a model on them, and advice that follows from the result."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ _PRICE = 0.005 / 32768  # the squared error that a byte must save on each window
 _PRICED = 1000  # held-out units. Fewer cannot show that a smaller model is as good
 _LEAST_CORRELATION = 0.1  # within a take, assumed even where a few takes happen to show none
 
-PARTS = (8, 4, 2)  # an eighth, a quarter and a half
+_PARTS = (8, 4, 2)  # a model is cut to an eighth, a quarter and a half
 
 _FEW_WINDOWS = 10
 _ENOUGH_TAKES = 3
@@ -31,22 +32,38 @@ _UNEQUAL = 5  # times fewer windows than the largest class
 _CONFUSED = 0.05  # of two classes' windows
 
 
-@dataclass(frozen=True, eq=False)
-class Folds:
+class Folds(NamedTuple):
+    labels: Array  # of every row
+    units: Array  # rows with the same number are not independent
     splits: list[tuple[Array, Array]]  # rows to train on, rows held out
-    cut: list[int]  # classes with one take, whose end is held out
-    unmeasured: list[int]  # classes with too few windows to hold any out
+    cut: tuple[int, ...] = ()  # classes with one take, whose end is held out
+    unmeasured: tuple[int, ...] = ()  # classes with too few windows to hold any out
+
+    @property
+    def held(self) -> Array:
+        """The rows that are held out, split after split."""
+        return end_to_end(held for _, held in self.splits)
+
+    @property
+    def truth(self) -> Array:
+        return np.asarray(self.labels[self.held])
+
+
+def end_to_end(parts: Iterable[Array]) -> Array:
+    """An array for each split, of which there may be none, as one."""
+    return np.concatenate([np.zeros(0, int), *parts])
 
 
 def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
-    labels, windows = examples.labels, len(examples.labels)
-    count = 5 if windows <= 500 else 3
-    once = windows > (
-        _CROSS_VALIDATED_SOUNDS if examples.input.front_end.hears else _CROSS_VALIDATED
-    )
+    """Windows are held out by group or, if there are not several, by take."""
+    labels, windows, units = examples.labels, len(examples.labels), examples.takes
+    if examples.groups is not None and len(np.unique(examples.groups[units])) > 1:
+        units = examples.groups[units]
+    count, hears = 5 if windows <= 500 else 3, examples.input.front_end.hears
+    once = windows > (_CROSS_VALIDATED_SOUNDS if hears else _CROSS_VALIDATED)
     if once:
         count = max(5, windows // _ENOUGH_HELD_OUT)
-    fold = deal(units(examples), labels, count, rng)
+    fold = deal(units, labels, count, rng)
     gap = np.zeros(windows, bool)
     cut: list[int] = []
     unmeasured = []
@@ -71,7 +88,7 @@ def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
     for index in range(1 if once else count):
         if (held := fold == index).any():
             splits.append((np.flatnonzero(~held & ~(gap & (index == 0))), np.flatnonzero(held)))
-    return Folds(splits, cut, unmeasured)
+    return Folds(labels, units, splits, tuple(cut), tuple(unmeasured))
 
 
 def quick_accuracy(examples: Examples, seed: int) -> float | None:
@@ -88,14 +105,6 @@ def quick_accuracy(examples: Examples, seed: int) -> float | None:
     return float(np.mean(right)) if right else None
 
 
-def units(examples: Examples) -> Array:
-    """For each window, what it is held out with: its group or, failing that, its take."""
-    if examples.groups is None or not len(examples.takes):
-        return examples.takes
-    groups = np.unique(examples.groups, return_inverse=True)[1][examples.takes]
-    return groups if np.ptp(groups) > 0 else examples.takes
-
-
 def deal(units: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
     """Each window's fold. The units of each class, and those of several, are dealt in turn."""
     _, first, unit = np.unique(units, return_index=True, return_inverse=True)
@@ -108,83 +117,31 @@ def deal(units: Array, labels: Array, count: int, rng: np.random.Generator) -> A
     return np.asarray(folds[unit])
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """What one variant made of the held-out windows."""
+class Trial(NamedTuple):
+    """One variant's fit to each split, and what they made of the held-out windows."""
 
-    log_odds: Array  # (windows, classes)
-    novelty: Array
-    prominence: Array  # the winner's, over what is usual for that class
-    partial_labels: (
-        Array  # (windows, len(shrinking.PARTS)), or no columns if the model cannot be cut
-    )
-    own_leads: Array  # see `TrainingScores`
-    own_prominence: Array  # (folds, classes)
-    sizes: Array  # the bytes of each fold's model
+    fits: list[Candidate]
+    log_odds: Array  # (windows, classes), scaled to give the best probabilities
+    sharpness: float  # by this factor
+    sizes: list[int]  # the bytes of each fit
 
     @classmethod
-    def of(cls, candidate: Candidate, training: Array, rows: Array) -> "Trial":
-        verdicts, habits = candidate.judge(rows), TrainingScores.of(candidate, training)
-        return cls(
-            verdicts.scores * candidate.model.temperature,
-            verdicts.novelty,
-            verdicts.prominence / habits.prominence[verdicts.labels],
-            partial_labels(candidate, _sample(training), rows),
-            habits.leads,
-            habits.prominence[None],
-            np.array([len(candidate.model.to_bytes())]),
+    def of(cls, folds: Folds, fits: list[Candidate]) -> "Trial":
+        if not fits:
+            return cls([], np.zeros((0, 1)), 1, [])
+        pairs, truth = zip(fits, folds.splits, strict=True), folds.truth
+        odds = np.vstack(
+            [fit.judge(held).scores * fit.model.temperature for fit, (_, held) in pairs]
         )
-
-    @classmethod
-    def empty(cls, classes: int) -> "Trial":
-        none = np.zeros(0)
-        return cls(np.zeros((0, classes)), none, none, np.zeros((0, 0), int), none, none, none)
-
-    @classmethod
-    def joined(cls, trials: "list[Trial]") -> "Trial":
-        return cls(*map(np.concatenate, zip(*(vars(t).values() for t in trials), strict=True)))
-
-    def sharpened(self, factor: float) -> "Trial":
-        return replace(self, log_odds=self.log_odds * factor)
+        step = 1 + len(truth) // 4000
+        doubt = 1 / (len(truth) + 2)  # so few windows, all right, still do not prove certainty
+        errors = (_squared_errors(odds[::step] * by, truth[::step], doubt) for by in _SHARPNESSES)
+        factor = float(_SHARPNESSES[np.argmin([each.sum() for each in errors])])
+        return cls(fits, odds * factor, factor, [len(fit.model.to_bytes()) for fit in fits])
 
 
-class TrainingScores(NamedTuple):
-    """How a candidate scores a sample of the rows that it was fitted to."""
-
-    leads: Array  # the winner's, in log-odds
-    prominence: Array  # (classes,): the mean where that class wins; 1 if it never does
-
-    @classmethod
-    def of(cls, candidate: Candidate, training: Array) -> "TrainingScores":
-        classes = len(candidate.model.classes)
-        if not len(training):
-            return cls(np.zeros(0), np.ones(classes))
-        verdicts = candidate.judge(_sample(training))
-        wins = np.bincount(verdicts.labels, minlength=classes)
-        usual = np.bincount(verdicts.labels, verdicts.prominence, classes) / np.maximum(wins, 1)
-        return cls(verdicts.lead * candidate.model.temperature, np.maximum(usual, 1))
-
-
-def _sample(training: Array) -> Array:
-    return training[:: 1 + len(training) // 1000]
-
-
-def rescaling(trial: Trial, final_leads: Array) -> float:
-    """The factor that brings a refitted model's log-odds to the scale of the trial's models."""
-    if not trial.own_leads.any() or not final_leads.any():
-        return 1.0
-    return float(trial.own_leads.mean() / final_leads.mean())
-
-
-def sharpness(log_odds: Array, labels: Array) -> float:
-    """The factor that makes these log-odds the best probabilities."""
-    step = 1 + len(labels) // 4000
-    doubt = 1 / (len(labels) + 2)  # so few windows, all right, still do not prove certainty
-    losses = [
-        _squared_errors(log_odds[::step] * factor, labels[::step], doubt).sum()
-        for factor in _SHARPNESSES
-    ]
-    return float(_SHARPNESSES[np.argmin(losses)])
+def sample_of(rows: Array) -> Array:
+    return rows[:: 1 + len(rows) // 1000]
 
 
 def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array]:
@@ -195,7 +152,7 @@ def choose(trials: list[Trial], labels: Array, units: Array) -> tuple[int, Array
     """
     unit = np.unique(units, return_inverse=True)[1]
     losses = np.array([np.bincount(unit, _squared_errors(t.log_odds, labels)) for t in trials])
-    sizes = np.array([trial.sizes.mean() for trial in trials])
+    sizes = np.array([np.mean(trial.sizes) for trial in trials])
     doubt = _DOUBT
     if np.ptp(sizes) and losses.shape[1] >= _PRICED:
         losses, doubt = losses + _PRICE * np.outer(sizes, np.bincount(unit)), 0
@@ -243,51 +200,38 @@ def _squared_errors(log_odds: Array, labels: Array, doubt: float = 0) -> Array:
     return np.asarray(np.square(errors).sum(axis=1))
 
 
-def partial_labels(candidate: Candidate, training: Array, rows: Array) -> Array:
-    """(rows, len(PARTS)), or no columns for a model that cannot be cut."""
-    model, motifs = candidate.model, candidate.model.motifs
-    if not _can_be_cut(model):
-        return np.empty((len(rows), 0), int)
-    if motifs and candidate.values:
-        # The motifs that are left out count as having their usual values.
-        usual = candidate.values(training).mean(axis=0, dtype=np.float32)
-        values, bias = candidate.values(rows) - usual, motifs.biases + usual @ motifs.weights
-        scores = [values[:, ::part] @ motifs.weights[::part] + bias / part for part in PARTS]
-    else:
-        patterns = candidate.patterns(rows)
-        scores = [_shrunk(model, part).tables.look_up(patterns)[0] for part in PARTS]
-    return np.stack([each.argmax(axis=1) for each in scores], axis=1)
-
-
 def sizes(
-    model: Model, chosen: Trial, others: list[Trial], labels: Array
+    final: Candidate, chosen: Trial, trials: list[Trial], folds: Folds
 ) -> list[tuple[int, float]]:
     """Bytes and accuracy of parts of the model or, if it cannot be cut, of smaller variants."""
-    if not len(labels):
-        return []
-    if _can_be_cut(model) and chosen.partial_labels.size:
-        parts = [len(_shrunk(model, part).to_bytes()) for part in PARTS]
-        found = dict(zip(parts, chosen.partial_labels.T, strict=True))
-    else:
-        smaller = [trial for trial in others if trial.sizes.max() < chosen.sizes.min()]
-        found = {int(trial.sizes.max()): trial.log_odds.argmax(axis=1) for trial in smaller}
-    return sorted((size, float(np.mean(called == labels))) for size, called in found.items())
+    model, found = final.model, {}
+    # Ladders are fitted together, and a part of them says little of a model of that size.
+    if model.ladders or 0 < model.encoder.groups < max(_PARTS):
+        smaller = [trial for trial in trials if max(trial.sizes) < min(chosen.sizes)]
+        found = {max(trial.sizes): trial.log_odds.argmax(axis=1) for trial in smaller}
+    elif isinstance(model.tables, NibbleTables):
+        for part in _PARTS:
+            size = len(_cut(final, part, folds.held).to_bytes())
+            found[size] = end_to_end(
+                fit._replace(model=_cut(fit, part, training)).judge(held).labels
+                for fit, (training, held) in zip(chosen.fits, folds.splits, strict=True)
+            )
+    return sorted((size, float(np.mean(called == folds.truth))) for size, called in found.items())
 
 
-def _can_be_cut(model: Model) -> bool:
-    """Ladders are fitted together, and a part of them says little of a model of that size."""
-    nibbles = isinstance(model.tables, NibbleTables)
-    return nibbles and not model.ladders and not 0 < model.encoder.groups < max(PARTS)
-
-
-def _shrunk(model: Model, part: int) -> Model:
+def _cut(fit: Candidate, part: int, rows: Array) -> Model:
+    """With 1 / `part` of its tuples or motifs. The other motifs count as is usual in these rows."""
+    model = fit.model
+    if motifs := model.motifs:
+        usual = motifs.values(fit.observed[sample_of(rows)]).mean(axis=0)
+        literals, weights = motifs.literals[::part], motifs.weights[::part]
+        biases = (motifs.biases + usual @ motifs.weights) / part - usual[::part] @ weights
+        kept = replace(motifs, literals=literals, weights=weights, biases=np.rint(biases))
+        return replace(model, motifs=kept)
     assert isinstance(model.tables, NibbleTables)
-    tuples, width, motifs = model.encoder.groups // part, model.encoder.width, model.motifs
-    if motifs:
-        motifs = replace(motifs, literals=motifs.literals[::part], weights=motifs.weights[::part])
+    tuples, width = model.encoder.groups // part, model.encoder.width
     encoder = model.encoder.select(np.arange(tuples * width), width)
-    tables = NibbleTables(model.tables.entries[:tuples])
-    return replace(model, encoder=encoder, tables=tables, motifs=motifs)
+    return replace(model, encoder=encoder, tables=NibbleTables(model.tables.entries[:tuples]))
 
 
 def warnings(examples: Examples, folds: Folds) -> list[str]:
@@ -301,9 +245,8 @@ def warnings(examples: Examples, folds: Folds) -> list[str]:
         found.append(f"the accuracy leaves out {_named(examples, folds.unmeasured)}")
     if not folds.splits:
         found.append("nothing could be held out, so there is no accuracy and confidence is a guess")
-    few = np.flatnonzero(examples.windows + examples.tallied < _FEW_WINDOWS)
-    if len(few):
-        found.append(f"there are under {_FEW_WINDOWS} windows of {_named(examples, list(few))}")
+    if few := _named(examples, np.flatnonzero(examples.windows + examples.tallied < _FEW_WINDOWS)):
+        found.append(f"there are under {_FEW_WINDOWS} windows of {few}")
     return found
 
 
@@ -312,31 +255,28 @@ def what_to_record(examples: Examples, confusion: Array) -> list[str]:
     advice = []
     first_windows = np.unique(examples.takes, return_index=True)[1]
     takes = np.bincount(examples.labels[first_windows], minlength=len(examples.classes))
-    if (takes == 0).any():
-        names = _named(examples, list(np.flatnonzero(takes == 0)))
+    if names := _named(examples, np.flatnonzero(takes == 0)):
         advice.append(f"record a short take of {names} without a tally, to measure the model")
-    if (takes == 1).any():
-        names = _named(examples, list(np.flatnonzero(takes == 1)))
+    if names := _named(examples, np.flatnonzero(takes == 1)):
         advice.append(f"record another take of {names}, to measure the model on a new one")
 
     mistakes = np.triu(confusion + confusion.T, 1)
     held_out = confusion.sum(axis=1)
     rates = mistakes / np.maximum(1, held_out + held_out[:, None])
-    pair = [int(index) for index in np.unravel_index(rates.argmax(), rates.shape)]
+    pair = divmod(int(rates.argmax()), len(rates))
     if rates.max() >= _CONFUSED:
         advice.append(
             f"{_named(examples, pair)} are taken for each other {rates.max():.0%} of the time: "
             "record more of both, or make them differ more"
         )
     windows = examples.windows + examples.tallied
-    scarce = np.flatnonzero(windows * _UNEQUAL < windows.max()).tolist()
-    if scarce:
+    if names := _named(examples, np.flatnonzero(windows * _UNEQUAL < windows.max())):
         largest = examples.classes[windows.argmax()]
-        advice.append(f"record more of {_named(examples, scarce)}: {largest!r} has far more")
+        advice.append(f"record more of {names}: {largest!r} has far more")
     if not advice and takes.min() < _ENOUGH_TAKES:
         advice.append("to make it hold up in use, record each class again: another day or person")
     return advice
 
 
-def _named(examples: Examples, labels: list[int]) -> str:
+def _named(examples: Examples, labels: Iterable[int]) -> str:
     return quoted([examples.classes[label] for label in labels])

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bitgist._board import catalog, sensors
-from bitgist._classify.events import EventTask
+from bitgist._classify.events import train_events
 from bitgist._classify.examples import Progress
-from bitgist._classify.procedure import Training, validate_and_fit
+from bitgist._classify.procedure import Training
 from bitgist._classify.steady import train as train_steady
 from bitgist._classify.validation import quick_accuracy
 from bitgist._commands.clips import all_sound, gather_clips, why_events
@@ -118,8 +118,9 @@ def _events(job: _Job) -> tuple[Model, Summary]:
     clips = gather_clips(workspace, takes, flags.features, flags.background, flags.rate)
     dataset, warnings = clips.dataset, clips.warnings
     budget = job.budget("sound" if dataset.input.front_end.hears else "gesture")
-    task = EventTask(clips.learner, dataset, clips.units, clips.origins, budget, flags.seed)
-    trained = validate_and_fit(task, progress)
+    trained = train_events(
+        clips.learner, dataset, clips.units, clips.origins, budget, flags.seed, progress
+    )
     trial = trained.trial
     assert trial
     model = tuned_as_before(workspace, trained.model)
