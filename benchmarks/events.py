@@ -233,7 +233,7 @@ def main() -> None:
 
 
 def _takes(paths: list[Path]) -> list[Take]:
-    return list(read_takes(paths, ReadOptions(), _ignore))
+    return list(read_takes(paths, ReadOptions()))
 
 
 def _labelled(paths: list[Path]) -> list[Take]:

@@ -18,8 +18,8 @@ import soundfile
 
 IMPORT = "from bitgist._cli.main import main; raise SystemExit(main(['-C', work, 'import', path]))"
 STREAM = (
-    "from bitgist._importers import ReadOptions, stream_takes\n"
-    "for piece in stream_takes([path], ReadOptions(), print): pass"
+    "from bitgist._importers.collecting import ReadOptions, stream_takes\n"
+    "for piece in stream_takes([path], ReadOptions()): pass"
 )
 EACH = "import pathlib, {0}\nfor file in pathlib.Path(path).glob('*/*'): {0}.{1}"
 PANDAS = EACH.format("pandas", "read_csv(file)")

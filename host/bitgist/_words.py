@@ -1,10 +1,13 @@
 """The wording of counts, lists and times, and of the notes about many like files."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any, Self
+
+from bitgist._errors import BitgistError
 
 _VARIANTS = 4  # notes that differ only in their figures
 _ENDINGS = {None: ", and goes on", "power-off": ", until power-off"}
@@ -18,6 +21,19 @@ def note(text: str) -> None:
     """Tell the user something, through the innermost `Notes`. Every command runs in one."""
     if notes := _NOTES.get():
         notes(text)
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """A block whose notes and errors say what a file is or has. Never yield inside it."""
+    outer = _NOTES.get()
+    token = _NOTES.set(outer and (lambda text: outer(f"{name}: {text}")))
+    try:
+        yield
+    except BitgistError as error:
+        raise BitgistError(f"{name} {error}") from None
+    finally:
+        _NOTES.reset(token)
 
 
 def quietly() -> "Notes":

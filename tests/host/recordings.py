@@ -4,6 +4,7 @@ import numpy as np
 
 from bitgist._importers.collecting import read_takes
 from bitgist._importers.table import ReadOptions
+from bitgist._words import Notes
 
 ROWS = 120
 _STEP = np.arange(ROWS)
@@ -34,10 +35,16 @@ def write(folder, files):
     return folder
 
 
+class EveryNote(Notes):
+    def __call__(self, note):
+        self._notify(note)
+
+
 def read(path, **options):
     """The takes, and all notes as one text."""
     notes = []
-    takes = list(read_takes([path], ReadOptions(needs_labels=True, **options), notes.append))
+    with EveryNote(notes.append):
+        takes = list(read_takes([path], ReadOptions(needs_labels=True, **options)))
     return takes, "\n".join(notes)
 
 

@@ -117,7 +117,7 @@ def test_a_window_to_a_row(tmp_path, by_channel, headed):
 
 def streamed(path, **options):
     takes = []
-    for take, continues in stream_takes([path], ReadOptions(**options), lambda _: None):
+    for take, continues in stream_takes([path], ReadOptions(**options)):
         if not continues:
             takes.append([])
         takes[-1].append(take.samples)
@@ -162,7 +162,7 @@ def test_streaming_needs_no_more_memory_for_a_longer_file(tmp_path, monkeypatch,
         else:
             path.write_text(lines(ROW) * copies)
         tracemalloc.start()
-        pieces = stream_takes([path], ReadOptions(), lambda _: None)
+        pieces = stream_takes([path], ReadOptions())
         assert sum(piece.take.rows for piece in pieces) == copies * ROWS
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

@@ -15,6 +15,7 @@ from bitgist._errors import BitgistError
 from bitgist._folder.takes import Take, TakeStore
 from bitgist._importers.collecting import read_takes
 from bitgist._importers.table import ReadOptions
+from bitgist._words import Notes
 
 PLAIN = lines("{ms},{x},{y},{z}", "time_ms,x,y,z", XYZ[:12])
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0a\nsize 12\n"
@@ -30,7 +31,8 @@ def labelled(folder, names, given=("data",), **options):
     """Each take as "label" or "label@group", and the notes."""
     write(folder, {f"data/{name}.csv": PLAIN for name in names})
     notes, options = [], ReadOptions(needs_labels=True, **options)
-    takes = list(read_takes([folder / path for path in given], options, notes.append))
+    with Notes(notes.append):
+        takes = list(read_takes([folder / path for path in given], options))
     return {f"{take.label}@{take.group}".rstrip("@") for take in takes}, "\n".join(notes)
 
 
@@ -134,7 +136,7 @@ def test_a_doubt_is_refused_until_the_flag_settles_it(tmp_path, layout):
     with pytest.raises(BitgistError, match=f"--label-from.* {key} "):
         labelled(tmp_path, names)
     assert len(labelled(tmp_path, names, label_from=key)[0]) == count
-    assert len(list(read_takes([tmp_path / "data"], ReadOptions(), print))) == len(names)
+    assert len(list(read_takes([tmp_path / "data"], ReadOptions()))) == len(names)
 
 
 def test_the_other_reading_is_named_and_makes_the_folders_groups(tmp_path):
@@ -221,7 +223,7 @@ def test_each_span_of_a_track_is_a_take(tmp_path, name):
 def test_spans_that_are_only_counted_have_the_files_label(tmp_path, texts):
     write(tmp_path, {"knock.wav": wav(), "knock.txt": "0\t.1\t{}\n.5\t.6\t{}\n".format(*texts)})
     assert [take.label for take in read(tmp_path / "knock.wav")[0]] == ["knock"] * 2
-    (whole,) = read_takes([tmp_path / "knock.wav"], ReadOptions(), print)  # as a replay reads it
+    (whole,) = read_takes([tmp_path / "knock.wav"], ReadOptions())  # as a replay reads it
     assert whole.rows == 16000
 
 

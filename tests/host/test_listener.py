@@ -43,7 +43,8 @@ class Device:
 def listen(monkeypatch):
     def run(device, seconds=60, progress=lambda fraction, detail: None):
         monkeypatch.setattr(listener, "time", device)
-        return listener.listen(device, "wave", seconds, ReadOptions(), lambda _: None, progress)
+        heard = listener.listen(device, "wave", seconds, ReadOptions(), progress)
+        return heard._replace(takes=[one.whole() for one in heard.takes])
 
     return run
 

@@ -25,7 +25,7 @@ from bitgist._folder.inputs import Shape, fit_input
 from bitgist._folder.takes import checked_label
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
-from bitgist._importers import ReadOptions
+from bitgist._importers.table import ReadOptions
 from bitgist._words import duration, span, timestamp
 from bitgist_shared import messages
 from bitgist_shared.alarm_log import ENTRIES

@@ -20,7 +20,7 @@ from bitgist._folder.windows import cut, features_of
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.collecting import read_takes
 from bitgist._importers.table import ReadOptions
-from bitgist._words import Notify, note
+from bitgist._words import Notify
 
 Step = Callable[[str, str], dict[str, Any]]  # says why, runs a command line, and gives its JSON
 
@@ -118,7 +118,7 @@ def _sse_ratio() -> float:
     """The squared error of the states that were found, over that of k-means on every window."""
     workspace = Workspace(Path())
     sketcher, centroids = workspace.load("sketcher"), workspace.load("centroids")
-    takes = list(read_takes([Path("watch/train")], ReadOptions(), note))
+    takes = list(read_takes([Path("watch/train")], ReadOptions()))
     features = features_of(cut(takes, sketcher.input), sketcher.input)
     return sse_ratio(features, sketcher, centroids.judge(features)[0], len(centroids.names))
 

@@ -24,7 +24,7 @@ from bitgist._errors import BitgistError
 from bitgist._folder.inputs import Shape, fit_input, sensor_input
 from bitgist._folder.takes import Take
 from bitgist._importers import listener
-from bitgist._importers.admitting import SpooledTake, admit
+from bitgist._importers.admitting import admit
 from bitgist._importers.table import ReadOptions
 from bitgist._words import counted, note
 from bitgist_shared import messages
@@ -240,9 +240,9 @@ def _listen(session: Session, flags: RecordFlags, options: ReadOptions) -> Itera
         port.baudrate, seconds = flags.baud, flags.seconds or _TAKE_S
         for label in _rounds(session, flags):
             with session.reporter.progress(label) as update:
-                takes, ending = listener.listen(port, label, seconds, options, note, update)
-            if spooled := list(map(SpooledTake.of, takes)):
-                stored, _ = admit(session.workspace.takes, spooled, options, note)
+                takes, ending = listener.listen(port, label, seconds, options, update)
+            if takes:
+                stored = [one for one, _ in admit(session.workspace.takes, takes, options)]
                 session.reporter.say(f"{label}: {sum(one.take.rows for one in stored)} rows")
                 yield from (one.whole() for one in stored)
             if ending == "interrupted":

@@ -128,7 +128,7 @@ def _recordings(
 ) -> Iterator[_Recording]:
     """Each file as one stream. No window spans a gap in it, and an alarm outlasts one."""
     input, found = centroids.input, False
-    for source, group in groupby(read_takes(paths, options, note), lambda take: take.source):
+    for source, group in groupby(read_takes(paths, options), lambda take: take.source):
         takes = list(group)
         samples = [integers(take, input) for take in takes]
         edges, runs = np.cumsum([0, *map(len, samples)]), unbroken_runs(takes)

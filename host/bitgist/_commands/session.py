@@ -143,8 +143,8 @@ class Session:
         return Notes(self.reporter.note)
 
     def read(self, paths: Sequence[Path], options: ReadOptions | None = None) -> list[Take]:
-        with self.notes() as notify:
-            return list(read_takes(paths, options or ReadOptions(), notify))
+        with self.notes():
+            return list(read_takes(paths, options or ReadOptions()))
 
     def replayed(self, path: Path | None, options: ReadOptions | None = None) -> list[Take]:
         """The takes to replay, if any. Only the virtual board plays, so it is implied."""

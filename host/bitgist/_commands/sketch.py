@@ -101,11 +101,11 @@ class _Sketching:
 
     def of_files(self, paths: Sequence[Path]) -> Sketch:
         paths = _once_each(paths, self.session.reporter.note)
-        designed = self._sketcher(paths)
-        assert designed
-        sketcher = self._kept(designed)
-        with self.session.notes() as notify:
-            sketch = sketch_of(stream_takes(paths, self.reading, notify), sketcher, notify)
+        with self.session.notes() as notify:  # one for both readings, so nothing is said twice
+            designed = self._sketcher(paths)
+            assert designed
+            sketcher = self._kept(designed)
+            sketch = sketch_of(stream_takes(paths, self.reading), sketcher, notify)
         if not sketch.windows:
             raise BitgistError(
                 f"no take in those files is as long as a window of {sketcher.input.window} samples"
@@ -151,7 +151,7 @@ class _Sketching:
         asked = self.asked._replace(features=sketched(self.asked.features))
 
         def read() -> Iterator[Piece]:
-            return stream_takes(paths, self.reading, lambda note: None)  # said when sketching
+            return stream_takes(paths, self.reading)
 
         sketcher: Sketcher | None = workspace.find("sketcher")
         if not sketcher:

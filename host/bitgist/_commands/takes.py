@@ -47,12 +47,11 @@ def import_files(
     options = replace(options, needs_labels=True)
     if dry_run:
         options = replace(options, show=show, show_labels=show_labels)
-    with session.notes() as notify, tempfile.TemporaryFile(buffering=0) as spool:
-        found = list(read_spooled(paths, options, notify, spool))
-        found, added = admit(session.workspace.takes, found, options, notify, dry_run)
+    with tempfile.TemporaryFile(buffering=0) as spool:
+        found = list(read_spooled(paths, options, spool))
         entries = [
-            _described(one.take, one.id, one.mean) | {"new": new}
-            for one, new in zip(found, added, strict=True)
+            _described(one.take, one.id, one.mean()) | {"new": new}
+            for one, new in admit(session.workspace.takes, found, options, dry_run)
         ]
     return {"takes": entries} | (
         {"files": [*files.values()], "labels": candidates} if dry_run else {}

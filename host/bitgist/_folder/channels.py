@@ -1,15 +1,13 @@
-"""What a channel's name and unit mean, however they are spelled."""
+"""What the names of channels, units and sensors mean, however they are spelled."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from bitgist._errors import BitgistError
-
-GRAVITY = 9.80665  # m/s^2 in one g
 
 # Each unit's spellings, in lower case and without spaces.
 _SPELLINGS = {
@@ -39,7 +37,7 @@ SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.
 # A unit, as a multiple of the one that its kind is brought to.
 BASE_UNITS = {
     "mg": ("g", 1e-3),
-    "m/s^2": ("g", 1 / GRAVITY),
+    "m/s^2": ("g", 1 / 9.80665),
     "mdps": ("dps", 1e-3),
     "rad/s": ("dps", 180 / math.pi),
     "gauss": ("uT", 100.0),
@@ -59,14 +57,23 @@ _SENSORS = {
     "gravity": r"grav\w*",
 }
 _FILLERS = {"axis", "raw", "value", "data", "sensor", "total", "rate", "velocity", "field", "imu"}
+_FILLERS |= {"array", "values", "samples"}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _BRACKETED = re.compile(r"(.*?)[(\[]([^()\[\]]*)[)\]]\s*")
 _PLACEHOLDER = re.compile(r"(?i)((col|column|ch|channel|value|unnamed|audio(?= ))[ _:]*)?\d*")
-
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
 
-
-_FILLERS |= {"array", "values", "samples"}
+# Names of whole sensors, such as files have. The first that a recording has is used.
+_ACCELEROMETERS = ["totalacceleration", "accelerometer", "acceleration", "accel", "accl", "acc"]
+_ACCELEROMETERS += ["linearacceleration", "linearaccelerometer", "accelerometeruncalibrated"]
+GYROSCOPES = ("gyroscope", "gyro", "gyr", "angularvelocity", "gyroscopeuncalibrated")
+_MENTIONED = ("magnetometer", "magneticfield", "magn", "mag", "gravity", "orientation", "barometer")
+_OTHERS = re.compile(
+    "(gravity|magnetometer|magneticfield|compass|orientation|barometer|pressure|light|proximity"
+    "|location|microphone|pedometer|annotation|metadata|battery|brightness|network|heartrate|magn?"
+    "|gps|temperature|quaternion|activity|bluetooth|wifi|tags|headphone|wristmotion|watch.+)"
+    "(uncalibrated|gps|network|temp)?"
+)
 
 
 class Axis(NamedTuple):
@@ -98,6 +105,11 @@ def unit_for(name: str, unit: str) -> str:
 @lru_cache(maxsize=1 << 12)
 def words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
+
+
+def key_of(name: str) -> str:
+    """A name's words in lower case, run together."""
+    return "".join(words(name))
 
 
 @lru_cache(maxsize=1 << 12)
@@ -144,12 +156,9 @@ def axis_of(name: str) -> Axis | None:
 
 def _unglued(word: str) -> tuple[str, ...]:
     """Part `accx` and `xacc`, but not `max` or `gravity`."""
-    if word in ("gravity", "velocity") or len(word) < 2:
-        return (word,)
-    if word[-1] in "xyz" and (_sensor(word[:-1]) or word[:-1] in _FILLERS):
-        return word[:-1], word[-1]
-    if word[0] in "xyz" and (_sensor(word[1:]) or word[1:] in _FILLERS):
-        return word[0], word[1:]
+    for letter, rest in ((word[-1], word[:-1]), (word[0], word[1:])):
+        if letter in "xyz" and word != "gravity" and (_sensor(rest) or rest in _FILLERS):
+            return rest, letter
     return (word,)
 
 
@@ -164,11 +173,9 @@ def is_placeholder(name: str) -> bool:
 def axes_of(names: Sequence[str]) -> list[Axis | None]:
     """Where two sensors' names mean the same, as `gFx` and `ax` do, the later has its own place."""
     axes: list[Axis | None] = []
-    seen = set()
-    for name, axis in zip(names, map(axis_of, names), strict=True):
-        if axis and axis in seen:
+    for name in names:
+        if (axis := axis_of(name)) and axis in axes:
             axis = axis._replace(place=name.lower().replace(axis.letter, ""))
-        seen.add(axis)
         axes.append(axis)
     return axes
 
@@ -188,3 +195,32 @@ def axis_order(names: tuple[str, ...]) -> list[int]:
         return len(sensors) + 1, "", ""
 
     return sorted(range(len(names)), key=rank)
+
+
+@lru_cache(maxsize=1 << 10)
+def sensor_in(name: str) -> str:
+    """The sensor that a name stands for, or mentions among other words, as in `walk_acc_1`."""
+    parts = words(name)
+    if _OTHERS.fullmatch(key_of(name)):
+        return key_of(name)
+    runs = {"".join(parts[at : at + count]) for at in range(len(parts)) for count in (1, 2)}
+    found = [key for key in (*_ACCELEROMETERS, *GYROSCOPES, *_MENTIONED) if key in runs]
+    if len({key in GYROSCOPES for key in found}) > 1:
+        return ""  # acc_gyro.csv has both
+    return max(found, key=lambda key: (key not in _MENTIONED, len(key)), default="")
+
+
+def is_sensor(name: str) -> bool:
+    """Whether a name is that of a sensor and says nothing else."""
+    return key_of(name) == sensor_in(name)
+
+
+def choose_sensors(names: Iterable[str]) -> list[str]:
+    """Of a recording's sensors, those that a board has: acceleration with gravity, and rotation."""
+    by_key = {sensor_in(name): name for name in names}
+    firsts = (next(filter(by_key.get, keys), "") for keys in (_ACCELEROMETERS, GYROSCOPES))
+    chosen = [key for key in firsts if key]
+    # Sensor Logger, known by its Metadata, leaves gravity out of its Accelerometer.
+    if "accelerometer" in chosen and {"gravity", "metadata"} <= by_key.keys():
+        chosen.insert(1, "gravity")
+    return [by_key[key] for key in chosen]

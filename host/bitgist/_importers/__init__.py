@@ -1,13 +1,6 @@
-"""Reads people's own files as takes.
+"""Reads people's own files as takes, a block at a time, so that a stream needs no other code.
 
 `sources` finds the files, `annotations` reads those that describe others, and `labels` labels them.
-Then come three steps: `formats` turns bytes into tables, `roles` decides
-what each column is, which makes a table a recording, and `cutting` divides that into takes. All of
-it works a block at a time, so that reading whole takes and streaming them is the same code.
+Then `formats` turns bytes into tables, `roles` decides what each column is, which makes a table a
+recording, and `cutting` divides that into takes. `collecting` runs these steps.
 """
-
-from bitgist._folder.takes import Piece
-from bitgist._importers.collecting import read_takes, stream_takes
-from bitgist._importers.table import ReadOptions
-
-__all__ = ["Piece", "ReadOptions", "read_takes", "stream_takes"]

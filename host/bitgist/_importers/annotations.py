@@ -16,10 +16,10 @@ from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, words
 from bitgist._importers.columns import role_of_name
 from bitgist._importers.labels import is_generic, without_numbers
-from bitgist._importers.sources import SPLITS, TEXT, Source, Span
-from bitgist._importers.table import ReadOptions, Recording, Samples, naming, one_spelling, parsing
+from bitgist._importers.sources import SPLITS, TEXT, Source, Span, parsing
+from bitgist._importers.table import ReadOptions, Recording, Samples, one_spelling
 from bitgist._importers.text import split_lines, whole_text
-from bitgist._words import Notify, counted
+from bitgist._words import about, counted, note, quietly
 
 Index = dict[str, list[Source]]  # by the file's name, with and without its suffix
 
@@ -31,7 +31,7 @@ _EDGE = re.compile(r"(\d{1,15}\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
 _EDGES = re.compile("start|begin|onset|from"), re.compile("end|stop|offset|to")
 
 
-def annotate(sources: list[Source], options: ReadOptions, notify: Notify) -> list[Source]:
+def annotate(sources: list[Source], options: ReadOptions) -> list[Source]:
     """The recordings among these files, with the facts and spans that the others give them."""
     index: Index = defaultdict(list)
     for one in sources:
@@ -39,15 +39,11 @@ def annotate(sources: list[Source], options: ReadOptions, notify: Notify) -> lis
             index[name].append(one)
     recordings = []
     for one in sources:
-        with naming(one.name):
+        with about(one.name):
             if one.suffix == ".labels":
                 _read_impulse_labels(one, index)
-            elif (
-                one.suffix in _LISTING
-                and len(sources) > 1
-                and _describes(one, index, options, notify)
-            ):
-                notify(f"{one.name}: describes other files, and is no recording")
+            elif one.suffix in _LISTING and len(sources) > 1 and _describes(one, index, options):
+                note("describes other files, and is no recording")
             elif not one.aside:
                 recordings.append(one)
     if any(one.suffix == ".labels" for one in sources) and any(one.facts for one in recordings):
@@ -82,11 +78,11 @@ def _read_impulse_labels(source: Source, index: Index) -> None:
                 ]
 
 
-def _describes(source: Source, index: Index, options: ReadOptions, notify: Notify) -> bool:
+def _describes(source: Source, index: Index, options: ReadOptions) -> bool:
     """Whether this is a track or a table of files. If so, those files are given what it says."""
     name, twin, rows = source.parts[-1].rpartition(".")[0], _twin(source, index), []
     # A file that cannot be read is reported when it is tried as a recording.
-    with suppress(BitgistError), parsing("a table", ""), source.open() as file:
+    with suppress(BitgistError), parsing("a table", ""), quietly(), source.open() as file:
         cells = _CELL.findall(file.read(_GLANCE).replace(b"\0", b"").decode(errors="replace"))
         names = {cell.strip() for cell in cells} | {cell.split(" ")[0] for cell in cells}
         names = {one for one in names if one in index and one != name}
@@ -94,9 +90,9 @@ def _describes(source: Source, index: Index, options: ReadOptions, notify: Notif
         if name.isdigit() or "label" not in map(role_of_name, cells[:9]):
             names = {one for one in names if not one.isdigit()}
         if (twin or names) and sum(bool(axis_of(cell)) for cell in cells[:16]) < 2:
-            rows = _rows(whole_text(source.open, options.encoding, lambda _: None))
+            rows = _rows(whole_text(source, options.encoding))
     return bool(rows) and (
-        bool(twin and _read_track(rows, twin, notify)) or _read_list(rows, index, source)
+        bool(twin and _read_track(rows, twin)) or _read_list(rows, index, source)
     )
 
 
@@ -155,7 +151,7 @@ def _is_edge(cell: str) -> bool:
     return bool(_EDGE.fullmatch(cell.replace(",", ".")))
 
 
-def _read_track(table: list[list[str]], recording: Source, notify: Notify) -> bool:
+def _read_track(table: list[list[str]], recording: Source) -> bool:
     """Audacity's start, end and text, or the same under headings."""
     first = next((at for at, row in enumerate(table) if sum(map(_is_edge, row)) > 1), 0)
     rows, headings = table[first:], table[first - 1] if first else []
@@ -166,7 +162,7 @@ def _read_track(table: list[list[str]], recording: Source, notify: Notify) -> bo
             spans = _spans(["start", "end", "label"], above + rows)
     if not spans or any(re.fullmatch(r"-?\d*[.,]\d+", one.label) for one in spans):
         return False
-    texts = one_spelling(np.array([one.label for one in spans], object), {}, notify).tolist()
+    texts = one_spelling(np.array([one.label for one in spans], object), {}).tolist()
     counts = [re.fullmatch(r"(\D*)(\d+)", text) for text in texts]
     if all(one and int(one[2]) == at for at, one in enumerate(counts, 1)):
         texts = ["" if is_generic(_TRACK_WORD.sub("", text)) else text for text in texts]
@@ -205,7 +201,7 @@ def _read_list(table: list[list[str]], index: Index, source: Source) -> bool:
     return True
 
 
-def with_spans(recording: Recording, source: Source, rate: float | None, note: Notify) -> Recording:
+def with_spans(recording: Recording, source: Source, rate: float | None) -> Recording:
     """The recording with the labels of its spans, and an empty label between them."""
     spans = sorted(one for one in source.spans if one.end > one.start)
     if points := len(source.spans) - len(spans):

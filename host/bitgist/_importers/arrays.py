@@ -7,30 +7,26 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import named
-from bitgist._importers import cutting
-from bitgist._importers.sources import Source
+from bitgist._importers import windows
+from bitgist._importers.sources import NoDataError, Source, parsing
 from bitgist._importers.table import (
     BLOCK_VALUES,
-    NoDataError,
+    Array,
     ReadOptions,
     Recording,
-    Rows,
     Samples,
     Table,
-    cells_of,
     finite,
-    parsing,
+    rows_of,
     table_of,
     texts,
 )
-from bitgist._words import Notify
+from bitgist._words import note
 from bitgist_shared import limits
 
-Array = NDArray[Any]
 Load = Callable[[], Array]  # a file is mapped afresh for each block, or its pages would pile up
 
 RATES = ("rate_hz", "fs", "sample_rate", "samplerate", "sampling_rate", "sr", "rate", "frequency")
@@ -41,21 +37,21 @@ _CLASSES = ("classes", "class_names", "label_names", "target_names")
 _TIMES = ("t", "time", "times", "timestamp", "timestamps")
 
 
-def read_npy(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
+def read_npy(source: Source, options: ReadOptions) -> list[Table] | Recording:
     def load(one: Source = source) -> Array:
         with parsing("a NumPy file", "save it again with numpy.save"), one.open() as file:
             try:
                 array = np.load(one.path, "r") if one.path else np.load(io.BytesIO(file.read()))
             except ValueError:
                 array = _cut_short(file)
-                notify(f"is shorter than its header says; reading the {len(array):,} rows it has")
+                note(f"is shorter than its header says; reading the {len(array):,} rows it has")
             return np.asarray(array[...])
 
     labels, whole = None, load()
     for companion in source.companions:
-        notify(f"labels are taken from {companion.name}")
+        note(f"labels are taken from {companion.name}")
         labels = _labels(load(companion), None)
-    return _read(load if source.path else lambda: whole, labels, None, None, options, notify)
+    return _read(load if source.path else lambda: whole, labels, None, None, options)
 
 
 def _cut_short(file: IO[bytes]) -> Array:
@@ -69,13 +65,13 @@ def _cut_short(file: IO[bytes]) -> Array:
     return np.frombuffer(data[: len(data) // size * size], kind).reshape(-1, *shape[1:])
 
 
-def read_npz(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
+def read_npz(source: Source, options: ReadOptions) -> list[Table] | Recording:
     with parsing("a NumPy file", "save it again with numpy.savez"), source.open() as file:
         arrays = {key: np.asarray(array) for key, array in np.lib.npyio.NpzFile(file).items()}
-    return _read_named(arrays, options, notify)
+    return _read_named(arrays, options)
 
 
-def read_mat(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
+def read_mat(source: Source, options: ReadOptions) -> list[Table] | Recording:
     from scipy.io import loadmat
 
     def variables(struct: dict[str, Any], above: str = "") -> Iterator[tuple[str, Array]]:
@@ -92,17 +88,15 @@ def read_mat(source: Source, options: ReadOptions, notify: Notify) -> list[Table
         found = list(variables(loaded))
     if len(arrays := dict(found)) < len(found):
         raise BitgistError("holds several recordings; save each in a file of its own")
-    return _read_named(arrays, options, notify)
+    return _read_named(arrays, options)
 
 
-def _read_named(
-    arrays: dict[str, Array], options: ReadOptions, notify: Notify
-) -> list[Table] | Recording:
+def _read_named(arrays: dict[str, Array], options: ReadOptions) -> list[Table] | Recording:
     keys = {key.lower(): key for key in arrays}
     split = [part for part in ("train", "test") if any(part in key.split("_") for key in keys)]
     part = options.part if options.part in split else next(iter(split), "")
     if len(split) > 1:
-        notify(f"comes split into train and test; reading the {part} part")
+        note(f"comes split into train and test; reading the {part} part")
 
     def find(names: tuple[str, ...]) -> Array | None:
         spelled = (key for name in names for key in (f"{name}_{part}", f"{part}_{name}", name))
@@ -117,9 +111,9 @@ def _read_named(
         least = min(limits.CHANNELS, max(1, longest - 1))  # shorter ones are settings
         series = {key: array for key, array in arrays.items() if array.size > least}
         if len(series) == 1:
-            return _read(lambda: next(iter(series.values())), None, None, rate_hz, options, notify)
+            return _read(lambda: next(iter(series.values())), None, None, rate_hz, options)
         if columns := _side_by_side(series, longest):
-            return [table_of([*columns], [*map(cells_of, columns.values())], rate_hz)]
+            return [table_of(columns, columns.values(), rate_hz)]
     if values is None:
         raise NoDataError(
             f"has the arrays {', '.join(list(arrays)[:9]) or '(none)'}; save the data as X, and "
@@ -128,7 +122,7 @@ def _read_named(
     labels, groups = find(LABELS), find(GROUPS)
     labels = None if labels is None else _labels(labels, find(_CLASSES))
     groups = None if groups is None else texts(groups.ravel())
-    return _read(lambda: values, labels, groups, rate_hz, options, notify)
+    return _read(lambda: values, labels, groups, rate_hz, options)
 
 
 def _side_by_side(arrays: dict[str, Array], length: int) -> dict[str, Array]:
@@ -169,13 +163,12 @@ def _read(
     groups: Array | None,
     rate_hz: float | None,
     options: ReadOptions,
-    notify: Notify,
 ) -> list[Table] | Recording:
     array = load()
     if not array.size or not array.ndim:
         raise NoDataError("has no rows; save it again")
     if (names := array.dtype.names) and array.ndim == 1:
-        return [table_of([*names], [cells_of(array[name]) for name in names])]
+        return [table_of(names, (array[name] for name in names), rate_hz)]
     if array.dtype.kind not in "biuf":
         raise BitgistError(f"holds values of type {array.dtype}; save real numbers")
     for column in (labels, groups):
@@ -190,7 +183,7 @@ def _read(
         or not (as_rows or options.vectors or options.windows or len(array) > limits.CHANNELS)
     )
     if turned:
-        notify(f"its shape {array.shape} is read with time last; --vectors says otherwise")
+        note(f"its shape {array.shape} is read with time last; --vectors says otherwise")
         array = array.swapaxes(-1, -2)
     shape, width = array.shape, array.size // len(array)
     if width > limits.FEATURES and not as_windows:
@@ -205,20 +198,16 @@ def _read(
             yield block._replace(values=finite(values))
 
     if as_windows:
-        batches = ((one.values.reshape(-1, *shape[1:]), one.labels, one.groups) for one in blocks())
+        shaped = (one._replace(values=one.values.reshape(-1, *shape[1:])) for one in blocks())
         channels = named(shape[2], options.columns or options.windows)
-        return Recording(*channels, cutting.window_blocks(batches, notify), rate_hz)
+        return Recording(*channels, windows.each_a_take(shaped), rate_hz)
     if not as_rows:
-
-        def rows(_: object) -> Iterator[Rows]:
-            return (Rows([*one.values.T], 1 + np.arange(len(one.values))) for one in blocks())
-
-        return [Table([""] * width, rows, rate_hz)]
+        return [Table([""] * width, lambda: (rows_of(one.values.T) for one in blocks()), rate_hz)]
     recording = Recording(*named(width, options.columns), blocks(), rate_hz)
-    layout = not options.vectors and cutting.row_layout(recording.names, options, np.empty(0))
+    layout = not options.vectors and windows.row_layout(recording.names, options, np.empty(0))
     if layout:
-        return cutting.unfold(recording, layout, notify)
+        return windows.unfold(recording, layout)
     recording.vectors = options.vectors or not (options.rate or rate_hz) or width > limits.CHANNELS
     if recording.vectors and not options.vectors:
-        notify("each row is read as a vector; --rate or --windows says otherwise")
+        note("each row is read as a vector; --rate or --windows says otherwise")
     return recording

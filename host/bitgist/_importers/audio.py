@@ -13,17 +13,9 @@ import numpy as np
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import named
 from bitgist._folder.takes import FULL_SCALE
-from bitgist._importers.sources import PHONE, Source
-from bitgist._importers.table import (
-    BLOCK_VALUES,
-    ReadOptions,
-    Recording,
-    Samples,
-    UnreadError,
-    optional_reader,
-    parsing,
-)
-from bitgist._words import Notify
+from bitgist._importers.sources import PHONE, Source, UnreadError, optional_reader, parsing
+from bitgist._importers.table import BLOCK_VALUES, ReadOptions, Recording, Samples
+from bitgist._words import note
 from bitgist_shared import limits
 
 MOST_VALUES = 1 << 29  # three hours of one channel at 48 kHz
@@ -40,30 +32,28 @@ _CHUNK = re.compile(rb"[ -~]{4}")
 _NO_SOUND = re.compile(rb"ID3|TAG|\0*$")  # a tag, or room that the recorder never filled
 # FFmpeg also knows playlists, which would have it open other files and addresses.
 _CONTAINERS = {"format_whitelist": "mov,aac,amr,caf,asf,matroska,wav,mp3,ogg"}
-_TOO_LONG = (
-    f"has no end, or over {MOST_VALUES:,} samples; export it again, in parts of an hour or less"
-)
+_TOO_LONG = f"has no end, or over {MOST_VALUES:,} samples; export it in parts of an hour or less"
 
 
-def read_audio(source: Source, options: ReadOptions, notify: Notify) -> Recording:
-    blocks = _decoded_by_av(source) if source.suffix in PHONE else _decoded(source, notify)
+def read_audio(source: Source, options: ReadOptions) -> Recording:
+    blocks = _decoded_by_av(source) if source.suffix in PHONE else _decoded(source)
     rate, channels, unit = next(blocks)
     if channels > limits.CHANNELS:
-        notify(f"its {channels} channels are averaged, as a take holds {limits.CHANNELS} at most")
+        note(f"its {channels} channels are averaged, as a take holds {limits.CHANNELS} at most")
         channels, blocks = 1, (values.mean(axis=1, keepdims=True) for values in blocks)
     usual = {1: ["audio"], 2: ["left", "right"]}.get(channels)
     names = options.columns or usual or [f"audio {at + 1}" for at in range(channels)]
     return Recording(named(channels, names)[0], [unit] * channels, map(Samples, blocks), rate)
 
 
-def _decoded(source: Source, notify: Notify) -> Iterator[Any]:
+def _decoded(source: Source) -> Iterator[Any]:
     """The rate, channel count and unit, and then blocks of samples."""
     import soundfile
 
     with parsing("audio that can be read", "export it again as WAV or FLAC"), ExitStack() as stack:
         file = stack.enter_context(source.open())
         # libsndfile, being C, would not pass on the errors of a damaged archive.
-        if (header := _mended_header(file, notify)) or not source.path:
+        if (header := _mended_header(file)) or not source.path:
             original, file = file, stack.enter_context(tempfile.TemporaryFile())
             original.seek(file.write(header))
             shutil.copyfileobj(original, file)
@@ -75,7 +65,7 @@ def _decoded(source: Source, notify: Notify) -> Iterator[Any]:
             raise BitgistError(_TOO_LONG)
         unit, scale = _DEEP.get(sound.subtype, ("counts", FULL_SCALE))
         if not header and re.search(r"data : \d+ \(should be", sound.extra_info):
-            notify("is shorter than its header says; reading what is there")
+            note("is shorter than its header says; reading what is there")
         yield float(sound.samplerate), sound.channels, unit
         while len(values := sound.read(BLOCK_VALUES // sound.channels, always_2d=True)):
             if not (np.abs(values) < 1e30).all():
@@ -106,7 +96,7 @@ def _decoded_by_av(source: Source) -> Iterator[Any]:
                     yield values.round().clip(-FULL_SCALE, FULL_SCALE - 1)
 
 
-def _mended_header(file: IO[bytes], notify: Notify) -> bytes:
+def _mended_header(file: IO[bytes]) -> bytes:
     """An endless header for a WAV file whose recorder left the length too short, or else b""."""
     start, at = file.read(1 << 16), 12
     while at < len(start) and start[at : at + 4] != b"data":
@@ -119,5 +109,5 @@ def _mended_header(file: IO[bytes], notify: Notify) -> bytes:
     chunk = _CHUNK.match(rest) and after + int.from_bytes(rest[4:8], "little") < size
     if not rest or chunk or (stated and _NO_SOUND.match(rest)):
         return b""
-    notify("its header gives no length, or too short a one; reading to the end of the file")
+    note("its header gives no length, or too short a one; reading to the end of the file")
     return b"RIFF" + _ENDLESS + start[8 : at + 4] + _ENDLESS

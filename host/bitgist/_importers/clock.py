@@ -8,9 +8,8 @@ import math
 import re
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bitgist._importers.table import Cells, Floats, Mask
+from bitgist._importers.table import Array
 
 # 12:00:00.123, 12:00:00:123 and 00:00.1, with anything before (a date) or after (a zone).
 _TIME = re.compile(
@@ -18,7 +17,7 @@ _TIME = re.compile(
     r" ?([AaPp](?=\.?[Mm]))?(?:\.?[Mm]\.?)?( ?[A-Z]{0,5} ?(?:[-+][\d:]{1,5})?)"
 )
 _DATE = re.compile(r"\s*(?:[A-Za-z]+,? )*(?:\d+(?:[-/. ]+|(?=T))|[A-Za-z]{3,9}[-,. ]+)*T?")
-_DAY = 86400.0
+DAY = 86400.0
 _BEATS = 5  # a wait of this many usual ones is never a gap
 _HICCUP_SECONDS, _HICCUP_ROWS = 0.35, 250  # nor is one within both: an SD card may stall so long
 _BUNCH_SECONDS = 0.05  # rows stamped within this came at once
@@ -32,56 +31,41 @@ def is_clock(cell: str) -> bool:
     return bool(found and _DATE.fullmatch(found[1]))
 
 
-class ClockReader:
-    """Times of day to seconds. A date only tells one day from the next, so 01/02 is no riddle."""
-
-    def __init__(self) -> None:
-        self._days: dict[str, int] = {}
-        self._midnight = self._last = 0.0
-
-    def read(self, column: Cells) -> Floats:
-        return np.array([self._seconds(cell) for cell in column], np.float64)
-
-    def _seconds(self, cell: str) -> float:
-        found = _TIME.fullmatch(cell.strip())
-        if not found:
-            return math.nan
-        date, hours, minutes, seconds, fraction, millis, half, _ = found.groups()
-        if date.strip() and not (hours or fraction):  # as spreadsheets show a date and a time
-            hours, minutes, seconds = minutes, seconds, "0"
-        hour = int(hours or 0) % 12 + 12 * (half in "Pp") if half else int(hours or 0)
-        time = 3600 * hour + 60 * int(minutes) + float(f"{seconds}.{fraction or 0}")
-        if millis:
-            time += int(millis) / 1000
-        if not date.strip() and time < self._last - _DAY + 60:
-            self._midnight += _DAY
-        self._last = time
-        return self._midnight + _DAY * self._days.setdefault(date, len(self._days)) + time
+def seconds_in(cell: str, days: dict[str, int]) -> float:
+    """A time of day in seconds. A date only tells one day from the next, so 01/02 is no riddle."""
+    if not (found := _TIME.fullmatch(cell.strip())):
+        return math.nan
+    date, hours, minutes, seconds, fraction, millis, half, _ = found.groups()
+    if date.strip() and not (hours or fraction):  # as spreadsheets show a date and a time
+        hours, minutes, seconds = minutes, seconds, "0"
+    hour = int(hours or 0) % 12 + 12 * (half in "Pp") if half else int(hours or 0)
+    time = 3600 * hour + 60 * int(minutes) + float(f"{seconds}.{fraction or 0}")
+    return DAY * days.setdefault(date, len(days)) + time + int(millis or 0) / 1000
 
 
 class Unwrapper:
-    """Lets a timer of 16, 24 or 32 bits count on when it overflows."""
+    """Lets a clock count on after midnight, and a timer of 16, 24 or 32 bits after it overflows."""
 
-    def __init__(self) -> None:
-        self._last, self._added = math.nan, 0.0
+    def __init__(self, of_day: bool) -> None:
+        self._of_day, self._last, self._added = of_day, math.nan, 0.0
 
-    def __call__(self, ticks: Floats) -> Floats:
-        before, counted = np.concatenate([[self._last], ticks[:-1]]), ticks + self._added
-        for at in (ticks - before < -60_000).nonzero()[0]:
-            spans = (2**bits for bits in (16, 24, 32) if 0 < 2**bits - before[at] < 2**bits / 50)
-            span = next((span for span in spans if 0 < ticks[at] < span / 50), 0)
+    def __call__(self, ticks: Array) -> Array:
+        before, counted = np.append(self._last, ticks[:-1]), ticks + self._added
+        for at in np.flatnonzero(ticks - before < -60_000):
+            spans = [DAY] if self._of_day else [2**16, 2**24, 2**32] if ticks[at] > 0 else []
+            span = sum(one for one in spans if 50 * ticks[at] < one and 0.98 < before[at] / one < 1)
             counted[at:] += span
             self._added += span
         self._last = ticks[-1]
         return counted
 
 
-def middle(values: Floats) -> float:
+def middle(values: Array) -> float:
     """The median, at a tenth of NumPy's cost for a short array."""
     return float(np.partition(values, len(values) // 2)[len(values) // 2]) if len(values) else 0.0
 
 
-def date_unit(times: Floats) -> str:
+def date_unit(times: Array) -> str:
     """The unit in which these values are a present-day date, if any."""
     size, step = middle(np.abs(times)), beat(np.diff(times))
     for unit, second in (("s", 1.0), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
@@ -91,14 +75,14 @@ def date_unit(times: Floats) -> str:
     return "days" if 30_000 < size < 80_000 and step < 2e-5 else ""
 
 
-def step_unit(times: Floats) -> str:
+def step_unit(times: Array) -> str:
     """The unit in which the step between rows is that of a usual sampling rate."""
     steps = np.diff(times)
     step = steps[(steps >= 0) & (steps <= _BEATS * beat(steps))].mean()
     return "s" if step < 0.999 else "ms" if step < 1000 else "us" if step < 1e6 else "ns"
 
 
-def beat(steps: Floats) -> float:
+def beat(steps: Array) -> float:
     """The usual wait for the next row, or for the next bunch where they come in bunches."""
     usual = middle(steps[steps > 0])
     waits = np.flatnonzero(steps > _BEATS * usual)
@@ -109,7 +93,7 @@ def beat(steps: Floats) -> float:
     return usual
 
 
-def is_paced(waits: Floats, rows: NDArray[np.intp]) -> bool:
+def is_paced(waits: Array, rows: Array) -> bool:
     """Whether each wait is as long as the bunch of rows after it, or before it, is large."""
     if len(rows) < 8 or not np.ptp(rows):
         return False
@@ -117,17 +101,29 @@ def is_paced(waits: Floats, rows: NDArray[np.intp]) -> bool:
     return any(np.corrcoef(np.log(pair))[0, 1] > 0.9 for pair in pairs)
 
 
-def hiccup(steps: Floats) -> float:
+def hiccup(steps: Array) -> float:
     """The longest wait that ends no take."""
     return max(_BEATS * beat(steps) * 1.001, _HICCUP_SECONDS)
 
 
-def is_even(steps: Floats) -> bool:
+def rises(steps: Array) -> bool:
+    """Whether these steps rise as time does, which may stand still or start again."""
+    up, down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(up and up >= 4 * down)
+
+
+def evenness(steps: Array) -> float:
+    """The share of steps that are about the usual one."""
+    usual = middle(steps)
+    return np.count_nonzero(np.abs(steps - usual) < 0.5 * usual) / max(1, len(steps))
+
+
+def is_even(steps: Array) -> bool:
     """Whether all steps are about equal, as those of most clocks are."""
     return bool(len(steps) and 0 < steps.max() < 1.55 * steps.min())
 
 
-def find_gaps(times: Floats) -> tuple[Mask, Mask]:
+def find_gaps(times: Array) -> tuple[Array, Array]:
     """For each step: whether it ends a take, and whether it loses a few rows but does not."""
     steps = np.diff(times)
     long = np.abs(steps) > _BEATS * beat(steps) * 1.001
@@ -143,13 +139,13 @@ def find_gaps(times: Floats) -> tuple[Mask, Mask]:
     return long & ~brief, long & brief
 
 
-def find_strays(times: Floats) -> Mask:
+def find_strays(times: Array) -> Array:
     """Rows whose time is 0 for want of one, or is one value far from those around it."""
     steps = np.diff(times[times != 0])
     far = hiccup(steps)
     set_at = np.flatnonzero(times != 0)
     following = set_at[np.searchsorted(set_at, np.arange(len(times))).clip(None, len(set_at) - 1)]
-    strays: Mask = (times == 0) & (np.abs(times[following]) > far)
+    strays: Array = (times == 0) & (np.abs(times[following]) > far)
     runs = np.flatnonzero(np.diff(rest := times[~strays], prepend=np.nan) != 0)
     own, rows = rest[runs], np.diff(runs, append=len(rest))
     reach = far + (rows[1:-1] - 1) * beat(steps)
@@ -158,15 +154,13 @@ def find_strays(times: Floats) -> Mask:
     return strays
 
 
-def measure_rate(steps: Floats) -> float | None:
+def measure_rate(steps: Array) -> float | None:
     """The sensor's rows a second, from steps among which is no gap."""
     if not len(steps) or (period := steps.mean()) <= 0:
         return None
     # From tick to tick, since the rows around them may share a time or come in a bunch.
-    if (
-        not is_even(steps)
-        and len(ticks := np.flatnonzero(steps > min(period, beat(steps)) / 2)) > 1
-    ):
+    least = math.inf if is_even(steps) else min(period, beat(steps)) / 2
+    if len(ticks := np.flatnonzero(steps > least)) > 1:
         after = np.cumsum(steps)[ticks]
         rows, periods = np.diff(ticks), np.diff(after) / np.diff(ticks)
         usual = middle(periods)
@@ -180,7 +174,7 @@ def measure_rate(steps: Floats) -> float | None:
     return float(f"{1 / period:.5g}") if 1e-9 < period < 1e9 else None
 
 
-def spread(times: Floats) -> Floats:
+def spread(times: Array) -> Array:
     """A time of its own for each row of a batch that shares one."""
     firsts = np.flatnonzero(np.diff(times, prepend=np.nan) != 0)
     rate = measure_rate(np.diff(times)) if len(firsts) < len(times) else None

@@ -3,31 +3,30 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from statistics import mode
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import SECONDS, axis_of, known_unit, split_unit, words
+from bitgist._folder.channels import SECONDS, axis_of, key_of, known_unit, split_unit, words
 from bitgist._importers import clock
-from bitgist._importers.table import GUARD, Cells, Floats, NoDataError, Role, Table, finite
+from bitgist._importers.sources import NoDataError
+from bitgist._importers.table import GUARD, Array, Role, Table, finite
+
+PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
+DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")  # sets off no thousands
 
 _EMPTY = re.compile(
-    r"[-+]?(nan|inf|infinity|∞)|n/?a|nat|null|none|ovf|<na>|#[a-z/0]+[!?]?|[-\u2013\u2014?.]*",
-    re.IGNORECASE,
+    r"(?i)[-+]?(nan|inf|infinity|∞)|n/?a|nat|null|none|ovf|<na>|#[a-z/0]+[!?]?|[-\u2013\u2014?.]*"
 )
 _NUMBER = re.compile(
     r"([-+]?[.,]?\d(?:[\d.,'\u2019]|(?<=\d) (?=\d{3}))*(?:[eE][-+]?\d+)?) ?(.{0,20})"
 )
 _MINUS_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
-_PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
-_DIGITS = re.compile(r"[-+\d\s]*")
 _FREQUENCY = re.compile(r"(?i)([1-9]\d{0,9}(?:\.\d+)?) ?([km]?)hz")
-DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")
 # How a number with its thousands grouped looks, for each decimal mark.
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([, '\u2019]\d{3})+(\.\d*)?"),
@@ -36,7 +35,7 @@ _GROUPED = {
 
 Hint = Role | Literal["counter", "status"]  # a column of these two kinds is ignored
 
-# Matched against a heading's words in lower case, run together.
+# Matched against a heading's key.
 _NAMES: dict[Hint, str] = {
     "label": "labels?|class|activity|gesture|target|category|species|exercise|action|annotation"
     "|gt|stimulus|klasse|classe|clase|aktivität|activité|actividad|etiqueta|étiquette",
@@ -56,12 +55,13 @@ _TIME_WORD = re.compile(
 )
 
 
-class Spelling(NamedTuple):
-    """How one column writes its numbers."""
-
-    mark: str = "."
-    unit: str = ""
-    plain: bool = True  # NumPy's own parser reads them
+@lru_cache(maxsize=1 << 12)
+def role_of_name(name: str) -> Hint:
+    for role, form in _NAMES.items() if not axis_of(name) else ():
+        if re.fullmatch(f"({form})(id|name|label|type|no|nr|num|number|index)?", key_of(name)):
+            return role
+    timely = key_of(name) in ("t", "ts") or any(map(_TIME_WORD.fullmatch, words(name)))
+    return "counter" if name == "#" else "time" if timely else ""
 
 
 def is_empty(cell: str) -> bool:
@@ -69,9 +69,10 @@ def is_empty(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_PLAIN.fullmatch(cell)) or not (
-        math.isnan(_value(digits := _parts(cell)[0], ".")) and math.isnan(_value(digits, ","))
-    )
+    if PLAIN.fullmatch(cell):
+        return True
+    digits = _parts(cell)[0]
+    return any(not math.isnan(_value(digits, mark)) for mark in ".,")
 
 
 def _parts(cell: str) -> tuple[str, str]:
@@ -85,140 +86,101 @@ def _parts(cell: str) -> tuple[str, str]:
 def _value(digits: str, mark: str) -> float:
     if _GROUPED[mark].fullmatch(digits):
         digits = re.sub(rf"[^-\d{mark}]", "", digits)
-    try:
+    with suppress(ValueError):
         return float(digits.replace(mark, "."))
-    except ValueError:
-        return math.nan
+    return math.nan
 
 
-def find_spellings(columns: Sequence[Cells], decimal: str | None) -> list[Spelling]:
-    """Each column's decimal mark is the one its own cells prove, or else the one the file's do."""
-    if all(cells.dtype != object for cells in columns):
-        return [Spelling()] * len(columns)
-    samples = [_sample(cells) if cells.dtype == object else [] for cells in columns]
-    proofs = [_proof([digits for digits, _ in sample]) for sample in samples]
-    spellings = []
-    for sample, proof in zip(samples, proofs, strict=True):
-        numbers, units = zip(*sample or [("", "")], strict=True)
-        mark = {"point": ".", "comma": ","}.get(decimal or "", proof)
-        mark, unit = mark or _likely(numbers, {*proofs} - {""}), mode(units)
-        spellings.append(
-            Spelling(mark, unit, mark == "." and not unit and "," not in "".join(numbers))
-        )
-    return spellings
-
-
-def _sample(cells: Cells) -> list[tuple[str, str]]:
-    """The parts of a column's first numbers. Bare digits and plain points need no closer look."""
+def _spelling(cells: Array) -> tuple[list[str], str, str]:
+    """A column's first numbers, the decimal mark that most of them prove, and their unit."""
+    if cells.dtype != object:
+        return [], "." if np.any(cells % 1) else "", ""
     text = "\n".join(cells)
-    if "," not in text and DECIMAL_POINT.search(text) and _PLAIN.fullmatch(cells[0]):
-        return [("0.0", "")]
-    return [] if _DIGITS.fullmatch(text) else [_parts(one) for one in cells[:400] if is_number(one)]
-
-
-def _proof(numbers: Sequence[str]) -> str:
-    """The mark that most numbers can only be using for decimals."""
+    if "," not in text and DECIMAL_POINT.search(text) and PLAIN.fullmatch(cells[0]):
+        return [], ".", ""
+    parts = [_parts(cell) for cell in dict.fromkeys(cells[:400]) if is_number(cell)]
+    numbers, units = zip(*parts or [("", "")], strict=True)
     votes = [
         mark
         for digits in numbers
         for mark, other in (".,", ",.")
         if digits.rfind(mark) > digits.rfind(other) and not _GROUPED[other].fullmatch(digits)
     ]
-    return mode(votes or [""])
+    return [*numbers], mode(votes or [""]), mode(units)
 
 
-def _likely(numbers: Sequence[str], proven: set[str]) -> str:
-    """The mark of a column whose marked numbers all look like 1,234 or 1.234."""
-    if len(proven) == 1:
-        return next(iter(proven))
+def _likely_mark(numbers: list[str]) -> str:
+    """The decimal mark of a column whose marked numbers all look like 1,234 or 1.234."""
     marked = [digits for digits in numbers if "." in digits or "," in digits]
-    if not marked:
-        return "."
     if any(digits.count(mark) > 1 for digits in marked for mark in ".,"):
         return "." if "," in marked[0] else ","
-    if any(re.fullmatch(r"[-+]?\d{3}", digits) for digits in numbers):
+    if marked and any(re.fullmatch(r"[-+]?\d{3}", digits) for digits in numbers):
         raise BitgistError(
             f"has {marked[0]} among whole numbers, so its mark may set off decimals or "
             "thousands; say which mark is the decimal one with --decimal point or --decimal comma"
         )
-    return "," if "," in marked[0] else "."
-
-
-def read_numbers(cells: Cells, spelling: Spelling) -> tuple[Floats, list[int]]:
-    """The values, with NaN for a cell that has none, and the rows whose cell makes no sense."""
-    if cells.dtype != object:
-        return cells, []
-    with suppress(ValueError):
-        if spelling.mark == ".":
-            return finite(cells.astype(np.float64)), []
-        if "." not in (text := "\0".join(cells)):
-            return finite(np.array(text.replace(",", ".").split("\0"), np.float64)), []
-    values = np.array([_cell_value(cell, spelling) for cell in cells], np.float64)
-    lacking = np.flatnonzero(np.isnan(values)).tolist()
-    return finite(values), [row for row in lacking if not is_empty(cells[row])]
-
-
-def _cell_value(cell: str, spelling: Spelling) -> float:
-    if spelling.mark == "." or "." not in cell:
-        with suppress(ValueError):
-            return float(cell.replace(spelling.mark, "."))
-    digits, unit = _parts(cell)
-    return _value(digits, spelling.mark) if unit in ("", spelling.unit) else math.nan
-
-
-@lru_cache(maxsize=1 << 12)
-def role_of_name(name: str) -> Hint:
-    key = "".join(words(name))
-    for role, form in _NAMES.items() if not axis_of(name) else ():
-        if re.fullmatch(f"({form})(id|name|label|type|no|nr|num|number|index)?", key):
-            return role
-    timely = key in ("t", "ts") or any(map(_TIME_WORD.fullmatch, words(name)))
-    return "counter" if name == "#" else "time" if timely else ""
+    return "," if marked and "," in marked[0] else "."
 
 
 class Column:
     role: Role = ""
     reason = ""
     given = False  # by a flag, so nothing is to be guessed
+    kind = "number"  # or "clock", "text" or "empty"
 
-    def __init__(self, at: int, heading: str, spelling: Spelling, cells: Cells) -> None:
-        self.at, self.spelling, self.cells = at, spelling, cells
-        self.name, unit = split_unit(GUARD.sub("", heading))
-        self.unit = unit or spelling.unit
-        values, garbled = read_numbers(cells, spelling)
-        numbers = len(cells) - np.count_nonzero(np.isnan(values))
-        self.kind = "number" if 3 * numbers > len(garbled) else "text" if garbled else "empty"
+    def __init__(self, at: int, heading: str, cells: Array, mark: str, cell_unit: str) -> None:
+        self.at, self.cells, self._mark, self._cell_unit = at, cells, mark, cell_unit
+        self._days: dict[str, int] = {}
+        self.rename(GUARD.sub("", heading), cell_unit)
+        values, garbled = self.read(cells)
+        if 3 * np.count_nonzero(~np.isnan(values)) <= len(garbled):
+            self.kind = "text" if garbled else "empty"
         if self.kind == "text" and np.mean([*map(clock.is_clock, cells[garbled[:9]])]) > 0.5:
-            self.kind, values = "clock", clock.ClockReader().read(cells)
-        if role_of_name(self.name) == "time" and 20 * np.count_nonzero(values == 0) > len(values):
+            self.kind = "clock"
+            values = clock.Unwrapper(of_day=True)(self.read(cells)[0])
+        if self.hint == "time" and 20 * np.count_nonzero(values == 0) > len(values):
             set_times = values[values > 0]
             if len(set_times) > 8 and set_times.min() > 20 * clock.middle(np.diff(set_times)) > 0:
                 values = np.where(values == 0, np.nan, values)  # left at 0 for want of a time
-        self.values = values  # NaN where a cell is no number
-        self.known = (
-            values if numbers == len(cells) and values is cells else values[~np.isnan(values)]
-        )
+        self.values, self.known = values, values[~np.isnan(values)]
         self.steps = self.known[1:] - self.known[:-1]
 
-    def described(self) -> dict[str, Any]:
+    def rename(self, heading: str, usual_unit: str) -> None:
+        self.name, unit = split_unit(heading)
+        self.unit, self.key = unit or usual_unit, key_of(self.name)
+        self.title = repr(self.name) if self.name else f"column {self.at + 1}"
+        self.hint = role_of_name(self.name)
+
+    def read(self, cells: Array) -> tuple[Array, list[int]]:
+        """The values of a block, with NaN where a cell has none, and the rows that are garbled."""
+        if cells.dtype != object:
+            return cells, []
+        if self.kind == "clock":
+            return np.array([clock.seconds_in(cell, self._days) for cell in cells]), []
+        text = "\0".join(cells)
+        if self._mark == "." or "." not in text:
+            with suppress(ValueError):
+                return finite(np.array(text.replace(self._mark, ".").split("\0"), float)), []
+        values = np.array([*map(self._cell_value, cells)])
+        lacking = np.flatnonzero(np.isnan(values)).tolist()
+        return finite(values), [row for row in lacking if not is_empty(cells[row])]
+
+    def _cell_value(self, cell: str) -> float:
+        if self._mark == "." or "." not in cell:
+            with suppress(ValueError):
+                return float(cell.replace(self._mark, "."))
+        digits, unit = _parts(cell)
+        return _value(digits, self._mark) if unit in ("", self._cell_unit) else math.nan
+
+    def described(self) -> dict[str, object]:
         name, first = self.name or str(self.at + 1), [*map(str, self.cells[:3].tolist())]
         return {"column": name, "role": self.role, "reason": self.reason, "first": first}
 
     @property
-    def key(self) -> str:
-        return "".join(words(self.name))
-
-    @property
-    def title(self) -> str:
-        return repr(self.name) if self.name else f"column {self.at + 1}"
-
-    @property
-    def hint(self) -> Hint:
-        return role_of_name(self.name)
-
-    @cached_property
     def tick(self) -> float | None:
-        """The seconds in one of its units, if its heading gives a unit of time or a frequency."""
+        """The seconds in one of its units, if its cells or its heading tell."""
+        if self.kind == "clock":
+            return 1.0
         if self.hint == "time" and (found := _FREQUENCY.fullmatch(self.unit)):
             return 1 / float(found[1]) / {"": 1, "k": 1e3, "m": 1e6}[found[2].lower()]
         units = (self.unit, *map(known_unit, words(self.name)))
@@ -226,7 +188,7 @@ class Column:
 
     @cached_property
     def rises(self) -> bool:
-        return rises(self.steps)
+        return clock.rises(self.steps)
 
     @cached_property
     def is_whole(self) -> bool:
@@ -245,29 +207,25 @@ class Column:
         if len(up) < 5 + 3 * (self.changes < 0.9):
             batched = len(up) > 3 and not len(down) and not np.ptp(rows)
             return "evenly" if batched and (rows[0] <= 64 or up.max() == 1) else ""
-        wraps = (
-            self.is_whole and len(down) <= len(up) / 3 and np.all(down < -np.ptp(self.known) / 2)
-        )
-        if len(down) > len(up) / 19 and not (wraps and np.ptp(self.known) > 2 * up.max()):
+        span = np.ptp(self.known)
+        wraps = self.is_whole and np.all(down < -span / 2) and span > 2 * up.max()
+        if len(down) > len(up) / (3 if wraps else 19):
             return ""
-        if min(evenness(up), evenness(rows)) > 0.7:
+        if min(clock.evenness(up), clock.evenness(rows)) > 0.7:
             return "evenly"
         steady = len(up) >= 20 and (self.changes > 0.2 or not len(down))
         return "unevenly" if steady or (not len(down) and clock.is_paced(up, rows)) else ""
 
 
-def rises(steps: Floats) -> bool:
-    """Whether these steps rise as time does, which may stand still or start again."""
-    up = np.count_nonzero(steps > 0)
-    return bool(up > 0 and up >= 4 * np.count_nonzero(steps < 0))
-
-
-def evenness(steps: Floats | Cells) -> float:
-    usual = clock.middle(steps)
-    return np.count_nonzero(np.abs(steps - usual) < 0.5 * usual) / max(1, len(steps))
-
-
 def read_columns(table: Table, decimal: str | None) -> list[Column]:
-    if not (cells := table.head.columns):
+    """Each column's decimal mark is the one its own cells prove, or else the one the file's do."""
+    if not table.head:
         raise NoDataError("has no rows; export it again")
-    return [*map(Column, range(len(cells)), table.headings, find_spellings(cells, decimal), cells)]
+    spellings = [*map(_spelling, table.head)]
+    proven = "".join({mark for _, mark, _ in spellings})
+    columns = []
+    for at, (numbers, own, unit) in enumerate(spellings):
+        mark = {"point": ".", "comma": ","}.get(decimal or "", own)
+        mark = mark or (proven if len(proven) == 1 else _likely_mark(numbers))
+        columns.append(Column(at, table.headings[at], table.head[at], mark, unit))
+    return columns

@@ -8,22 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import axis_of, split_unit, unit_of
+from bitgist._folder.channels import axis_of, choose_sensors, sensor_in, split_unit, unit_of
 from bitgist._importers.arrays import GROUPS, LABELS, RATES
 from bitgist._importers.columns import role_of_name
-from bitgist._importers.sensors import choose_sensors, sensor_in
-from bitgist._importers.sources import Source
-from bitgist._importers.table import (
-    Cells,
-    NoDataError,
-    ReadOptions,
-    Table,
-    cells_of,
-    parsing,
-    table_of,
-)
+from bitgist._importers.sources import NoDataError, Source, parsing
+from bitgist._importers.table import Array, ReadOptions, Table, cells_of, table_of
 from bitgist._importers.text import WHOLE_BYTES, whole_text
-from bitgist._words import Notify
 from bitgist_shared import limits
 
 Columns = dict[str, list[Any]]
@@ -42,7 +32,7 @@ class _Run(NamedTuple):
         return len(next(iter(self.columns.values())))
 
 
-def read_document(source: Source, options: ReadOptions, notify: Notify) -> list[Table]:
+def read_document(source: Source, options: ReadOptions) -> list[Table]:
     """The tables in one document, or in one for each sample, as a logger appends them."""
     if source.suffix == ".cbor":
         import cbor2
@@ -52,7 +42,7 @@ def read_document(source: Source, options: ReadOptions, notify: Notify) -> list[
             items = [cbor2.load(data)]
             while b"\xa0" < content[data.tell() : data.tell() + 1] < b"\xc0":  # another map
                 items.append(cbor2.load(data))
-    elif text := whole_text(source.open, options.encoding, notify).strip():
+    elif text := whole_text(source, options.encoding).strip():
         try:
             first, end = json.JSONDecoder().raw_decode(text)
             items = [first, *map(json.loads, filter(str.strip, text[end:].split("\n")))]
@@ -208,7 +198,7 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield name, value
 
 
-def _cells(values: list[Any]) -> Cells:
+def _cells(values: list[Any]) -> Array:
     plain = all(type(one) is float or (type(one) is int and abs(one) < 1e30) for one in values)
     return cells_of(np.fromiter(values, np.float64 if plain else object))
 

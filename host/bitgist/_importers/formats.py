@@ -1,6 +1,6 @@
-"""Step 1: a file's bytes to tables, by one reader for each format."""
+"""A file's bytes to tables, by one reader for each format."""
 
-import io
+import csv
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,26 +10,23 @@ from functools import partial
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import named, words
-from bitgist._importers import arrays, documents
+from bitgist._folder.channels import key_of, named
+from bitgist._importers import arrays, documents, sources
 from bitgist._importers.audio import read_audio
-from bitgist._importers.sources import AUDIO, DOCUMENTS, PHONE, TEXT, WORKBOOKS, Source
+from bitgist._importers.delimited import text_table
+from bitgist._importers.sources import NoDataError, Source, UnreadError, optional_reader, parsing
 from bitgist._importers.table import (
-    NoDataError,
     ReadOptions,
     Recording,
     Rows,
     Samples,
     Table,
-    UnreadError,
-    cells_of,
-    optional_reader,
-    parsing,
+    rows_of,
     table_of,
     texts,
 )
-from bitgist._importers.text import read_lines, split_lines, text_table, whole_text
-from bitgist._words import Notify
+from bitgist._importers.text import read_lines, split_lines, whole_text
+from bitgist._words import note
 
 _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('[^']*'|"[^"]*"|[^\s{]+)\s*(\S+)""")
 _EXPORT = "export it as CSV with the program that wrote it"
@@ -40,11 +37,11 @@ _UNREAD = {  # by how the file starts
     rb"\x89HDF|SQLite format|ARROW1": f"is HDF5, SQLite or Feather, which are not read; {_EXPORT}",
     rb"\x80[\x02-\x05]": "is a pickle, which is unsafe to load; save it as CSV or .npz",
 }
-_HISTORY = ["entity_id", "state", "last_changed"]  # Home Assistant's download
+_HISTORY = ["entityid", "state", "lastchanged"]  # Home Assistant's download
 _HISTORY_ROWS = 1 << 24
 
 
-def read_tables(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
+def read_tables(source: Source, options: ReadOptions) -> list[Table] | Recording:
     """A file's tables, or its recording where the format leaves nothing to decide."""
     with source.open() as file:
         start = file.read(200)
@@ -52,43 +49,39 @@ def read_tables(source: Source, options: ReadOptions, notify: Notify) -> list[Ta
         if re.match(form, start):
             raise UnreadError(problem)
     if source.suffix in _READERS:
-        return _READERS[source.suffix](source, options, notify)
-    if not source.named and source.suffix not in TEXT:
+        return _READERS[source.suffix](source, options)
+    if not source.named and source.suffix not in sources.TEXT:
         raise UnreadError(f"is of a kind that is not read ({source.suffix}); {_EXPORT}")
-    table = text_table(partial(read_lines, source.open, options.encoding, notify), options, notify)
-    keys = ["_".join(words(heading)) for heading in table.headings[:8]]
-    if {*_HISTORY} <= {*keys}:
-        return [_held(table, [*map(keys.index, _HISTORY)], notify)]
-    return [table]
+    table = text_table(partial(read_lines, source, options.encoding), options)
+    keys = [*map(key_of, table.headings[:8])]
+    return [_held(table, [*map(keys.index, _HISTORY)]) if {*_HISTORY} <= {*keys} else table]
 
 
-def _held(history: Table, places: list[int], notify: Notify) -> Table:
+def _held(history: Table, places: list[int]) -> Table:
     """A table with a column for each entity and even rows, from a row for each change."""
     import pandas as pd
 
-    blocks = [[rows.columns[at] for at in places] for rows in history.blocks(())]
+    blocks = [[rows.columns[at] for at in places] for rows in history.blocks()]
     entities, states, stamps = map(np.concatenate, zip(*blocks, strict=True))
     with parsing("a history with ISO times", "download it again"):
         moments = pd.to_datetime(stamps, utc=True, format="ISO8601")
         times = np.asarray((moments - moments.min()).total_seconds())
         order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
-        own = {
-            name: order[entities[order] == name] for name in dict.fromkeys(entities[np.sort(order)])
-        }
+        own = {name: order[entities[order] == name] for name in dict.fromkeys(entities)}
         waits = np.concatenate([np.diff(times[rows]) for rows in own.values()])
         waits = waits[waits > 0]
         step = float(f"{np.median(waits[waits < 1.5 * np.quantile(waits, 0.1)]):.2g}")
     began = max(times[rows[0]] for rows in own.values())
     if len(own) * (ended := times[order[-1]]) / step > _HISTORY_ROWS:
         raise BitgistError(f"would have over {_HISTORY_ROWS:,} values; download a shorter time")
-    notify(f"has a row for each change; each value is held, with a sample every {step:g} s")
+    note(f"has a row for each change; each value is held, with a sample every {step:g} s")
     grid = np.arange(began + step / 2, ended + step, step)
     states = np.where(np.isin(states, ("unavailable", "unknown")), "", states)
     columns = [states[rows[np.searchsorted(times[rows], grid) - 1]] for rows in own.values()]
     return table_of([*own], columns, 1 / step)
 
 
-def _workbook(source: Source, options: ReadOptions, notify: Notify) -> list[Table]:
+def _workbook(source: Source, options: ReadOptions) -> list[Table]:
     """A table for each sheet, which is read as a CSV file is."""
     import pandas as pd
 
@@ -101,18 +94,17 @@ def _workbook(source: Source, options: ReadOptions, notify: Notify) -> list[Tabl
     for name, sheet in book.items():
         lines = split_lines(sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
         with suppress(NoDataError):
-            tables.append(replace(text_table(partial(iter, [lines]), options, notify), name=name))
+            tables.append(replace(text_table(partial(iter, [lines]), options), name=name))
     return tables
 
 
-def _parquet(source: Source, options: ReadOptions, notify: Notify) -> list[Table]:
+def _parquet(source: Source, options: ReadOptions) -> list[Table]:
     parquet = optional_reader("pyarrow.parquet", "parquet", "is Parquet", "save it as CSV")
 
-    def blocks(_: object) -> Iterator[Rows]:
+    def blocks() -> Iterator[Rows]:
         with parsing("a Parquet file", "export it again"), source.open() as file:
             for batch in parquet.ParquetFile(file).iter_batches(1 << 15):
-                columns = [cells_of(one.to_numpy(zero_copy_only=False)) for one in batch.columns]
-                yield Rows(columns, 1 + np.arange(len(batch)))
+                yield rows_of(one.to_numpy(zero_copy_only=False) for one in batch.columns)
 
     with parsing("a Parquet file", "export it again"), source.open() as file:
         schema = parquet.read_schema(file)
@@ -121,11 +113,9 @@ def _parquet(source: Source, options: ReadOptions, notify: Notify) -> list[Table
         return [Table(schema.names, blocks)]
 
 
-def _series(source: Source, options: ReadOptions, notify: Notify) -> list[Table] | Recording:
+def _series(source: Source, options: ReadOptions) -> list[Table] | Recording:
     """The text of Weka (.arff) and sktime (.ts): declarations, then `@data`, then examples."""
-    import pandas as pd
-
-    text = whole_text(source.open, options.encoding, notify)
+    text = whole_text(source, options.encoding)
     with parsing("in the form of Weka or sktime", "it needs a line @data, and rows below"):
         header, body = re.split(r"(?im)^\s*@data\s*$", text, maxsplit=1)
         lines = [line.strip() for line in body.split("\n") if line.strip()[:1] not in "%#"]
@@ -136,9 +126,8 @@ def _series(source: Source, options: ReadOptions, notify: Notify) -> list[Table]
         if lines[0].startswith("{"):
             raise BitgistError("is sparse; save it with Weka's SparseToNonSparse filter")
         quote = '"' if '"' in body and "'" not in body else "'"
-        data = io.StringIO("\n".join(lines).replace("\t", "," if "," not in lines[0] else " "))
-        form = {"quotechar": quote, "skipinitialspace": True, "na_filter": False}
-        cells = pd.read_csv(data, header=None, dtype=object, **form).to_numpy()  # type: ignore[call-overload]
+        lines = [line.replace("\t", "," if "," not in lines[0] else " ") for line in lines]
+        cells = np.array([*csv.reader(lines, quotechar=quote, skipinitialspace=True)], object)
         names, kinds = zip(*_ATTRIBUTE.findall(header), strict=True)
         if kinds[0].lower() == "relational":  # a cell holds a line for each channel
             return _examples([[*row[0].split("\\n"), row[-1]] for row in cells], options)
@@ -146,7 +135,7 @@ def _series(source: Source, options: ReadOptions, notify: Notify) -> list[Table]
     headings = [name.strip("'\"") for name in names]
     if kinds[-1].startswith("{") and "label" not in headings:  # Weka's class is the last
         headings[-1] = "label"
-    return [table_of(headings, columns)]
+    return [table_of(headings, columns, None)]
 
 
 def _examples(rows: list[list[str]], options: ReadOptions) -> Recording:
@@ -164,13 +153,13 @@ def _examples(rows: list[list[str]], options: ReadOptions) -> Recording:
     return Recording(*named(len(rows[0]) - 1, options.columns), blocks())
 
 
-_READERS: dict[str, Callable[[Source, ReadOptions, Notify], list[Table] | Recording]] = {
+_READERS: dict[str, Callable[[Source, ReadOptions], list[Table] | Recording]] = {
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".mat": arrays.read_mat,
     ".parquet": _parquet,
     **dict.fromkeys((".arff", ".ts"), _series),
-    **dict.fromkeys((*AUDIO, *PHONE), read_audio),
-    **dict.fromkeys(DOCUMENTS, documents.read_document),
-    **dict.fromkeys(WORKBOOKS, _workbook),
+    **dict.fromkeys((*sources.AUDIO, *sources.PHONE), read_audio),
+    **dict.fromkeys(sources.DOCUMENTS, documents.read_document),
+    **dict.fromkeys(sources.WORKBOOKS, _workbook),
 }

@@ -204,7 +204,7 @@ def _candidates(files: list[Source], options: ReadOptions) -> list[Candidate]:
     columns = []
     for key in dict.fromkeys(key for one in files for key in one.facts):
         cells = texts(np.array([one.facts.get(key, "") for one in files], object))
-        values = one_spelling(cells, {}, lambda _: None).tolist()
+        values = one_spelling(cells, {}).tolist()
         column = _judged(key, values, values, role_of_name(key) != "label")
         grouping = role_of_name(key) == "group" or key.lower() in ("speaker", "fold", "session")
         columns.append(column._replace(verdict=_PEOPLE) if grouping else column)

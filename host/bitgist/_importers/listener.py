@@ -4,19 +4,19 @@ import io
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import serial
 
 from bitgist._errors import BitgistError
-from bitgist._folder.takes import Take, checked_label
-from bitgist._importers.collecting import gather
-from bitgist._importers.cutting import cut
-from bitgist._importers.recordings import recordings_of
+from bitgist._folder.takes import checked_label
+from bitgist._importers.admitting import SpooledTake
+from bitgist._importers.collecting import takes_of
 from bitgist._importers.sources import Source
 from bitgist._importers.table import ReadOptions
-from bitgist._importers.text import Lines, split_lines, text_table
-from bitgist._words import Notify
+from bitgist._importers.text import split_lines
+from bitgist._words import about
 
 SILENCE_SECONDS = 5.0  # opening its port restarts an Arduino, which then needs about 2
 _POLL_SECONDS = 0.004
@@ -29,17 +29,12 @@ Progress = Callable[[float, str], None]
 
 
 class Heard(NamedTuple):
-    takes: list[Take]  # one, unless the device paused or restarted
+    takes: list[SpooledTake]  # one, unless the device paused or restarted
     ending: Ending  # after "interrupted" (Ctrl-C) there may be no take
 
 
 def listen(
-    port: serial.Serial,
-    label: str,
-    seconds: float,
-    options: ReadOptions,
-    notify: Notify,
-    progress: Progress = lambda fraction, detail: None,
+    port: serial.Serial, label: str, seconds: float, options: ReadOptions, progress: Progress
 ) -> Heard:
     """Read for `seconds` from the first line on, and understand the lines as those of a file."""
     label = checked_label(label)
@@ -54,22 +49,17 @@ def listen(
         ending = "interrupted"
     except OSError:
         ending = "unplugged"
-
-    def note(text: str) -> None:
-        notify(f"{_SOURCE}: {text}")
-
+    source = Source((_SOURCE,), lambda: io.BytesIO(log.stamped().encode()), named=True, label=label)
     try:
-        if log.started is None:
-            raise BitgistError(_nothing_heard(log, ending))
-        table = text_table(lambda: iter([log.lines()]), options, note)
-        source = Source((_SOURCE,), io.BytesIO)
-        pieces = cut(recordings_of([table], options, note), source, options, note)
-        takes = [o.describe(label=o.take.label or label).whole() for o in gather(pieces, _SOURCE)]
-    except BitgistError as error:
-        if ending == "interrupted":
-            return Heard([], ending)
-        raise BitgistError(f"{_SOURCE} {error}") from None
-    return Heard([take for take in takes if take.rows > 1] or takes, ending)
+        with about(_SOURCE):
+            if log.started is None:
+                raise BitgistError(_nothing_heard(log, ending))
+            found = takes_of(source, replace(options, label=None, encoding="utf-8"), None)
+    except BitgistError:
+        if ending != "interrupted":
+            raise
+        found = []
+    return Heard(found, ending)
 
 
 class _Log:
@@ -98,12 +88,10 @@ class _Log:
                     self.started = now
             self._midline = False
 
-    def lines(self) -> Lines:
-        stamps = []
-        for moment in self.times[: len(self.texts)]:
-            minutes, micros = divmod(round((moment - self.times[0]) * 1e6), 60_000_000)
-            stamps.append(f"{minutes // 60 % 24}:{minutes % 60}:{micros / 1e6:.6f}")
-        return split_lines("\n".join(self.texts) + "\n")._replace(stamps=stamps)
+    def stamped(self) -> str:
+        """The lines, each after the seconds at which it came, as a serial monitor saves them."""
+        lines = zip(self.times, split_lines("\n".join(self.texts) + "\n").texts, strict=False)
+        return "".join(f"[{at - self.times[0]:.6f}] {text}\n" for at, text in lines)
 
 
 def _follow(port: serial.Serial, seconds: float, log: _Log, progress: Progress) -> Ending:

@@ -1,33 +1,23 @@
-"""Turns a file's tables into recordings of channels, times and labels."""
+"""A table whose columns have their roles, as a recording of channels, times and labels."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import SECONDS, axis_of
-from bitgist._importers import clock, cutting
-from bitgist._importers.columns import Column, evenness, read_columns, read_numbers
+from bitgist._importers import clock, windows
+from bitgist._importers.columns import Column, role_of_name
 from bitgist._importers.cutting import far_from
+from bitgist._importers.delimited import BLANK
 from bitgist._importers.exporting import export_roles
-from bitgist._importers.layout import is_blank
-from bitgist._importers.roles import assign_roles, follow_flags, mark_labels, marks_in
-from bitgist._importers.sensors import (
-    by_device,
-    choose_sensors,
-    device_column,
-    is_gyroscope,
-    join,
-    sensor_in,
-)
+from bitgist._importers.roles import assign_roles, marks_in
+from bitgist._importers.sources import NoDataError
 from bitgist._importers.table import (
-    Floats,
-    Mask,
-    NoDataError,
+    Array,
     ReadOptions,
     Recording,
     Rows,
@@ -36,8 +26,10 @@ from bitgist._importers.table import (
     one_spelling,
     texts,
 )
-from bitgist._words import Notify, counted
+from bitgist._words import counted, note
 from bitgist_shared import limits
+
+Clock = Callable[[Rows], Array]  # gives seconds
 
 _SHORTEST_TAKE = 4  # rows between blank lines; fewer are a matter of spacing
 _COARSE = {"hour": 3600.0, "minute": 60.0, "min": 60.0}
@@ -48,125 +40,56 @@ _DONE = {
 }
 _TOO_MANY = {
     "line": "has {:,} lines unlike its other rows, such as {}; give every row the same columns",
-    "cell": "has {:,} cells that are not numbers, such as {}; write them as -12.5, or give "
-    "--ignore-columns",
+    "cell": "has {:,} cells that are no numbers, such as {}; mend them, or give --ignore-columns",
 }
 _TOTALS = 6  # rows
 _SUMMARY = re.compile("totals?|sum|summe|mean|average|avg|median|min|max|std|stdev|count")
 # A line between takes: marks alone, a letter in each cell, or a word for a start or an end.
 _SEPARATOR = re.compile(
-    r"[\s!-/:-@\[-`{-~]+$|.*([-=*#_~])\1\1|([a-z])([,;\s]+\2)+$|[#\[] ?\d+\]?$"
+    r"(?i)[\s!-/:-@\[-`{-~]+$|.*([-=*#_~])\1\1|([a-z])([,;\s]+\2)+$|[#\[] ?\d+\]?$"
     r"|\W*(start|begin|end|stop|new|next|done|take|gesture|record|capture|sample|trial|rep|segment)"
-    r"(s|ing|ed|ped)?(?![a-z])(?!.*(rate|lost|drop))",
-    re.IGNORECASE,
+    r"(s|ing|ed|ped)?(?![a-z])(?!.*(rate|lost|drop))"
 )
 
 
-def recordings_of(
-    tables: list[Table] | Recording, options: ReadOptions, notify: Notify, parted: bool = False
-) -> list[Recording]:
-    """The recordings in these tables, which are a file's, or `parted` by device already."""
-    if isinstance(tables, Recording):
-        return [tables]
-    labelled = len(tables) > 1 and not parted
-    tables, sensors = _wanted(tables, notify)
-    found: list[tuple[str, Recording]] = []
-    for table in tables:
-        columns = read_columns(table, options.decimal)
-        follow_flags(own := columns[: len(columns) - table.stamped], options)
-        if not parted and not options.vectors and (tag := device_column(own)):
-            notify(f"its rows are parted by {tag.title} (see --device-column)")
-            told = replace(options, roles=(*options.roles, (str(tag.at + 1), "device")))
-            parts = recordings_of(by_device(table, tag.at), told, notify, parted=True)
-        else:
-            parts = [_recording_of(table, columns, options, notify)]
-            parts[0].label = table.name if labelled and not table.name[-1:].isdigit() else ""
-        found += [(table.name, one) for one in parts]
-    if not found:
-        raise NoDataError("has no rows of numbers; give a table that has")
-    if sensors:
-        return [join([next(one for one in found if one[0] == name) for name in sensors], notify)]
-    if parted and len(found) > 1 and all(axis_of(name) for name, _ in found):
-        if len(names := found[0][1].names) > 1:
-            raise BitgistError(
-                f"has a row for each axis, and several columns of values ({', '.join(names[:6])}); "
-                "pick one with --columns"
-            )
-        return [join([("", replace(one, names=[name])) for name, one in found], notify)]
-    return [one if len(found) > 1 else replace(one, label="") for _, one in found]
-
-
-def _wanted(tables: list[Table], notify: Notify) -> tuple[list[Table], list[str]]:
-    """The tables to read, and their names in order if they are the sensors of one recording."""
-    if len(tables) < 2:
-        return tables, []
-    sizes = [sum(len(rows.lines) for rows in table.blocks(())) for table in tables]
-    main, kept = tables[sizes.index(max(sizes))], []
-    # Beside recordings, a few rows are notes, and so is a far shorter table of another form.
-    for table, size in zip(tables, sizes, strict=True):
-        alike = table.headings == main.headings or sensor_in(table.name)
-        if not size < max(8, 0 if alike else max(sizes) / 4) <= max(sizes):
-            kept.append(table)
-    names = [table.name for table in kept]
-    known = [*filter(None, map(sensor_in, names))]  # acc1 and acc2 are two devices
-    sensors = choose_sensors(names) if len(kept) > 1 and len({*known}) == len(known) else []
-    if sensors and is_gyroscope(sensors[0]) and len(known) < len(kept):
-        raise BitgistError(
-            f"has {', '.join(map(repr, names[:6]))}, and no accelerometer among them; call it acc"
-        )
-    kept = [table for table in kept if not sensors or table.name in sensors]
-    for name in (table.name for table in tables if table not in kept):
-        notify(f"left out its {name!r}")
-    return kept, sensors
-
-
-def _recording_of(
-    table: Table, columns: list[Column], options: ReadOptions, notify: Notify
-) -> Recording:
-    own = columns[: len(columns) - table.stamped]
+def recording_of(table: Table, columns: list[Column], name: str, options: ReadOptions) -> Recording:
     exported = not options.columns and not options.roles and export_roles(columns)
     try:
         if not exported:
-            assign_roles(own, options, notify)
-        # A number that goes up by one on each line only counts them.
-        stamped = table.stamped and np.any(columns[-1].steps != (columns[-1].kind == "number"))
-        if stamped and not any(one.role == "time" and one.rises for one in own):
-            columns[-1].role, columns[-1].name = "time", "the serial monitor's time"
+            assign_roles(columns, table.stamped, options)
     finally:
         if options.show:
-            options.show("", [one.described() for one in columns])
-    channels = [one for one in columns if one.role == "channel"]
-    if not channels:
+            options.show(name, [one.described() for one in columns])
+    reader = _Reader(table, columns, exported)
+    if not (channels := reader.of("channel")):
         raise NoDataError("has no column of sensor values; name its columns with --columns")
     names, units = [one.name for one in channels], [one.unit for one in channels]
-    timed = any(one.role == "time" for one in columns)
+    head, times = np.array([one.values for one in channels]).T, reader.of("time")
     layout, vectors = None, options.vectors or (exported and columns[3].name == "vector")
     if not exported and not vectors:
-        head = np.array([one.values for one in channels]).T
-        layout = cutting.row_layout(names, options, head if timed else head[:0])
-        vectors = not (layout or timed or options.rate) and _holds_vectors(columns, head, notify)
-        if timed and not layout and not options.roles and _alternates(head, columns):
+        layout = windows.row_layout(names, options, head if times else head[:0])
+        vectors = not (layout or times or options.rate) and _holds_vectors(columns, head)
+        if times and not layout and not options.roles and _alternates(head, times[0]):
             raise BitgistError(
                 "has rows that come in pairs, as from two devices, and no column to tell them "
                 "apart; give each a file, or name the clock with --time-column to read it as it is"
             )
-    if vectors and not options.label and not any(o.role in ("label", "mark") for o in columns):
-        notify("has no label column; if its last column is one, give --columns ...,label")
+    if vectors and not options.label and not reader.of("label", "mark"):
+        note("has no label column; if its last column is one, give --columns ...,label")
     stream = not vectors and (not layout or layout.batches)
-    time = _clock(columns, table.rate_hz, options, notify) if stream else None
-    blocks = _Reader(table, columns, notify, exported).blocks(time, stream)
-    recording = Recording(names, units, blocks, table.rate_hz, vectors)
-    return cutting.unfold(recording, layout, notify) if layout else recording
+    best = _best_clock(times, options) if stream else None
+    time = _clock(best, columns, table.rate_hz, options) if best else None
+    recording = Recording(names, units, reader.blocks(time, stream), table.rate_hz, vectors)
+    return windows.unfold(recording, layout) if layout else recording
 
 
-def _alternates(rows: Floats, columns: list[Column]) -> bool:
-    steps = next(one.steps for one in columns if one.role == "time")
-    if len(rows) < 32 or clock.is_even(steps):
+def _alternates(rows: Array, time: Column) -> bool:
+    if len(rows) < 32 or clock.is_even(time.steps):
         return False
     return bool(np.abs(np.diff(rows, axis=0)).mean() > 4 * np.abs(rows[2:] - rows[:-2]).mean() > 0)
 
 
-def _holds_vectors(columns: list[Column], rows: Floats, notify: Notify) -> bool:
+def _holds_vectors(columns: list[Column], rows: Array) -> bool:
     label = next((one for one in columns if one.role == "label" and one.kind != "empty"), None)
     if rows.shape[1] > limits.CHANNELS:
         reason = f"it has {rows.shape[1]:,} columns"
@@ -181,167 +104,157 @@ def _holds_vectors(columns: list[Column], rows: Floats, notify: Notify) -> bool:
         reason = "its rows are no more like their neighbours than like any others"
     else:
         return False
-    notify(f"each row is read as a vector, since {reason}; --rate or --windows says otherwise")
+    note(f"each row is read as a vector, since {reason}; --rate or --windows says otherwise")
     return True
 
 
-def _clock(
-    columns: list[Column], stated: float | None, options: ReadOptions, notify: Notify
-) -> Callable[[Rows], Floats] | None:
-    """A function that reads the best time column, in seconds."""
-    times = [one for one in columns if one.role == "time"]
-    times = [one for one in times if one.given] or times
-    if not (rising := [one for one in times if one.rises]):
-        for one in times:
-            if np.any(one.steps < 0):
-                raise BitgistError(
-                    f"is not in order of time ({one.title}); sort it with the oldest row first, "
-                    "or give --device-column, --ignore-columns or --vectors"
-                )
-            if len(one.values) > 1 and not options.rate:
-                notify(f"{one.title} never changes, so it gives no rate; --rate does")
-        return None
+def _best_clock(times: list[Column], options: ReadOptions) -> Column | None:
+    """The evenest clock; of equals one of known unit, and one that other files can share."""
 
     def merit(one: Column) -> tuple[float, ...]:
-        """The evenest clock; of equals one of known unit, and one that other files can share."""
         dated = one.kind == "clock" or bool(clock.date_unit(one.known))
-        return round(evenness(one.steps), 1), round(one.changes, 1), bool(one.tick), dated
+        return round(clock.evenness(one.steps), 1), round(one.changes, 1), bool(one.tick), dated
 
-    best = max(rising, key=merit) if len(rising) > 1 else rising[0]
-    spans = [
-        np.abs(one.steps).sum() * (one.tick or 1)
-        for one in rising
-        if len(rising) > 1 and (one.tick or one.kind == "clock") and one.steps.min() >= 0
-    ]
+    times = [one for one in times if one.given] or times
+    rising = [one for one in times if one.rises]
+    for one in times if not rising else ():
+        if np.any(one.steps < 0):
+            raise BitgistError(
+                f"is not in order of time ({one.title}); sort it with the oldest row first, "
+                "or give --device-column, --ignore-columns or --vectors"
+            )
+        if len(one.values) > 1 and not options.rate:
+            note(f"{one.title} never changes, so it gives no rate; --rate does")
+    spans = [one.steps.sum() * one.tick for one in rising if one.tick and one.steps.min() >= 0]
     if spans and max(spans) > 500 * min(spans):
         raise BitgistError("has clocks that disagree; name the right one with --time-column")
-    times_of_day = clock.ClockReader()
+    return max(rising, key=merit) if rising[1:] else next(iter(rising), None)
 
-    def values(rows: Rows, one: Column) -> Floats:
-        cells = rows.columns[one.at]
-        if one.kind == "clock":
-            return times_of_day.read(cells)
-        return read_numbers(cells, one.spelling)[0]
 
-    if best.kind == "clock":
-        return lambda rows: values(rows, best)
+def _clock(
+    best: Column, columns: list[Column], stated: float | None, options: ReadOptions
+) -> Clock:
     unit = "" if best.tick else clock.date_unit(best.known)
-    scales = {best: best.tick or SECONDS.get(unit or clock.step_unit(best.known), 86400.0)}
-    if stated and not (unit or best.tick):
-        scales[best] = 1 / stated * (clock.measure_rate(best.steps[best.steps >= 0]) or 1)
-    elif not best.tick and not options.rate:
-        notify(
-            f"{best.title} has no unit; by the size of its values it is taken to be in "
-            f"{clock.UNIT_NAMES[unit or clock.step_unit(best.known)]} (--rate corrects the rate)"
-        )
-    for one in columns:  # whole seconds that tick just when the finer clock starts again
-        numeric = one.kind in ("number", "clock") and one.role != "channel" and one is not best
-        if numeric and np.any(best.steps < 0) and np.array_equal(one.steps != 0, best.steps < 0):
-            scales[one] = 1.0
-            scales |= {other: _COARSE[other.key] for other in columns if other.key in _COARSE}
-            break
-    unwrap = clock.Unwrapper()
+    if stated and not (best.tick or unit):
+        tick = 1 / stated * (clock.measure_rate(best.steps[best.steps >= 0]) or 1)
+    elif not (tick := best.tick or 0):
+        unit = unit or clock.step_unit(best.known)
+        tick = SECONDS.get(unit, clock.DAY)
+        if not options.rate:
+            note(
+                f"{best.title} has no unit; by the size of its values it is taken to be in "
+                f"{clock.UNIT_NAMES[unit]} (--rate corrects the rate)"
+            )
+    # Whole seconds tick just when the finer clock starts again.
+    restarts = best.steps < 0
+    others = [one for one in columns if one.role != "channel" and restarts.any()]
+    wholes = [one for one in others if np.array_equal(one.steps != 0, restarts)]
+    if coarse := dict.fromkeys(wholes[:1], 1.0):
+        coarse |= {one: _COARSE[one.key] for one in columns if one.key in _COARSE}
+    unwrap = clock.Unwrapper(best.kind == "clock")
 
-    def read(rows: Rows) -> Floats:
-        own, *coarse = (values(rows, one) for one in scales)
-        return np.asarray(np.dot(list(scales.values()), [unwrap(own), *coarse]))
+    def seconds(rows: Rows) -> Array:
+        added = (size * one.read(rows.columns[one.at])[0] for one, size in coarse.items())
+        return sum(added, tick * unwrap(best.read(rows.columns[best.at])[0]))
 
-    return read
+    return seconds
 
 
 def _form(line: str, any_word: bool) -> str:
     """What the titles of takes have in common: all but a number, or being a word or a comment."""
     bare = re.sub(r"[\d\s]", "", line)
-    if bare[:1] == "#" or (any_word and line.strip().isalpha()):
-        return "#" if bare[:1] == "#" else "word"
-    return bare.strip("-.,;|")
+    if bare[:1] == "#":
+        return "#"
+    return "word" if any_word and line.strip().isalpha() else bare.strip("-.,;|")
 
 
-def _sentinels(values: Floats) -> Mask:
+def _sentinels(values: Array) -> Array:
     """Lone rows such as 9999,9999,9999, which recur and are far from every sample."""
-    flat: Mask = (values == values[:, :1]).all(axis=1) & (values[:, 0] != 0)
+    flat: Array = (values == values[:, :1]).all(axis=1) & (values[:, 0] != 0)
     lone = 1 < flat.sum() < len(flat) / _SHORTEST_TAKE and not np.any(flat[1:] & flat[:-1])
     if values.shape[1] < 3 or not lone or np.ptp(values[flat]):
         return np.zeros_like(flat)
     return flat & far_from(values, values[~flat])
 
 
+def _marked(rows: Rows, columns: list[Column]) -> Array:
+    """Labels from marks: the words of a column's heading that the others do not share."""
+    parts = [re.split(r"[\s_:.=-]+", one.name) for one in columns]
+    shared = {word for word in parts[0] if all(word in own for own in parts[1:])}
+    shared = shared if parts[1:] else {word for word in shared if role_of_name(word) == "label"}
+    names = ["_".join(word for word in own if word not in shared) or own[-1] for own in parts]
+    marks = np.array([marks_in(rows.columns[one.at]) for one in columns])
+    return np.where(marks.sum(axis=0) == 1, np.array(names, object)[marks.argmax(axis=0)], "")
+
+
 class _Reader:
-    def __init__(self, table: Table, columns: list[Column], notify: Notify, exported: bool) -> None:
-        self._table, self._columns, self._notify, self._exported = table, columns, notify, exported
-        numeric = (one for one in self._of("channel", "time") if one.kind == "number")
-        self._numeric = {one.at for one in numeric if one.spelling.plain}
+    def __init__(self, table: Table, columns: list[Column], exported: bool) -> None:
+        self._table, self._columns, self._exported = table, columns, exported
         self._faults: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
         self._spellings: dict[str, str] = {}
 
-    def _of(self, *roles: str) -> list[Column]:
+    def of(self, *roles: str) -> list[Column]:
         return [one for one in self._columns if one.role in roles]
 
-    def blocks(self, time: Callable[[Rows], Floats] | None, stream: bool) -> Iterator[Samples]:
+    def blocks(self, time: Clock | None, stream: bool) -> Iterator[Samples]:
         count = part = 0
-        for rows in map(self._without_totals, self._table.blocks(self._numeric)):
-            values = np.array([self._numbers(rows, one) for one in self._of("channel")]).T
-            marks = [line for line, text in rows.others if self._parts_takes(line, text, time)]
-            if stream and not time and not self._exported and (cuts := _sentinels(values)).any():
-                marks += (lines := rows.lines[cuts].tolist())
-                self._count("separating line", len(lines), lines[0], str(values[cuts][0]))
-                rows, values = rows.pick(~cuts), values[~cuts]
-            parts = [texts(rows.columns[one.at]) for one in self._of("take", "device", "group")]
-            parts += [part + np.searchsorted(sorted(marks), rows.lines)] * stream
+        for rows in map(self._without_totals, self._table.blocks()):
+            values = np.array([self._numbers(rows, one) for one in self.of("channel")]).T
+            cuts = [line for line, text in rows.others if self._parts_takes(line, text, not time)]
+            if stream and not time and not self._exported and (far := _sentinels(values)).any():
+                cuts += (lines := rows.lines[far].tolist())
+                self._count("separating line", lines[0], str(values[far][0]), len(lines))
+                rows, values = rows.pick(~far), values[~far]
+            parts = [texts(rows.columns[one.at]) for one in self.of("take", "device", "group")]
+            parts += [part + np.searchsorted(sorted(cuts), rows.lines)] * stream
             if len(parts) > 1:
                 parts = [np.fromiter(zip(*parts, strict=True), object)]
-            labels, groups = (
-                next((texts(rows.columns[one.at], self._exported) for one in self._of(role)), None)
-                for role in ("label", "group")
-            )
-            if marked := self._of("mark"):
-                own = np.array([marks_in(rows.columns[one.at]) for one in marked])
-                names = np.array([*mark_labels(marked), ""], object)
-                labels = names[np.where(own.sum(axis=0) == 1, own.argmax(axis=0), -1)]
-            if labels is not None and not self._exported:
-                labels = one_spelling(labels, self._spellings, self._notify)
-            count, part = count + len(values), part + len(marks)
+            count, part = count + len(values), part + len(cuts)
             # A few faults are noise on a wire. Many mean that the file is not understood.
             for what, most in (("line", 10 + count // 4), ("cell", 1 + count // 100)):
                 if (faults := self._faults[what]) > most:
                     raise BitgistError(_TOO_MANY[what].format(faults, self._examples[what]))
             if len(values):
-                yield Samples(values, time(rows) if time else None, labels, groups, *parts)
+                times = time(rows) if time else None
+                yield Samples(values, times, self._labels(rows), self._texts(rows, "group"), *parts)
         for what, faults in self._faults.items():
-            done = _DONE[what].format(counted(faults, what))
-            self._notify(f"{done}, such as {self._examples[what]}")
+            note(f"{_DONE[what].format(counted(faults, what))}, such as {self._examples[what]}")
 
-    def _count(self, what: str, count: int, line: int, text: str) -> None:
+    def _count(self, what: str, line: int, text: str, count: int = 1) -> None:
         self._faults[what] += count
         self._examples.setdefault(what, f"{text.strip()[:40]!r} on line {line}")
 
-    def _numbers(self, rows: Rows, one: Column) -> Floats:
-        if rows is self._table.head and len(one.known) == len(one.values):
-            return one.values
-        values, garbled = read_numbers(cells := rows.columns[one.at], one.spelling)
+    def _numbers(self, rows: Rows, one: Column) -> Array:
+        values, garbled = one.read(cells := rows.columns[one.at])
         if garbled:
-            self._count("cell", len(garbled), rows.lines[garbled[0]], cells[garbled[0]])
+            self._count("cell", rows.lines[garbled[0]], cells[garbled[0]], len(garbled))
         return values
 
-    def _parts_takes(self, line: int, text: str, time: object) -> bool:
+    def _texts(self, rows: Rows, role: str) -> Array | None:
+        return next((texts(rows.columns[one.at], self._exported) for one in self.of(role)), None)
+
+    def _labels(self, rows: Rows) -> Array | None:
+        labels = _marked(rows, self.of("mark")) if self.of("mark") else self._texts(rows, "label")
+        return labels if labels is None or self._exported else one_spelling(labels, self._spellings)
+
+    def _parts_takes(self, line: int, text: str, untimed: bool) -> bool:
         """Whether a line that is no row stands between two takes."""
-        if is_blank(text):
-            return not time and line in self._between_equal_blocks
+        if BLANK.match(text):
+            return untimed and line in self._between_equal_blocks
         if text.startswith("```"):
             return False
-        form = _form(text, not time)
-        titled = form and form in (_form(one, not time) for one in self._table.openers)
-        parts = titled or _SEPARATOR.match(text)
-        self._count("separating line" if parts else "line", 1, line, text)
-        return bool(parts)
+        titles = {_form(one, untimed) for one in self._table.openers} - {""}
+        parts = _form(text, untimed) in titles or bool(_SEPARATOR.match(text))
+        self._count("separating line" if parts else "line", line, text)
+        return parts
 
     @cached_property
     def _between_equal_blocks(self) -> set[int]:
         """The blank lines that cut the whole file into equal blocks. Reads it once more."""
         edges, count = {0: 0}, 0
-        for rows in self._table.blocks(self._numeric):
-            blanks = [line for line, text in rows.others if is_blank(text)]
+        for rows in self._table.blocks():
+            blanks = [line for line, text in rows.others if BLANK.match(text)]
             edges.update(zip(count + np.searchsorted(rows.lines, blanks), blanks, strict=True))
             if len(edges) > 100 + (count := count + len(rows.lines)) / _SHORTEST_TAKE:
                 return set()
@@ -352,17 +265,15 @@ class _Reader:
         if count % length or not starts <= edges.keys():
             # A block may have lost a line or two on its way from the serial monitor.
             if np.median(lengths) < length - 1 or lengths.min() < 0.95 * length:
-                self._notify(
-                    "its blank lines end no take, as the blocks between are not equally long"
-                )
+                note("its blank lines end no take, as the blocks between are not equally long")
                 return set()
             starts = edges.keys() - {count}
-        self._notify(f"blank lines separate {len(starts):,} takes of {length:,} rows")
+        note(f"blank lines separate {len(starts):,} takes of {length:,} rows")
         return {edges[row] for row in starts}
 
     def _without_totals(self, rows: Rows) -> Rows:
         """The rows but for a spreadsheet's totals, which have a word or nothing for a time."""
-        marks = [one for one in self._of("time") if len(one.known) >= len(one.values) - _TOTALS]
+        marks = [one for one in self.of("time") if len(one.known) >= len(one.values) - _TOTALS]
         first, end = rows.columns[0], len(rows.lines)
         while end > max(0, len(rows.lines) - _TOTALS):
             word = str(first[end - 1]).strip(" :").lower()
@@ -371,5 +282,5 @@ class _Reader:
             if not (timeless or word == "total" or summed):
                 break
             end -= 1
-            self._count("line", 1, rows.lines[end], f"{first[end]},...")
-        return rows if end == len(rows.lines) else rows.pick(slice(end))
+            self._count("line", rows.lines[end], f"{first[end]},...")
+        return rows.pick(slice(end))

@@ -1,75 +1,96 @@
-"""Joins the sensors of one recording, and parts the devices that share one table."""
+"""A file's recordings: the devices that share a table are parted, and its sensors are joined."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
-from itertools import starmap
+from functools import partial
 from unicodedata import normalize
 
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import axis_of, is_placeholder, words
+from bitgist._folder import channels
+from bitgist._folder.channels import GYROSCOPES, axis_of, choose_sensors, is_sensor, sensor_in
 from bitgist._importers import clock
-from bitgist._importers.columns import Column, evenness, rises, role_of_name
-from bitgist._importers.table import Floats, Recording, Rows, Samples, Table, texts
-from bitgist._words import Notify
+from bitgist._importers.columns import Column, read_columns
+from bitgist._importers.formats import read_tables
+from bitgist._importers.recordings import recording_of
+from bitgist._importers.roles import follow_flags
+from bitgist._importers.sources import NoDataError, Source
+from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table, texts
+from bitgist._words import note, quoted
+
+Named = list[tuple[str, Recording]]  # by its table, sensor or device
 
 _MOST_DEVICES = 64
-
-# In lower case and run together. The first that a recording has is used.
-_ACCELEROMETERS = (
-    "totalacceleration",
-    "accelerometer",
-    "acceleration",
-    "accel",
-    "accl",
-    "acc",
-    "linearacceleration",
-    "linearaccelerometer",
-    "accelerometeruncalibrated",
-)
-_GYROSCOPES = ("gyroscope", "gyro", "gyr", "angularvelocity", "gyroscopeuncalibrated")
-_MENTIONED = ("magnetometer", "magneticfield", "magn", "mag", "gravity", "orientation", "barometer")
-_OTHERS = re.compile(
-    "(gravity|magnetometer|magneticfield|compass|orientation|barometer|pressure|light|proximity"
-    "|location|microphone|pedometer|annotation|metadata|battery|brightness|network|heartrate"
-    "|magn?|gps|temperature|quaternion|activity|bluetooth|wifi|tags|headphone|wristmotion|watch.+)(uncalibrated|gps|network|temp)?"
-)
+_NO_TIMES = "has no times to match its sensors by; import one of the files"
 
 
-@lru_cache(maxsize=1 << 10)
-def sensor_in(name: str) -> str:
-    """The sensor that a name stands for, or mentions among other words, as in `walk_acc_1`."""
-    parts = words(name)
-    if _OTHERS.fullmatch(whole := "".join(parts)):
-        return whole
-    runs = {"".join(parts[at : at + count]) for at in range(len(parts)) for count in (1, 2)}
-    found = [key for key in (*_ACCELEROMETERS, *_GYROSCOPES, *_MENTIONED) if key in runs]
-    if len({key in _GYROSCOPES for key in found}) > 1:
-        return ""  # acc_gyro.csv has both
-    return max(found, key=lambda key: (key not in _MENTIONED, len(key)), default="")
+def recordings_of(source: Source, options: ReadOptions) -> list[Recording]:
+    """The recordings of a file, and of those that hold its other sensors."""
+    if source.sensor and source.companions:
+        files = [source, *source.companions]
+        found = [(file.sensor, one) for file in files for one in _in_file(file, options)]
+        if len(found) > len(files):
+            raise BitgistError("has several recordings for each sensor; import one file")
+        return [_joined(found)]
+    if source.sensor and (is_sensor(source.stem) or sensor_in(source.sensor) in GYROSCOPES):
+        return [_named(source.sensor, one) for one in _in_file(source, options)]
+    return _in_file(source, options)
 
 
-def is_sensor(name: str) -> bool:
-    """Whether a name is that of a sensor and says nothing else."""
-    return "".join(words(name)) == sensor_in(name)
+def _in_file(source: Source, options: ReadOptions) -> list[Recording]:
+    tables = read_tables(source, options)
+    return [tables] if isinstance(tables, Recording) else _in_tables(tables, source, options)
 
 
-def is_gyroscope(name: str) -> bool:
-    return sensor_in(name) in _GYROSCOPES
+def _in_tables(
+    tables: list[Table], source: Source, options: ReadOptions, parted: bool = False
+) -> list[Recording]:
+    """The recordings in these tables, which are a file's, or `parted` by device already."""
+    wanted, are_sensors = _wanted(tables) if len(tables) > 1 else (tables, False)
+    found: Named = []
+    for table in wanted:
+        columns = read_columns(table, options.decimal)
+        follow_flags(own := columns[: len(columns) - table.stamped], options)
+        tags = (one for one in own if not parted and not options.vectors and _is_device(one, own))
+        if tag := next(tags, None):
+            note(f"its rows are parted by {tag.title} (see --device-column)")
+            told = replace(options, roles=(*options.roles, (str(tag.at + 1), "device")))
+            parts = _in_tables(_by_device(table, tag.at), source, told, parted=True)
+        else:
+            parts = [recording_of(table, columns, source.name, options)]
+            parts[0].label = "" if parted or table.name[-1:].isdigit() else table.name
+        found += [(table.name, one) for one in parts]
+    if not found:
+        raise NoDataError("has no rows of numbers; give a table that has")
+    if are_sensors:
+        return [_joined([next(one for one in found if one[0] == own.name) for own in wanted])]
+    if parted and len(found) > 1 and all(axis_of(name) for name, _ in found):
+        if len(found[0][1].names) > 1:
+            raise BitgistError("has several values for each axis; pick one with --columns")
+        return [_joined([("", replace(one, names=[name])) for name, one in found])]
+    return [one if len(found) > 1 else replace(one, label="") for _, one in found]
 
 
-def choose_sensors(names: Sequence[str]) -> list[str]:
-    """Of a recording's sensors, those that a board has: acceleration with gravity, and rotation."""
-    by_key = {sensor_in(name): name for name in names}
-    firsts = (next(filter(by_key.get, keys), "") for keys in (_ACCELEROMETERS, _GYROSCOPES))
-    chosen = [key for key in firsts if key]
-    # Sensor Logger, known by its Metadata, leaves gravity out of its Accelerometer.
-    if chosen[:1] == ["accelerometer"] and {"gravity", "metadata"} <= by_key.keys():
-        chosen.insert(1, "gravity")
-    return [by_key[key] for key in chosen]
+def _wanted(tables: list[Table]) -> tuple[list[Table], bool]:
+    """The tables to read, and whether they are the sensors of one recording."""
+    sizes = [sum(len(rows.lines) for rows in table.blocks()) for table in tables]
+    main, kept = tables[sizes.index(max(sizes))], []
+    # Beside recordings, a few rows are notes, and so is a far shorter table of another form.
+    for table, size in zip(tables, sizes, strict=True):
+        alike = table.headings == main.headings or sensor_in(table.name)
+        if not size < max(8, 0 if alike else max(sizes) / 4) <= max(sizes):
+            kept.append(table)
+    names = [table.name for table in kept]
+    known = [*filter(None, map(sensor_in, names))]  # acc1 and acc2 are two devices
+    sensors = choose_sensors(names) if len(kept) > 1 and len({*known}) == len(known) else []
+    if sensors and sensor_in(sensors[0]) in GYROSCOPES and len(known) < len(kept):
+        raise BitgistError(f"has {quoted(names)}, and no accelerometer among them; call it acc")
+    kept = [kept[names.index(name)] for name in sensors] or kept
+    for name in (table.name for table in tables if table not in kept):
+        note(f"left out its {name!r}")
+    return kept, bool(sensors)
 
 
 def _named(sensor: str, recording: Recording) -> Recording:
@@ -79,7 +100,7 @@ def _named(sensor: str, recording: Recording) -> Recording:
     axis = axis_of(f"{sensor} x")
     if not axis or not axis.sensor:
         return recording
-    unnamed = len(recording.names) == 3 and all(map(is_placeholder, recording.names))
+    unnamed = len(recording.names) == 3 and all(map(channels.is_placeholder, recording.names))
     sensor = re.sub("(?i)[ _]?uncalibrated", "", sensor)
     names = [
         f"{sensor} {name}" if (axis := axis_of(name)) and not any(axis[:2]) else name
@@ -88,11 +109,9 @@ def _named(sensor: str, recording: Recording) -> Recording:
     return replace(recording, names=names)
 
 
-def join(sensors: Iterable[tuple[str, Recording]], notify: Notify) -> Recording:
+def _joined(sensors: Named) -> Recording:
     """All channels at the times of the first sensor."""
-    recordings = list(starmap(_named, sensors))
-    if len(recordings) == 1:
-        return recordings[0]
+    leader, *others = recordings = [_named(*one) for one in sensors]
     names = [name for recording in recordings for name in recording.names]
     units = [unit for recording in recordings for unit in recording.units]
     axes = list(map(axis_of, names))
@@ -103,18 +122,19 @@ def join(sensors: Iterable[tuple[str, Recording]], notify: Notify) -> Recording:
         if (total := axis._replace(sensor="acceleration")) in axes
     }
     if sums:
-        notify("gravity is added to the acceleration, as a board's sensor would measure it")
+        note("gravity is added to the acceleration, as a board's sensor would measure it")
     kept = [at for at in range(len(names)) if at not in sums.values()]
 
     def blocks() -> Iterator[Samples]:
-        followers = [_Follower(recording) for recording in recordings[1:]]
-        for block in recordings[0].blocks:
+        followers = [*map(_Follower, others)]
+        for block in leader.blocks:
             values = np.hstack([block.values, *(one.at(block) for one in followers)])
             values[:, list(sums)] += values[:, list(sums.values())]
             yield block._replace(values=values[:, kept])
 
-    names, units = [names[at] for at in kept], [units[at] for at in kept]
-    return Recording(names, units, blocks(), recordings[0].rate_hz)
+    return Recording(
+        [names[at] for at in kept], [units[at] for at in kept], blocks(), leader.rate_hz
+    )
 
 
 class _Follower:
@@ -122,87 +142,75 @@ class _Follower:
 
     def __init__(self, recording: Recording) -> None:
         self._blocks = iter(recording.blocks)
-        self._held = Samples(np.empty((0, len(recording.names))), np.empty(0))
+        self._held = np.empty((0, 1 + len(recording.names)))  # the time and the channels
 
-    def at(self, leader: Samples) -> Floats:
+    def at(self, leader: Samples) -> Array:
         if leader.times is None:
             block = next(self._blocks, None)
             if block is None or len(block.values) != len(leader.values):
-                raise BitgistError("has no times to match its sensors by; import one of the files")
+                raise BitgistError(_NO_TIMES)
             return block.values
-        wanted = clock.spread(leader.times)
-        while not np.any(self._held.times >= np.fmax.reduce(wanted)):
-            if (block := next(self._blocks, None)) is None:
-                break
+        wanted, held = clock.spread(leader.times), self._held
+        while not np.any(held[:, 0] >= np.fmax.reduce(wanted)) and (
+            block := next(self._blocks, None)
+        ):
             if block.times is None:
-                raise BitgistError("has no times to match its sensors by; import one of the files")
-            timed = ~np.isnan(block.times)
-            self._held = self._held.then(
-                Samples(block.values, clock.spread(block.times)).pick(timed)
-            )
-        values, times, *_ = self._held
-        assert times is not None
-        steps = np.diff(times)
+                raise BitgistError(_NO_TIMES)
+            held = np.r_[
+                held, np.c_[clock.spread(block.times), block.values][~np.isnan(block.times)]
+            ]
+        times, steps = held[:, 0], np.diff(held[:, 0])
         if len(times) < 2 or steps.min() < -clock.hiccup(steps):
             raise BitgistError("has a second sensor whose clock does not run on; import one alone")
-        result = np.stack([np.interp(wanted, times, channel) for channel in values.T], axis=1)
+        values = np.stack([np.interp(wanted, times, channel) for channel in held.T[1:]], axis=1)
         after = np.searchsorted(times, wanted).clip(1, len(steps))
         distance = np.minimum(np.abs(times[after] - wanted), np.abs(times[after - 1] - wanted))
-        bridged = (
-            (times[0] < wanted) & (wanted < times[-1]) & (steps[after - 1] <= clock.hiccup(steps))
-        )
-        result[~bridged & (distance > 2.5 * clock.beat(steps))] = np.nan
-        self._held = self._held.pick(slice(max(0, int(after[-1]) - 64), None))
-        return result
+        inside = (times[0] < wanted) & (wanted < times[-1])
+        bridged = inside & (steps[after - 1] <= clock.hiccup(steps))
+        values[~bridged & (distance > 2.5 * clock.beat(steps))] = np.nan
+        self._held = held[max(0, after[-1] - 64) :]
+        return values
 
 
-def device_column(columns: list[Column]) -> Column | None:
-    """The column that tells apart rows of different origins, if they take turns."""
-    for one in columns:
-        named = role_of_name(one.name)
-        if one.role == "device":
-            return one
-        if one.role or named in ("label", "take", "time") or axis_of(one.name):
-            continue
-        gaps = one.kind == "number" and len(one.known) < len(one.cells)
-        if not one.is_whole or not one.changes or gaps:
-            continue
-        if len(kinds := set(one.cells)) > 32 or len(one.cells) < 8 * len(kinds):
-            continue
-        sensors = [*filter(sensor_in, map(str, kinds))]
-        if (len(sensors) > 1 and choose_sensors(sensors)) or all(map(axis_of, map(str, kinds))):
-            return one
-        if one.changes * len(one.cells) < 3 * len(kinds):
-            continue
-        if named == "device" and one.key not in ("sensor", "sensortype", "sensorname"):
-            return one
-        in_turn = np.mean(one.cells[len(kinds) :] == one.cells[: -len(kinds)]) > 0.9
-        tags = {re.sub(r"\d+:?$|\w:$", "#", str(kind).strip()) for kind in kinds}
-        if one.kind == "text" and one.changes > 0.9 and in_turn and len(tags) == 1:  # S1, S2, S3
-            return one
-        worded = one.kind == "text" or named in ("device", "group")
-        if (worded or not one.climb) and _take_turns(one, columns, worded):
-            return one
-    return None
+def _is_device(one: Column, columns: list[Column]) -> bool:
+    """Whether a column tells apart rows of different origins, which take turns."""
+    if one.role or one.hint in ("label", "take", "time") or axis_of(one.name):
+        return one.role == "device"
+    if not one.is_whole or not one.changes or (one.kind == "number" and np.isnan(one.values).any()):
+        return False
+    if len(kinds := [*map(str, set(one.cells))]) > min(32, len(one.cells) / 8):
+        return False
+    sensors = [*filter(sensor_in, kinds)]
+    if (len(sensors) > 1 and choose_sensors(sensors)) or all(map(axis_of, kinds)):
+        return True
+    if one.changes * len(one.cells) < 3 * len(kinds):
+        return False
+    if one.hint == "device" and one.key not in ("sensor", "sensortype", "sensorname"):
+        return True
+    in_turn = np.mean(one.cells[len(kinds) :] == one.cells[: -len(kinds)]) > 0.9
+    tags = {re.sub(r"\d+:?$|\w:$", "#", kind.strip()) for kind in kinds}
+    if one.kind == "text" and one.changes > 0.9 and in_turn and len(tags) == 1:  # S1, S2, S3
+        return True
+    worded = one.kind == "text" or one.hint in ("device", "group")
+    return (worded or not one.climb) and _take_turns(one, columns, worded)
 
 
 def _take_turns(tag: Column, columns: list[Column], worded: bool) -> bool:
     """Whether the clock or the signals jump at each change of this column, and later go on."""
     others = [one for one in columns if one.kind in ("number", "clock") and one is not tag]
     own = np.flatnonzero(tag.cells == tag.cells[len(tag.cells) // 2])
-    timed = (o for o in others if role_of_name(o.name) == "time" or o.rises)
-    clocks = {*timed, *(o for o in others if rises(np.diff(o.values[own])))}
-    if len(turns := np.flatnonzero(np.diff(own) > 1)) < 5 or len(clocks) == len(others):
+    steps = {one: np.diff(one.values[own]) for one in others}
+    clocks = [one for one in others if one.hint == "time" or one.rises or clock.rises(steps[one])]
+    if len(turns := np.flatnonzero(np.diff(own) > 1)) < 5 or clocks == others:
         return False
     values = np.nan_to_num(np.stack([o.values for o in others if o not in clocks][:64], axis=1))
-    back = values[own[turns + 1]]
-    jumps, resumes = back - values[own[turns + 1] - 1], back - values[own[turns]]
-    by_signals = np.abs(jumps).mean() > 3 * np.abs(resumes).mean()
-    by_signals &= np.mean(np.abs(jumps).sum(axis=1) > np.abs(resumes).sum(axis=1)) >= 0.9
-    evener = (evenness(np.diff(o.values[own])) > 0.9 > 0.1 + evenness(o.steps) for o in clocks)
+    back, other = values[own[turns + 1]], values[own[turns + 1] - 1]
+    jumps, resumes = (np.abs(back - rows).sum(axis=1) for rows in (other, values[own[turns]]))
+    by_signals = jumps.mean() > 3 * resumes.mean() and np.mean(jumps > resumes) >= 0.9
+    evener = (clock.evenness(steps[o]) > 0.9 > 0.1 + clock.evenness(o.steps) for o in clocks)
     if not (by_signals or (worded and any(evener))):
         return False
-    sizes = [np.linalg.norm(rows, axis=1).mean() for rows in (back, back - jumps)]
+    sizes = [np.linalg.norm(rows, axis=1).mean() for rows in (back, other)]
     addressed = tag.kind == "text" and re.search(r"\d|:", tag.cells[0])
     if max(sizes) > 1.5 * min(sizes) and not addressed:
         raise BitgistError(
@@ -212,23 +220,20 @@ def _take_turns(tag: Column, columns: list[Column], worded: bool) -> bool:
     return True
 
 
-def by_device(table: Table, at: int) -> list[Table]:
+def _by_device(table: Table, at: int) -> list[Table]:
     """A table for each value of a column. The file is read once for each, and once to find them."""
     found: dict[str, list[str]] = {}  # the spellings of each: a sensor is the same in any
-    for rows in table.blocks(()):
+    for rows in table.blocks():
         for name in dict.fromkeys(texts(rows.columns[at])):
             plain = normalize("NFKC", name).lower().rstrip(".")
             found.setdefault(plain if plain == sensor_in(plain) else name, []).append(name)
         if len(found) > _MOST_DEVICES:
             raise BitgistError(f"names over {_MOST_DEVICES} devices; see --ignore-columns")
 
-    def only(names: list[str]) -> Table:
-        def blocks(numeric: Collection[int]) -> Iterator[Rows]:
-            for rows in table.blocks(numeric):
-                own = rows.pick(np.isin(texts(rows.columns[at]), [*{*names}]))
-                own.columns[at] = np.full(len(own.lines), names[0], object)
-                yield own
+    def blocks(names: list[str]) -> Iterator[Rows]:
+        for rows in table.blocks():
+            own = rows.pick(np.isin(texts(rows.columns[at]), [*{*names}]))
+            own.columns[at] = np.full(len(own.lines), names[0], object)
+            yield own
 
-        return replace(table, blocks=blocks, name=next(filter(sensor_in, names), names[0]))
-
-    return list(map(only, found.values()))
+    return [replace(table, blocks=partial(blocks, own), name=own[0]) for own in found.values()]

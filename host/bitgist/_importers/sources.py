@@ -7,17 +7,17 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from errno import EACCES, ENOSPC
 from functools import cache, cached_property, lru_cache, partial
+from importlib import import_module
 from pathlib import Path
-from typing import IO, NamedTuple, cast
+from typing import IO, Any, NamedTuple, cast
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import words
-from bitgist._importers.sensors import choose_sensors, is_sensor, sensor_in
-from bitgist._importers.table import ReadOptions
-from bitgist._words import Notify
+from bitgist._folder.channels import choose_sensors, is_sensor, sensor_in, words
+from bitgist._words import note
 
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".log", ".dat", ".data")
 AUDIO = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
@@ -41,6 +41,37 @@ _LONE_X = re.compile(r"(?<![a-z])x(?![a-z])")
 _NO_DATA = re.compile(r"(readme|licen[cs]e|notes?|requirements)\b.*", re.IGNORECASE)
 
 
+class NoDataError(BitgistError):
+    """A file holds no recording. One that merely lies in a folder is passed over."""
+
+
+class UnreadError(NoDataError):
+    """A file is meant to be a recording, and cannot be read. Its class may not be passed over."""
+
+
+def optional_reader(module: str, extra: str, kind: str, remedy: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise UnreadError(
+            f'{kind}, whose reader is not installed; run `pip install ".[{extra}]"` in the folder '
+            f"of bitgist's source, or {remedy}"
+        ) from None
+
+
+@contextmanager
+def parsing(kind: str, remedy: str, raised: type[BitgistError] = BitgistError) -> Iterator[None]:
+    """Turns any failure of a library's reader into an error about the file."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, BitgistError) or getattr(error, "errno", 0) in (EACCES, ENOSPC):
+            raise  # it is worded already, or no fault of the file's
+        if "pickle" in str(error) or "Python objects" in str(error):
+            raise BitgistError("holds unsafe Python objects; save numbers or str instead") from None
+        raise raised(f"is damaged, or is not {kind}; {remedy}") from None
+
+
 class Span(NamedTuple):
     start: float
     end: float
@@ -57,7 +88,8 @@ class Source:
     path: Path | None = None  # unless it is compressed
     named: bool = False  # by the user, so that it may not be passed over
     aside: bool = False  # only looked at for what it says of other files
-    part: str = ""  # of a data set that comes split
+    skipped: NoDataError | None = None  # why it was passed over
+    part: str = "train"  # of a data set that comes split
     companions: list["Source"] = field(default_factory=list)  # other sensors, or the labels
     # Where its label may be.
     parent: str = ""  # the folder given, or the one that a file given lies in
@@ -92,7 +124,7 @@ class Source:
         return os.path.splitext(self.parts[-1].lower().removesuffix(".gz"))[1]
 
 
-def find_files(paths: Sequence[Path], notify: Notify) -> list[list[Source]]:
+def find_files(paths: Sequence[Path]) -> list[list[Source]]:
     """The files under each folder or archive given, and those given from each folder."""
     found: list[list[Source]] = []
     loose: dict[Path, list[Source]] = defaultdict(list)
@@ -101,9 +133,9 @@ def find_files(paths: Sequence[Path], notify: Notify) -> list[list[Source]]:
             raise BitgistError(f"{path} does not exist; check the path")
         name = _text((whole := Path(os.path.abspath(path))).name)
         if path.is_dir():
-            found.append(_chosen(path, _walk(path, (name,), set(), notify), notify))
+            found.append(_chosen(path, _walk(path, (name,), set())))
         elif path.suffix.lower() == ".zip":
-            found.append(_chosen(path, _members(path, (name,)), notify))
+            found.append(_chosen(path, _members(path, (name,))))
         elif path.is_file():
             loose[whole.parent].append(replace(_file(path, (name,)), named=True))
         else:
@@ -143,9 +175,7 @@ def _file(path: Path, parts: tuple[str, ...]) -> Source:
     return Source(parts, lambda: path.open("rb"), path)
 
 
-def _walk(
-    folder: Path, parts: tuple[str, ...], inside: set[Path], notify: Notify
-) -> Iterator[Source]:
+def _walk(folder: Path, parts: tuple[str, ...], inside: set[Path]) -> Iterator[Source]:
     if (real := folder.resolve()) in inside:  # a link back up
         return
     names = [name for name in os.listdir(folder) if not _is_hidden(name)]
@@ -155,9 +185,9 @@ def _walk(
             # An archive that was unpacked where it lay has its labels a level down.
             alone = not inside and len(names) == 2 and any(path.glob("*/*"))
             unpacked = alone and _is_unpacked(folder / f"{name}.zip")
-            yield from _walk(path, parts if unpacked else below, inside | {real}, notify)
+            yield from _walk(path, parts if unpacked else below, inside | {real})
         elif name.lower().endswith(".zip") and _is_unpacked(path):
-            notify(f"{'/'.join(below)}: skipped, as its files lie unpacked beside it")
+            note(f"{'/'.join(below)}: skipped, as its files lie unpacked beside it")
         elif name.lower().endswith(".zip"):
             yield from _members(path, below)
         elif path.is_file():
@@ -223,7 +253,7 @@ def _placed(source: Source, parent: str) -> Source:
     return source
 
 
-def _chosen(path: Path, files: Iterable[Source], notify: Notify) -> list[Source]:
+def _chosen(path: Path, files: Iterable[Source]) -> list[Source]:
     """The files of a folder that may be recordings or describe them, each with its part."""
     found = [_placed(one, one.parts[0]) for one in sorted(files, key=_in_order)]
     known = [one for one in found if one.suffix in _RECORDINGS]
@@ -239,7 +269,7 @@ def _chosen(path: Path, files: Iterable[Source], notify: Notify) -> list[Source]
         elif is_class or one.suffix == ".labels" or (one.suffix in _VIDEO and not known):
             kept.add(one)
         elif one not in kept:
-            notify(f"{one.name}: skipped, as it is not a kind of file that is read")
+            note(f"{one.name}: skipped, as it is not a kind of file that is read")
     if not kept:
         raise BitgistError(f"{path} holds no CSV or other file of a kind that is read")
     chosen = [one for one in found if one in kept]
@@ -285,9 +315,9 @@ def _split(files: list[Source]) -> None:
                 break
 
 
-def bundled(sources: list[Source], options: ReadOptions, notify: Notify) -> list[Source]:
+def bundled(sources: list[Source], part: str) -> list[Source]:
     """The files, with those that are parts of one recording or data set put together."""
-    spare = _paired(sources, options)
+    spare = _paired(sources, part)
     # Files of one recording have the same path but for the sensor, or else but for the time at
     # which each was opened too, or else they share a folder.
     for key in (_but_sensor, _but_numbers, lambda one: one.parts[:-1]):
@@ -299,11 +329,11 @@ def bundled(sources: list[Source], options: ReadOptions, notify: Notify) -> list
             counts = {*map(len, sensors.values())}
             if len(sensors) > 1 and len(counts) == 1 and (key is _but_numbers or counts == {1}):
                 for files in zip(*sensors.values(), strict=True):
-                    spare |= _bundle(dict(zip(sensors, files, strict=True)), notify)
+                    spare |= _bundle(dict(zip(sensors, files, strict=True)))
     return [one for one in sources if one.parts not in spare]
 
 
-def _bundle(files: dict[str, Source], notify: Notify) -> set[tuple[str, ...]]:
+def _bundle(files: dict[str, Source]) -> set[tuple[str, ...]]:
     """Make one sensor's file the leader of the others, and give the paths that are dealt with."""
     chosen, paths = choose_sensors([*files]), {one.parts for one in files.values()}
     if len(chosen) < min(2, len({path[:-1] for path in paths})):
@@ -316,7 +346,7 @@ def _bundle(files: dict[str, Source], notify: Notify) -> set[tuple[str, ...]]:
         leader.folders = tuple(filter(None, bare))
     for what, others in (("joined by time with", followers), ("left out", [*files.values()])):
         if others:
-            notify(f"{leader.name}: {what} {', '.join(one.parts[-1] for one in others)}")
+            note(f"{leader.name}: {what} {', '.join(one.parts[-1] for one in others)}")
     return paths - {leader.parts}
 
 
@@ -331,15 +361,15 @@ def _but_sensor(source: Source) -> tuple[str, ...]:
     return tuple(word for word in parts if len(word) < 3 or word not in sensor_in(source.sensor))
 
 
-def _paired(sources: list[Source], options: ReadOptions) -> set[tuple[str, ...]]:
+def _paired(sources: list[Source], part: str) -> set[tuple[str, ...]]:
     """The paths of label files such as y.npy, which join their X.npy, and of the other part."""
     own = [one for one in sources if one.suffix in _SETS]
     sets = {(one.parts[:-1], one.suffix, one.stem.lower()): one for one in own}
-    unwanted = "test" if options.part == "train" else "train"
+    unwanted = "test" if part == "train" else "train"
     spare = set()
     for (folder, suffix, stem), source in sets.items():
         y, z = (sets.get((folder, ".npy", _LONE_X.sub(letter, stem))) for letter in "yz")
-        if unwanted in stem and (folder, suffix, stem.replace(unwanted, options.part)) in sets:
+        if unwanted in stem and (folder, suffix, stem.replace(unwanted, part)) in sets:
             spare.add(source.parts)
         elif y and y is not source and not z:
             source.companions = [y]

@@ -1,27 +1,20 @@
-"""The options of a reader, and the tables, recordings and pieces that pass between the steps."""
+"""The options of a reader, and the tables and recordings that pass between the steps."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from errno import EACCES, ENOSPC
 from functools import cached_property
-from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgist._errors import BitgistError
-from bitgist._words import Notify
+from bitgist._words import note
 
 Role = Literal["", "channel", "time", "label", "mark", "group", "take", "device", "ignored"]
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Cells = NDArray[Any]  # of one column: floats, or str objects
+Array = NDArray[Any]  # a table's cells are floats, or str objects
 
 BLOCK_VALUES = 1 << 18  # read at once
 GUARD = re.compile(r"^'(?='*[-=+@])")  # the quote that keeps a spreadsheet from computing a cell
@@ -46,55 +39,11 @@ class ReadOptions:
     show_labels: Callable[[list[dict[str, Any]]], None] | None = None  # is told the candidates
 
 
-class NoDataError(BitgistError):
-    """A file holds no recording. One that merely lies in a folder is passed over."""
-
-
-class UnreadError(NoDataError):
-    """A file is meant to be a recording, and cannot be read. Its class may not be passed over."""
-
-
-def optional_reader(module: str, extra: str, kind: str, remedy: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise UnreadError(
-            f'{kind}, whose reader is not installed; run `pip install ".[{extra}]"` in the folder '
-            f"of bitgist's source, or {remedy}"
-        ) from None
-
-
-@contextmanager
-def parsing(kind: str, remedy: str, raised: type[BitgistError] = BitgistError) -> Iterator[None]:
-    """Turns any failure of a library's reader into an error about the file."""
-    try:
-        yield
-    except BitgistError:
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (EACCES, ENOSPC):
-            raise  # no fault of the file's
-        if "pickle" in str(error) or "Python objects" in str(error):
-            raise BitgistError(
-                "holds Python objects, which are unsafe to load; save arrays of numbers or of str"
-            ) from None
-        raise raised(f"is damaged, or is not {kind}; {remedy}") from None
-
-
-@contextmanager
-def naming(name: str) -> Iterator[None]:
-    """Puts a file's name in front of errors, which say what it is or has."""
-    try:
-        yield
-    except BitgistError as error:
-        raise BitgistError(f"{name} {error}") from None
-
-
 class Rows(NamedTuple):
     """A block of a table."""
 
-    columns: list[Cells]
-    lines: NDArray[np.int64]  # each row's number in the file
+    columns: list[Array]
+    lines: Array  # each row's number in the file
     others: Sequence[tuple[int, str]] = ()  # the lines that are no rows, with their numbers
 
     def pick(self, index: Any) -> "Rows":
@@ -106,28 +55,27 @@ class Table:
     """Columns that have no meaning yet."""
 
     headings: list[str]  # "" where a column has none
-    blocks: Callable[[Collection[int]], Iterator[Rows]]  # given the columns that hold numbers
+    blocks: Callable[[], Iterable[Rows]]
     rate_hz: float | None = None  # where the file states it
     name: str = ""  # among the tables of one file
     stamped: bool = False  # the last column is the time at which a serial monitor got the line
     openers: Sequence[str] = ()  # the header and the line above the rows: again, they start a take
 
     @cached_property
-    def head(self) -> Rows:
-        """The first block, by which the meaning of each column is judged."""
-        filled = (rows for rows in self.blocks(()) if len(rows.lines))
-        return next(filled, Rows([], np.empty(0, np.int64)))
+    def head(self) -> list[Array]:
+        """The columns of the first block, by which the meaning of each is judged."""
+        return next((rows.columns for rows in self.blocks() if len(rows.lines)), [])
 
 
 class Samples(NamedTuple):
-    """A block of a recording. A take ends wherever the label, group or part changes."""
+    """A block of a recording."""
 
-    values: Floats  # (rows, channels); NaN where a cell is empty
-    times: Floats | None = None  # seconds
-    labels: Cells | None = None
-    groups: Cells | None = None
-    parts: Cells | None = None
-    spans: Cells | None = None  # like a label, a change ends a take but not the recording
+    values: Array  # (rows, channels); NaN where a cell is empty
+    times: Array | None = None  # seconds
+    labels: Array | None = None
+    groups: Array | None = None
+    parts: Array | None = None  # a change of part or group breaks the recording
+    spans: Array | None = None  # a change of span or label only ends a take
 
     def pick(self, index: Any) -> "Samples":
         return Samples._make(None if one is None else one[index] for one in self)
@@ -147,9 +95,20 @@ class Recording:
     label: str = ""  # the name of its table, where a file has several
 
 
-def cells_of(values: Any) -> Cells:
-    """Any library's values as numbers, or else as text, with dates written as a clock is."""
-    array = np.asarray(values)
+def rows_of(columns: Iterable[Array]) -> Rows:
+    """A block from columns of any library."""
+    cells = [*map(cells_of, columns)]
+    return Rows(cells, 1 + np.arange(len(cells[0])))
+
+
+def table_of(headings: Iterable[str], columns: Iterable[Array], rate_hz: float | None) -> Table:
+    """A table of columns that are in memory already."""
+    blocks = [rows_of(columns)]
+    return Table([*headings], lambda: blocks, rate_hz)
+
+
+def cells_of(array: Array) -> Array:
+    """Values as numbers, or else as text, with dates written as a clock is."""
     if array.dtype.kind in "biuf":
         return finite(array.astype(np.float64))
     if array.dtype.kind in "mM":
@@ -158,12 +117,12 @@ def cells_of(values: Any) -> Cells:
     return np.array(["" if cell is None else str(cell) for cell in cells], object)
 
 
-def finite(values: Floats) -> Floats:
+def finite(values: Array) -> Array:
     """The values, with NaN for those near the largest float, which mark a failed reading."""
     return np.where(np.abs(values) < 1e30, values, np.nan)
 
 
-def texts(cells: Cells, verbatim: bool = False) -> Cells:
+def texts(cells: Array, verbatim: bool = False) -> Array:
     """Labels as text: trimmed, and 3 where a float array or a spreadsheet has 3.0."""
 
     def spell(text: str) -> str:
@@ -177,18 +136,12 @@ def texts(cells: Cells, verbatim: bool = False) -> Cells:
     return np.array([spelled[cell] for cell in listed], object)
 
 
-def one_spelling(labels: Cells, usual: dict[str, str], notify: Notify) -> Cells:
+def one_spelling(labels: Array, usual: dict[str, str]) -> Array:
     """The labels with one spelling for Walk, WALK and "walk.", though A and a stay two."""
     for label, _ in Counter(labels.tolist()).most_common():
         key = unicodedata.normalize("NFKC", label).rstrip(".")
         spelled = usual.setdefault(key.casefold() if len(key) > 1 else key, label)
         if spelled != label and key:
             labels[labels == label] = spelled
-            notify(f"the label {label!r} is taken to be {spelled!r}")
+            note(f"the label {label!r} is taken to be {spelled!r}")
     return labels
-
-
-def table_of(headings: list[str], columns: list[Cells], rate_hz: float | None = None) -> Table:
-    """A table of columns that are in memory already."""
-    rows = Rows(columns, 1 + np.arange(len(columns[0])))
-    return Table(headings, lambda _: iter([rows]), rate_hz)
