@@ -29,9 +29,7 @@ registers features, code, rest, pattern, thresholds, indices, value, pair, code_
 
 .macro store_pattern again
     strb pattern, [code]
-    adds code, #1
-    cmp code, code_end
-    bne \again
+    loop \again, code, code_end, by=1
     pop {pc}
 .endm
 
@@ -43,9 +41,7 @@ registers features, code, rest, pattern, thresholds, indices, value, pair, code_
     beq 3f
 
 1:  mov pattern, marker             @ its 1 is carried out when the pattern is whole
-2:  ldrh rest, [thresholds]
-    adds thresholds, #2
-    sxth rest, rest
+2:  take rest, thresholds
     subtract_taps \taps, \size, 0
     adds indices, #\taps * \size
     append_bit
@@ -73,8 +69,7 @@ registers features, code, rest, pattern, thresholds, indices, value, pair, code_
 
 kernel tap_bits
     ldm r0, {r0-r7}
-    adds r2, code
-    mov code_end, r2
+    set_end code_end, code, r2
     movs r2, #1
     rors r2, pattern
     mov marker, r2

@@ -9,7 +9,10 @@
     .set kernel_\name, . - first_kernel
 .endm
 
-    save_high_registers
+    mov r4, r8
+    mov r5, r10
+    mov r6, r11
+    push {r4-r6}
 1:  ldm r0!, {r1, r2}
     adds r2, r0
     push {r2}
@@ -25,7 +28,10 @@ kernel stop
 stop:
     movs r0, #0
 1:  add sp, #8
-    restore_high_registers
+    pop {r4-r6}
+    mov r8, r4
+    mov r10, r5
+    mov r11, r6
     bl the_end
 
 kernel locate                       @ ends the program, which returns where this code is

@@ -13,27 +13,19 @@
     .macro forget_registers
         forget_each \a, \b, \c, \d, \e, \f, \g, \h, \i, \j, \k, \l, \m
     .endm
-    name_register r0, \a
-    name_register r1, \b
-    name_register r2, \c
-    name_register r3, \d
-    name_register r4, \e
-    name_register r5, \f
-    name_register r6, \g
-    name_register r7, \h
-    name_register r8, \i
-    name_register r10, \j
-    name_register r11, \k
-    name_register r12, \l
-    name_register lr, \m
+    name_each \a, r0, \b, r1, \c, r2, \d, r3, \e, r4, \f, r5, \g, r6, \h, r7
+    name_each \i, r8, \j, r10, \k, r11, \l, r12, \m, lr
 .endm
 
 .macro forget_registers
 .endm
 
-.macro name_register register, name
+.macro name_each name, register, others:vararg
     .ifnb \name
         \name .req \register
+    .endif
+    .ifnb \others
+        name_each \others
     .endif
 .endm
 
@@ -45,18 +37,67 @@
     .endr
 .endm
 
-.macro save_high_registers
-    mov r4, r8
-    mov r5, r10
-    mov r6, r11
-    push {r4-r6}
+@ Name the offsets of words that follow each other, the first of which is at `start`.
+.macro slots start, names:vararg
+    .set slot, \start
+    .irp name, \names
+        .set \name, slot
+        .set slot, slot + 4
+    .endr
 .endm
 
-.macro restore_high_registers
-    pop {r4-r6}
-    mov r8, r4
-    mov r10, r5
-    mov r11, r6
+.macro add_to_slot slot, amount, scratch
+    ldr \scratch, [sp, #\slot]
+    adds \scratch, #\amount
+    str \scratch, [sp, #\slot]
+.endm
+
+@ Move `at` on by `by`, and go back to `again` unless it has reached `end`.
+.macro loop again, at, end, by=0
+    .if \by
+        adds \at, #\by
+    .endif
+    cmp \at, \end
+    bne \again
+.endm
+
+.macro count_down again, left
+    subs \left, #1
+    bne \again
+.endm
+
+@ As `bne`, which itself reaches only 256 bytes.
+.macro bne_far label
+    beq 99f
+    b \label
+99:
+.endm
+
+@ `end` = `start` + (`count` << `shift`). Changes `count`.
+.macro set_end end, start, count, shift=0
+    .if \shift
+        lsls \count, #\shift
+    .endif
+    adds \count, \start
+    mov \end, \count
+.endm
+
+@ Point `at` past these bytes and make them an offset from there, which a loop then raises to 0.
+.macro index_from_end at, bytes
+    adds \at, \bytes
+    negs \bytes, \bytes
+.endm
+
+@ `take` loads an int16 and `put` stores one. Both move on to the next.
+.macro take value, at
+    ldrh \value, [\at]
+    adds \at, #2
+    sxth \value, \value
+.endm
+
+.macro put value, at
+    strh \value, [\at]
+    adds \at, #2
 .endm
 
 @ The magnitude of the value that the flags were just set from.
@@ -80,17 +121,46 @@
 99:
 .endm
 
-@ Only the low half of the result is meaningful.
+@ Hold a value within an int16. Only the low half of the result is meaningful.
 .macro saturate value, scratch
     sxth \scratch, \value
     cmp \scratch, \value
     beq 99f
     asrs \scratch, \value, #31
-    movs \value, #128
-    lsls \value, #8
+    shifted \value, 128, 8
     subs \value, #1
     eors \value, \scratch
 99:
+.endm
+
+@ Shift a value up until its top bit is set, and take those steps from `exponent`.
+.macro normalise value, exponent, scratch
+    .irp bits, 16, 8, 4, 2, 1
+        lsrs \scratch, \value, #32 - \bits
+        bne 99f
+        lsls \value, #\bits
+        subs \exponent, #\bits
+99:
+    .endr
+.endm
+
+@ Constants. The first register that `clear` is given must be a low one.
+.macro clear first, others:vararg
+    movs \first, #0
+    .irp other, \others
+        mov \other, \first
+    .endr
+.endm
+
+.macro shifted result, byte, shift
+    movs \result, #\byte
+    lsls \result, #\shift
+.endm
+
+.macro both_halves result, byte, scratch
+    movs \result, #\byte
+    lsls \scratch, \result, #16
+    orrs \result, \scratch
 .endm
 
 .macro every_byte result, byte, scratch

@@ -65,22 +65,18 @@ next_first:
 3:  add r3, r12
     add r3, r12
     ldr r0, [sp, #GROUP_END]
-    cmp r3, r0
-    bne 2b
+    loop 2b, r3, r0
     ldr r2, [sp, #FIRST]
     add r2, r12
     add r2, r12
-    cmp r2, r0
-    bne next_first
+    loop next_first, r2, r0
     ldr r0, [sp, #MASKS]
-    cmp r2, r0
-    bne next_group
+    loop next_group, r2, r0
     add sp, #FRAME
     pop {pc}
 
 differing:
-    movs bits, #0
-    mov total, bits
+    clear bits, total
     mov end, one
     add end, mask_bytes
 1:  ldm one!, {bits}
@@ -99,7 +95,6 @@ differing:
     muls bits, bytes
     lsrs bits, #24
     add total, bits
-    cmp one, end
-    bne 1b
+    loop 1b, one, end
     mov r0, total
     bx lr

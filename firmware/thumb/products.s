@@ -2,17 +2,8 @@
 @ Each calls `open_products` once, then `next_products` for every batch of rows.
 
     .equ BATCH, 32                  @ products, which lie at the start of the frame
-    .equ ARGUMENTS, 4 * BATCH
-    .equ DONE, ARGUMENTS + 4        @ rows
-    .equ BIAS, ARGUMENTS + 8        @ what the 128 in every weight adds
-    .equ OUT_AT, ARGUMENTS + 12
-    .equ ROWS_LEFT, ARGUMENTS + 16
-    .equ RETURN, ARGUMENTS + 20
-    .equ VALUES, ARGUMENTS + 24
-    .equ BAND_BYTES, ARGUMENTS + 28
-    .equ PATTERN, ARGUMENTS + 32    @ for dense_bits
-    .equ CODE_AT, ARGUMENTS + 36
-    .equ PRODUCTS_FRAME, ARGUMENTS + 40
+@ DONE counts rows. BIAS is what the 128 in every weight adds. The last two are for dense_bits.
+slots 4*BATCH, ARGUMENTS, DONE, BIAS, OUT_AT, ROWS_LEFT, RETURN, VALUES, BAND_BYTES, PATTERN, CODE_AT, PRODUCTS_FRAME
 
 open_products:
     sub sp, #PRODUCTS_FRAME
@@ -74,10 +65,7 @@ next_products:
     adds matrix, r3
 
 next_band:                          @ r2 = the batch's rows that are left
-    movs sum0, #0
-    mov sum1, sum0
-    mov sum2, sum0
-    mov sum3, sum0
+    clear sum0, sum1, sum2, sum3
     ldr values, [sp, #VALUES]
     ldr r3, [sp, #BAND_BYTES]
     subs r2, #4
@@ -88,9 +76,7 @@ next_band:                          @ r2 = the batch's rows that are left
     mov band_end, r4
     lsrs r3, #4
     beq 3f
-    lsls r3, #4
-    adds r3, matrix
-    mov fours_end, r3
+    set_end fours_end, matrix, r3, shift=4
 2:  .rept 2
         ldm values!, {pair}
         ldm matrix!, {weights, later_weights}
@@ -99,17 +85,13 @@ next_band:                          @ r2 = the batch's rows that are left
         asrs value, pair, #16
         column later_weights
     .endr
-    cmp matrix, fours_end
-    bne 2b
+    loop 2b, matrix, fours_end
     cmp matrix, band_end
     beq band_done
-3:  ldrh value, [values]
-    adds values, #2
-    sxth value, value
+3:  take value, values
     ldm matrix!, {weights}
     column weights
-    cmp matrix, band_end
-    bne 3b
+    loop 3b, matrix, band_end
 
 band_done:
     mov r6, sum3
@@ -171,8 +153,7 @@ put_band:
 
 narrow_band:
     lsrs pair, #1
-    adds values, pair
-    negs pair, pair
+    index_from_end values, pair
     movs r4, #0
     movs r5, #0
     adds r2, #2
@@ -211,8 +192,7 @@ registers marker, thresholds, products, product, threshold, pattern, code
     strb pattern, [code]
     adds code, #1
     movs pattern, marker
-4:  cmp products, r12
-    bne 2b
+4:  loop 2b, products, r12
     b 1b
 
 kernel project
@@ -229,10 +209,8 @@ registers scratch, first, products, bias, post, reduced, product
     adds product, scratch
     asrs product, post
     saturate product, scratch
-    strh product, [reduced]
-    adds reduced, #2
-    cmp products, r12
-    bne 2b
+    put product, reduced
+    loop 2b, products, r12
     b 1b
 
 @ Product and dither are shifted up until the counted bit is the top one.
@@ -249,8 +227,7 @@ registers count, turn, products, dithers, up, counts, dither_up, later, quarter
     subs up, r0, up
     movs dither_up, #16
     keep_most dither_up, up
-    movs r0, #1
-    lsls r0, #30
+    shifted r0, 1, 30
     mov quarter, r0
 2:  ldm products!, {turn}
     lsls turn, up
@@ -266,6 +243,5 @@ registers count, turn, products, dithers, up, counts, dither_up, later, quarter
     ldr later, [counts, #4]
     adds later, turn
     stm counts!, {count, later}
-    cmp products, r12
-    bne 2b
+    loop 2b, products, r12
     b 1b

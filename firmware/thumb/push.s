@@ -2,18 +2,8 @@
 
     .include "macros.s"
 
-    .equ STATE, 0
-    .equ SAMPLES, 4
-    .equ ROUTES, 8
-    .equ CHANNELS, 12
-    .equ STRIDE, 16
-    .equ CLIP, 20
-    .equ CAPACITY, 24
-    .equ WINDOW, 28
-
-    .equ HELD, 0
-    .equ CLIPPED, 4
-    .equ PEAK, 8
+slots 0, STATE, SAMPLES, ROUTES, CHANNELS, STRIDE, CLIP, CAPACITY, WINDOW    @ of the job
+slots 0, HELD, CLIPPED, PEAK        @ of its state
 
 registers job, block, left, out, route, value, scratch, peak, , , , routes_end, state
     ldr route, [job, #STATE]
@@ -33,8 +23,7 @@ registers job, block, left, out, route, value, scratch, peak, , , , routes_end, 
     adds out, scratch
     lsls value, #2
     ldr route, [job, #ROUTES]
-    adds value, route
-    mov routes_end, value
+    set_end routes_end, route, value
 
     ldr value, [job, #STRIDE]       @ one little-endian channel at a gain of 1 is only copied
     cmp value, #2
@@ -74,10 +63,8 @@ channel:
     adds value, #1
     asrs value, #1
     saturate value, scratch
-    strh value, [out]
-    adds out, #2
-    cmp route, routes_end
-    bne channel
+    put value, out
+    loop channel, route, routes_end
 
     mov route, state
     ldr value, [route, #PEAK]
@@ -93,8 +80,7 @@ channel:
     str value, [route, #CLIPPED]
 2:  ldr value, [job, #STRIDE]
     adds block, value
-    subs left, #1
-    bne sample
+    count_down sample, left
     b done
 
 copy:

@@ -1,9 +1,6 @@
 @ Values to scores, for motifs and for ladders.
 
-    .equ SCORES, 0
-    .equ CLASSES, 4                 @ that are left
-    .equ FIRST_VALUE, 8
-    .equ LAST_VALUE, 12
+slots 0, SCORES, CLASSES, FIRST_VALUE, LAST_VALUE    @ CLASSES counts those that are left
 
 @ Sums are halfwords, two to a register: classes 0 and 4, 1 and 5, and so on. They hold 64 values.
 registers values, rows, value, row, lanes, product, sum0, at, sum1, sum2, sum3
@@ -17,10 +14,7 @@ registers values, rows, value, row, lanes, product, sum0, at, sum1, sum2, sum3
 
 @ A round's values and rows lie at negative offsets from its end. A value of 0 skips its row.
 .macro round shift
-    movs sum0, #0
-    mov sum1, sum0
-    mov sum2, sum0
-    mov sum3, sum0
+    clear sum0, sum1, sum2, sum3
     ldr at, [sp, #LAST_VALUE]
     subs at, values
     movs row, #64
@@ -72,9 +66,7 @@ registers values, rows, value, row, lanes, product, sum0, at, sum1, sum2, sum3
     keep_least value, product
 7:  bank \sums
     b 7b
-8:  movs lanes, #15
-    lsls product, lanes, #16
-    orrs lanes, product
+8:  both_halves lanes, 15, product
     ldr value, [sp, #LAST_VALUE]
     cmp values, value
 .endm
@@ -89,11 +81,8 @@ kernel weigh_rows
     muls r7, r4
     adds r7, r2
     stm r5!, {r7}
-    subs r6, #1
-    bne 1b
-    movs lanes, #15
-    lsls product, lanes, #16
-    orrs lanes, product
+    count_down 1b, r6
+    both_halves lanes, 15, product
 
 next_classes:
     ldr values, [sp, #FIRST_VALUE]
@@ -106,9 +95,7 @@ next_classes:
     ldr row, [sp, #SCORES]
     adds row, #32
     str row, [sp, #SCORES]
-    ldr value, [sp, #CLASSES]
-    subs value, #8
-    str value, [sp, #CLASSES]
+    add_to_slot CLASSES, -8, value
     bgt next_classes
     b 9f
 

@@ -6,8 +6,7 @@ registers code, offset, step, counts, pattern, count
     movs count, #4
     lsls count, r2
     movs step, count
-    adds code, offset
-    negs offset, offset
+    index_from_end code, offset
 1:  ldrb pattern, [code, offset]
     lsls pattern, #2
     ldr count, [counts, pattern]
@@ -50,15 +49,10 @@ registers features, index, shifts, scaled, offset, value, shift
 kernel add_moments
 registers values, value, totals, squares, ranges, low, high, , values_end, middle
     ldm r0, {r0-r4}
-    lsls r1, #1
-    adds r1, values
-    mov values_end, r1
-    movs r1, #128
-    lsls r1, #8
+    set_end values_end, values, r1, shift=1
+    shifted r1, 128, 8
     mov middle, r1
-1:  ldrh value, [values]
-    adds values, #2
-    sxth value, value
+1:  take value, values
     movs low, value
     asrs high, value, #31
     add_64 totals, low, high
@@ -72,8 +66,7 @@ registers values, value, totals, squares, ranges, low, high, , values_end, middl
     add value, middle
     raise_to 2, value
     adds ranges, #4
-    cmp values, values_end
-    bne 1b
+    loop 1b, values, values_end
     pop {pc}
 
 kernel keep_far
@@ -103,14 +96,11 @@ registers values, bytes, least, length, used, distances, one, other, distance, s
 2:  mov least, distance             @ the new sample stands as the nearest until one is nearer
     mov nearest, values
     movs r4, distances
-    lsls length, #2
-    adds length, distances
-    mov end, length
+    set_end end, distances, length, shift=2
 3:  ldm r4!, {one}
     cmp one, least
     bls 5f
-4:  cmp r4, end
-    bne 3b
+4:  loop 3b, r4, end
     cmp nearest, values
     mov one, slot
     bne store_far
@@ -131,9 +121,7 @@ registers values, bytes, least, length, used, distances, one, other, distance, s
     ldrsh other, [r0, r2]
     cmp r4, other
     bne 7f
-    adds r2, #2
-    cmp r2, bytes
-    bne 6b
+    loop 6b, r2, bytes, by=2
 7:  pop {r0, r2, r4, other}
     bge 4b
 8:  movs least, one
@@ -160,8 +148,7 @@ registers values, offset, centres, index, shift, gap, centre, distance, start, l
     push {r5, r6}
     mov states, r3
     lsls offset, #1
-    adds values, offset
-    negs offset, offset
+    index_from_end values, offset
     mov start, offset
     movs index, #0
     mvns gap, index
@@ -185,9 +172,7 @@ registers values, offset, centres, index, shift, gap, centre, distance, start, l
     bhs 3f
     mov least, distance
     mov state, index
-3:  adds index, #1
-    cmp index, states
-    bne 1b
+3:  loop 1b, index, states, by=1
     pop {r5, r6}
     mov r7, state
     lsls r2, r7, #2

@@ -51,30 +51,19 @@ registers code, row, all, table, odd, step, nibbles, bytes, even_all, even_high,
     movs odd, #0
     adds code, #16
     cmp code, code_end
-    beq 2f
-    b 1b
-2:  b put_scores
+    bne_far 1b
+    b put_scores
 .endm
 
-    .equ CODE, 0
-    .equ GROUPS, 4
-    .equ WIDTH, 8
-    .equ CLASSES, 12                @ that are left
-    .equ SCORES, 16
+slots 0, CODE, GROUPS, WIDTH, CLASSES, SCORES    @ CLASSES counts those that are left
 
 kernel score
     ldm r0, {r0-r5}
     push {r0-r2, r4, r5}
 next_plane:
     every_byte nibbles, 0x0F, row
-    movs bytes, #255
-    lsls row, bytes, #16
-    orrs bytes, row
-    movs odd, #0
-    mov even_all, odd
-    mov even_high, odd
-    mov odd_all, odd
-    mov odd_high, odd
+    both_halves bytes, 255, row
+    clear odd, even_all, even_high, odd_all, odd_high
     ldr row, [sp, #WIDTH]
     movs step, #1
     lsls step, row
@@ -123,9 +112,8 @@ put_scores:
 3:  str r6, [sp, #SCORES]
     ldr r6, [sp, #CLASSES]
     cmp r6, #0
-    beq 4f
-    b next_plane
-4:  add sp, #20
+    bne_far next_plane
+    add sp, #20
     pop {pc}
 
 kernel judge
@@ -133,8 +121,7 @@ registers scores, classes, second, value, best, confidences, verdict, index, lab
     ldm r0, {r0-r2, r5, r6}
     mov margin_step, r2
     movs second, #0
-    movs index, #0
-    mov label, index
+    clear index, label
     ldm scores!, {best}
     b 3f
 1:  ldm scores!, {value}
@@ -145,9 +132,7 @@ registers scores, classes, second, value, best, confidences, verdict, index, lab
     mov label, index
     b 3f
 2:  keep_most second, value
-3:  adds index, #1
-    cmp index, classes
-    bne 1b
+3:  loop 1b, index, classes, by=1
     subs r1, best, second
     mov r2, margin_step
     bl divide
@@ -198,9 +183,7 @@ registers code, groups, step, table, shift, limit, entry, nibble, verdict, code_
         beq unseen\turn
 resume\turn:
     .endr
-    adds code, #8
-    cmp code, code_end
-    bne 2b
+    loop 2b, code, code_end, by=8
     pop {pc}
     .irp turn, 0, 1, 2, 3, 4, 5, 6, 7
 unseen\turn:
@@ -220,8 +203,7 @@ registers features, offset, guard, limit, value, range, edge, , verdict
     ldm r0, {r0-r4}
     mov verdict, r4
     lsls offset, #1
-    adds features, offset
-    negs offset, offset
+    index_from_end features, offset
 1:  ldrsh value, [features, offset]
     ldm guard!, {range}
     sxth edge, range
@@ -249,7 +231,6 @@ registers scores, classes, short, best, value, , , , verdict
     subs value, best, value
     subs short, value
     ble 2f
-    subs classes, #1
-    bne 1b
+    count_down 1b, classes
     b unknown
 2:  pop {pc}

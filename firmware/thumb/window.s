@@ -22,27 +22,11 @@ registers source, destination, count, value
     bpl 3b
     pop {pc}
 
-@ The frame of `extract`: its variables, then a copy of its arguments.
-    .equ MEAN, 0
-    .equ OUT, 4                     @ the next feature
-    .equ OCTAVE_OUT, 8
-    .equ LENGTH, 12
-    .equ RISES, 16
-    .equ LEFT, 20                   @ channels
-    .equ STRIDE, 24
-    .equ WORDS, 28                  @ of a mask, without the lag
-    .equ VARIABLES, 32
-    .equ SAMPLES, 32                @ moves on to each channel's first
-    .equ WINDOW, 36
-    .equ CHANNELS, 40
-    .equ FEATURES, 44
-    .equ WORK, 48
-    .equ MASKS, 52                  @ moves on to each channel's
-    .equ SPAN, 56
-    .equ LAG, 60
-    .equ POINTS, 64
-    .equ OUTLINE, 68                @ moves on too
-    .equ FRAME, 72
+@ The frame of `extract`. OUT is the next feature, LEFT counts channels, and WORDS are those of a
+@ mask without the lag. A copy of the arguments follows, of which SAMPLES, MASKS and OUTLINE move on
+@ to each channel's.
+slots 0, MEAN, OUT, OCTAVE_OUT, LENGTH, RISES, LEFT, STRIDE, WORDS, VARIABLES
+slots VARIABLES, SAMPLES, WINDOW, CHANNELS, FEATURES, WORK, MASKS, SPAN, LAG, POINTS, OUTLINE, FRAME
 
 @ Add |the change in slope| to `total`. `slope` is the one before, and is overwritten.
 .macro bend new_slope, slope
@@ -60,16 +44,14 @@ registers source, destination, count, value
     asrs first, #1
     stm half!, {first}
     add offset, pair_bytes
-    cmp offset, #0
-    bne first_octave
+    loop first_octave, offset, #0
 .endm
 
 .macro put_octave
     mov r0, total
     bl ilog
     ldr r1, [sp, #OCTAVE_OUT]
-    strh r0, [r1]
-    adds r1, #2
+    put r0, r1
     str r1, [sp, #OCTAVE_OUT]
 .endm
 
@@ -81,11 +63,9 @@ registers source, destination, count, value
 98: \load r6, [r2, r5]
     subs r6, r4
     asrs r6, #1
-    strh r6, [r1]
-    adds r1, #2
+    put r6, r1
     adds r5, r3
-    subs r0, #1
-    bne 98b
+    count_down 98b, r0
     str r1, [sp, #OUTLINE]
 .endm
 
@@ -114,9 +94,7 @@ next_channel:
 registers first, last, slope, step_in, evens, odds, offset, half, total, sum, least, most, pair_bytes
     ldr evens, [sp, #SAMPLES]
     ldr odds, [sp, #STRIDE]
-    movs offset, #0
-    mov total, offset
-    mov sum, offset
+    clear offset, total, sum
     ldrsh first, [evens, offset]
     mov least, first
     mov most, first
@@ -161,8 +139,7 @@ first_octave:
     mov r0, most
     strh r0, [r6, #4]
     bl divide
-    movs r1, #128
-    lsls r1, #8
+    shifted r1, 128, 8
     subs r0, r1
     strh r0, [r6, #0]
     str r0, [sp, #MEAN]
@@ -212,12 +189,10 @@ registers first, last, slope, step_in, at, half, end, length, total
     lsrs first, #31
     adds slope, first
     movs first, last
-    cmp at, end
-    bne 2b
+    loop 2b, at, end
     str slope, [sp, #RISES]
 
-3:  movs at, #0
-    mov total, at
+3:  clear at, total
     lsrs end, length, #1
     lsls end, #3
     adds end, half
@@ -235,8 +210,7 @@ registers first, last, slope, step_in, at, half, end, length, total
     adds first, last
     asrs first, #1
     stm half!, {first}
-    cmp at, end
-    bne 4b
+    loop 4b, at, end
     lsrs length, #1
     bcc next_octave
     ldr first, [at]
@@ -263,8 +237,7 @@ registers deviation, at, one, mean, running, mask, above, falls, stride, top, bo
     mov word, deviation
     movs mask, #1
     ldr deviation, [sp, #MASKS]
-    cmp deviation, word
-    bne \resume
+    loop \resume, deviation, word
 .endm
 
     ldr at, [sp, #WINDOW]
@@ -288,10 +261,7 @@ registers deviation, at, one, mean, running, mask, above, falls, stride, top, bo
     subs falls, mean, falls
     asrs falls, #31                 @ counts 2 a fall; a high start is no crossing
     movs running, #0
-    movs above, #0
-    mov top, above
-    mov bottom, above
-    mov highs, above
+    clear above, top, bottom, highs
     b low
 
 fall:
@@ -347,8 +317,7 @@ high:
     ldr r0, [sp, #RISES]
     cmp r0, #0
     blt 4f
-    strh r0, [r5]
-    adds r5, #2
+    put r0, r5
 4:  str r5, [sp, #OUT]
 
 @ The mask as it was `lag` samples before is the mask shifted right.
@@ -371,8 +340,7 @@ registers lower, upper, from, to, right, left, count, mask
     lsls upper, left
     orrs lower, upper
     stm to!, {lower}
-    subs count, #1
-    bne 1b
+    count_down 1b, count
     ldr count, [sp, #SPAN]
     subs to, count
     subs to, #4
@@ -389,12 +357,8 @@ registers lower, upper, from, to, right, left, count, mask
     lsls count, #1
     adds mask, count
     str mask, [sp, #MASKS]
-    ldr r0, [sp, #SAMPLES]
-    adds r0, #2
-    str r0, [sp, #SAMPLES]
-    ldr r0, [sp, #LEFT]
-    subs r0, #1
-    str r0, [sp, #LEFT]
+    add_to_slot SAMPLES, 2, r0
+    add_to_slot LEFT, -1, r0
     beq pairs
     b next_channel
 
@@ -403,13 +367,7 @@ ilog:
     cmp r0, #0
     beq 2f
     movs r1, #30
-    .irp step, 16, 8, 4, 2, 1
-        lsrs r2, r0, #32 - \step
-        bne 1f
-        lsls r0, #\step
-        subs r1, #\step
-1:
-    .endr
+    normalise r0, r1, r2
     lsrs r0, #27
     lsls r1, #4
     adds r0, r1

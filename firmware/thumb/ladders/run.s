@@ -8,12 +8,10 @@ registers samples, stride, total, value, frames, offset, first, shift, frames_en
     movs shift, r3
     lsls stride, #1
     muls r5, stride
-    adds r5, frames
-    mov frames_end, r5
+    set_end frames_end, frames, r5
     movs first, r2
     muls first, stride
-    adds samples, first             @ a frame's samples are read at negative offsets from its end
-    negs first, first
+    index_from_end samples, first
 1:  adds value, frames, stride
     mov row_end, value
 2:  movs total, #0
@@ -23,15 +21,12 @@ registers samples, stride, total, value, frames, offset, first, shift, frames_en
     adds offset, stride
     bne 3b
     asrs total, shift
-    strh total, [frames]
-    adds frames, #2
+    put total, frames
     adds samples, #2
-    cmp frames, row_end
-    bne 2b
+    loop 2b, frames, row_end
     subs samples, stride
     subs samples, first
-    cmp frames, frames_end
-    bne 1b
+    loop 1b, frames, frames_end
     pop {pc}
 
 registers values, levels, value, centre, gain, shift, at, bands, scalings, levels_end, row_end
@@ -65,8 +60,7 @@ kernel scale_levels
     movs bands, r1
     movs levels, r5
     mov scalings, r4
-    adds r2, levels
-    mov levels_end, r2
+    set_end levels_end, levels, r2
     cmp r3, #0
     bne pool_levels
     adds r2, levels, bands
@@ -86,9 +80,7 @@ kernel scale_levels
     mov values, lr
     mov levels, r12
     adds values, #2
-    adds levels, #1
-    cmp levels, row_end
-    bne 1b
+    loop 1b, levels, row_end, by=1
     pop {pc}
 
 pool_levels:
@@ -97,8 +89,7 @@ pool_levels:
     load_scaling
     lsls centre, #2
 1:  mov r7, r12
-    adds r7, values
-    mov row_end, r7
+    set_end row_end, values, r7
 2:  ldm values!, {value}            @ a row is even, so a word holds two values of a block
     asrs at, value, #16
     sxth value, value
@@ -113,11 +104,9 @@ pool_levels:
     scale at
     strb value, [levels]
     adds levels, #1
-    cmp values, row_end
-    bne 2b
+    loop 2b, values, row_end
     movs values, r7
-    cmp levels, levels_end
-    bne 1b
+    loop 1b, levels, levels_end
     pop {pc}
 
 @ The next tap's factor. `nibbles` holds four of them.
@@ -155,15 +144,12 @@ registers levels, record, total, level, values, factor, nibbles, lanes, values_e
     lsls factor, total, #2
 8:  strb factor, [values]
     adds record, #\bytes
-    adds values, #1
-    cmp values, values_end
-    bne \loop
+    loop \loop, values, values_end, by=1
 .endm
 
 kernel climb_features
     ldm r0, {r0-r4}                 @ levels, records, units, dense, values
-    adds r2, values
-    mov values_end, r2
+    set_end values_end, values, r2
     cmp r3, #0
     bne dense_units
 1:  .irp tap, 0, 1, 2, 3, 4, 5, 6, 7
@@ -202,9 +188,7 @@ dense_units:
     mov start, total
     every_byte level, 0x88, factor
     mov eights, level
-    movs lanes, #15
-    lsls level, lanes, #16
-    orrs lanes, level
+    both_halves lanes, 15, level
 1:  mov total, start
     .irp half, 0, 1
         ldrh nibbles, [record, #2 + 4 * \half]
@@ -230,14 +214,9 @@ dense_units:
     add sp, #32
     pop {pc}
 
-    .equ ARGUMENTS, 0
-    .equ BLOCK_AT, 4                @ the first level of the block
-    .equ BLOCKS, 8                  @ that are left
-    .equ UNITS, 12
-    .equ ROOTS, 16
-    .equ RECORDS_END, 20
-    .equ SIGNS, 24                  @ 32768 in both lanes
-    .equ FOOT_STEP, 28              @ 4 in both lanes
+@ BLOCK_AT is the block's first level, and BLOCKS how many are left. SIGNS is 32768 in both lanes,
+@ and FOOT_STEP is 4 in both.
+slots 0, ARGUMENTS, BLOCK_AT, BLOCKS, UNITS, ROOTS, RECORDS_END, SIGNS, FOOT_STEP
 
 @ A word holds two positions, so a tap's eight are four words, and one burst loads them. Sums start
 @ from 32768 less the foot, so that a lane's top bit says whether it has reached the ladder.
@@ -303,9 +282,7 @@ next_block:
         adds r4, r5
         stm r1!, {r4}
     .endr
-    adds r3, #1
-    cmp r3, r12
-    bne 1b
+    loop 1b, r3, r12, by=1
     ldr r0, [sp, #ARGUMENTS]
     ldr record, [r0, #12]
     ldr values, [r0, #20]
@@ -372,14 +349,10 @@ next_unit:
     adds record, #14
     ldr w0, [sp, #RECORDS_END]
     cmp record, w0
-    beq 4f
-    b next_unit
-4:  ldr r0, [sp, #BLOCKS]
-    subs r0, #1
-    str r0, [sp, #BLOCKS]
-    beq 5f
-    b next_block
-5:  add sp, #32
+    bne_far next_unit
+    add_to_slot BLOCKS, -1, r0
+    bne_far next_block
+    add sp, #32
     pop {pc}
 
     .include "rows.s"

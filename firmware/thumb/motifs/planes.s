@@ -1,19 +1,10 @@
 @ Frames to planes of bits.
 
-    .equ TAPS, 0
-    .equ THRESHOLDS, 4
-    .equ LEFT, 8                    @ projections
-    .equ PLANES, 12
-    .equ ROWS, 16
-    .equ ROW_BYTES, 20
-    .equ BANDS, 24
-    .equ FRESH, 28                  @ positions
-    .equ WIDE, 32                   @ not 0 if a plane is two words
-    .equ PASS, 36                   @ positions of this pass, at most 32
-    .equ START, 40                  @ ROWS, moved on by the passes before
-    .equ SPARE, 44                  @ a row for sums of taps
-    .equ ARGUMENTS, 48
-    .equ MEASURE_BYTES, 52
+@ LEFT counts projections. FRESH counts positions, and PASS those of this pass, which are at most 32.
+@ WIDE is not 0 if a plane is two words. START is ROWS, moved on by the passes before, and SPARE is
+@ a row for sums of taps.
+slots 0, TAPS, THRESHOLDS, LEFT, PLANES, ROWS, ROW_BYTES, BANDS, FRESH, WIDE, PASS, START, SPARE
+slots SPARE+4, ARGUMENTS, MEASURE_BYTES
 
 @ Where a tap reads at the pass's first position. Changes r6.
 .macro locate tap, at
@@ -66,8 +57,7 @@ kernel measure_frames
     bne 2b
     adds r0, #2
     add r5, r12
-    subs r2, #1
-    bne 1b
+    count_down 1b, r2
     add r5, r12                     @ past the band of zeros
     str r5, [sp, #SPARE]
 
@@ -87,8 +77,7 @@ next_pass:
     str r0, [sp, #START]
     adds r0, #128
     str r0, [sp, #ROWS]
-    movs r0, #1
-    lsls r0, #18
+    shifted r0, 1, 18
     mov lr, r0                      @ makes every sum positive
 
 next_projection:
@@ -213,14 +202,10 @@ next_projection:
         adds r0, #16
     .endr
 6:  str r0, [sp, #PLANES]
-    ldr r0, [sp, #LEFT]
-    subs r0, #1
-    str r0, [sp, #LEFT]
-    beq 7f
-    b next_projection
-7:  ldr r0, [sp, #FRESH]
+    add_to_slot LEFT, -1, r0
+    bne_far next_projection
+    ldr r0, [sp, #FRESH]
     cmp r0, #0
-    beq 8f
-    b next_pass
-8:  add sp, #MEASURE_BYTES
+    bne_far next_pass
+    add sp, #MEASURE_BYTES
     pop {pc}

@@ -1,10 +1,7 @@
 @ Planes to the motifs' values.
 
-    .equ VALID_LOW, 0               @ the bits of a plane that are positions
-    .equ VALID_HIGH, 4
-    .equ COUNTS, 8
-    .equ ROOTS, 12
-    .equ VALUES, 16
+@ VALID_LOW and VALID_HIGH are the bits of a plane that are positions.
+slots 0, VALID_LOW, VALID_HIGH, COUNTS, ROOTS, VALUES
 
 registers planes, literal, low, word, item, roots, values, high, fives, threes, fifteens, ones, values_end
 
@@ -36,8 +33,7 @@ registers planes, literal, low, word, item, roots, values, high, fives, threes, 
     cmp word, #0
     bne 4f
     b 3f
-4:  adds word, values
-    mov values_end, word
+4:  set_end values_end, values, word
 .endm
 
 @ Planes of one word. `high` holds the mask of a lag.
@@ -64,9 +60,7 @@ registers planes, literal, low, word, item, roots, values, high, fives, threes, 
     root_of_bytes
 2:  strb low, [values]
     adds literal, #2 * \length
-    adds values, #1
-    cmp values, values_end
-    bne 1b
+    loop 1b, values, values_end, by=1
 3:
 .endm
 
@@ -119,8 +113,7 @@ registers planes, literal, low, word, item, roots, values, high, fives, threes, 
     adds literal, #2 * \length
     adds values, #1
     cmp values, values_end
-    beq 3f
-    b 1b
+    bne_far 1b
 3:
 .endm
 

@@ -27,10 +27,8 @@ registers value, word, out, offset, spread, shift, left, scratch, state, , , str
     sxth scratch, value
     cmp scratch, value
     bne 4f
-2:  strh value, [out]
-    adds out, #2
-    subs left, #1
-    bne 1b
+2:  put value, out
+    count_down 1b, left
 3:  mov scratch, state
     str offset, [scratch, #8]
     pop {pc}
@@ -44,8 +42,7 @@ registers value, word, out, offset, spread, shift, left, scratch, state, , , str
     str value, [scratch, #12]
     pop {value}
     asrs value, #31
-    movs scratch, #1
-    lsls scratch, #15
+    shifted scratch, 1, 15
     subs scratch, #1
     eors value, scratch
     b 2b

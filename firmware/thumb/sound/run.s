@@ -16,17 +16,14 @@ kernel append_frames
     registers levels, fresh, bands, floor, out, from, , , , , , end
     ldm r0, {r0-r5}
     muls r5, bands
-    lsls r5, #1
-    adds r5, out
-    mov end, r5
+    set_end end, out, r5, shift=1
     movs from, fresh
     muls from, bands
     lsls from, #1
     adds from, out
 1:  ldm from!, {r6, r7}
     stm out!, {r6, r7}
-    cmp out, end
-    bne 1b
+    loop 1b, out, end
 
     registers levels, fresh, sum, floor, out, pair, own, after, last_band, , , last
     subs r2, #1
@@ -40,19 +37,15 @@ kernel append_frames
     adds sum, pair, own
     adds sum, after
     lsrs sum, #4
-    strh sum, [out]
-    adds out, #2
+    put sum, out
     adds pair, own, after
     movs own, after
-    cmp out, last
-    bne 2b
+    loop 2b, out, last
     adds pair, own
     adds pair, own
     lsrs pair, #4
-    strh pair, [out]
-    adds out, #2
-    subs fresh, #1
-    bne 1b
+    put pair, out
+    count_down 1b, fresh
     pop {pc}
 
 @ summarise_frames(frames, count, bands, features, level_share, change_share)
@@ -88,22 +81,18 @@ kernel summarise_frames
     muls total, value
     lsrs total, #16
     mov at, features
-    strh total, [at]
-    adds at, #2
+    put total, at
     mov features, at
     adds column, #2
     pop {scratch}
-    subs scratch, #1
-    bne 2b
+    count_down 2b, scratch
     ldr value, [other, #20]
     muls changes, value
     lsrs changes, #16
     mov value, groups
-    strh changes, [value]
-    adds value, #2
+    put changes, value
     mov groups, value
-    cmp at, end
-    bne 1b
+    loop 1b, at, end
     pop {pc}
 
 the_end:

@@ -2,9 +2,7 @@
 kernel add_bands
     registers work, table, runs, totals, sum, power, weight, scratch, wrap, own_exponent, end
     ldm r0, {r0-r3}
-    lsls r2, #3
-    adds r2, totals
-    mov end, r2
+    set_end end, totals, r2, shift=3
     ldr scratch, [work]
     mov wrap, scratch
     ldr scratch, [work, #4]
@@ -31,8 +29,7 @@ kernel add_bands
     muls power, weight
     lsrs power, #15
     adds sum, power
-    subs runs, #1
-    bne 2b
+    count_down 2b, runs
     adds table, #2
 
     registers , table, gap, totals, sum, exponent, old, old_exponent, , own_exponent, end
@@ -54,8 +51,7 @@ kernel add_bands
     lsrs sum, gap
     adds exponent, gap
     stm totals!, {sum, exponent}
-    cmp totals, end
-    bne 1b
+    loop 1b, totals, end
     pop {pc}
 
 @ band_levels(totals, bands, levels)
@@ -69,13 +65,7 @@ kernel band_levels
     stm totals!, {zero, zero_too}
     adds value, #1
     adds top, #31
-    .irp bits, 16, 8, 4, 2, 1
-    lsrs scratch, value, #32 - \bits
-    bne 2f
-    lsls value, #\bits
-    subs top, #\bits
-2:
-    .endr
+    normalise value, top, scratch
     lsls value, #1
     lsrs value, #24
     lsls top, #8
@@ -87,8 +77,6 @@ kernel band_levels
     muls value, scratch
     lsrs value, #16
     adds top, value
-    strh top, [levels]
-    adds levels, #2
-    subs bands, #1
-    bne 1b
+    put top, levels
+    count_down 1b, bands
     pop {pc}

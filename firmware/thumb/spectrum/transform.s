@@ -3,11 +3,7 @@
 @ Leaves in the first word of point k the power below bin k. From the middle up it is less
 @ total + 1, which lets one pass sum from both ends. Point 0 holds total + 1, and the shift.
 
-    .set SIZE, 8
-    .set TAPER, 16
-    .set TWIDDLES, 20
-    .set WORK, 24
-    .set MEAN, 28
+slots 8, SIZE, MEAN_EVERY, TAPER, TWIDDLES, WORK, MEAN    @ of the job
 
 @ A twiddle is cos, sin - cos and sin + cos, which turn (r2, r3) in three products.
 .macro turn re, im, shift
@@ -63,11 +59,8 @@ kernel transform
     ldr taper, [entry, #TAPER]
     ldr point, [entry, #WORK]
     ldr entry, [entry, #SIZE]
-    lsls entry, #2
-    adds entry, point
-    mov end, entry
-    movs entry, #0
-    mov energy, entry
+    set_end end, point, entry, shift=2
+    clear entry, energy
 1:
     .irp at, 0, 6, 12, 18
     ldrh entry, [taper, #\at]
@@ -88,8 +81,7 @@ kernel transform
     add energy, im
     .endr
     adds taper, #24
-    cmp point, end
-    bne 1b
+    loop 1b, point, end
 
     registers point, shift, size, bound, scratch, , , , energy
     ldr point, [sp]
@@ -134,8 +126,7 @@ kernel transform
     asrs \part, shift
     .endr
     stm point!, {a_re, a_im, b_re, b_im}
-    cmp point, end
-    bne 1b
+    loop 1b, point, end
     movs r2, #16
     b passes
 
@@ -181,8 +172,7 @@ first_fours:
     asrs r1, r7
     movs r3, r1
     stm point!, {r2, r3}
-    cmp point, end
-    bne 1b
+    loop 1b, point, end
     movs r2, #32
 
 @ r2 is the bytes between a butterfly's legs. They are read from the last down, and written going up.
@@ -202,8 +192,7 @@ next_pass:
     lsrs r3, r2, #1
     lsls r4, r2, #2
     adds r3, r4                     @ 36 bytes of twiddles to each 8 between legs
-    adds r3, twiddle
-    mov last_twiddle, r3
+    set_end last_twiddle, twiddle, r3
     ldr point, [sp, #8]
     ldr point, [point, #WORK]
     push {twiddle}
@@ -252,11 +241,9 @@ next_group:
     stm point!, {r2, r4}
     add point, up
     stm point!, {r5, r7}
-    cmp twiddle, last_twiddle
-    bne 1b
+    loop 1b, twiddle, last_twiddle
     ldr r3, [sp, #4]
-    cmp point, r3
-    bne next_group
+    loop next_group, point, r3
     add sp, #4
     mov r2, up
     adds r2, #8
@@ -264,14 +251,11 @@ next_group:
     ldr point, [sp, #8]
     ldr point, [point, #WORK]
     subs r4, r3, point
-    cmp r2, r4
-    bne next_pass
+    loop next_pass, r2, r4
 
     registers low, twiddle, , , , , , high, even_re, even_im, below, above
     pop {high}
-    movs r2, #0
-    mov below, r2
-    mov above, r2
+    clear r2, below, above
     mvns r2, r2
     str r2, [high]
 1:  adds low, #8
@@ -310,8 +294,7 @@ next_group:
     mov above, r2
     mvns r2, r2
     str r2, [high]
-    cmp low, high
-    bne 1b
+    loop 1b, low, high
     subs r3, r2
     pop {r4, r5}
     ldr r5, [r5, #WORK]
