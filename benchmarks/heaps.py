@@ -28,7 +28,7 @@ _SCRIPT = """
 import json, sys
 from bitgist_device import VERSION, Device
 with open("bitgist/self-tests-%%s.json" %% VERSION, "w") as file:  # as an earlier start left it
-    json.dump({"python": sys.version, "tier": %r, "notes": []}, file)
+    json.dump({"python": sys.version, %r: ""}, file)
 try: Device()
 except SystemExit: print(open("bitgist/restart.json").read())
 """

@@ -13,15 +13,12 @@ def measure(tier, rate_hz):
     gc.collect()
     before = gc.mem_alloc()
     from bitgist_device import Device, kernels
-    from bitgist_device.kernels import choice
 
-    if tier != "thumb":
-        choice._FAST_TIERS = (tier,)
+    kernels.TIERS = kernels.TIERS[kernels.TIERS.index(tier) :]
     device = Device(_microphone(sound, rate_hz))
-    del choice
     pipeline = device._pipeline
     assert pipeline.routed and not pipeline.problems, pipeline.problems
-    assert set(kernels.pack_tiers.values()) == {tier}
+    assert pipeline.tier.name == tier and not any(pipeline.tier.faults.values())
     device._serve()  # as when a host first speaks
     device.wait()
     gc.collect()

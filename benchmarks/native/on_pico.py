@@ -8,6 +8,7 @@ from time import ticks_diff, ticks_us
 
 from driver import Bench
 
+from bitgist_device.kernels import Tier
 from bitgist_shared import container, sums
 from bitgist_shared.sketchers import SketcherView
 
@@ -27,27 +28,21 @@ def pieces(path, size, count):
             yield file.read(size)
 
 
-class Recorder:
+class Recorder(Tier):
     """A tier that remembers its steps, so that they can be timed apart."""
 
     def __init__(self, name):
-        self.tier = __import__("bitgist_device.kernels." + name, None, None, ("bind",))
-        self.steps, self.packed = [], []
+        super().__init__(name)
+        self.steps = []
 
-    def __getattr__(self, name):
-        return getattr(self.tier, name)
+    def bind(self, steps, *packs):
+        self.steps += steps
+        return super().bind(steps, *packs)
 
-    def bind(self, steps, *pack):
-        if not pack:
-            self.steps += steps
-        elif steps:
-            self.packed.append((steps, pack))
-        return self.tier.bind(steps, *pack)
-
-    def time(self, kernels):
+    def time(self, kernels, *packs):
         """Of these steps alone, less what it costs to enter a program."""
-        steps = [step for step in self.steps if step[0] in kernels]
-        return (repeated(self.tier.bind(steps)) - repeated(self.tier.bind([]))) / _REPEATS
+        program = super().bind([step for step in self.steps if step[0] in kernels], *packs)
+        return (repeated(program) - repeated(super().bind([]))) / _REPEATS
 
 
 def repeated(program):
@@ -85,18 +80,13 @@ def stream(tier, path, samples):
 
 
 def pack_kernels(path, samples):
-    """The time of each kernel beside a pack, on the thumb tier, for a stream's last window."""
+    """The time of each kernel on the thumb tier, for a stream's last window."""
     bench = _bench("thumb", path)
     run, tier = bench.stage("classifier").run, bench.front.tier
     for _ in bench.stream(load(samples)):
         run()
-    # A self-test has the same kernels, and is bound first.
-    steps = {step[0]: (step, pack) for steps, pack in tier.packed for step in steps}
-    empty = repeated(tier.tier.bind([]))
-    return [
-        (name, (repeated(tier.tier.bind([step], *pack)) - empty) / _REPEATS)
-        for name, (step, pack) in steps.items()
-    ]
+    packs = list(tier.faults)
+    return [(name, tier.time([name], *packs)) for name in {step[0] for step in tier.steps}]
 
 
 def sketch(tier, path, windows, count, parts):

@@ -4,13 +4,14 @@ import json
 import sys
 
 from bitgist_device import VERSION, console, overlay
+from bitgist_device.kernels import TIERS, Tier
 from bitgist_device.store import FOLDER, MARK, remove
-from bitgist_shared.container import NotInstalled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_SELF_TESTS = "%s/self-tests-%s.json" % (FOLDER, VERSION)
 _ATTEMPTS = 2  # one unfinished self-test may be a power cut; two mean that the tier hangs
 
 
@@ -37,39 +38,44 @@ def start_radio() -> None:
         pass  # each attempt to reach the broker tries again, and reports why it fails
 
 
-def choose_tier() -> "tuple[Any, list[str]]":
-    """The fastest sound tier, and why faster ones were passed over.
-
-    The choice holds until the firmware or MicroPython changes. A self-test can hang the chip, so
-    each is noted in flash before it runs.
-    """
-    path = "%s/self-tests-%s.json" % (FOLDER, VERSION)
-    known = _read_json(path)
+def choose_tier() -> "tuple[Tier, list[str]]":
+    """The fastest sound tier, and why faster ones were passed over."""
+    known = _read_json(_SELF_TESTS)
     if known.get("python") != sys.version:
-        known = {"python": sys.version, "unfinished": {}}
-    if "tier" in known:
+        known = {"python": sys.version}
+    notes: list[str] = []
+    for name in TIERS[:-1]:
+        tier = Tier(name)
         try:
-            return overlay.load("kernels." + known["tier"]), known["notes"]
-        except NotInstalled:
-            pass
-    unfinished = known["unfinished"]
-    running: list[str] = []
+            tier.load("core")
+            fault = _self_test(tier, known)
+        except MemoryError:
+            fault = "not enough memory"
+        except Exception:  # left out, or no such emitter, or compiled for another chip
+            fault = "not available on this board"
+        if not fault:
+            return tier, notes
+        notes.append("%s: %s" % (name, fault))
+        overlay.forget("bitgist_device.kernels.core." + name)
+    return Tier(TIERS[-1]), notes
 
-    def trying(name: "str | None") -> None:
+
+def _self_test(tier: Tier, known: "dict[str, Any]") -> str:
+    """The tier's fault, which is kept until the firmware or MicroPython changes.
+
+    A self-test can hang the chip, so until there is a result the flash holds a count of attempts.
+    """
+    found: str | int = known.get(tier.name, 0)
+    if isinstance(found, int) and found < _ATTEMPTS:
         console.report_starting()
-        if name:
-            running.append(name)
-            unfinished[name] = unfinished.get(name, 0) + 1
-        else:
-            del unfinished[running.pop()]
-        _write_json(path, known)
-
-    hung = tuple(name for name in unfinished if unfinished[name] >= _ATTEMPTS)
-    tier, notes, lasting = overlay.load("kernels.choice").choose(skip=hung, trying=trying)
-    if lasting:
-        known["tier"], known["notes"] = tier.NAME, notes
-        _write_json(path, known)
-    return tier, notes
+        known[tier.name] = found + 1
+        _remember(known)
+        try:
+            found = overlay.load("kernels.packs").fault(tier, "core")
+        finally:  # a lack of memory is neither a result nor a hang
+            known[tier.name] = found
+            _remember(known)
+    return found if isinstance(found, str) else "its self-test hangs"
 
 
 def _read_json(path: str) -> "dict[str, Any]":
@@ -81,9 +87,9 @@ def _read_json(path: str) -> "dict[str, Any]":
     return found if isinstance(found, dict) else {}
 
 
-def _write_json(path: str, data: "dict[str, Any]") -> None:
+def _remember(known: "dict[str, Any]") -> None:
     try:
-        with open(path, "w") as file:
-            json.dump(data, file)
+        with open(_SELF_TESTS, "w") as file:
+            json.dump(known, file)
     except OSError:
         pass  # a full flash must not stop the board

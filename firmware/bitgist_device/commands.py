@@ -8,7 +8,7 @@ from time import ticks_diff, ticks_ms
 
 import bitgist_board as board
 
-from bitgist_device import VERSION, kernels, overlay
+from bitgist_device import VERSION, overlay
 from bitgist_device.link import Disarms, Forgotten, Link
 from bitgist_shared import messages
 from bitgist_shared.messages import COUNTER_MASK
@@ -69,17 +69,13 @@ class Commands:
         self._gather_levels()
         gc.collect()
         pipeline, sampler, sensor = self._pipeline, self._sampler, self._pipeline.sensor
+        faults = pipeline.tier.faults.items()
         status: dict[str, Any] = {
             "board": board.NAME,
             "id": hexlify(pipeline.board_id).decode(),
             "firmware": VERSION,
-            "tier": pipeline.tier.NAME,
-            "notes": self._notes
-            + [
-                "%s kernels: %s" % (pack, found)
-                for (pack, tier), found in kernels.pack_tiers.items()
-                if found != tier
-            ],
+            "tier": pipeline.tier.name,
+            "notes": self._notes + ["%s kernels: %s" % each for each in faults if each[1]],
             "free_bytes": gc.mem_free(),
             "uptime_ms": ticks_diff(ticks_ms(), self._started),
             "sensor": None,

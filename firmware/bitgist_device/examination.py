@@ -4,6 +4,7 @@ import os
 from time import ticks_diff, ticks_us
 
 from bitgist_device import console, overlay, store
+from bitgist_device.kernels import Tier
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,8 +20,9 @@ _NAPS_MS = (1, 2, 3, 5, 8)
 
 def run(pipeline: "Pipeline", request: bytes) -> "Any":
     words = bytes(byte & 127 for byte in request).decode().split()
-    if len(words) == 3 and words[0] == "kernels" and words[2] in (pipeline.tier.NAME, "portable"):
-        return _kernels(pipeline, words[1], words[2])
+    if len(words) == 3 and words[0] == "kernels" and words[2] in (pipeline.tier.name, "portable"):
+        tier = pipeline.tier if words[2] == pipeline.tier.name else Tier("portable")
+        return overlay.load("kernels.packs").checksums(tier, words[1])
     if words == ["flash"]:
         return _flash(pipeline)
     if words == ["sleep"]:
@@ -28,14 +30,6 @@ def run(pipeline: "Pipeline", request: bytes) -> "Any":
     if len(words) == 2 and words[0] == "echo":
         return words[1]
     raise ValueError("unknown test")
-
-
-def _kernels(pipeline: "Pipeline", pack: str, name: str) -> "Any":
-    try:
-        return overlay.load("kernels.packs").checksums(pipeline.tier, pack, name)
-    finally:
-        path = "bitgist_device.kernels." + ("trial" if pack == "core" else pack)
-        overlay.forget(path, but=path + ".viper")  # as `overlay.release` does
 
 
 def _flash(pipeline: "Pipeline") -> "dict[str, int]":

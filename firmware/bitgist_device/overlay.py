@@ -9,23 +9,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Modules whose paths start so are unloaded after use.
+# Modules of each package whose paths start so are unloaded after use.
+_PACKAGES = ("bitgist_device.", "bitgist_shared.")
 _SET_UP_CODE = (
-    (
-        "bitgist_device.",
-        "boot front_ends. installing kernels.choice kernels.packs loader routing settling stages",
-    ),
-    (
-        "bitgist_shared.",
-        "alarm_rule decisions encoders front_ends inputs ladders limits models motifs sketchers "
-        "spectrum sums vibration",
-    ),
+    "boot front_ends. installing kernels. loader routing settling stages",
+    "alarm_rule decisions encoders front_ends inputs ladders limits models motifs sketchers "
+    "spectrum sums vibration",
 )
-_KERNELS = "bitgist_device.kernels."
-_LINK_CODE = (
-    ("bitgist_device.", "commands feeding link outbox streams upload"),
-    ("bitgist_shared.", "frame probes"),
-)
+_LINK_CODE = ("commands feeding link outbox streams upload", "frame probes")
 
 
 def load(name: str) -> "Any":
@@ -36,22 +27,19 @@ def load(name: str) -> "Any":
 
 
 def release(link: bool = False) -> None:
-    for package, names in _SET_UP_CODE + (_LINK_CODE if link else ()):
-        for name in names.split():
-            forget(package + name)
-    for path in list(sys.modules):
-        if path.startswith(_KERNELS) and hasattr(sys.modules.get(path), "__path__"):  # a pack
+    for package, names, link_names in zip(_PACKAGES, _SET_UP_CODE, _LINK_CODE):
+        for name in names.split() + (link_names.split() if link else []):
             # An ESP32 never frees machine code, so each new import would take more of its RAM.
-            forget(path, but=path + ".viper")
+            forget(package + name, but="viper")
     gc.collect()
 
 
 def forget(prefix: str, but: str = "") -> None:
     """Unload the modules whose paths start so. One that something still uses lives on in that."""
     for path in sorted(sys.modules, reverse=True):
-        if path.startswith(prefix) and path != but:
+        package, _, name = path.rpartition(".")
+        if path.startswith(prefix) and name != but:
             del sys.modules[path]
-            package, _, name = path.rpartition(".")
             try:
                 delattr(sys.modules[package], name)
             except (AttributeError, KeyError):  # its import failed half-way, or its package is gone

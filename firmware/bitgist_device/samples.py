@@ -4,7 +4,7 @@ from array import array
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
 
     from bitgist_device.kernels import Tier
 
@@ -35,9 +35,7 @@ class SampleBuffer:
         """Say where each channel is in a sensor's sample: (low byte, high byte, gain, shift)."""
         self._routes = array("H", [number for route in routes for number in route])
         sizes = (self.channels, stride, clip, self._capacity, self.span)
-        job = self._tier.pack((self._state, self.samples, self._routes) + sizes)
-        push = self._tier.push
-        self.push: Callable[[bytearray, int], int] = lambda block, count: push(job, block, count)
+        self.push = self._tier.pusher((self._state, self.samples, self._routes) + sizes)
 
     def append(self, values: "array[int]") -> None:
         """Add at most `wanted()` samples that are already scaled. This allocates."""

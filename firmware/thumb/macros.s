@@ -6,6 +6,19 @@
     .cpu cortex-m0plus
     .thumb
 
+@ A pack's kernels lie within one function, which skips them and returns where it is.
+.macro pack
+    mov r0, pc
+    .set origin, . + 2              @ which is what pc reads as
+    bl the_end
+.endm
+
+.macro kernel name
+    .global kernel_\name
+    .set kernel_\name, . - origin + 1    @ an address of Thumb code is odd
+    push {lr}
+.endm
+
 @ Name r0 to r8, r10, r11, r12 and lr, in that order, until the next `registers`.
 .macro registers a, b, c, d, e, f, g, h, i, j, k, l, m
     forget_registers

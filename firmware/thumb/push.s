@@ -1,7 +1,5 @@
 @ push(job, block, count)
 
-    .include "macros.s"
-
 slots 0, STATE, SAMPLES, ROUTES, CHANNELS, STRIDE, CLIP, CAPACITY, WINDOW    @ of the job
 slots 0, HELD, CLIPPED, PEAK        @ of its state
 
@@ -39,7 +37,22 @@ registers job, block, left, out, route, value, scratch, peak, , , , routes_end, 
     bne sample
     ldr value, [job, #CHANNELS]
     cmp value, #1
-    beq copy
+    bne sample
+    lsls scratch, left, #1
+    subs scratch, #2
+    movs peak, #0
+1:  ldrsh value, [block, scratch]
+    strh value, [out, scratch]
+    cmp value, #0
+    magnitude value
+    keep_most peak, value
+    subs scratch, #2
+    bpl 1b
+    ldr value, [job, #CLIP]
+    cmp peak, value
+    bge sample                      @ again, to count the samples that clip
+    movs left, #1
+    b note_peak
 
 sample:
     ldr route, [job, #ROUTES]
@@ -66,6 +79,7 @@ channel:
     put value, out
     loop channel, route, routes_end
 
+note_peak:
     mov route, state
     ldr value, [route, #PEAK]
     keep_most value, peak
@@ -81,47 +95,6 @@ channel:
 2:  ldr value, [job, #STRIDE]
     adds block, value
     count_down sample, left
-    b done
-
-copy:
-    ldr route, [job, #CLIP]
-    movs peak, #0
-    movs scratch, #0                @ samples clipped
-    subs left, #1
-    lsls left, #1
-3:  ldrsh value, [block, left]
-    strh value, [out, left]
-    cmp value, #0
-    magnitude value
-    cmp value, peak
-    bge 5f
-4:  subs left, #2
-    bpl 3b
-    b 6f
-5:  cmp value, route                @ `peak` stops at the clip, so that each clipped sample comes here
-    bge 7f
-    movs peak, value
-    b 4b
-7:  adds scratch, #1
-    mov peak, state
-    push {scratch}
-    ldr scratch, [peak, #PEAK]
-    keep_most scratch, value
-    str scratch, [peak, #PEAK]
-    pop {scratch}
-    movs peak, route
-    b 4b
-6:  mov route, state
-    ldr value, [route, #PEAK]
-    keep_most value, peak
-    str value, [route, #PEAK]
-    ldr value, [route, #CLIPPED]
-    adds value, scratch
-    movs scratch, #0
-    mvns scratch, scratch
-    lsrs scratch, #2
-    keep_least value, scratch
-    str value, [route, #CLIPPED]
 
 done:
     mov route, state

@@ -1,37 +1,17 @@
-@ The kernels that every board has.
+@ run(program). A step is the address of its kernel, the bytes of its arguments, and those arguments.
+@ A kernel gets their address in r0, may use every register but r9, and ends with `pop {pc}`.
 
-    .include "dispatch.s"
-
-@ Count a window, or stop if the counter is full.
-kernel admit
-    ldr r0, [r0]
-    ldr r1, [r0]
-    adds r1, #1
-    beq stop
-    str r1, [r0]
-    pop {pc}
-
-@ r0 = min(r1 // r2, 65535), unsigned. Changes r1, r3 and r4.
-divide:
-    movs r0, #0
-    movs r3, #15
-1:  movs r4, r1
-    lsrs r4, r3
-    cmp r4, r2
-    adcs r0, r0
-    cmp r4, r2
-    blo 2f
-    movs r4, r2
-    lsls r4, r3
-    subs r1, r4
-2:  subs r3, #1
-    bpl 1b
-    bx lr
-
-    .include "window.s"
-    .include "bits.s"
-    .include "tables.s"
-    .include "products.s"
-    .include "sums.s"
-
-the_end:                            @ MicroPython's own epilogue follows
+    mov r4, r8
+    mov r5, r10
+    mov r6, r11
+    push {r4-r6}
+1:  ldm r0!, {r1, r2}
+    adds r2, r0
+    push {r2}                       @ the next step, which the kernel `stop` makes 0
+    blx r1
+    pop {r0}
+    loop 1b, r0, #0
+    pop {r4-r6}
+    mov r8, r4
+    mov r10, r5
+    mov r11, r6

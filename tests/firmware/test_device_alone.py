@@ -1,11 +1,12 @@
 """The firmware as a user's main.py meets it, with no host attached."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import bench_board
 import made_up
-from bitgist._core.input import Input
 
 # A clock that moves only when the board sleeps, and a sensor that allocates nothing.
 _START = """
@@ -111,7 +112,7 @@ def test_a_model_that_does_not_suit_the_sensor_is_refused_with_the_reason(change
 reply = board.install(Device(Player()), "model", *ITEMS["model"])
 print(json.dumps(reply.payload.decode()))
 """
-    assert reason in run(script, {"model": made_up.model(Input(**vars(made_up.SMALL) | change))})
+    assert reason in run(script, {"model": made_up.model(replace(made_up.SMALL, **change))})
 
 
 @pytest.mark.parametrize("tier", ["viper", "portable"])
@@ -119,8 +120,8 @@ def test_the_sampling_loop_allocates_nothing(tier):
     script = """
 import os
 os.remove("bitgist/self-tests-%s.json" % sys.modules["bitgist_device"].VERSION)
-from bitgist_device.kernels import choice
-choice._FAST_TIERS = () if GIVEN["tier"] == "portable" else ("viper",)
+from bitgist_device import kernels
+kernels.TIERS = kernels.TIERS[kernels.TIERS.index(GIVEN["tier"]):]
 device = Device(Player())
 assert board.ask(device, messages.LISTEN, bytes([messages.CODES])).code == messages.OK
 assert board.ask(device, messages.TALLY, b"\\xff\\xff\\0\\0wave").code == messages.OK
@@ -135,7 +136,7 @@ def measure():
     return gc.mem_alloc() - before
 used = measure()
 pipeline = device._pipeline
-print(json.dumps([pipeline.tier.NAME, used, pipeline.stages["tally"].sums.windows()]))
+print(json.dumps([pipeline.tier.name, used, pipeline.stages["tally"].sums.windows()]))
 """
     items = {"model": made_up.model(), "sketcher": made_up.sketcher(), "encoder": made_up.encoder()}
     items["tallier"] = made_up.encoder(bits=60, width=6)
@@ -170,23 +171,35 @@ def test_a_tier_that_hangs_the_chip_is_passed_over_after_two_boots():
 import os
 from bitgist_device import boot
 os.remove("bitgist/self-tests-%s.json" % boot.VERSION)
-from bitgist_device.kernels import choice
-choose = choice.choose
-def hang(skip, trying):
-    if "viper" not in skip:
-        trying("viper")
-        raise SystemExit
-    return choose(skip=skip, trying=trying)
-choice.choose = hang
+remember = boot._remember
+def hang(tier, pack):
+    boot._remember = bool  # a chip that hangs writes nothing more
+    raise SystemExit
+from bitgist_device.kernels import packs
+packs.fault = hang
 boots = []
 for _ in range(3):
+    boot._remember = remember
     try:
-        boots.append(boot.choose_tier()[0].NAME)
+        boots.append(boot.choose_tier()[0].name)
     except SystemExit:
         boots.append("hung")
 print(json.dumps(boots))
 """
     assert run(script) == ["hung", "hung", "portable"]
+
+
+def test_a_pack_that_fails_its_self_test_runs_on_the_next_tier_and_the_status_says_so():
+    script = """
+from bitgist_device.kernels.motifs import viper
+viper.count_motifs = bool
+device = Device()
+assert board.install(device, "model", *ITEMS["model"]).code == messages.OK  # with its proof
+status = json.loads(board.ask(device, messages.STATUS).payload)
+print(json.dumps([status["tier"], status["notes"][-1]]))
+"""
+    found = run(script, {"model": made_up.of_size("gesture", 2048)})
+    assert found == ["viper", "motifs kernels: failed its self-test (count_motifs)"]
 
 
 def test_set_up_code_leaves_the_heap_and_a_link_that_cannot_load_stops_no_label():

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from bitgist_device.kernels import portable
+from bitgist_device.kernels import Tier
 from bitgist_shared.verdicts import NONE
 from kernel_cases import DRIVER, batch, check_printed, drawn, driver
 from kernel_cases.gestures import streams
@@ -25,7 +25,7 @@ def fires(case):
 def test_portable_tier_under_cpython():
     assert sum(map(fires, cases()[1::3])) > 20 < sum(map(fires, cases()[2::3]))
     for case in cases():
-        case.check(driver.answer(portable, case.options, case.blob, case.data, case.sums))
+        case.check(driver.answer(Tier("portable"), case.options, case.blob, case.data, case.sums))
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from bitgist_device.kernels import portable
+from bitgist_device.kernels import Tier
 from kernel_cases import DRIVER, batch, check_printed, drawn, driver, ladders, motifs
 from kernel_cases.watched import Chip, watched_tier
 from rig import firmware, micropython
@@ -24,7 +24,7 @@ def check(tier, case):
 @pytest.mark.slow
 def test_portable_tier_under_cpython():
     for case in cases()[:40]:
-        check(portable, case)
+        check(Tier("portable"), case)
 
 
 @pytest.mark.slow

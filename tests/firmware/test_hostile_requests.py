@@ -14,13 +14,12 @@ from bitgist._core.model import Model
 _START = """
 import random, struct
 import bitgist_board as board
-from bitgist_device import Device
-from bitgist_device.kernels import choice
+from bitgist_device import Device, kernels
 from bitgist_shared import container, frame, messages
 random.seed(1)
-choice._FAST_TIERS = ()  # the portable tier raises on a bad index, where the others would not
+kernels.TIERS = ("portable",)  # which raises on a bad index, where the others would not
 device = Device()
-assert device._pipeline.tier.NAME == "portable"
+assert device._pipeline.tier.name == "portable"
 assert board.install(device, "model", *ITEMS["model"]).code == messages.OK
 
 def noise(count):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bitgist_device.kernels import portable
+from bitgist_device.kernels import Tier
 from kernel_cases import DRIVER, batch, check_printed, drawn, driver, seeded
 from kernel_cases.strategies import STRATEGIES, longest_windows
 from rig import micropython
@@ -22,7 +22,7 @@ def cases_of(name):
 @given(st.data())
 def test_portable_tier_under_cpython(name, data):
     case = data.draw(STRATEGIES[name])
-    case.check(driver.answer(portable, case.options, case.blob, case.data, case.sums))
+    case.check(driver.answer(Tier("portable"), case.options, case.blob, case.data, case.sums))
 
 
 @pytest.mark.parametrize("tier", ["portable", "viper"])

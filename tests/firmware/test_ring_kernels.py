@@ -6,7 +6,6 @@ from array import array
 import numpy as np
 import pytest
 
-from bitgist_device.kernels import packs
 from kernel_cases.watched import Chip, watched_tier
 from rig import micropython
 
@@ -14,13 +13,14 @@ I2S, ADC = (8, 1), (4, 0x40004)  # bytes a sample, and the spread
 SCRIPT = """
 import json
 from array import array
-from bitgist_device.kernels import packs, viper
-results = []
+from bitgist_device.kernels import Tier
+tier, results = Tier(%r), []
 for state, words, options in json.load(open("cases")):
     state, block = array("i", state), bytearray(2 * state[1])
     step = ("amplify", state, bytearray(words), block) + tuple(options)
-    packs._bind(viper, "rings", %r, [step])()
+    tier.bind([step], "rings")()
     results.append([list(state), list(array("h", block))])
+assert not any(tier.faults.values())
 print(json.dumps(results))
 """
 
@@ -66,9 +66,10 @@ def test_the_thumb_kernels_with_every_access_watched():
     for case in cases():
         state, words, options = array("i", case[0]), bytearray(case[1]), case[2]
         out = bytearray(2 * state[1] + 2)
-        packs._bind(tier, "rings", "thumb", [("amplify", state, words, out, *options)])()
+        tier.bind([("amplify", state, words, out, *options)], "rings")()
         assert [list(state), list(array("h", out))[:-1]] == amplified(*case) and not any(out[-2:])
 
         count, out = state[1] % 20, bytearray(120)
-        packs._bind(tier, "rings", "thumb", [("copy", array("i", (6, count)), words, out, 6)])()
+        tier.bind([("copy", array("i", (6, count)), words, out, 6)], "rings")()
         assert out == words[6 : 6 + 6 * count].ljust(120, b"\0")
+    assert not tier.faults["rings"]

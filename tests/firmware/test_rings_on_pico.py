@@ -17,12 +17,12 @@ SETUP = """
 import micropython, time
 import bitgist_board
 import bitgist_device.sensors as sensors
-from bitgist_device.kernels import thumb
+from bitgist_device.kernels import Tier
 
 def make(**settings):
     global sensor, block
     sensor = sensors.create(dict(bitgist_board.DEFAULTS, **settings), bitgist_board)
-    sensor.tier, sensor.waking = thumb, 0
+    sensor.tier, sensor.waking = Tier("thumb"), 0
     sensor.supervise()
     block = bytearray(2 * sensor.block * len(sensor.names))
 

@@ -9,7 +9,8 @@ import sys
 from array import array
 from binascii import crc32
 
-from bitgist_device import kernels, overlay
+from bitgist_device import overlay
+from bitgist_device.kernels import Tier
 from bitgist_device.outbox import Copier
 from bitgist_shared import container, limits, verdicts
 from bitgist_shared.inputs import InputView
@@ -28,9 +29,9 @@ def locked(method, *arguments):
         heap_unlock()
 
 
-def require_own_packs():
+def require_own_packs(tier):
     """A pack that failed its self-test would pass every case on the next tier."""
-    assert all(tier == found for (_, tier), found in kernels.pack_tiers.items())
+    assert not any(tier.faults.values()), tier.faults
 
 
 class Bench:
@@ -41,11 +42,11 @@ class Bench:
         self.store, self.sections = self, sections
         self.view = view = InputView(sections)
         self.front = overlay.load("front_ends." + view.front_end).build(tier, view, limits.BLOCK)
-        require_own_packs()
+        require_own_packs(tier)
 
     def stage(self, name):
         stage = overlay.load("stages." + name).build(self, self.front, self.sections)
-        require_own_packs()
+        require_own_packs(self.front.tier)
         return stage
 
     def windows(self, data):
@@ -165,10 +166,9 @@ def answer(tier, options, blob, data, sums):
 
 def answer_file(tier_name, path):
     """Print a line of JSON for each case in a file that `kernel_cases.batch` made."""
-    name = "bitgist_device.kernels." + tier_name
-    __import__(name)
+    tier = Tier(tier_name)
     with open(path, "rb") as file:
         while line := file.readline():
             options, sizes = json.loads(line)
-            print(json.dumps(answer(sys.modules[name], options, *[file.read(n) for n in sizes])))
+            print(json.dumps(answer(tier, options, *[file.read(n) for n in sizes])))
             gc.collect()

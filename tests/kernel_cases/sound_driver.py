@@ -3,8 +3,8 @@
 from array import array
 from binascii import crc32
 
-from bitgist_device import Device, kernels, overlay
-from bitgist_device.kernels import packs
+from bitgist_device import Device
+from bitgist_device.kernels import Tier
 from bitgist_device.store import Store
 
 
@@ -12,16 +12,15 @@ def listen():
     """For each window: checksums of its frames and its planes, its scores and its verdict."""
     with open("model", "rb") as file:
         Store(("model",)).save("model", bytearray(file.read()))
-    bind, planes, found = packs.bind, [], []
+    bind, planes, found = Tier.bind, [], []
 
-    def watched_bind(tier, pack, steps):
+    def watched_bind(tier, steps, *packs):
         planes[:] = [step[1] for step in steps if step[0] == "count_motifs"] or planes
-        return bind(tier, pack, steps)
+        return bind(tier, steps, *packs)
 
-    packs.bind = watched_bind
-    overlay.forget = lambda prefix, but="": None  # or `packs` would be loaded afresh
+    Tier.bind = watched_bind
     pipeline = Device()._pipeline
-    assert set(kernels.pack_tiers.values()) == {"thumb"}, pipeline.problems
+    assert pipeline.tier.name == "thumb" and not any(pipeline.tier.faults.values())
     stage = pipeline.stages["model"]
 
     def note():

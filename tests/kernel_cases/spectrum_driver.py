@@ -2,8 +2,6 @@
 
 from array import array
 
-from bitgist_device import kernels
-from bitgist_device.kernels import packs
 from bitgist_device.kernels.spectrum import Spectrum
 
 
@@ -14,10 +12,10 @@ def band_levels(tier, options, sections, data, sums):
     levels, means, steps = array("h", [0] * plan.bands), array("h", [0] * channels), []
     for channel in range(channels):
         steps += plan.add(samples, channel, memoryview(means)[channel:])
-    locked(packs.bind(tier, "spectrum", steps))
+    locked(tier.bind(steps, "spectrum"))
     totals = list(plan.totals)
-    locked(packs.bind(tier, "spectrum", plan.finish(levels)))
-    assert kernels.pack_tiers["spectrum", tier.NAME] == tier.NAME and not any(plan.totals)
+    locked(tier.bind(plan.finish(levels), "spectrum"))
+    assert not any(tier.faults.values()) and not any(plan.totals)
     return [totals, list(levels), list(means)]
 
 

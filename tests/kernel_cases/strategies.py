@@ -124,13 +124,17 @@ def longest_windows():
 def streams(draw):
     rng = draw(generators)
     channels, length = int(rng.integers(1, 8)), int(rng.integers(1, 40))
+    copied = rng.random() < 0.25  # as a microphone's samples are, which have a path of their own
+    channels = 1 if copied else channels
     shape = Input(channels, length, int(rng.integers(length)) + 1)
     counts = rng.integers(limits.BLOCK + 1, size=6).tolist()
-    sensed, big = int(rng.integers(1, 9)), int(rng.integers(2))
+    sensed, big = (1, 0) if copied else (int(rng.integers(1, 9)), int(rng.integers(2)))
     raw = vectors(rng, sensed, sum(counts)).T
     sources = rng.integers(sensed, size=channels)
     gains = [int(one_of(rng, 1, 32767, rng.integers(32768))) for _ in sources]
     shifts = [int(one_of(rng, 0, 1, 14, rng.integers(31))) for _ in sources]
+    if copied:
+        gains, shifts = [16384], [14]
     lows = (2 * sources + big).tolist()
     routes = [[low, low ^ 1, *rest] for low, *rest in zip(lows, gains, shifts, strict=True)]
     clip = one_of(rng, 2, 32767, 32768, 500)

@@ -5,7 +5,6 @@ address with the alignment that it has on a board, and anything else is a `Fault
 """
 
 import functools
-import importlib.util
 import struct
 import sys
 from types import ModuleType, SimpleNamespace
@@ -15,12 +14,13 @@ import numpy as np
 from rp2040py._cortex_m0_core import CortexM0Core
 
 from bitgist._board.flash import build
-from bitgist_device import kernels
+from bitgist_device.kernels import Tier
 
 _ISLAND_BITS = 18
 _STACK_BYTES = 256
 _KEPT = {8: 0x88, 9: 0x99, 10: 0xAA, 11: 0xBB}  # registers that MicroPython does not save
 _MOST_INSTRUCTIONS = 2_000_000
+_FAULTS = {}  # so that each pack has its self-test only once
 
 
 class Fault(Exception):
@@ -104,17 +104,15 @@ class Chip:
 def watched_tier(chip):
     """A fresh thumb tier whose code, and that of any kernel pack, runs on this chip."""
 
-    def load(path):
-        module = ModuleType(path)
+    @functools.cache
+    def load(pack):
+        module = ModuleType(pack)
         with mock.patch.dict(sys.modules, micropython=chip):
-            exec(_compiled(path), vars(module))
+            exec(_compiled(f"{pack}/thumb.py"), vars(module))
         return module
 
-    spec = importlib.util.find_spec("bitgist_device.kernels.thumb")
-    tier = importlib.util.module_from_spec(spec)
-    with mock.patch.dict(vars(kernels), thumb_code=load("thumb_code.py")):
-        spec.loader.exec_module(tier)
-    tier.load_pack = functools.cache(lambda pack: load(f"{pack}/thumb_code.py"))
+    tier = Tier("thumb")
+    tier.load, tier.faults = load, _FAULTS
     return tier
 
 

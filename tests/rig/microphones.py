@@ -91,7 +91,7 @@ class SoundBench:
 
     def __init__(self, settings, chunk, keeps_oldest, **options):
         import bitgist_device.sensors as sensors
-        from bitgist_device.kernels import viper
+        from bitgist_device.kernels import Tier
 
         self.now = self._ms = 0
         self.microphone = I2sMicrophone(**options)
@@ -100,7 +100,7 @@ class SoundBench:
         sys.modules["time"] = sys.modules["machine"] = self
         usual = {"sensor": "inmp441", "rate_hz": 16000, "sck": 1, "ws": 2, "sd": 3}
         self.sensor = sensors.create(dict(usual, **settings), None)
-        self.sensor.tier = viper
+        self.sensor.tier = Tier("viper")
         self.sensor.supervise()
         self.block = bytearray(2 * self.sensor.block)
 

@@ -56,29 +56,27 @@ def test_a_kernel_that_miscomputes_is_named(bitgist_cli, monkeypatch):
     def spoil_the_first(lib, without):
         install(lib, without)
         if not boards:  # the second is the reference
-            with (lib / "bitgist_device/kernels/trial.py").open("a") as file:
+            with (lib / "bitgist_device/kernels/core/trial.py").open("a") as file:
                 file.write(
                     "sound_steps = steps\n"
-                    "def steps():\n"
-                    "    for step, buffers in sound_steps():\n"
-                    "        yield step, [b'?'] * len(buffers) if step[0] == 'score' else buffers\n"
+                    "def steps(noise):\n"
+                    "    for step in sound_steps(noise):\n"
+                    "        spoilt = step[:4] + (noise + b'?',) + step[5:]\n"
+                    "        yield spoilt if step[0] == 'check_novelty' else step\n"
                 )
         boards.append(lib)
 
     monkeypatch.setattr(virtual, "_install", spoil_the_first)
     ran = bitgist_cli.run("doctor", "--thorough", "--port", "virtual")
-    assert ran.status == 1 and "differs from this computer in score\n" in ran.out
+    assert ran.status == 1 and "differs from this computer in check_novelty\n" in ran.out
     assert (bitgist_cli.folder / doctor.REPORT).exists()
 
 
 def test_the_trials_leave_no_kernel_out():
     for pack in doctor.packs():
-        package = "bitgist_device.kernels" + ("" if pack == "core" else f".{pack}")
-        table = FIRMWARE / "thumb" / ("" if pack == "core" else pack) / "run.json"
-        if not table.exists():
-            continue
-        tried = {step[0] for step, _ in import_module(f"{package}.trial").steps()}
-        assert set(json.loads(table.read_text())) - {"stop", "locate"} <= tried  # dispatch
+        steps = import_module(f"bitgist_device.kernels.{pack}.trial").steps(bytearray(160))
+        kernels = json.loads((FIRMWARE / "thumb" / pack / "kernels.json").read_text())
+        assert set(kernels) - {"stop"} <= {step[0] for step in steps}
 
 
 def test_verbose_logs_the_traffic_on_standard_error(bitgist_cli):

@@ -32,16 +32,22 @@ def board(cases):
 def test_thumb_is_chosen_and_the_other_tiers_leave_the_heap(board):
     printed = board.run(
         "import sys\n"
-        "from bitgist_device.kernels import choice\n"
-        "tier, notes, _ = choice.choose()\n"
-        "print(tier.NAME, notes, sorted(n.split('.')[2] for n in sys.modules if 'kernels.' in n))"
+        "from bitgist_device import boot\n"
+        "tier, notes = boot.choose_tier()\n"
+        "print(tier.name, notes, [n.split('.')[3] for n in sys.modules if '.core.' in n])"
     )
-    assert printed == "thumb [] ['choice', 'thumb', 'thumb_code']"
+    assert printed == "thumb [] ['thumb']"
 
 
 def test_viper_is_next(board):
-    script = "from bitgist_device.kernels.choice import choose\nt, n, _ = choose(['thumb'])\n"
-    assert board.run(script + "print(t.NAME, n)") == "viper ['thumb: skipped']"
+    printed = board.run(
+        "import sys\n"
+        "from bitgist_device import boot\n"
+        "boot._read_json = lambda _: {'python': sys.version, 'thumb': 2}\n"
+        "tier, notes = boot.choose_tier()\n"
+        "print(tier.name, notes)"
+    )
+    assert printed == "viper ['thumb: its self-test hangs']"
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

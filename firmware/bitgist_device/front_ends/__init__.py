@@ -5,14 +5,15 @@
 Only those in use are loaded.
 """
 
+from array import array
+
 from bitgist_device.samples import SampleBuffer, zeros
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from array import array
     from collections.abc import Callable
 
-    from bitgist_device.kernels import Program, Tier
+    from bitgist_device.kernels import Job, Program, Tier
     from bitgist_shared.inputs import InputView
 
 
@@ -26,8 +27,7 @@ class FrontEnd:
 
     advance: "Callable[[], object] | None" = None
     extract: "Program" = int
-    fresh = 0  # how many of the frames, at their end, are new since the last window
-    newest: "array[int] | memoryview | None" = None  # those frames, if they can be sent to a host
+    newest: "array[int] | memoryview | None" = None  # a hop's frames, if they can be sent to a host
 
     def __init__(self, tier: "Tier", view: "InputView", block: int) -> None:
         layout = view.layout
@@ -36,7 +36,15 @@ class FrontEnd:
         self.buffer = SampleBuffer(tier, layout.span, layout.step, view.channels, block)
         self.features: array[int] = zeros("h", layout.features + 1)  # a tap of nothing reads the 0
         self.frames: array[int] = zeros("h", layout.frames * layout.bands)  # [time][band]
+        # How many frames, at their end, are new: in this window, in the next, and in later ones.
+        self.fresh = array("h", [len(self.frames)] * 3)
+
+    def sharing(self, fresh: int) -> "Job":
+        """The step that ends `extract`, where a window has all but `fresh` frames of the last."""
+        self.fresh[2] = fresh
+        return ("move", memoryview(self.fresh)[1:], self.fresh, 2)
 
     def clear(self) -> None:
         """Samples were lost: no window may span the gap."""
         self.buffer.clear()
+        self.fresh[1] = len(self.frames)

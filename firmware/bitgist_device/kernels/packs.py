@@ -1,68 +1,67 @@
-"""Packs of kernels, and their self-tests. A pack is a folder here, loaded when a model asks for it.
+"""Making programs of packs' kernels, and testing each pack before its first use."""
 
-It holds `portable`, `viper` and `thumb_code`, each with the pack's kernels, and `trial`, whose
-`steps()` gives fresh (step, buffers to compare) pairs for a self-test that lasts a moment. The pack
-"core" is this folder itself, and its modules are the tiers.
-"""
-
+from array import array
 from binascii import crc32
 
-from bitgist_device import kernels, overlay
+from bitgist_device import overlay
+from bitgist_device.kernels import TIERS, Tier, at_once, in_turn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bitgist_device.kernels import Job, Program, Tier
-
-_TIERS = ("thumb", "viper", "portable")
+    from bitgist_device.kernels import Job, Program
 
 
-def bind(tier: "Tier", pack: str, steps: "list[Job]") -> "Program":
-    """A program of the pack's kernels, on this tier or else the next that passes its self-test."""
-    key = pack, tier.NAME
-    if key not in kernels.pack_tiers:
-        names = _TIERS[_TIERS.index(tier.NAME) :]
-        while names[1:] and difference(tier, pack, names[0]):
-            names = names[1:]
-        kernels.pack_tiers[key] = names[0]
-        for tested in ("trial", "portable"):  # a small heap needs their room now
-            overlay.forget("bitgist_device.kernels.%s.%s" % (pack, tested))
-    return _bind(tier, pack, kernels.pack_tiers[key], steps)
+def bind(tier: Tier, steps: "list[Job]", packs: "tuple[str, ...]") -> "Program":
+    """If one of the packs fails its self-test, the whole program runs on the next tier."""
+    for pack in packs if tier.name != "portable" else ():
+        if pack not in tier.faults:
+            tier.faults[pack] = fault(tier, pack)
+        if tier.faults[pack]:
+            return bind(Tier(TIERS[TIERS.index(tier.name) + 1]), steps, ("core",) + packs)
+    return _link(tier, steps, [tier.load(pack) for pack in ("core",) + packs])
 
 
-def difference(tier: "Tier", pack: str, name: str) -> "str | None":
-    """The pack's first kernel that differs from the portable one, or what stopped the test."""
+def _link(tier: Tier, steps: "list[Job]", modules: "list[Any]") -> "Program":
+    homes = {step[0]: each for step in steps for each in modules if hasattr(each, step[0])}
+    if tier.name != "thumb":
+        return in_turn([(getattr(homes[step[0]], step[0]), step[1:]) for step in steps])
+    # Here a kernel is an offset in its pack's code, and one call runs the whole program.
+    core = homes["stop"] = tier.load("core")
+    words: Job = ()
+    for step in steps + [("stop",)]:
+        home = homes[step[0]]
+        words += (home.locate() + getattr(home, step[0]), 4 * len(step) - 4) + step[1:]
+    return at_once(core.run, tier.words(words), (steps, [each.locate for each in modules]))
+
+
+def fault(tier: Tier, pack: str) -> str:
+    """Names the first kernel that differs from the portable one, or what stopped the test."""
     try:
-        pairs = zip(checksums(tier, pack, name), checksums(tier, pack, "portable"))
+        pairs = zip(checksums(tier, pack), checksums(Tier("portable"), pack))
         differing = [found[0] for found, expected in pairs if found != expected]
     except MemoryError:
         raise
     except Exception as error:  # left out, or compiled for another chip
-        return repr(error)
-    return differing[0] if differing else None
+        differing = [repr(error)]
+    finally:
+        for tested in ("trial", "portable"):  # a small heap needs their room now
+            overlay.forget("bitgist_device.kernels.%s.%s" % (pack, tested))
+    return "failed its self-test (%s)" % differing[0] if differing else ""
 
 
-def checksums(tier: "Tier", pack: str, name: str) -> "list[tuple[str, int]]":
-    """Each kernel's name, with a checksum of each buffer that it left in the pack's trial."""
-    trial = _load(pack, "trial")
-    found = [("push", trial.push(_load(pack, name)))] if pack == "core" else []
-    for step, buffers in trial.steps():
-        _bind(tier, pack, name, [step])()
-        found += [(step[0], crc32(buffer)) for buffer in buffers]
+def checksums(tier: Tier, pack: str) -> "list[tuple[str, int]]":
+    """Each step's kernel, with a checksum of its buffers afterwards. A memoryview is scratch."""
+    found, noise = [], bytearray(pow(7, 455).to_bytes(160, "little"))
+    for step in overlay.load("kernels.%s.trial" % pack).steps(noise):
+        if step[0] == "push":
+            result: object = tier.pusher(step[1:])(noise, 3)
+        else:
+            result = _link(tier, [step], [tier.load(pack)])()
+        checksum = 1 if result else 0
+        for each in step:
+            if isinstance(each, (array, bytearray)):
+                checksum = crc32(each, checksum)
+        found.append((step[0], checksum))
     return found
-
-
-def _bind(tier: "Tier", pack: str, name: str, steps: "list[Job]") -> "Program":
-    program: Program
-    if pack == "core":
-        program = _load(pack, name).bind(steps)
-    elif name == "thumb":
-        program = tier.bind(steps, tier.load_pack(pack))
-    else:
-        program = kernels.bind_functions(steps, (_load(pack, name),))
-    return program
-
-
-def _load(pack: str, name: str) -> "Any":
-    return overlay.load("kernels." + (name if pack == "core" else pack + "." + name))

@@ -6,7 +6,6 @@ import time
 from micropython import const
 
 from bitgist_device import overlay
-from bitgist_device.kernels import packs
 from bitgist_device.sensors import Sensor
 from bitgist_shared.messages import UNSUPERVISED
 
@@ -55,8 +54,7 @@ class Microphone(Sensor):
             except ValueError as error:
                 raise OSError("the microphone's pins do not suit this board: %s" % error)
             self._running = True
-            packs.bind(self.tier, "rings", [])  # its self-test would cost the first samples
-            overlay.release()
+            self.tier.bind([], "rings")  # loading and testing it would cost the first samples
             time.sleep_ms(int(1000 * self.waking / self.rate_hz))
         self._word = self.tune(self._listen())
         words, each = self._listen(), self.stride // 4
@@ -96,7 +94,7 @@ class Microphone(Sensor):
         state, words = source.part, memoryview(source.buffer)[4 * self._word :]
         shift = self.shift + 3 - len(bin(self.gain))  # the gain is a power of two
         step = "amplify", state, words, block, self.stride, self.spread, shift
-        self._amplify = packs.bind(self.tier, "rings", [step])
+        self._amplify = self.tier.bind([step], "rings")
         self._block, self._still = block, 0
         overlay.release()
 

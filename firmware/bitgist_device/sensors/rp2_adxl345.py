@@ -12,7 +12,6 @@ import rp2
 from machine import Pin, SoftSPI
 
 from bitgist_device import overlay
-from bitgist_device.kernels import packs
 from bitgist_device.sensors.adxl345_spi import Adxl345Spi
 from bitgist_device.sensors.dma_ring import PioRing
 from bitgist_shared.messages import UNSUPERVISED
@@ -106,8 +105,7 @@ class RingAdxl345(Adxl345Spi):
             raise self.failure(UNSUPERVISED, "an adxl345_spi needs `with Device()` to stop its DMA")
         self.stop()
         super().start()
-        packs.bind(self.tier, "rings", [])  # its self-test would cost the first samples
-        overlay.release()
+        self.tier.bind([], "rings")  # loading and testing it would cost the first samples
         self._ring.start()
         self._heard_ms = ticks_ms()
 
@@ -118,7 +116,7 @@ class RingAdxl345(Adxl345Spi):
         ring = self._ring
         if block is not self._block:
             step = "copy", ring.part, ring.buffer, block, 6
-            self._copy = packs.bind(self.tier, "rings", [step])
+            self._copy = self.tier.bind([step], "rings")
             self._block = block
             overlay.release()
         count = ring.claim(_BLOCK)

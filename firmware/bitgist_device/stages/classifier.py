@@ -47,8 +47,10 @@ def _program(
         scoring.append(("score",) + tables + (scores,))
         if view.novelty_limit < encoder.groups:
             judging.append(("check_novelty",) + tables + (view.novelty_limit, verdict))
-    if not (view.motifs or view.ladders):
-        tables_alone: Program = bind(scoring + judging)
-        return tables_alone
-    program: Program = overlay.load("stages.rows").program(front, view, scores, scoring, judging)
-    return program
+    head, pack = view.motifs or view.ladders, "motifs" if view.motifs else "ladders"
+    if not head:
+        return bind(scoring + judging)
+    steps, values = overlay.load("stages." + pack).steps(front, head)
+    rows = (values, head.weights, len(head.weights) // (2 * ((classes + 3) // 4)))
+    steps.append(("weigh_rows",) + rows + (head.biases, head.table_gain, scores, classes))
+    return bind(scoring + steps + judging, pack)

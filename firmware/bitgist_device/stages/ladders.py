@@ -5,16 +5,12 @@ from bitgist_shared.ladders import BLOCK, DENSE, ROOTS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from array import array
-
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.kernels import Job
     from bitgist_shared.ladders import LaddersView
 
 
-def steps(
-    front: "FrontEnd", view: "LaddersView", fresh: "array[int]"
-) -> "tuple[list[Job], bytearray]":
+def steps(front: "FrontEnd", view: "LaddersView") -> "tuple[list[Job], bytearray]":
     """The steps that give each unit's value, and where they put it."""
     bands, units = len(view.scalings) // 4, view.units
     step, count = view.stride * bands, len(front.frames) if view.framed else view.inputs
@@ -23,6 +19,6 @@ def steps(
     scaling = ("scale_levels",) + source + (view.scalings, memoryview(levels)[3 * step :])
     climbing: Job = ("climb_features", levels, view.records, units, int(view.dense), values)
     if view.framed:
-        work = (fresh, BLOCK * view.stride, zeros("i", 4 * view.inputs), bytearray(ROOTS))
+        work = (front.fresh, BLOCK * view.stride, zeros("i", 4 * view.inputs), bytearray(ROOTS))
         climbing = ("climb_frames", levels, view.inputs, step, view.records, units, values) + work
     return [scaling, climbing], values

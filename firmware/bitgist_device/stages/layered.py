@@ -1,6 +1,6 @@
 """The published method's tables. Every tier searches them in plain Python."""
 
-from bitgist_device.kernels.portable_numbers import small, unsigned
+from bitgist_device.kernels.numbers import small, unsigned
 from bitgist_device.samples import zeros
 from bitgist_shared.verdicts import BEST, UNKNOWN
 

@@ -1,10 +1,9 @@
 @ Frames to planes of bits.
 
 @ LEFT counts projections. FRESH counts positions, and PASS those of this pass, which are at most 32.
-@ WIDE is not 0 if a plane is two words. START is ROWS, moved on by the passes before, and SPARE is
-@ a row for sums of taps.
-slots 0, TAPS, THRESHOLDS, LEFT, PLANES, ROWS, ROW_BYTES, BANDS, FRESH, WIDE, PASS, START, SPARE
-slots SPARE+4, ARGUMENTS, MEASURE_BYTES
+@ START is ROWS, moved on by the passes before, and SPARE is a row for sums of taps.
+slots 0, TAPS, THRESHOLDS, LEFT, PLANES, ROWS, ROW_BYTES, BANDS, FRESH, PASS, START, SPARE
+slots SPARE+4, PLANE_BYTES, ARGUMENTS, MEASURE_BYTES
 
 @ Where a tap reads at the pass's first position. Changes r6.
 .macro locate tap, at
@@ -30,12 +29,14 @@ kernel measure_frames
     ldm r0, {r0-r5}                 @ frames, their count, bands, span, fresh frames, rows
     str r2, [sp, #BANDS]
     str r5, [sp, #ROWS]
-    ldr r4, [r4]
+    ldrh r4, [r4]
     subs r3, #1
     subs r6, r1, r3
-    subs r7, r6, #1
+    movs r7, #31
+    adds r7, r6
     lsrs r7, #5
-    str r7, [sp, #WIDE]
+    lsls r7, #2
+    str r7, [sp, #PLANE_BYTES]
     keep_least r4, r6
     str r4, [sp, #FRESH]
     lsls r7, r1, #2
@@ -130,8 +131,8 @@ next_projection:
     str r2, [sp, #THRESHOLDS]
 
     ldr r2, [sp, #PLANES]
-    ldr r3, [sp, #WIDE]
-    cmp r3, #0
+    ldr r3, [sp, #PLANE_BYTES]
+    cmp r3, #4
     beq 3f
     @ The high words take what the low ones are about to lose.
     ldr r3, [sp, #PASS]
@@ -147,18 +148,17 @@ next_projection:
         mvns r5, r5
         str r5, [r2, #\at + 12]
     .endr
-    ldr r4, [r2, #0]
-    ldr r5, [r2, #16]
-    ldr r6, [r2, #32]
-    ldr r7, [r2, #48]
-    b 4f
-3:  ldr r4, [r2, #0]
-    ldr r5, [r2, #8]
-    ldr r6, [r2, #16]
-    ldr r7, [r2, #24]
+    movs r3, #8
+3:  lsls r3, #1                     @ each plane's inverse follows it
+    ldr r4, [r2]
+    ldr r5, [r2, r3]
+    adds r2, r3
+    ldr r6, [r2, r3]
+    adds r2, r3
+    ldr r7, [r2, r3]
 
     @ Enter the 32 turns, of 24 bytes each, at the one that leaves a turn for each position.
-4:  ldr r2, [sp, #PASS]
+    ldr r2, [sp, #PASS]
     movs r3, #32
     subs r3, r2
     movs r2, #24
@@ -181,27 +181,15 @@ next_projection:
     .endr
 
     ldr r0, [sp, #PLANES]
-    ldr r3, [sp, #WIDE]
-    cmp r3, #0
-    bne 5f
-    movs r1, r4
-    mvns r2, r4
-    movs r3, r5
-    mvns r4, r5
-    stm r0!, {r1-r4}
-    movs r1, r6
-    mvns r2, r6
-    movs r3, r7
-    mvns r4, r7
-    stm r0!, {r1-r4}
-    b 6f
-5:  .irp plane, r4, r5, r6, r7
+    ldr r3, [sp, #PLANE_BYTES]
+    lsls r2, r3, #1
+    .irp plane, r4, r5, r6, r7
         str \plane, [r0]
         mvns \plane, \plane
-        str \plane, [r0, #8]
-        adds r0, #16
+        str \plane, [r0, r3]
+        adds r0, r2
     .endr
-6:  str r0, [sp, #PLANES]
+    str r0, [sp, #PLANES]
     add_to_slot LEFT, -1, r0
     bne_far next_projection
     ldr r0, [sp, #FRESH]

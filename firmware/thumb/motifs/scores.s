@@ -65,25 +65,6 @@ registers planes, literal, low, word, item, roots, values, high, fives, threes, 
 .endm
 
 @ Planes of two words. `roots` and `values` are lent out, and wait on the stack.
-.macro wide_literal at
-    ldrh item, [literal, #\at]
-    lsrs word, item, #5
-    lsls roots, word, #5
-    subs item, roots
-    lsls word, #3
-    adds word, planes
-    ldm word, {word, roots}
-    lsls roots, item
-    movs values, word
-    lsls values, item
-    ands low, values
-    movs values, #32
-    subs values, item
-    lsrs word, values
-    orrs roots, word
-    ands high, roots
-.endm
-
 .macro wide_motifs length
     begin_motifs \length
 1:  str values, [sp, #VALUES]
@@ -92,7 +73,22 @@ registers planes, literal, low, word, item, roots, values, high, fives, threes, 
     ldr high, [sp, #VALID_HIGH]
     .set at, 0
     .rept \length
-        wide_literal at
+        ldrh item, [literal, #at]
+        lsrs word, item, #5
+        lsls roots, word, #5
+        subs item, roots
+        lsls word, #3
+        adds word, planes
+        ldm word, {word, roots}
+        lsls roots, item
+        movs values, word
+        lsls values, item
+        ands low, values
+        movs values, #32
+        subs values, item
+        lsrs word, values
+        orrs roots, word
+        ands high, roots
         .set at, at + 2
     .endr
     movs word, low

@@ -58,8 +58,7 @@ kernel add_bands
 kernel band_levels
     registers totals, bands, levels, value, top, scratch, zero, zero_too
     ldm r0, {r0-r2}
-    movs zero, #0
-    movs zero_too, #0
+    clear zero, zero_too
 1:  ldr value, [totals]
     ldr top, [totals, #4]
     stm totals!, {zero, zero_too}

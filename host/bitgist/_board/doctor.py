@@ -289,7 +289,7 @@ def _memory(status: Status) -> Check:
 
 def packs() -> list[str]:
     trials = (FIRMWARE / "bitgist_device/kernels").glob("*/trial.py")
-    return ["core", *sorted(path.parent.name for path in trials)]
+    return sorted(path.parent.name for path in trials)
 
 
 def examine_thoroughly(client: Client, status: Status) -> Iterator[Check]:

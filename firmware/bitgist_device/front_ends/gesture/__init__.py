@@ -1,7 +1,6 @@
 """Gestures. A tick comes some 25 times a second, so plain Python serves on every tier."""
 
 from bitgist_device.front_ends import FrontEnd
-from bitgist_shared.front_ends.gesture import FRAMES
 from bitgist_shared.front_ends.trigger import Segments
 
 TYPE_CHECKING = False
@@ -12,8 +11,6 @@ if TYPE_CHECKING:
 
 
 class Gesture(FrontEnd):
-    fresh = FRAMES
-
     def __init__(self, tier: "Tier", view: "InputView", block: int) -> None:
         super().__init__(tier, view, block)
         layout: Layout = view.layout  # type: ignore[assignment]

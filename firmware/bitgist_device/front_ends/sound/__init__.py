@@ -1,7 +1,6 @@
 """Log-mel frames. A step makes all the frames of a hop, so that Python runs five times a second."""
 
 from bitgist_device.front_ends.sound.filling import Filling
-from bitgist_device.kernels import packs
 from bitgist_device.kernels.spectrum import Spectrum
 from bitgist_device.samples import zeros
 from bitgist_shared.front_ends.sound import GROUP, MEAN_EVERY
@@ -24,13 +23,13 @@ def build(tier: "Tier", view: "InputView", block: int) -> Filling:
     for frame in range(fresh):
         steps += plan.add(front.buffer.samples, frame * layout.stride)
         steps += plan.finish(memoryview(levels)[frame * bands :])
-    append = ("append_frames", levels, fresh, bands, layout.floor, front.frames, count - fresh)
+    frames, kept = memoryview(front.frames), (count - fresh) * bands
+    front.newest = frames[kept:]
+    steps.append(("move", frames[fresh * bands :], frames, kept))
+    steps.append(("smooth_frames", levels, fresh, bands, layout.floor, front.newest))
     shares = (65536 // count, 65536 // (GROUP * (count - 1)))
     summarise = ("summarise_frames", front.frames, count, bands, front.features) + shares
 
-    front.measure = packs.bind(tier, "spectrum", steps)
-    front.append = packs.bind(tier, "sound", [append])
-    front.extract = packs.bind(tier, "sound", [summarise])
-    front.count, front.a_step = count, fresh
-    front.newest = memoryview(front.frames)[(count - fresh) * bands : count * bands]
+    front.start(tier.bind(steps, "spectrum", "sound"), count // fresh)
+    front.extract = tier.bind([summarise, front.sharing(fresh)], "sound")
     return front

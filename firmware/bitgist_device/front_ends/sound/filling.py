@@ -4,33 +4,21 @@ from bitgist_device.front_ends import FrontEnd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from bitgist_device.kernels import Program
 
 
 class Filling(FrontEnd):
-    """Gives no window until it holds `count` frames."""
+    """Gives no window until it holds the frames of enough hops."""
 
-    measure: "Program" = int
-    append: "Program" = int
-    count = a_step = 0  # frames
-    _held = 0
-
-    def __init__(self, *arguments: "Any") -> None:
-        super().__init__(*arguments)
+    def start(self, append: "Program", hops: int) -> None:
+        self._append, self._hops, self._held = append, hops, 0
         self.advance = self._advance
 
     def _advance(self) -> bool:
-        self.measure()
-        self.append()
-        if self._held == self.count:
-            self.fresh = self.a_step
-            return True
-        self._held += self.a_step
-        self.fresh = self.count
-        return self._held == self.count
+        self._append()
+        self._held = min(self._held + 1, self._hops)
+        return self._held == self._hops
 
     def clear(self) -> None:
-        self.buffer.clear()
+        FrontEnd.clear(self)
         self._held = 0

@@ -4,7 +4,6 @@ from array import array
 from math import pi
 
 from bitgist_device.front_ends.vibration.bands import Bands
-from bitgist_device.kernels import packs
 from bitgist_device.kernels.spectrum import Spectrum
 from bitgist_device.samples import zeros
 from bitgist_shared.front_ends.vibration import MM_S2, SLOWEST_HZ
@@ -36,7 +35,7 @@ def build(tier: "Tier", view: "InputView", block: int) -> Bands:
             for part in range(layout.decimation // 2):
                 adding += high.add(samples, part * size * channels + axis)
         finishing += high.finish(levels[layout.low_bands :])
-    front.add, front.finish = [packs.bind(tier, "spectrum", each) for each in (adding, finishing)]
+    front.add, front.finish = tier.bind(adding, "spectrum"), tier.bind(finishing, "spectrum")
     _give_units(front, view)
     return front
 

@@ -1,1 +1,1 @@
-"""Kernels for ladders: samples to frames, those or features to levels, and levels to scores."""
+"""Kernels for ladders: samples to frames, those or features to levels, and levels to values."""

@@ -1,7 +1,6 @@
 """What the ladder kernels compute. A level is a signed byte."""
 
-from bitgist_device.kernels.portable_numbers import signed
-from bitgist_device.kernels.rows.portable import weigh_rows  # noqa: F401
+from bitgist_device.kernels.numbers import signed
 from bitgist_shared.ladders import BLOCK, DENSE, POSITIONS, RUNGS, TAPS
 
 TYPE_CHECKING = False

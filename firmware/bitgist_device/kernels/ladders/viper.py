@@ -2,8 +2,6 @@
 
 import micropython
 
-from bitgist_device.kernels.rows.viper import weigh_rows  # noqa: F401
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bitgist_device.kernels.viper_types import object, ptr8, ptr16, ptr32
@@ -87,7 +85,7 @@ def climb_frames(job: object) -> object:
     units = int(job[4])
     values = ptr8(job[5])
     lanes = int(ptr32(job[8]))
-    for block in range(1 if ptr32(job[6])[0] == int(job[7]) else 0, 2):
+    for block in range(1 if ptr16(job[6])[0] == int(job[7]) else 0, 2):
         for index in range(4 * int(job[1])):
             at = int(ptr8(job[0])) + ((index & 3) * 2 + 8 * block) * step + (index >> 2)
             pair = ((ptr8(at)[step] ^ 128) - 128 << 16) + (ptr8(at)[0] ^ 128) - 128

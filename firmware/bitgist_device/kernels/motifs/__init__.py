@@ -1,1 +1,1 @@
-"""Kernels for motifs: frames to planes, planes to values, values to scores."""
+"""Kernels for motifs: frames to planes, and planes to values."""

@@ -4,7 +4,6 @@ A plane is one or two words whose bit 0 is the newest position, and its inverse 
 is worked on in halfwords, because MicroPython would allocate a whole word.
 """
 
-from bitgist_device.kernels.rows.portable import weigh_rows  # noqa: F401
 from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, TAPS
 
 TYPE_CHECKING = False

@@ -2,8 +2,6 @@
 
 import micropython
 
-from bitgist_device.kernels.rows.viper import weigh_rows  # noqa: F401
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bitgist_device.kernels.viper_types import object, ptr8, ptr16, ptr32, uint
@@ -15,7 +13,7 @@ def measure_frames(job: object) -> object:
     count = int(job[1])
     bands = int(job[2])
     positions = count - int(job[3]) + 1
-    fresh = ptr32(job[4])[0]
+    fresh = ptr16(job[4])[0]
     if fresh > positions:
         fresh = positions
     # A row for each band, of the frames that are read. Each value is raised by 32768, even in

@@ -5,17 +5,15 @@ if TYPE_CHECKING:
     from bitgist_device.kernels import Job
 
 
-def append_frames(job: "Job") -> None:
-    """Keep the last `kept` frames, and put `fresh` after them. The bands are a multiple of 4."""
-    levels, fresh, bands, floor, frames, kept = job
-    for at in range(kept * bands):
-        frames[at] = frames[at + fresh * bands]
-    for frame in range(fresh):
+def smooth_frames(job: "Job") -> None:
+    """A frame is its levels above the floor, each band mixed with its neighbours."""
+    levels, count, bands, floor, frames = job
+    for frame in range(count):
         at = frame * bands
         before = own = max(levels[at] - floor, 0)
         for band in range(bands):
             after = max(levels[at + min(band + 1, bands - 1)] - floor, 0)
-            frames[kept * bands + at + band] = before + 2 * own + after >> 4
+            frames[at + band] = before + 2 * own + after >> 4
             before, own = own, after
 
 

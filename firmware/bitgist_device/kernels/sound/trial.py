@@ -7,10 +7,9 @@ if TYPE_CHECKING:
     from bitgist_device.kernels import Job
 
 
-def steps() -> "list[tuple[Job, Job]]":
-    levels = array("h", [at * 7919 % 16000 for at in range(16)])
-    frames, features = array("h", range(24)), array("h", range(10))
+def steps(noise: bytearray) -> "list[Job]":
+    levels, frames = array("h", [60 * byte for byte in noise[:16]]), array("h", range(24))
     return [
-        (("append_frames", levels, 2, 8, 5000, frames, 1), (frames,)),
-        (("summarise_frames", frames, 3, 8, features, 21845, 8192), (features,)),
+        ("smooth_frames", levels, 2, 8, 5000, frames),
+        ("summarise_frames", frames, 3, 8, array("h", range(10)), 21845, 8192),
     ]

@@ -4,19 +4,15 @@ import micropython
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bitgist_device.kernels.viper_types import object, ptr16, ptr32
+    from bitgist_device.kernels.viper_types import object, ptr16
 
 
 @micropython.viper
-def append_frames(job: object) -> object:
-    pairs = ptr32(job[4])
+def smooth_frames(job: object) -> object:
+    levels = ptr16(job[0])
+    out = ptr16(job[4])
     bands = int(job[2])
     values = int(job[1]) * bands
-    kept = int(job[5]) * bands
-    for at in range(kept >> 1):
-        pairs[at] = pairs[(values >> 1) + at]
-    levels = ptr16(job[0])
-    out = ptr16(int(pairs) + 2 * kept)
     floor = int(job[3])
     at = 0
     while at < values:

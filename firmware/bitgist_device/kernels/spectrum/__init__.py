@@ -22,7 +22,7 @@ class Spectrum:
         self.bands = check_bands(table, size)
         self.totals = array("i", bytes(8 * self.bands))  # each band's mantissa and exponent
         self._table = array("H", list(table))
-        self._work = array("i", bytes(4 * size + 8))
+        self._work = memoryview(array("i", bytes(4 * size + 8)))
         wave = quarter_wave(size)
         taper = array("H", _taper(wave, size, channels))
         self._plan = (channels, size, mean_every, taper, array("i", _twiddles(wave, size)))

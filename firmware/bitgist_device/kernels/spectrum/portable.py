@@ -1,5 +1,7 @@
 """The spectrum in plain Python. `work` holds a point's two parts side by side."""
 
+from bitgist_device.kernels.numbers import bit_length
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
@@ -20,7 +22,7 @@ def transform(job: "Job") -> None:
         sample = samples[(taper[entry] >> 1) + (at & 1) * channels]
         work[at] = value = (sample - mean) * taper[entry + 1 + (at & 1)]
         energy += (value >> 18) * (value >> 18)
-    shift = (_bit_length(energy + (energy >> 2) + 8 * size) + _bit_length(size) - 3) >> 1
+    shift = (bit_length(energy + (energy >> 2) + 8 * size) + bit_length(size) - 3) >> 1
 
     apart = _first_pass(work, size, shift)
     used = 0
@@ -60,17 +62,10 @@ def band_levels(job: "Job") -> None:
     totals, bands, levels = job
     for band in range(bands):
         value = totals[2 * band] + 1
-        top = _bit_length(value) - 1
+        top = bit_length(value) - 1
         part = (value >> top - 8 if top > 8 else value << 8 - top) - 256
         levels[band] = 256 * (top + totals[2 * band + 1]) + part + (part * (256 - part) * 89 >> 16)
         totals[2 * band] = totals[2 * band + 1] = 0
-
-
-def _bit_length(value: int) -> int:
-    bits = 0
-    while value >> bits:
-        bits += 1
-    return bits
 
 
 def _first_pass(work: "array[int]", size: int, shift: int) -> int:

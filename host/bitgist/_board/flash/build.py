@@ -89,20 +89,20 @@ def check_syntax(source: Path) -> None:
 
 
 def thumb_modules() -> dict[str, str]:
-    """The source of each pack's `thumb_code.py`, from what scripts/assemble_thumb.py leaves."""
+    """The source of each pack's `thumb.py`, from what scripts/assemble_thumb.py leaves."""
 
     def function(signature: str, code: Path) -> str:
         body = [f"data(2, {half})" for (half,) in struct.iter_unpack("<H", code.read_bytes())]
         return "\n    ".join([f"@micropython.asm_thumb\ndef {signature}:", *body]) + "\n"
 
     found = {}
-    for run in sorted(_THUMB.rglob("run.bin")):
-        entry_points = json.loads(run.with_suffix(".json").read_bytes())
-        text = f"import micropython\nKERNELS = {entry_points}\n" + function("run(r0)", run)
-        if run.parent == _THUMB:
-            text += "@micropython.asm_thumb\ndef address(r0):\n    nop()\n"
-            text += function("push(r0, r1, r2)", _THUMB / "push.bin")
-        found[run.relative_to(_THUMB).with_name("thumb_code.py").as_posix()] = text
+    for code in sorted(_THUMB.glob("*/kernels.bin")):
+        offsets = json.loads(code.with_suffix(".json").read_bytes())
+        text = "import micropython\n" + "".join(f"{name} = {at}\n" for name, at in offsets.items())
+        found[f"{code.parent.name}/thumb.py"] = text + function("locate()", code)
+    found["core/thumb.py"] += "@micropython.asm_thumb\ndef address(r0):\n    nop()\n"
+    found["core/thumb.py"] += function("run(r0)", _THUMB / "run.bin")
+    found["core/thumb.py"] += function("push(r0, r1, r2)", _THUMB / "push.bin")
     return found
 
 

@@ -20,7 +20,7 @@ OPTIONAL = {
     "viper": r"/viper",
     "vibration": r"/(vibration|state_list|learning|lesson)\b",
     "sound": r"/(sound|spectrum)\b",
-    "motion": r"/(motion|gesture|trigger|motifs|ladders|rows|sliding|event|peak)\b",
+    "motion": r"/(motion|gesture|trigger|motifs|ladders|event|peak)\b",
 }
 _FLEET = r"/(fleet|bitgist_network)\b"
 _DRIVERS = "lib/bitgist_device/sensors/"
