@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bitgist import BitgistError
-from bitgist._board.resynthesis import resynthesised
+from bitgist._board.resynthesis import FrameResynthesiser, resynthesised
 from bitgist._classify.motifs import MotifConfig, choose_measurements
 from bitgist._classify.sound_augment import synthetic_negatives
 from bitgist._classify.sound_repeats import around, centred, find_repeats
@@ -148,7 +148,11 @@ def test_a_made_up_negative_is_never_a_taught_sound_played_backwards(rng):
 def test_resynthesis_gives_back_the_frames(rng):
     front = Sound.at(8000)
     frames = smoothed(front.levels(spoken([word(WORDS["you"], rng, 8000)], rng, 8000, 0.4)[0]))
-    again = smoothed(front.levels(resynthesised(front, frames)[:, 0]))
+    whisper, noise = FrameResynthesiser(front), rng.normal(size=front.length(len(frames)))
+    for _ in range(2):  # frame by frame, and again after a break
+        pieces = [*(whisper.add([frame]) for frame in frames), whisper.add([], last=True)]
+        assert sum(map(len, pieces)) == front.stride * len(frames)
+    again = smoothed(front.levels(resynthesised(front, frames, noise)))
     assert np.quantile(np.abs(again - frames), 0.9) < STEPS / 3
 
 

@@ -14,11 +14,12 @@ import pytest
 import bitgist
 import made_up
 from bitgist._board import client, virtual
-from bitgist._board.link import Link, Port
+from bitgist._board.link import Link
 from bitgist._board.virtual import VirtualPort
 from bitgist._commands.slots import pull_sketch
 from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import frame, messages
+from rig.sketching import add_to_sketch
 
 LABELS = sorted(made_up.GESTURES)
 VIRTUAL = ("--port", "virtual")
@@ -207,7 +208,7 @@ def test_a_real_ctrl_c_keeps_the_take_so_far(bitgist_cli, tmp_path):
     assert len(read_stored(path).codes) > 0
 
 
-class Impostor(Port):
+class Impostor:
     """Answers every request, in a good frame, with a spoiled copy of a real board's reply."""
 
     def __init__(self, real, generator):
@@ -237,7 +238,7 @@ def test_hostile_replies_end_in_a_message(tmp_path):
     with bitgist.connect("virtual") as board:
         board.deploy(made_up.model())
         board._client.install("sketcher", made_up.sketcher())
-        board._client.judge(windows[0], into_sketch=True)
+        add_to_sketch(board, windows[0])
         board._client.link = Link(Impostor(board._client.link._port, random.Random(0)), "impostor")
         calls = [
             lambda: board.predict(np.zeros((2, 32, 3))),

@@ -12,7 +12,7 @@ import pytest
 
 import bitgist
 import made_up
-from bitgist._board.client import client_on, proof_of
+from bitgist._board.client import Client, proof_of
 from bitgist._board.virtual import Replay, VirtualPort
 from bitgist._commands.fleet import equip
 from bitgist._fleet import keys, messages
@@ -48,7 +48,7 @@ def powered(cli, url, name="pump", ca=None, speed=5):
     """A client of the board, by cable. Its `process` can be killed, which is a power cut."""
     member = Membership(Broker.parse(url, ca), name)
     port = VirtualPort(cli.folder, Replay(made_up.SMALL, TAKES, speed), membership=member)
-    with closing(client_on(port, name)) as client:
+    with closing(Client(port, name)) as client:
         client.process = port.process
         if "sketcher" not in client.status()["slots"]:
             client.install("sketcher", made_up.sketcher())

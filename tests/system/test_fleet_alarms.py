@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from test_fleet import broker, cli, collected, collecting, samples  # noqa: F401
 
-from bitgist._board.client import client_on
+from bitgist._board.client import Client
 from bitgist._board.virtual import Replay, VirtualPort
 from bitgist._cluster.design import design_sketcher
 from bitgist._commands.slots import with_window_shape
@@ -38,7 +38,7 @@ def running(cli, url, *stretches):  # noqa: F811
     input = (ours := Workspace(cli.folder).load("sketcher")).input
     replay = Replay(input, [input.quantise(np.concatenate(stretches))], 40)
     port = VirtualPort(cli.folder, replay, membership=Membership(Broker.parse(url), "pump"))
-    with closing(client_on(port, "pump")) as client:
+    with closing(Client(port, "pump")) as client:
         if "sketcher" not in client.status()["slots"]:
             client.install("sketcher", ours)
         yield client

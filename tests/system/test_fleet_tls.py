@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from bitgist._board.client import client_on
+from bitgist._board.client import Client
 from bitgist._board.virtual import VirtualPort
 from bitgist._errors import BitgistError
 from bitgist._fleet import keys
@@ -52,7 +52,7 @@ def test_an_old_micropython_checks_the_broker(
     (bundle := tmp_path / "bundle.pem").write_text("".join(file.read_text() for file in files))
     monkeypatch.setattr(shutil, "which", lambda name: old)
     member = Membership(Broker.parse(broker.url.replace("localhost", host), bundle), "pump")
-    with closing(client_on(VirtualPort(tmp_path / "work", membership=member), "pump")) as board:
+    with closing(Client(VirtualPort(tmp_path / "work", membership=member), "pump")) as board:
         until(lambda: board.status()["broker"] != "it has not connected yet")
         problem = board.status()["broker"]
     assert problem == "" if trusted else "certificate" in problem

@@ -10,6 +10,7 @@ from bitgist._core.sketch import Sums
 from bitgist._folder.workspace import Workspace
 from rig import firmware
 from rig.pico import pico
+from rig.sketching import add_to_sketch
 
 pytestmark = pytest.mark.usefixtures("slow_board")
 
@@ -30,7 +31,7 @@ def test_the_pico_gives_the_hosts_labels_and_sketch_through_ctrl_c_and_a_power_c
             assert board.predict(windows / 4096).tolist() == expected
             board._client.install("sketcher", sketcher)
             for window in windows:
-                board._client.judge(window, into_sketch=True)
+                add_to_sketch(board, window)
 
         chip.interrupt()  # reaches the REPL, and saves the sums on its way
         assert chip.run("print(6 * 7)") == "42"

@@ -20,6 +20,7 @@ from bitgist._folder.workspace import Workspace
 from kernel_cases import DRIVER, batch, check_printed, drawn
 from kernel_cases.strategies import STRATEGIES
 from rig import ROOT, qemu
+from rig.sketching import add_to_sketch
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_board")]
 each_processor = pytest.mark.parametrize("processor", qemu.PROCESSORS)
@@ -56,7 +57,7 @@ def test_it_takes_a_model_and_gives_the_hosts_labels_and_sketch(processor, tmp_p
         assert board.predict(windows / 4096).tolist() == expected
         board._client.install("sketcher", sketcher)
         for window in windows:
-            board._client.judge(window, into_sketch=True)
+            add_to_sketch(board, window)
         assert pull_sketch(board._client, Workspace(tmp_path)).sums == Sums.of(sketcher, features)
 
 

@@ -10,7 +10,7 @@ import pytest
 import bitgist
 import made_up
 from bitgist._board import virtual
-from bitgist._board.client import client_on, open_client
+from bitgist._board.client import Client, open_client
 from bitgist._board.stream import RecordStream
 from bitgist._board.virtual import Replay, VirtualPort
 from bitgist._commands.slots import pull_sketch
@@ -19,6 +19,7 @@ from bitgist._core.sketch import Sums
 from bitgist._folder.workspace import Workspace
 from bitgist_shared import messages
 from rig import micropython
+from rig.sketching import add_to_sketch
 
 
 def test_the_board_predicts_what_the_classifier_does(virtual_tier):
@@ -56,7 +57,7 @@ def test_model_and_sums_outlive_a_power_cycle(tmp_path, virtual_tier):
                 board.deploy(model)
                 board._client.install("sketcher", sketcher)
             for window in windows:
-                board._client.judge(window, into_sketch=True)
+                add_to_sketch(board, window)
     features = model.input.extract(windows)
     with bitgist.connect("virtual", folder=tmp_path) as board:
         labels = board.predict(windows / 4096)
@@ -68,7 +69,7 @@ def test_model_and_sums_outlive_a_power_cycle(tmp_path, virtual_tier):
 def test_a_model_too_large_for_ram_is_refused_with_both_sizes_and_the_old_one_stays():
     micropython.find()
     small, large = made_up.model(), made_up.model(tuples=4000)
-    with closing(client_on(VirtualPort(heap=260_000), "small")) as client:
+    with closing(Client(VirtualPort(heap=260_000), "small")) as client:
         client.install("model", small)
         with pytest.raises(
             bitgist.BitgistError, match=rf"needs {len(large.to_bytes())} .* are free"
@@ -123,7 +124,7 @@ def test_a_million_windows_end_with_flat_memory_and_exact_counts(tmp_path):
     features = input.extract(input.windows(samples))
     sketcher = made_up.design_sketcher(input, features[:256], sums=8, dimensions=2)
     with closing(port := VirtualPort(tmp_path, Replay(input, [samples] * 4))):
-        client = client_on(port, "soak")
+        client = Client(port, "soak")
         client.install("sketcher", sketcher)
         heard, free = 0, []
         with RecordStream(client, messages.TICKS, 0, input) as stream:
@@ -142,5 +143,5 @@ def test_it_starts_under_a_python_whose_default_encoding_is_not_utf_8(monkeypatc
     monkeypatch.setattr(virtual, "_interpreter", lambda _: [sys.executable, "-I", "-X", "utf8=0"])
     shape = replace(made_up.SMALL, names=("José", "b", "c"))
     replay = Replay(shape, [shape.quantise(made_up.gesture(min(made_up.GESTURES), 1))])
-    with closing(client_on(VirtualPort(replay=replay), "virtual")) as client:
+    with closing(Client(VirtualPort(replay=replay), "virtual")) as client:
         assert client.status()["sensor"]["names"][0] == "José"

@@ -4,8 +4,9 @@ import json
 import runpy
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -22,9 +23,11 @@ from bitgist._errors import BitgistError
 from bitgist._paths import FIRMWARE
 from bitgist_shared import container, frame, limits, messages, probes, verdicts
 from bitgist_shared.inputs import InputView
+from bitgist_shared.messages import SLOTS
 
 Installable = Model | Encoder | Sketcher | Centroids
 Progress = Callable[[float], None]
+_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 FIRMWARE_VERSION = runpy.run_path(str(FIRMWARE / "bitgist_device/__init__.py"))["VERSION"]
@@ -32,42 +35,37 @@ FIRMWARE_VERSION = runpy.run_path(str(FIRMWARE / "bitgist_device/__init__.py"))[
 _ATTEMPTS = 8  # restarts of the board that one exchange puts up with
 _LARGER_BOARD = "use a larger board; a microSD card gives a Pyboard more flash"
 _PIECE = frame.REQUEST_BYTES - 6
-_STATUS_TYPES: dict[str, Any] = {
-    "board": str,
-    "firmware": str,
-    "tier": str,
-    "notes": list,
-    "sensor": (dict, type(None)),
-    "problems": dict,
-    "sums": dict,
-    "slots": dict,
-}
+_STATUS_TYPES: dict[str, Any] = {"notes": list, "sensor": dict | None}
+_STATUS_TYPES |= dict.fromkeys(("board", "firmware", "tier"), str)
+_STATUS_TYPES |= dict.fromkeys(("problems", "sums", "slots"), dict)
+
+
+def _restartable(exchange: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """An exchange of several requests, which begins again if the board restarts meanwhile."""
+
+    def repeated(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        for _ in range(_ATTEMPTS):
+            with suppress(ForgottenError):
+                return exchange(*arguments, **named)
+        return exchange(*arguments, **named)
+
+    return repeated
 
 
 class Client:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, port: Port, name: str) -> None:
+        self.link, self.close = Link(port, name), port.close
         self.disarm = False  # whether the user allows the alarm to be stopped
-
-    def close(self) -> None:
-        self.link.close()
 
     def status(self) -> dict[str, Any]:
         reply = self.link.request(messages.STATUS)
-        try:
+        with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
             status: dict[str, Any] = json.loads(reply)
             if all(isinstance(status[key], kind) for key, kind in _STATUS_TYPES.items()):
-                status["slots"] = {
-                    slot: {
-                        "bytes": int(size),
-                        "crc": int(crc),
-                        "active": slot not in status["problems"],
-                    }
-                    for slot, (size, crc) in status["slots"].items()
-                }
+                for slot, (size, crc) in status["slots"].items():
+                    active = slot not in status["problems"]
+                    status["slots"][slot] = {"bytes": int(size), "crc": int(crc), "active": active}
                 return status
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-            pass
         raise malformed("status")
 
     def holds(self, slot: str, item: Installable) -> bool:
@@ -110,24 +108,8 @@ class Client:
                 "most; train again with a smaller budget"
             )
         self.keep_alarm(item)
-        opening = struct.pack(messages.UPLOAD, _index(slot), *container.header(blob)[2:])
-        proof = struct.pack(messages.PROOF, proof_of(item)) + messages.DISARM * self.disarm
-
-        def upload() -> None:
-            (start,) = unpack(messages.OFFSET, self.link.request(messages.BEGIN, opening))
-            for at in range(start, len(blob), _PIECE):
-                piece = struct.pack(messages.OFFSET, at) + blob[at : at + _PIECE]
-                self.link.request(messages.WRITE, piece)
-                progress(at / len(blob))
-            try:
-                self.link.request(messages.COMMIT, proof)
-            except RefusedError as error:
-                if start and error.code == messages.REFUSED:
-                    return upload()  # a power cut may have torn the part that was resumed
-                raise
-
         try:
-            _again_after_restart(upload)
+            self._upload(slot, blob, proof_of(item), progress)
         except RefusedError as error:
             smaller = "train again with a smaller --budget" if slot == "model" else _LARGER_BOARD
             remedy = {
@@ -138,29 +120,45 @@ class Client:
                 f"the board refused the {slot}, and keeps what it had: {error}{remedy}"
             ) from None
 
+    @_restartable
+    def _upload(self, slot: str, blob: bytes, proof: int, progress: Progress) -> None:
+        request = self.link.request
+        opening = struct.pack(messages.UPLOAD, SLOTS.index(slot), *container.header(blob)[2:])
+        (start,) = unpack(messages.OFFSET, request(messages.BEGIN, opening))
+        for at in range(start, len(blob), _PIECE):
+            request(messages.WRITE, struct.pack(messages.OFFSET, at) + blob[at : at + _PIECE])
+            progress(at / len(blob))
+        try:
+            self._change(messages.COMMIT, struct.pack(messages.PROOF, proof))
+        except RefusedError as error:
+            if not start or error.code != messages.REFUSED:
+                raise
+            self._upload(slot, blob, proof, progress)  # a power cut may have torn the resumed part
+
+    def _change(self, command: int, payload: bytes) -> None:
+        """A request that stops an alarm only if the user allows it."""
+        self.link.request(command, payload + messages.DISARM * self.disarm)
+
+    @_restartable
     def read(self, slot: str) -> bytes | None:
         """The container in a slot. Sums are saved first, so they are those of this moment."""
-
-        def download() -> bytes | None:
-            if messages.KINDS[slot] == "sums":
-                reply = self.link.request(messages.SNAPSHOT, bytes([_index(slot)]))
-                length, crc = unpack(messages.FILE, reply)
-            else:
-                held = self.status()["slots"].get(slot, {"bytes": 0, "crc": 0})
-                length, crc = held["bytes"], held["crc"] & 0xFFFFFFFF
-            blob = bytearray()
-            while len(blob) < length:
-                place = struct.pack(messages.PLACE, _index(slot), crc, len(blob))
-                piece = self.link.request(messages.READ, place)
-                if not piece or length > 4 * limits.BOARD_BYTES:
-                    raise malformed(slot)
-                blob += piece
-            return bytes(blob) or None
-
-        return _again_after_restart(download)
+        if messages.KINDS[slot] == "sums":
+            reply = self.link.request(messages.SNAPSHOT, bytes([SLOTS.index(slot)]))
+            length, crc = unpack(messages.FILE, reply)
+        else:
+            held = self.status()["slots"].get(slot, {"bytes": 0, "crc": 0})
+            length, crc = held["bytes"], held["crc"] & 0xFFFFFFFF
+        blob = bytearray()
+        while len(blob) < length:
+            place = struct.pack(messages.PLACE, SLOTS.index(slot), crc, len(blob))
+            piece = self.link.request(messages.READ, place)
+            if not piece or length > 4 * limits.BOARD_BYTES:
+                raise malformed(slot)
+            blob += piece
+        return bytes(blob) or None
 
     def drop(self, slot: str) -> None:
-        self.link.request(messages.DROP, bytes([_index(slot)]) + messages.DISARM * self.disarm)
+        self._change(messages.DROP, bytes([SLOTS.index(slot)]))
 
     def start_tally(self, label: str, windows: int) -> None:
         self.link.request(messages.TALLY, struct.pack(messages.OFFSET, windows) + label.encode())
@@ -169,28 +167,23 @@ class Client:
         """Have the board learn its machine and then arm itself. 0 seconds ends a lesson now."""
         lesson = struct.pack(messages.LESSON, seconds, pin.encode(), danger_pin.encode())
         try:
-            self.link.request(messages.LEARN, lesson + messages.DISARM * self.disarm)
+            self._change(messages.LEARN, lesson)
         except DisarmsError:
             raise DisarmsError("learning takes all that the machine now does as healthy") from None
         except RefusedError as error:
             raise BitgistError(f"the board cannot learn: {error}") from None
 
-    def judge(self, window: Array, into_sketch: bool = False) -> tuple[Verdict, int]:
+    @_restartable
+    def judge(self, window: Array) -> tuple[Verdict, int]:
         """Run one int16 window on the board: its verdict, and the microseconds it took."""
-        data = window.astype("<i2").tobytes()
-
-        def run() -> bytes:
-            reply = b""
-            for at in range(0, len(data), _PIECE):
-                piece = struct.pack(messages.PIECE, at, into_sketch) + data[at : at + _PIECE]
-                reply = self.link.request(messages.WINDOW, piece)
-            return reply
-
-        # A window that may already be in the sketch must not be sent twice.
-        reply = run() if into_sketch else _again_after_restart(run)
+        data, reply = window.astype("<i2").tobytes(), b""
+        for at in range(0, len(data), _PIECE):
+            piece = struct.pack(messages.PIECE, at, False) + data[at : at + _PIECE]
+            reply = self.link.request(messages.WINDOW, piece)
         took, verdict = unpack(f"{messages.TIMING}{verdicts.SHORT_BYTES}s", reply)
         return Verdict.unpack(verdict), took
 
+    @_restartable
     def follow(
         self, samples: Array, progress: Progress = lambda _: None
     ) -> tuple[list[Verdict], list[int]]:
@@ -200,23 +193,17 @@ class Client:
         The board's sensor waits meanwhile, and nothing is added to its sums.
         """
         data, timing = samples.astype("<i2").tobytes(), struct.calcsize(messages.TIMING)
-
-        def run() -> tuple[list[Verdict], list[int]]:
-            found: list[Verdict] = []
-            times, worked = [], 0
-            for at in range(0, len(data), _PIECE):
-                head = struct.pack(messages.PIECE, at, at + _PIECE >= len(data))
-                reply = self.link.request(messages.FEED, head + data[at : at + _PIECE])
-                worked += unpack(messages.TIMING, reply)[0]
-                starts = range(timing, len(reply) - verdicts.BYTES + 1, verdicts.BYTES)
+        found, times, worked = list[Verdict](), list[int](), 0
+        for at in range(0, len(data), _PIECE):
+            head = struct.pack(messages.PIECE, at, at + _PIECE >= len(data))
+            reply = self.link.request(messages.FEED, head + data[at : at + _PIECE])
+            worked += unpack(messages.TIMING, reply)[0]
+            if starts := range(timing, len(reply) - verdicts.BYTES + 1, verdicts.BYTES):
                 found += [Verdict.unpack(reply[start:][: verdicts.BYTES]) for start in starts]
-                if starts:
-                    times += [worked // len(starts)] * len(starts)
-                    worked = 0
-                progress(at / len(data))
-            return found, times
-
-        return _again_after_restart(run)
+                times += [worked // len(starts)] * len(starts)
+                worked = 0
+            progress(at / len(data))
+        return found, times
 
 
 def _windows(input: Input) -> str:
@@ -232,19 +219,6 @@ def unpack(layout: str, reply: bytes) -> tuple[Any, ...]:
 
 def malformed(what: str) -> BitgistError:
     return BitgistError(f"the board sent a malformed {what}; run `bitgist flash` to mend it")
-
-
-def _again_after_restart(exchange: Callable[[], _Result]) -> _Result:
-    for _ in range(_ATTEMPTS):
-        try:
-            return exchange()
-        except ForgottenError:
-            continue
-    return exchange()
-
-
-def _index(slot: str) -> int:
-    return messages.SLOTS.index(slot)
 
 
 def proof_of(item: Installable) -> int:
@@ -264,24 +238,21 @@ def proof_of(item: Installable) -> int:
     return proof
 
 
-def open_client(
-    port: str | None, folder: Path | None, replay: Replay | None = None, any_firmware: bool = False
-) -> Client:
+def any_client(port: str | None, folder: Path | None, replay: Replay | None = None) -> Client:
     """The virtual board keeps its flash in `folder`. Without a port, the attached board."""
     if port == "virtual":
-        return client_on(VirtualPort(folder, replay), "the virtual port")
+        return Client(VirtualPort(folder, replay), "the virtual port")
     name = str(port or find_port())
-    return client_on(SerialPort(name), name, any_firmware)
+    return Client(SerialPort(name), name)
 
 
-def client_on(port: Port, name: str, any_firmware: bool = False) -> Client:
+def open_client(port: str | None, folder: Path | None, replay: Replay | None = None) -> Client:
     """A client whose board runs this bitgist's firmware. If it does not, the port is closed."""
-    client = Client(Link(port, name))
+    client = any_client(port, folder, replay)
     try:
-        found = client.status()["firmware"]
-        if found != FIRMWARE_VERSION and not any_firmware:
+        if (found := client.status()["firmware"]) != FIRMWARE_VERSION:
             raise BitgistError(
-                f"the board on {name} runs firmware {found}, and this bitgist needs "
+                f"the board on {client.link.name} runs firmware {found}, and this bitgist needs "
                 f"{FIRMWARE_VERSION}; run `bitgist flash`, which keeps what the board has stored"
             )
     except BaseException:

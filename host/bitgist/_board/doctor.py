@@ -1,32 +1,28 @@
 """The checks of `doctor`, each with its remedy, and the acceptance test of `--thorough`."""
 
 import json
-import logging
 import math
 import platform
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from importlib.metadata import version
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from bitgist._board import catalog, sensors
-from bitgist._board.client import FIRMWARE_VERSION, Client, malformed
-from bitgist._board.link import Link, RefusedError
+from bitgist._board.client import FIRMWARE_VERSION, Client, any_client, malformed
+from bitgist._board.link import RefusedError
 from bitgist._board.sensors import RANGES_DPS, RANGES_G, Settings
-from bitgist._board.virtual import VirtualPort
-from bitgist._folder.atomic import write_atomically
-from bitgist._folder.workspace import JSON_VERSION
+from bitgist._folder.workspace import Workspace
 from bitgist._paths import FIRMWARE
+from bitgist._words import listed
 from bitgist_shared import frame, messages
 from bitgist_shared.fleet import NO_UPDATES
 from bitgist_shared.messages import COUNTER_MASK
 
 Status = dict[str, Any]
-Found = dict[str, Any]  # a status's sensor
 
 REPORT = "doctor-report.json"  # in the working folder
 
@@ -40,7 +36,6 @@ _WORKING_BYTES = 8192
 _FULL_SCALE_RMS = 32768 / math.sqrt(2)
 _FULL_SCALE_SPL = 120  # of all three I2S microphones, which give -26 dBFS at 94 dB
 
-_LOG_LINES = 1000
 _ECHOES = 50
 _MOST_DAMAGED = 2
 _CLOCK_SECONDS = 2
@@ -72,36 +67,26 @@ class Check(NamedTuple):
         return f"{self.result:8}{self.name:10}{self.detail}{advice}"
 
 
-def remedy(found: Found, wiring: dict[str, Any], reason: str = "") -> str:
-    """What to do about a sensor's error. `wiring` is the board's settings, with its defaults."""
-    name = str(wiring.get("sensor", found["name"]))
-    if reason in _SENSOR_REMEDIES:
-        return _SENSOR_REMEDIES[reason]
-    if reason == messages.TWIN:
-        return f"flash with --sensor {'lsm6dsox' if name == 'lsm6dso32' else 'lsm6dso32'}"
-    if name == "analog_mic" and "adc_pins" in wiring:
-        out = _pin(wiring["adc_pins"][0])
-        return f"connect VCC to 3V3, GND to GND and OUT to {out}, or flash with other --adc-pins"
-    if name == "adc":
-        return "flash again with --adc-pins that have an ADC"
-    wires = sensors.WIRES.get(name, ("sda", "scl") if "g" in found["units"] else ())
-    if not wires or wires[0] not in wiring:
-        return "mend the sensor's module or what it reads, and flash again"
-    *links, last = (f"{wire.upper()} to {_pin(wiring[wire])}" for wire in wires)
-    flags = ", ".join(f"--{wire}" for wire in wires)
-    others = f" ({', '.join(sensors.CHIPS)})" if "sda" in wires else ""
-    if "miso" in wires:
-        others = "; a module that ties SDO to GND works only on I2C"
-    return (
-        f"connect VCC to 3V3, GND to GND, {', '.join(links)} and {last}, or flash again with "
-        f"the right {flags} or --sensor{others}"
-    )
+def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
+    """The usual checks. `ask` gets the board's status, and `settings` name the pins in a remedy."""
+    status = ask()
+    yield _firmware(status)
+    yield kernels(status)
+    yield sensor(status, settings)
+    if status["sensor"] and not status["sensor"]["error"]:
+        before, status = _measured(ask)
+        yield _rate(before, status)
+        yield from hearing(before, status) if "gain" in status["sensor"] else [_clipping(status)]
+    yield _memory(status)
+    yield from broker(status)
+    yield from _alarm(status)
+    remedy = "deploy again, or flash the settings that it was made for"
+    yield from (Check(slot, "failed", text, remedy) for slot, text in status["problems"].items())
 
 
 def hearing(first: Status, last: Status) -> Iterator[Check]:
     """A microphone's level and channel, and its clipping between two statuses of its board."""
     before, after = first["sensor"], last["sensor"]
-    samples = (last["samples"] - first["samples"]) & COUNTER_MASK
     gain = after["gain"]
     dbfs = 20 * math.log10(max(before["level"], after["level"], 0.1) / _FULL_SCALE_RMS)
     level = f"{dbfs:.0f} dBFS at a gain of {gain}"
@@ -111,42 +96,13 @@ def hearing(first: Status, last: Status) -> Iterator[Check]:
     if after.get("channel") == "right":
         detail = "the microphone sends on the right channel, so the board listens there"
         yield Check("channel", "warning", detail, "connect L/R (SEL) to GND for the left one")
-    clipped = (after["clipped"] - before["clipped"]) & COUNTER_MASK
+    (clipped,), (samples,) = _growth(before, after, "clipped"), _growth(first, last, "samples")
     detail = f"{clipped} of {samples} samples clipped"
     if clipped <= _CLIPPED_TOLERANCE * samples:
         yield Check("clipping", "ok", detail)
-        return
-    advice = "move the microphone away from the sound"
-    if gain > 1:
-        advice += f", or run `bitgist flash --gain {max(gain // 4, 1)}`"
-    yield Check("clipping", "warning", detail, advice)
-
-
-def _pin(pin: int | str) -> str:
-    return f"GPIO {pin}" if isinstance(pin, int) else pin
-
-
-def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
-    """The usual checks. `ask` gets the board's status, and `settings` name the pins in a remedy."""
-    status = ask()
-    yield _firmware(status)
-    yield kernels(status)
-    yield sensor(status, settings)
-    if status["sensor"] and not status["sensor"]["error"]:
-        before = _fresh(ask)
-        status = _a_while_later(before, ask)
-        yield _rate(before, status)
-        if "gain" in status["sensor"]:
-            yield from hearing(before, status)
-        else:
-            yield _clipping(status)
-    yield _memory(status)
-    yield from broker(status)
-    yield from _alarm(status)
-    for slot, problem in status["problems"].items():
-        yield Check(
-            slot, "failed", problem, "deploy again, or flash the settings that it was made for"
-        )
+    else:
+        softer = f", or run `bitgist flash --gain {max(gain // 4, 1)}`" if gain > 1 else ""
+        yield Check("clipping", "warning", detail, f"move the microphone further away{softer}")
 
 
 def _alarm(status: Status) -> Iterator[Check]:
@@ -183,13 +139,9 @@ def kernels(status: Status) -> Check:
     kind, tier = catalog.kinds().get(status["board"]), status["tier"]
     if not kind or tier == kind.tier:
         return Check("kernels", "ok", f"tier {tier}")
-    return Check(
-        "kernels",
-        "warning",
-        f"tier {tier}, with the same results as {kind.tier} but slower: "
-        + "; ".join(status["notes"]),
-        "`bitgist flash` compiles and tries each tier afresh; if that fails, upgrade MicroPython",
-    )
+    detail = f"tier {tier}, with the same results as {kind.tier} but slower: "
+    remedy = "`bitgist flash` tries each tier afresh; if that fails, upgrade MicroPython"
+    return Check("kernels", "warning", detail + "; ".join(status["notes"]), remedy)
 
 
 def sensor(status: Status, settings: Settings) -> Check:
@@ -201,9 +153,35 @@ def sensor(status: Status, settings: Settings) -> Check:
         channels = f"{found['name']} ({', '.join(found['names'])})"
         return Check("sensor", "ok", f"{channels} at {found['rate_hz']:g} Hz{steps}")
     kind = catalog.kinds().get(status["board"])
-    wiring = {**(kind.defaults if kind else {}), **settings}
-    advice = remedy(found, wiring, status.get("sensor_reason", ""))
+    advice = remedy(found, (kind.defaults if kind else {}) | settings, status.get("sensor_reason"))
     return Check("sensor", "failed", found["error"], advice)
+
+
+def remedy(found: dict[str, Any], wiring: Settings, reason: str | None = None) -> str:
+    """What to do about a sensor's error. `wiring` is the board's settings, with its defaults."""
+    name = str(wiring.get("sensor", found["name"]))
+    if reason in _SENSOR_REMEDIES:
+        return _SENSOR_REMEDIES[reason]
+    if reason == messages.TWIN:
+        return f"flash with --sensor {'lsm6dsox' if name == 'lsm6dso32' else 'lsm6dso32'}"
+    if name == "analog_mic" and "adc_pins" in wiring:
+        out = _pin(wiring["adc_pins"][0])
+        return f"connect VCC to 3V3, GND to GND and OUT to {out}, or flash with other --adc-pins"
+    if name == "adc":
+        return "flash again with --adc-pins that have an ADC"
+    wires = sensors.WIRES.get(name, ("sda", "scl") if "g" in found["units"] else ())
+    if not wires or wires[0] not in wiring:
+        return "mend the sensor's module or what it reads, and flash again"
+    links = listed([f"{wire.upper()} to {_pin(wiring[wire])}" for wire in wires])
+    flags = ", ".join(f"--{wire}" for wire in wires)
+    others = f" ({', '.join(sensors.CHIPS)})" if "sda" in wires else ""
+    if "miso" in wires:
+        others = "; a module that ties SDO to GND works only on I2C"
+    return f"connect VCC to 3V3, GND to GND, {links}; or correct {flags} or --sensor{others}"
+
+
+def _pin(pin: int | str) -> str:
+    return f"GPIO {pin}" if isinstance(pin, int) else pin
 
 
 def _firmware(status: Status) -> Check:
@@ -214,25 +192,25 @@ def _firmware(status: Status) -> Check:
     return Check("firmware", "failed", detail, remedy)
 
 
-def _fresh(ask: Callable[[], Status]) -> Status:
-    ask()  # wakes the board, which then counts the samples that were waiting in the sensor's FIFO
-    return ask()
-
-
-def _a_while_later(first: Status, ask: Callable[[], Status]) -> Status:
+def _measured(ask: Callable[[], Status]) -> tuple[Status, Status]:
+    """Two statuses a while apart on the board's clock, which an emulator runs slowly."""
     deadline, elapsed = time.monotonic() + _PATIENCE_SECONDS, 0
-    while True:
+    ask()  # wakes the board, which then counts the samples that were waiting in the sensor's FIFO
+    first = last = ask()
+    while 0 <= elapsed < _MEASURE_MS and time.monotonic() < deadline:
         time.sleep(max(_MEASURE_MS - elapsed, 500) / 1000)
-        status = _fresh(ask)
-        elapsed = status["uptime_ms"] - first["uptime_ms"]
-        if not 0 <= elapsed < _MEASURE_MS or time.monotonic() > deadline:
-            return status
+        ask()
+        last = ask()
+        elapsed = last["uptime_ms"] - first["uptime_ms"]
+    return first, last
+
+
+def _growth(before: Status, after: Status, *counters: str) -> list[int]:
+    return [(after[key] - before[key]) & COUNTER_MASK for key in counters]
 
 
 def _rate(before: Status, after: Status) -> Check:
-    samples, missed, ms = (
-        (after[key] - before[key]) & COUNTER_MASK for key in ("samples", "missed", "uptime_ms")
-    )
+    samples, missed, ms = _growth(before, after, "samples", "missed", "uptime_ms")
     rate = after["sensor"]["rate_hz"]
     expected = rate * ms / 1000
     detail = f"{1000 * samples / max(ms, 1):.1f} Hz measured, {rate:g} Hz set, {missed} missed"
@@ -258,20 +236,16 @@ def _clipping(status: Status) -> Check:
     detail = f"{status['clipped']} of {status['samples']} samples clipped since power-on"
     if status["clipped"] <= _CLIPPED_TOLERANCE * status["samples"]:
         return Check("clipping", "ok", detail)
-    return Check("clipping", "warning", detail, wider_range(status["sensor"]))
-
-
-def wider_range(found: dict[str, Any]) -> str:
-    """What to do about a sensor that clips."""
+    found = status["sensor"]
     ends = {u: found["clip"] / s for u, s in zip(found["units"], found["scales"], strict=True)}
     flags = [
         f"{flag} {wider[0]}"
         for unit, flag, ranges in (("g", "--range", RANGES_G), ("dps", "--gyro-range", RANGES_DPS))
         if unit in ends and (wider := [limit for limit in ranges if limit > 1.1 * ends[unit]])
     ]
-    if flags:
-        return f"widen the range with `bitgist flash {' '.join(flags)}`"
-    return "the range can go no wider; damp or scale down the signal"
+    wider_range = f"widen the range with `bitgist flash {' '.join(flags)}`"
+    remedy = wider_range if flags else "the range can go no wider; damp or scale down the signal"
+    return Check("clipping", "warning", detail, remedy)
 
 
 def _memory(status: Status) -> Check:
@@ -279,12 +253,9 @@ def _memory(status: Status) -> Check:
     needed = _WORKING_BYTES + (kind.budget if kind and "model" not in status["slots"] else 0)
     if free >= needed:
         return Check("memory", "ok", f"{free} bytes free")
-    return Check(
-        "memory",
-        "warning" if free >= _WORKING_BYTES else "failed",
-        f"{free} bytes free, {needed} wanted",
-        "train with a smaller --budget, or import less in boot.py and main.py",
-    )
+    detail = f"{free} bytes free, {needed} wanted"
+    remedy = "train with a smaller --budget, or import less in boot.py and main.py"
+    return Check("memory", "warning" if free >= _WORKING_BYTES else "failed", detail, remedy)
 
 
 def packs() -> list[str]:
@@ -293,8 +264,7 @@ def packs() -> list[str]:
 
 
 def examine_thoroughly(client: Client, status: Status) -> Iterator[Check]:
-    with closing(VirtualPort()) as port:
-        reference = Client(Link(port, "the virtual board"))
+    with closing(any_client("virtual", None)) as reference:
         for pack in packs():
             yield _guarded(pack, _kernels, client, reference, pack, status["tier"])
     yield _guarded("link", _link, client)
@@ -302,27 +272,9 @@ def examine_thoroughly(client: Client, status: Status) -> Iterator[Check]:
     yield _guarded("timing", _timing, client)
 
 
-@contextmanager
-def logged() -> Iterator[list[str]]:
-    """Gives a list that ends up with the link's troubles: repeats, damage and restarts."""
-    logger, lines = logging.getLogger("bitgist"), list[str]()
-    handler, level = BufferingHandler(_LOG_LINES), logger.level
-    handler.setLevel(logging.INFO)
-    logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
-    logger.addHandler(handler)
-    try:
-        yield lines
-    finally:
-        logger.removeHandler(handler)
-        logger.setLevel(level)
-        lines += [record.getMessage() for record in handler.buffer]
-
-
-def write_report(folder: Path, checks: list[Check], status: Status, log: list[str]) -> Path:
+def write_report(workspace: Workspace, checks: list[Check], status: Status, log: list[str]) -> Path:
     """What a bug report needs. It holds no sample, model or password."""
     report = {
-        "kind": "doctor-report",
-        "format_version": JSON_VERSION,
         "bitgist": version("bitgist"),
         "python": platform.python_version(),
         "system": platform.platform(),
@@ -330,8 +282,8 @@ def write_report(folder: Path, checks: list[Check], status: Status, log: list[st
         "status": {key: value for key, value in status.items() if key != "broker"},
         "log": log,
     }
-    write_atomically(folder / REPORT, json.dumps(report, indent=2).encode() + b"\n")
-    return folder / REPORT
+    workspace.save_json(REPORT, report)
+    return workspace.folder / REPORT
 
 
 def _guarded(name: str, check: Callable[..., Check], *arguments: object) -> Check:
@@ -350,10 +302,8 @@ def _ask(client: Client, *words: str) -> Any:
 
 
 def _kernels(client: Client, reference: Client, pack: str, tier: str) -> Check:
-    found, expected = (
-        _ask(client, "kernels", pack, tier),
-        _ask(reference, "kernels", pack, "portable"),
-    )
+    found = _ask(client, "kernels", pack, tier)
+    expected = _ask(reference, "kernels", pack, "portable")
     wrong = {ours[0] for theirs, ours in zip(found, expected, strict=True) if theirs != ours}
     if wrong:
         detail = f"{tier} differs from this computer in {', '.join(sorted(wrong))}"
@@ -368,8 +318,7 @@ def _link(client: Client) -> Check:
     texts = [secrets.token_hex((frame.REQUEST_BYTES - len("echo ")) // 2) for _ in range(_ECHOES)]
     wrong = sum(_ask(client, "echo", text) != text for text in texts)
     seconds, damaged = time.monotonic() - start, client.link.damaged - damaged
-    after = client.status()
-    samples, missed = ((after[key] - before[key]) & COUNTER_MASK for key in ("samples", "missed"))
+    samples, missed = _growth(before, client.status(), "samples", "missed")
     detail = (
         f"{sum(map(len, texts)) / seconds:,.0f} bytes a second each way; {damaged + wrong} of "
         f"{_ECHOES} exchanges damaged; {missed} samples missed meanwhile"
@@ -384,9 +333,7 @@ def _link(client: Client) -> Check:
 
 def _flash(client: Client, status: Status) -> Check:
     found = _ask(client, "flash")
-    detail = (
-        f"{found['free']:,} bytes free; {found['written']:,} written in {found['us'] // 1000} ms"
-    )
+    detail = "{free:,} bytes free; {written:,} written in {us:,} us".format_map(found)
     if found["wrong"]:
         return Check("flash", "failed", f"{detail}, and read back wrong", "replace the board")
     if not found["written"]:
@@ -399,19 +346,13 @@ def _flash(client: Client, status: Status) -> Check:
 
 def _timing(client: Client) -> Check:
     late_us = min(_ask(client, "sleep") for _ in range(3))
-    first, began = _clocks(client)
+    first, began = client.status(), time.monotonic()
     time.sleep(_CLOCK_SECONDS)
-    last, ended = _clocks(client)
-    pace = ((last - first) & COUNTER_MASK) / 1000 / (ended - began)
-    detail = (
-        f"its clock runs at {pace:.1%} of this computer's; sleeps end {late_us} us late at most"
-    )
+    (ms,) = _growth(first, client.status(), "uptime_ms")
+    pace = ms / 1000 / (time.monotonic() - began)
+    detail = f"its clock runs at {pace:.1%} of this computer's; sleeps end up to {late_us} us late"
     if abs(pace - 1) > _CLOCK_TOLERANCE:
         return Check("timing", "warning", detail, "every rate is off by as much; check the image")
     if late_us > _LATEST_WAKE_US:
         return Check("timing", "warning", detail, "use a sensor with a FIFO, or a lower --rate")
     return Check("timing", "ok", detail)
-
-
-def _clocks(client: Client) -> tuple[int, float]:
-    return client.status()["uptime_ms"], time.monotonic()

@@ -4,8 +4,9 @@ import logging
 import os
 import secrets
 import time
-from abc import ABC, abstractmethod
+from collections import deque
 from contextlib import suppress
+from typing import Protocol
 
 import serial
 
@@ -17,45 +18,16 @@ _PATIENCE_S = 8  # of silence; BITGIST_PATIENCE gives a slow link or an emulator
 _BOOT_S = 60  # more, for a board that is known to be starting: an emulated one is that slow
 _LONGEST_S = 120  # ends an exchange with something that says WORKING for ever
 _PAUSE_S = 0.03
-WAKE_S = 1.5  # of silence, after which the port may try to wake the board
-
-_log = logging.getLogger(__name__)
-
-TAKEN = b"bitgist: this board is in use\n"  # from a served virtual board, to a second client
-
+_WAKE_S = 1.5  # of silence, after which the board may be at the REPL
+_WAIT_S = 0.005
+_MOST_RESTARTS = 3
+_MOST_TROUBLES = 1000
 _PROMPT = b">>> "
 _TO_PROMPT = b"\r\x02"  # noise to the firmware, but either REPL answers with its prompt
 _SOFT_RESET = b"\r\x04"
-_MOST_RESTARTS = 3
-_WAIT_S = 0.005
+TAKEN = b"bitgist: this board is in use\n"  # from a served virtual board, to a second client
 
-
-class Port(ABC):
-    """A transport. One that can restart a board overrides the last four methods."""
-
-    @abstractmethod
-    def receive(self) -> bytes:
-        """What has arrived, after waiting a few milliseconds at most."""
-
-    @abstractmethod
-    def send(self, data: bytes) -> None: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def begin(self) -> None:  # noqa: B027
-        """A new request is about to be sent."""
-
-    def wake(self) -> None:  # noqa: B027
-        """The request has gone unanswered for a while."""
-
-    def restarts(self, data: bytes) -> bool:
-        """Hear what arrived instead of the answer. True if the board is now being restarted."""
-        return False
-
-    def silence(self, name: str) -> str:
-        """Why no answer came, and what to do."""
-        return f"no answer from {name}; check that it is running"
+_log = logging.getLogger(__name__)
 
 
 class ForgottenError(BitgistError):
@@ -84,6 +56,36 @@ class LostError(BitgistError):
     """The board is silent, or its port is gone."""
 
 
+class Port(Protocol):
+    def receive(self) -> bytes:
+        """What has arrived, after waiting a few milliseconds at most."""
+
+    def send(self, data: bytes) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class SerialPort:
+    def __init__(self, name: str) -> None:
+        self._serial, self._is_socket = open_port(name), name.startswith("socket:")
+        self._serial.timeout, self._serial.write_timeout = _WAIT_S, 1
+
+    def receive(self) -> bytes:
+        data = self._serial.read(max(1, self._serial.in_waiting))
+        if data and self._is_socket:  # whose `in_waiting` is never above 1
+            self._serial.timeout = 0
+            data += self._serial.read(4096)
+            self._serial.timeout = _WAIT_S
+        return data
+
+    def send(self, data: bytes) -> None:
+        with suppress(serial.SerialTimeoutException):  # a deaf board is found out by its silence
+            self._serial.write(data)
+
+    def close(self) -> None:
+        self._serial.close()
+
+
 class Link:
     def __init__(self, port: Port, name: str) -> None:
         self._port, self.name = port, name
@@ -91,10 +93,8 @@ class Link:
         self._sequence = secrets.randbelow(0xFFFF)
         self._round_trip = 0.1
         self.damaged = 0  # lines, in either direction
+        self.troubles = deque[str](maxlen=_MOST_TROUBLES)  # the latest repeats, damage and restarts
         self._patience = float(os.environ.get("BITGIST_PATIENCE", _PATIENCE_S))
-
-    def close(self) -> None:
-        self._port.close()
 
     def request(self, command: int, payload: bytes = b"") -> bytes:
         self._sequence = self._sequence % 0xFFFF + 1  # 0 is for DAMAGED
@@ -122,25 +122,26 @@ class Link:
 
     def _exchange(self, line: bytes) -> frame.Frame:
         began = sent = resend_at = time.monotonic()
-        give_up_at, wake_at = began + self._patience, began + WAKE_S
+        give_up_at, wake_at = began + self._patience, began + _WAKE_S
         wait, sends = max(_PAUSE_S, 4 * self._round_trip), 0
-        self._port.begin()
+        self._heard = b""  # the last of what came, frames or not
+        self._resets: list[float] = []
         while (now := time.monotonic()) < min(give_up_at, began + _LONGEST_S + self._patience):
             if now >= resend_at:
                 if now >= wake_at:
-                    self._port.wake()
+                    self._port.send(_TO_PROMPT)
                 if sent != began:
-                    _log.info("request %d: sent again after %.2f s", self._sequence, now - began)
+                    self._trouble(f"sent again after {now - began:.2f} s")
                 self._port.send(line)
                 sent, sends, resend_at = now, sends + 1, now + wait
-                wait = min(2 * wait, max(wait, WAKE_S))
+                wait = min(2 * wait, max(wait, _WAKE_S))
             data = self._port.receive()
-            if data and now < sent + WAKE_S:  # a long reply may be arriving on a slow line
+            if data and now < sent + _WAKE_S:  # a long reply may be arriving on a slow line
                 resend_at = max(resend_at, now + _PAUSE_S)
             for reply in map(frame.decode, self._splitter.feed(data)):
                 if not reply or (reply.is_reply and reply.code == messages.DAMAGED):
                     self.damaged += 1
-                    _log.info("request %d: a line was damaged", self._sequence)
+                    self._trouble("a line was damaged")
                     resend_at = min(resend_at, sent + self._round_trip)
                 elif reply.is_reply and (reply.code, reply.sequence) == (messages.WORKING, 0):
                     give_up_at = now + _BOOT_S + self._patience
@@ -153,66 +154,42 @@ class Link:
                     if sends:
                         self._round_trip += (time.monotonic() - sent - self._round_trip) / 4
                     return reply
-            if self._port.restarts(data):
+            if self._restarts(data):
                 give_up_at, resend_at = now + _BOOT_S + self._patience, min(resend_at, now + wait)
-        raise LostError(self._port.silence(self.name))
+        raise self._silence()
 
-
-class SerialPort(Port):
-    def __init__(self, name: str) -> None:
-        self._name, self._serial = name, open_port(name)
-        self._serial.timeout, self._serial.write_timeout = _WAIT_S, 1
-        self.begin()
-
-    def receive(self) -> bytes:
-        data = self._serial.read(max(1, self._serial.in_waiting))
-        if data and self._name.startswith("socket:"):  # whose `in_waiting` is never above 1
-            self._serial.timeout = 0
-            data += self._serial.read(4096)
-            self._serial.timeout = _WAIT_S
-        return data
-
-    def send(self, data: bytes) -> None:
-        with suppress(serial.SerialTimeoutException):  # a deaf board is found out by its silence
-            self._serial.write(data)
-
-    def close(self) -> None:
-        self._serial.close()
-
-    def begin(self) -> None:
-        self._heard = b""  # the last of what came, frames or not
-        self._restarts: list[float] = []
-
-    def wake(self) -> None:
-        self.send(_TO_PROMPT)
-
-    def restarts(self, data: bytes) -> bool:
+    def _restarts(self, data: bytes) -> bool:
+        """Hear what arrived instead of the answer. True if the board is now being restarted."""
         self._heard = self._heard[-500:] + data
         if TAKEN in self._heard:
-            raise BitgistError(f"another program is using {self._name}; stop it, or wait")
+            raise BitgistError(f"another program is using {self.name}; stop it, or wait")
         if b"soft reboot" in self._heard:  # asked for below, or the board's own, to make room
             self._heard = self._heard.rpartition(b"soft reboot")[2]
             return True
         # Noise can make a Ctrl-C, and other tools leave a board in the REPL.
         now = time.monotonic()
-        if _PROMPT not in self._heard or (self._restarts and now < self._restarts[-1] + WAKE_S):
+        if _PROMPT not in self._heard or (self._resets and now < self._resets[-1] + _WAKE_S):
             return False
-        if len(self._restarts) == _MOST_RESTARTS:
-            raise LostError(self.silence(self._name))
-        _log.info("%s is at the REPL, after %r: restarting it", self._name, self._heard)
-        self.send(_SOFT_RESET)
-        self._restarts.append(now)
+        if len(self._resets) == _MOST_RESTARTS:
+            raise self._silence()
+        self._trouble(f"restarting the board, which is at the REPL after {self._heard!r}")
+        self._port.send(_SOFT_RESET)
+        self._resets.append(now)
         return True
 
-    def silence(self, name: str) -> str:
+    def _silence(self) -> LostError:
         if _PROMPT not in self._heard:
-            return (
-                f"no answer from {name}; check that this is the board's port, press its reset "
-                "button, or install the firmware with `bitgist flash`"
+            return LostError(
+                f"no answer from {self.name}; check that this is the board's port, press its "
+                "reset button, or install the firmware with `bitgist flash`"
             )
         lines = self._heard.decode(errors="replace").splitlines()
         errors = [line.strip() for line in lines if "Error" in line]
-        return (
-            f"{name} runs MicroPython, but its main.py does not run bitgist"
+        return LostError(
+            f"{self.name} runs MicroPython, but its main.py does not run bitgist"
             f"{f' ({errors[-1]})' if errors else ''}; run `bitgist flash`"
         )
+
+    def _trouble(self, text: str) -> None:
+        self.troubles.append(f"request {self._sequence}: {text}")
+        _log.info("%s", self.troubles[-1])

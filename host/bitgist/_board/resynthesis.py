@@ -1,5 +1,7 @@
 """Samples for frames of sound that were recorded without them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -9,31 +11,29 @@ from bitgist._core.spectrum import band_runs
 
 _ROUNDS = 10
 _MOST_CHANGE = 8  # octaves in one round
-
 _PIECE = 16  # frames; a multiple of any hop
 _CONTEXT = 4  # frames on each side of a piece
 
 
-def resynthesised(front: Sound, frames: Array, noise: Array | None = None) -> Array:
-    """A whisper, int16 (time, 1), that has nearly these frames (frames, bands).
+def resynthesised(front: Sound, frames: Array, noise: Array) -> Array:
+    """A whisper, int16 (time,), that has nearly these frames (frames, bands).
 
     Noise is shaped, measured and shaped again, so that all which takes samples can take it too.
     `noise` is the standard normal noise to begin with.
     """
-    length = front.length(len(frames))
     centres = [runs[:, :2].mean() - 0.5 for runs in band_runs(front.table)]
     bins = np.arange(front.size // 2 + 1)
     to_bins = np.array([np.interp(bins, centres, one) for one in np.eye(len(centres))])
     middles = front.size / 2 + front.stride * np.arange(len(frames))
-    times = np.arange(0, length + 1, front.size // 4)
+    times = np.arange(0, len(noise) + 1, front.size // 4)
 
-    samples = 100 * (np.random.default_rng(0).normal(size=length) if noise is None else noise)
+    samples = 100 * noise
     for _ in range(_ROUNDS):
         found = smoothed(front.levels(saturate(np.rint(samples))))
         lacking = np.clip((frames - found) / STEPS, -_MOST_CHANGE, _MOST_CHANGE)
         octaves = np.transpose([np.interp(times, middles, band) for band in lacking.T]) @ to_bins
         samples = _filtered(samples, np.exp2(octaves / 2), front.size)
-    return saturate(np.rint(samples))[:, None]
+    return saturate(np.rint(samples))
 
 
 def _filtered(samples: Array, gains: Array, size: int) -> Array:
@@ -53,27 +53,23 @@ class FrameResynthesiser:
     Pieces overlap, and shape the same noise where they do, so they join without a seam.
     """
 
-    def __init__(self, front: Sound, rng: np.random.Generator) -> None:
-        self._front, self._rng = front, rng
+    def __init__(self, front: Sound) -> None:
+        self._front, self._rng = front, np.random.default_rng(0)
         self._frames: list[Array] = []
         self._noise: Array = np.empty(0)
         self._given = 0  # of the frames that are held
 
-    def add(self, frames: Array) -> Array:
+    def add(self, frames: Iterable[Array], last: bool = False) -> Array:
+        """After the `last` frames of a stretch, the next have nothing to do with them."""
         self._frames.extend(frames)
-        return self._take((len(self._frames) - self._given - _CONTEXT) // _PIECE * _PIECE)
-
-    def finish(self) -> Array:
-        return self._take(len(self._frames) - self._given)
-
-    def _take(self, count: int) -> Array:
-        if count <= 0:
+        front, first, held = self._front, self._given, len(self._frames)
+        end = held if last else first + (held - first - _CONTEXT) // _PIECE * _PIECE
+        if end <= first:
             return np.empty(0, np.int16)
-        front, first, end = self._front, self._given, self._given + count
-        lacking = front.length(len(self._frames)) - len(self._noise)
+        lacking = front.length(held) - len(self._noise)
         self._noise = np.append(self._noise, self._rng.normal(size=lacking))
-        samples = resynthesised(front, np.array(self._frames), self._noise)[:, 0]
-        spent = max(end - _CONTEXT, 0)
+        samples = resynthesised(front, np.array(self._frames), self._noise)
+        spent = end if last else max(end - _CONTEXT, 0)
         del self._frames[:spent]
         self._noise, self._given = self._noise[spent * front.stride :], end - spent
         return samples[first * front.stride : end * front.stride]

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,7 +25,6 @@ _BYTES_A_BAUD = 0.06  # of records, after start and stop bits, base64, frames an
 _LONGEST_REST_S = 0.05
 _QUIET_S = 3  # with no window for this long, ask the board whether its sensor is well
 _SENSOR_PATIENCE_S = 10
-
 _FRAMES_A_RECORD = 2
 
 
@@ -43,19 +41,20 @@ class RecordStream:
         self._size = messages.RECORD_BYTES + padded(length)
         status = client.status()
         self._sensor = require_sensor(status)
-        if stream != messages.VERDICTS:  # of which a few may be lost
-            _require_speed(status, self._size / shape.hop)
-        self._rest_s = min(_LONGEST_REST_S, shape.hop / self._sensor["rate_hz"] / 4)
-        self._longest_wait_s = 60 + 20 * shape.window / self._sensor["rate_hz"]
-        if not shape.front_end.judges_windows:  # it may rightly wait for ever
-            self._longest_wait_s = math.inf
+        rate, fastest = self._sensor["rate_hz"], _fastest_hz(status, self._size / shape.hop)
+        if rate > fastest and stream != messages.VERDICTS:  # of which a few may be lost
+            raise BitgistError(
+                f"at {status['baud']} baud this board can send what you record at {fastest:.0f} Hz "
+                f"at most, not {rate:g}; flash with a lower --rate, record without --raw or with "
+                "a larger --hop, or use a Pico"
+            )
+        self._rest_s = min(_LONGEST_REST_S, shape.hop / rate / 4)
+        steady = shape.front_end.judges_windows  # another may rightly wait for ever
+        self._longest_wait_s = 60 + 20 * shape.window / rate if steady else math.inf
         self._counted = status["missed"], status["clipped"]
-        self._clock = 0  # the board's, at the last verdict
-        self._samples = 0  # since it began
+        self._clock = self._samples = 0  # at the last verdict: the board's, and since the start
         self.lost = 0  # windows that the outbox had no room for
-        self.missed = 0  # samples
-        self.clipped = 0
-        self._clock = 0
+        self.missed = self.clipped = 0  # samples
         self.restarts = 0
         self.level = 0.0  # the latest peak, as a share of the sensor's range
         self.sensor_error: str | None = None
@@ -64,9 +63,7 @@ class RecordStream:
         self._listen()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is not LostError:
             with suppress(LostError):
                 self._client.link.request(messages.LISTEN, bytes([messages.NOTHING]))
@@ -75,9 +72,8 @@ class RecordStream:
         heard = checked = time.monotonic()
         while True:
             try:
-                reply = self._client.link.request(
-                    messages.POLL, struct.pack(messages.OFFSET, self._offset & 0xFFFFFFFF)
-                )
+                offset = struct.pack(messages.OFFSET, self._offset & 0xFFFFFFFF)
+                reply = self._client.link.request(messages.POLL, offset)
             except ForgottenError:
                 self.restarts += 1
                 self._counted = 0, 0
@@ -129,8 +125,7 @@ class RecordStream:
         except RefusedError as error:
             raise BitgistError(f"the board cannot sample: {error}") from None
         self._clock = int.from_bytes(reply[:4], "little")
-        self._offset = 0
-        self._pending = b""
+        self._offset, self._pending = 0, b""
         self._last: tuple[int, int] | None = None
 
     def _cut(self, data: bytes) -> list[Record]:
@@ -165,18 +160,9 @@ def require_sensor(status: dict[str, Any]) -> dict[str, Any]:
     return sensor
 
 
-def fastest_hz(status: dict[str, Any], bytes_a_sample: float) -> float:
+def _fastest_hz(status: dict[str, Any], bytes_a_sample: float) -> float:
     """The highest sample rate that this board's link can carry."""
     return float(status.get("baud", math.inf) * _BYTES_A_BAUD / bytes_a_sample)
-
-
-def _require_speed(status: dict[str, Any], bytes_a_sample: float) -> None:
-    if status["sensor"]["rate_hz"] > (fastest := fastest_hz(status, bytes_a_sample)):
-        raise BitgistError(
-            f"at {status['baud']} baud this board can send what you record at {fastest:.0f} Hz "
-            f"at most, not {status['sensor']['rate_hz']:g}; flash with a lower --rate, record "
-            "without --raw or with a larger --hop, or use a Pico"
-        )
 
 
 def _sensor_fault(error: str) -> BitgistError:
@@ -202,29 +188,27 @@ def for_sound(client: Client, blocks: Input) -> Input:
 
 
 def _is_too_slow(client: Client, input: Input) -> bool:
-    return (input.rate_hz or 0) > fastest_hz(client.status(), 2)
+    return (input.rate_hz or 0) > _fastest_hz(client.status(), 2)
 
 
 class _WhisperStream(RecordStream):
     def __init__(self, client: Client, input: Input, front: Sound) -> None:
-        self._front, self._hop, self._bands = front, input.hop, input.layout.bands
+        self._whisper = FrameResynthesiser(front)
+        self._hop, self._bands, self._follows = input.hop, input.layout.bands, False
         values = input.hop // front.stride * self._bands
         super().__init__(client, messages.FRAMES, 2 * values, input)
-        self._follows = False
 
     def __iter__(self) -> Iterator[list[Record]]:
-        rng = np.random.default_rng(0)
-        whisper = FrameResynthesiser(self._front, rng)
         for records in super().__iter__():
             made = []
             for record in records:
                 if not record.follows:
-                    made += self._records(whisper.finish())
-                    whisper, self._follows = FrameResynthesiser(self._front, rng), False
+                    made += self._records(self._whisper.add([], last=True))
+                    self._follows = False
                 frames = np.frombuffer(record.content, "<i2").reshape(-1, self._bands)
-                made += self._records(whisper.add(frames))
+                made += self._records(self._whisper.add(frames))
             yield made
-        yield self._records(whisper.finish())
+        yield self._records(self._whisper.add([], last=True))
 
     def troubles(self) -> list[str]:
         return [

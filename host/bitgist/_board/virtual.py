@@ -19,7 +19,7 @@ from bitgist import _paths
 from bitgist._board import catalog, sensors
 from bitgist._board.catalog import Installation
 from bitgist._board.flash import build, files, parts
-from bitgist._board.link import TAKEN, Port
+from bitgist._board.link import TAKEN
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
 from bitgist._errors import BitgistError
@@ -55,7 +55,7 @@ def flash_like(board: str, folder: Path, broker: bool) -> None:
             (place / "board.json").unlink(missing_ok=True)
 
 
-class VirtualPort(Port):
+class VirtualPort:
     """Starts the board. Its flash is kept in the working `folder`; without one it starts blank."""
 
     def __init__(

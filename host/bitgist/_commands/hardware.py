@@ -1,14 +1,14 @@
 """`boards`, `doctor` and `virtual`: finding a board, checking it and serving one."""
 
 import socket
-from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from bitgist._board import catalog, discovery, sensors
 from bitgist._board import doctor as checks
-from bitgist._board.client import FIRMWARE_VERSION, client_on, open_client
+from bitgist._board.client import FIRMWARE_VERSION, Client
 from bitgist._board.doctor import Check, Status
 from bitgist._board.virtual import Replay, VirtualPort, flash_like, relay
 from bitgist._commands import fleet
@@ -40,12 +40,29 @@ def boards(session: Session) -> dict[str, Any]:
 
 def doctor(session: Session, thorough: bool = False) -> dict[str, Any]:
     """Check the port and the board, whatever its firmware. `thorough` also writes a report."""
+    found: list[Check] = []
     status: Status = {}
-    found = []
-    with checks.logged() as log:
-        for check in _examine(session, thorough, status):
+    log: Iterable[str] = ()
+
+    def tell(results: Iterable[Check]) -> None:
+        for check in results:
             session.reporter.say(str(check))
             found.append(check)
+
+    wiring = sensors.settings_of(session.workspace.folder)
+    try:
+        with session.any_client() as client:
+            tell([Check("port", "ok", str(session.port or client.link.name))])
+            log = client.link.troubles
+            status = client.status()
+            tell(checks.examine(client.status, wiring))
+            if thorough and status["firmware"] == FIRMWARE_VERSION:
+                status = client.status()
+                tell(checks.examine_thoroughly(client, status))
+    except BitgistError as error:
+        cause, _, remedy = str(error).partition("; ")
+        stage = "firmware" if found else "port"
+        tell([Check(stage, "failed", cause, remedy or "run `bitgist flash`")])
     data = {
         "ok": all(check.result != "failed" for check in found),
         "tier": status.get("tier"),
@@ -53,36 +70,8 @@ def doctor(session: Session, thorough: bool = False) -> dict[str, Any]:
         "checks": [check._asdict() for check in found],
     }
     if thorough:
-        data["report"] = str(checks.write_report(session.workspace.folder, found, status, log))
+        data["report"] = str(checks.write_report(session.workspace, found, status, list(log)))
     return data
-
-
-def _examine(session: Session, thorough: bool, status: Status) -> Iterator[Check]:
-    """Yield each check as it is made, and keep the board's latest status in `status`."""
-    folder, stage = session.workspace.folder, "port"
-    wiring = sensors.settings_of(folder)
-    try:
-        port = str(session.port or discovery.find_port())
-        if not (session.is_connected or port == "virtual" or "://" in port):
-            discovery.open_port(port).close()
-        yield Check("port", "ok", port)
-        stage = "firmware"
-        with ExitStack() as stack:
-            if session.is_connected:
-                client = session.client
-            else:
-                client = stack.enter_context(closing(open_client(port, folder, any_firmware=True)))
-
-            def ask() -> Status:
-                status.update(latest := client.status())
-                return latest
-
-            yield from checks.examine(ask, wiring)
-            if thorough and status["firmware"] == FIRMWARE_VERSION:
-                yield from checks.examine_thoroughly(client, status)
-    except BitgistError as error:
-        cause, _, remedy = str(error).partition("; ")
-        yield Check(stage, "failed", cause, remedy or "run `bitgist flash`")
 
 
 def virtual(
@@ -103,7 +92,7 @@ def virtual(
     playing = looped(session, session.replayed(replay, options), speed)
     with closing(VirtualPort(folder, playing, membership=member)) as port:
         if member:
-            client = client_on(port, "the virtual port")
+            client = Client(port, "the virtual port")
             fleet.equip(client, session.workspace, session.reporter.note)
         with socket.create_server(("127.0.0.1", tcp_port)) as server:
             yield {"port": f"socket://127.0.0.1:{server.getsockname()[1]}"}

@@ -9,7 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from bitgist._board.client import Client, Installable, open_client
+from bitgist._board.client import Client, Installable, any_client, open_client
 from bitgist._board.stream import Meter, RecordStream
 from bitgist._board.virtual import Replay
 from bitgist._core.arrays import Array
@@ -114,9 +114,10 @@ class Session:
             client, self._open = self._open, None
             client.close()
 
-    @property
-    def is_connected(self) -> bool:
-        return self._open is not None
+    def any_client(self) -> AbstractContextManager[Client]:
+        """The board for the length of a block, whatever its firmware."""
+        folder = self.workspace.folder
+        return nullcontext(self._open) if self._open else closing(any_client(self.port, folder))
 
     @property
     def client(self) -> Client:
