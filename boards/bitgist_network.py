@@ -40,7 +40,10 @@ class Network:
     def dial(self) -> "Any":
         """A stream to the broker, or the reason why there is no Wi-Fi."""
         try:
-            radio = self._radio = self._radio or _started_radio()
+            if not (radio := self._radio):
+                radio = network.WLAN(network.STA_IF)
+                radio.active(True)
+                self._radio = radio
         except (OSError, RuntimeError) as error:
             self.reason = NO_RADIO
             raise OSError("the Wi-Fi radio did not start: %s" % error)
@@ -49,7 +52,7 @@ class Network:
             self._joining, self._cause = None, _NOT_JOINED
             if self._doubts_clock:
                 self._doubts_clock = False
-                _ask_the_time()
+                __import__("ntptime").settime()
             return self._dialer.dial()
         self._cause = _CAUSES.get(radio.status(), self._cause)  # it outlasts the next attempt
         if self._joining is None or not 0 <= ticks_diff(ticks_ms(), self._joining) < _JOIN_MS:
@@ -63,21 +66,9 @@ class Network:
         self._doubts_clock = "certificate" in problem
 
 
-def _started_radio() -> "Any":
-    radio = network.WLAN(network.STA_IF)
-    radio.active(True)
-    return radio
-
-
 def _advance_clock(unix_seconds: int) -> None:
     """A board wakes in 2000 or 2021, when no certificate of today was valid."""
     seconds = unix_seconds - (_SECONDS_TO_2000 if time.gmtime(0)[0] == 2000 else 0)
     if time.time() < seconds:
         year, month, day, hour, minute, second, weekday = time.gmtime(seconds)[:7]
         RTC().datetime((year, month, day, weekday, hour, minute, second, 0))
-
-
-def _ask_the_time() -> None:
-    import ntptime  # type: ignore[import-not-found,unused-ignore]
-
-    ntptime.settime()

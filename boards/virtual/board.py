@@ -16,13 +16,11 @@ DEFAULTS = {"sensor": "none", "checkpoint_minutes": 10}
 
 
 def unique_id() -> bytes:
-    try:
-        with open("id", "rb") as file:
-            return bytes(file.read())
-    except OSError:
+    if "id" not in os.listdir("."):
         with open("id", "wb") as out:
             out.write(os.urandom(8))
-        return unique_id()
+    with open("id", "rb") as file:
+        return bytes(file.read())
 
 
 def led() -> None:

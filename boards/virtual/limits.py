@@ -21,32 +21,19 @@ _open = open
 
 def impose(limits: "dict[str, Any] | None", board: "Any") -> None:
     """Call this before the firmware is imported. The limits are what the firmware leaves."""
-    if not limits:
-        _extend("os", statvfs=lambda _: (4096,) * 5)
-        return
-    _extend("os", statvfs=Flash(limits).statvfs)
-    board.port = Port(board.wire, limits)
-    if limits["baud"]:
-        board.PACING = limits["baud"], limits["tick_ms"]
-    heap = Heap(limits["rooms"])
-    _extend("gc", mem_free=heap.free)
-    heap.watch()
+    _extend(os, statvfs=Flash(limits).statvfs if limits else lambda _: (4096,) * 5)
+    if limits:
+        board.port = Port(board.wire, limits)
+        if limits["baud"]:
+            board.PACING = limits["baud"], limits["tick_ms"]
+        Heap(limits["rooms"]).watch()
 
 
-class _Module:
-    def __init__(self, module: object) -> None:
-        self._module = module
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._module, name)
-
-
-def _extend(name: str, **functions: object) -> None:
-    """MicroPython's own modules cannot be changed, but they can be stood in for."""
-    module: Any = _Module({"os": os, "gc": gc}[name])
-    for key, function in functions.items():
-        setattr(module, key, function)
-    sys.modules[name] = module
+def _extend(module: "Any", **functions: object) -> None:
+    """MicroPython's own modules cannot be changed, but a class can stand in for one."""
+    members = {name: getattr(module, name) for name in dir(module) if not name.startswith("__")}
+    stand_in: Any = type(module.__name__, (), members | functions)
+    sys.modules[module.__name__] = stand_in
 
 
 class Heap:
@@ -57,6 +44,7 @@ class Heap:
         self._pipeline: Any = None
 
     def watch(self) -> None:
+        _extend(gc, mem_free=lambda: max(0, self._left() + sum(SPARE_PIECES)))
         from bitgist_device.pipeline import Pipeline
 
         set_up = Pipeline.set_up
@@ -64,28 +52,22 @@ class Heap:
         def limited(pipeline: Pipeline, function: str, *arguments: "Any") -> None:
             self._pipeline = pipeline
             set_up(pipeline, function, *arguments)
-            if function == "rebuild" and self._room()[0] < self._held(*arguments):
+            if function == "rebuild" and self._left(*arguments) < 0:
                 raise MemoryError
 
         Pipeline.set_up = limited  # type: ignore[assignment]
 
-    def free(self) -> int:
-        return max(0, self._room()[0] + sum(SPARE_PIECES) - self._held())
-
-    def _room(self) -> "tuple[int, float]":
-        used = b"".join(self._pipeline.fronts) if self._pipeline else b""
-        rooms = self._rooms
-        return min(rooms[name] for name in rooms if name == "summary" or name.encode() in used)
-
-    def _held(self, *trial: "Any") -> int:
-        if not self._pipeline:
-            return 0
-        files = self._pipeline.store.files | dict(trial)
-        stages = self._pipeline.stages
-        sizes = {slot: files[slot].length for slot in stages if slot in files}
-        buffers = int(sizes.get("model", 0) * (self._room()[1] - 1))
-        sums = [stage.sums.size for stage in stages.values() if stage.sums]
-        return sum(sizes.values()) + buffers + sum(sums)
+    def _left(self, *trial: "Any") -> int:
+        pipeline, rooms = self._pipeline, self._rooms
+        if not pipeline:
+            return rooms["summary"][0]
+        used = b"summary" + b"".join(pipeline.fronts)
+        room, growth = min(rooms[name] for name in rooms if name.encode() in used)
+        files = pipeline.store.files | dict(trial)
+        sizes = {slot: files[slot].length for slot in pipeline.stages if slot in files}
+        buffers = int(sizes.get("model", 0) * (growth - 1))
+        sums = [stage.sums.size for stage in pipeline.stages.values() if stage.sums]
+        return room - sum(sizes.values()) - buffers - sum(sums)
 
 
 class Flash:
@@ -103,9 +85,8 @@ class Flash:
     def free_blocks(self, but: str = "") -> int:
         # The small JSON files were counted with the firmware.
         paths = [_FOLDER + "/" + name for name in os.listdir(_FOLDER) if ".json" not in name]
-        return self._blocks - sum(
-            -(-os.stat(path)[6] // self.block) for path in paths if path != but
-        )
+        blocks = [-(-os.stat(path)[6] // self.block) for path in paths if path != but]
+        return self._blocks - sum(blocks)
 
     def _open(self, path: str, mode: str = "r", **options: "Any") -> "Any":
         file = _open(path, mode, **options)

@@ -1,14 +1,11 @@
-"""Powers the virtual board on, under MicroPython or CPython. Its one argument is a JSON plan."""
+"""Powers the virtual board on, under MicroPython or CPython. Its input is a JSON plan."""
 
 import gc
 import json
-import os
 import sys
 import time
 
-with open(sys.argv[1], "rb") as file:
-    plan = json.load(file)
-os.remove(sys.argv[1])  # it may hold a password, and a host that is killed cleans nothing up
+plan = json.loads(sys.stdin.buffer.read())
 sys.path[:0] = plan["path"]
 
 import clock  # noqa: E402
@@ -21,22 +18,20 @@ else:
     gc.mem_free = lambda: plan["heap"]
 
 import board  # noqa: E402
+import limits  # noqa: E402
 from replay import Replay  # noqa: E402
 
 sys.modules["bitgist_board"] = board
-board.DEFAULTS.update(plan["fleet"])
+board.DEFAULTS.update(plan["settings"])
 board.wire.connect(plan["port"])
-
-import limits  # noqa: E402
-
 limits.impose(plan["limits"], board)
 
 from bitgist_device import Device  # noqa: E402
 
 sensor = Replay(plan["replay"]) if plan["replay"] else None
 with Device(sensor) as device:
-    if sensor and plan["speed"]:
-        board.wire.speed = lambda: plan["speed"]
+    if sensor and plan["replay"]["speed"]:
+        board.wire.speed = lambda: plan["replay"]["speed"]
     elif sensor:
         # The recording waits for the host, so it can go at full speed and lose nothing.
         def wanted() -> bool:

@@ -51,7 +51,11 @@ print(json.dumps([len(times), device._sampler.missed, min(gaps), max(gaps), repl
 
 
 def run(script, paced, rate_hz):
-    given = {"limits": vars(catalog.kind_named("esp32").limits), "paced": paced, "rate_hz": rate_hz}
+    given = {
+        "limits": catalog.kind_named("esp32").limits._asdict(),
+        "paced": paced,
+        "rate_hz": rate_hz,
+    }
     script = f"sys.path.append({str(ROOT / 'boards/virtual')!r})" + _START + script + _REPORT
     return bench_board.run(script, given=given)
 

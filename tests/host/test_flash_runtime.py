@@ -1,6 +1,5 @@
 """Installing MicroPython: a server on loopback, a folder for a drive, a script for esptool."""
 
-import dataclasses
 import http.server
 import json
 import struct
@@ -45,8 +44,8 @@ def server(tmp_path, monkeypatch):
         served.paths, served.status, served.body, served.length = [], 200, uf2(), None
         for name, kind in catalog.kinds().items():
             url = f"http://127.0.0.1:{served.server_port}/{kind.micropython.image.split('/')[-1]}"
-            local = dataclasses.replace(kind.micropython, image=url)
-            monkeypatch.setitem(catalog.kinds(), name, dataclasses.replace(kind, micropython=local))
+            local = kind.micropython._replace(image=url)
+            monkeypatch.setitem(catalog.kinds(), name, kind._replace(micropython=local))
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(discovery, "_drives", lambda: [tmp_path / "drive"])

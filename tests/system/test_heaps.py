@@ -48,7 +48,7 @@ def test_each_front_end_is_deployed_and_replaced_in_the_heap_that_it_is_said_to_
     kind, slot = catalog.kind_named(board), "centroids" if front_end == "vibration" else "model"
     item = stored("armed") if slot == "centroids" else made_up.of_size(front_end, 4096)
     files = fitted.files(board, processor, front_end == "sound", broker, space=fitted.CARD)
-    free, growth = catalog.room(kind, front_end, broker)
+    free, growth = Installation(kind.name, 0, [], broker).heap(front_end)
     heap = kind.limits.heap_bytes - broker * kind.limits.radio_bytes
     with (
         qemu.machine(processor, files, heap - free + int(growth * len(item.to_bytes()))) as chip,

@@ -1,17 +1,10 @@
 """Analog Devices ADXL345. It filters at half the rate."""
 
-from micropython import const
-
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_G, Chip, nearest
 
-_BW_RATE = const(0x2C)
-_POWER_CTL = const(0x2D)
-_DATA_FORMAT = const(0x31)
-_DATAX0 = const(0x32)
-_FIFO_CTL = const(0x38)
-_FIFO_STATUS = const(0x39)
-
+_POWER_CTL = 0x2D
+_FIFO_CTL = 0x38
 _RATES = (6.25, 12.5, 25, 50, 100, 200, 400, 800, 1600, 3200)  # from code 6; I2C carries 800
 
 
@@ -28,12 +21,12 @@ class Adxl345(Chip):
 
     def configure(self) -> None:
         self.set(_POWER_CTL, 0x00)  # standby
-        self.set(_BW_RATE, 6 + _RATES.index(self.rate_hz))
-        self.set(_DATA_FORMAT, 0x08 | RANGES_G.index(self.range_g))  # full resolution
+        self.set(0x2C, 6 + _RATES.index(self.rate_hz))  # BW_RATE
+        self.set(0x31, 0x08 | RANGES_G.index(self.range_g))  # DATA_FORMAT: full resolution
         self.set(_POWER_CTL, 0x08)  # measure
 
     def waiting(self) -> int:
-        entries = self.get(_FIFO_STATUS) & 0x3F
+        entries = self.get(0x39) & 0x3F  # FIFO_STATUS
         return OVERRUN if entries >= 32 else entries
 
     def slice(self, block: memoryview) -> "list[memoryview]":
@@ -42,7 +35,7 @@ class Adxl345(Chip):
     def fetch(self, waiting: int) -> int:
         count = waiting if waiting < self.block else self.block
         for i in range(count):  # the FIFO moves on only when a transfer ends
-            self.bus.readfrom_mem_into(self.address, _DATAX0, self.views[i])
+            self.bus.readfrom_mem_into(self.address, 0x32, self.views[i])  # DATAX0
         return count
 
 

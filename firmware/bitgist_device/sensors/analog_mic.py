@@ -1,10 +1,7 @@
 """An amplified microphone on the ADC of an RP2040 or RP2350."""
 
 from bitgist_device.sensors.microphone import Microphone
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from bitgist_device.sensors.rp2_adc import AdcRing
 
 _VOLTS = 3.3
 _RAIL_VOLTS = 0.33  # an amplifier rests further than this from either rail
@@ -16,9 +13,7 @@ class AnalogMicrophone(Microphone):
     gain, stride = 2, 4
     spread, shift = 0x40004, 5  # adds a word's halves, into the 13 bits below the sign
 
-    def open(self) -> "Any":
-        from bitgist_device.sensors.rp2_adc import AdcRing
-
+    def open(self) -> AdcRing:
         return AdcRing(self.settings["adc_pins"][:1], 2 * self.rate_hz, self.stride, self.depth)
 
     def tune(self, words: "tuple[int, ...]") -> int:

@@ -2,18 +2,11 @@
 
 import time
 
-from micropython import const
-
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_G, Chip, nearest
 
-_CTRL_REG1 = const(0x20)
-_CTRL_REG2 = const(0x21)
-_CTRL_REG4 = const(0x23)
-_CTRL_REG5 = const(0x24)
-_FIFO_CTRL_REG = const(0x2E)
-_FIFO_SRC_REG = const(0x2F)
-
+_CTRL_REG5 = 0x24
+_FIFO_CTRL_REG = 0x2E
 _RATES = (1, 10, 25, 50, 100, 200, 400, 1344)
 _RATE_CODES = (1, 2, 3, 4, 5, 6, 7, 9)
 
@@ -34,14 +27,14 @@ class Lis3dh(Chip):
         return {"step_g": 64 / self.scales[0]}
 
     def configure(self) -> None:
-        self.set(_CTRL_REG1, _RATE_CODES[_RATES.index(self.rate_hz)] << 4 | 0x07)  # three axes
-        self.set(_CTRL_REG2, 0x00)  # no high-pass filter
-        self.set(_CTRL_REG4, RANGES_G.index(self.range_g) << 4 | 0x08)  # the narrow filter
+        self.set(0x20, _RATE_CODES[_RATES.index(self.rate_hz)] << 4 | 0x07)  # CTRL_REG1: three axes
+        self.set(0x21, 0x00)  # CTRL_REG2: no high-pass filter
+        self.set(0x23, RANGES_G.index(self.range_g) << 4 | 0x08)  # CTRL_REG4: the narrow filter
         self.set(_CTRL_REG5, 0x40)  # FIFO on
         time.sleep_ms(min(int(7000 / self.rate_hz), 300))  # the filter settles in 7 samples
 
     def waiting(self) -> int:
-        source = self.get(_FIFO_SRC_REG)
+        source = self.get(0x2F)  # FIFO_SRC_REG
         return OVERRUN if source & 0x40 else source & 0x1F
 
 

@@ -7,12 +7,9 @@ from micropython import const
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, TURNS_FIRST, Chip, nearest
 
-_FIFO_CTRL3 = const(0x08)
 _FIFO_CTRL5 = const(0x0A)
 _CTRL1_XL = const(0x10)
-_CTRL2_G = const(0x11)
 _CTRL3_C = const(0x12)
-_FIFO_STATUS1 = const(0x3A)
 _FULL_WORDS = const(2048 - 18)  # it must not spill between counting and reading it
 
 _RATES = (12.5, 26, 52, 104, 208, 416, 833)  # from code 1; I2C cannot carry the faster ones
@@ -35,8 +32,8 @@ class Lsm6ds3trc(Chip):
         self.set(_CTRL3_C, 0x01)  # reset
         time.sleep_ms(1)
         self.set(_CTRL3_C, 0x44)  # the FIFO needs whole values, and addresses that advance
-        self.set(_FIFO_CTRL3, 0x09)  # every sample of both sensors
-        self.set(_CTRL2_G, self._code << 4 | RANGES_DPS.index(self.range_dps) << 2)
+        self.set(0x08, 0x09)  # FIFO_CTRL3: every sample of both sensors
+        self.set(0x11, self._code << 4 | RANGES_DPS.index(self.range_dps) << 2)  # CTRL2_G
         self.set(_CTRL1_XL, self._code << 4 | _RANGES_G.index(self.range_g) << 2)
         time.sleep_ms(70 + int(3000 / self.rate_hz))  # the gyroscope spins up and settles
 
@@ -48,7 +45,7 @@ class Lsm6ds3trc(Chip):
     def waiting(self) -> int:
         """Words have no tags, but the status tells which of a sample's six comes next."""
         status = self._status
-        self.bus.readfrom_mem_into(self.address, _FIFO_STATUS1, status)
+        self.bus.readfrom_mem_into(self.address, 0x3A, status)  # FIFO_STATUS1
         words = (status[1] & 7) << 8 | status[0]
         if status[1] & 0x40 or words > _FULL_WORDS or (words and status[2]):
             return OVERRUN

@@ -9,16 +9,9 @@ from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, SIX_AXES, SIX_UNITS, Chip, nearest
 from bitgist_shared.messages import TWIN
 
-_FIFO_CTRL3 = const(0x09)
 _FIFO_CTRL4 = const(0x0A)
 _CTRL1_XL = const(0x10)
-_CTRL2_G = const(0x11)
 _CTRL3_C = const(0x12)
-_CTRL9_XL = const(0x18)
-_OUTX_L_A = const(0x28)
-_FIFO_STATUS1 = const(0x3A)
-_FIFO_TAG = const(0x78)
-_FIFO_DATA = const(0x79)
 _GYROSCOPE = const(1)
 _ACCELEROMETER = const(2)
 
@@ -46,13 +39,13 @@ class Lsm6dsox(Chip):
         self.set(_CTRL3_C, 0x01)  # reset
         time.sleep_ms(1)
         self.set(_CTRL3_C, 0x44)  # both bytes of a value change together; addresses advance
-        self.set(_CTRL9_XL, 0xE2)  # no I3C
+        self.set(0x18, 0xE2)  # CTRL9_XL: no I3C
         self.set(_CTRL1_XL, rate << 4 | self.ranges_g.index(self.range_g) << 2)
-        self.set(_CTRL2_G, rate << 4 | RANGES_DPS.index(self.range_dps) << 2)
-        self.set(_FIFO_CTRL3, rate << 4 | rate)
+        self.set(0x11, rate << 4 | RANGES_DPS.index(self.range_dps) << 2)  # CTRL2_G
+        self.set(0x09, rate << 4 | rate)  # FIFO_CTRL3
         time.sleep_ms(70 + int(3000 / self.rate_hz))  # the gyroscope spins up and settles
         axes = bytearray(6)
-        self.bus.readfrom_mem_into(self.address, _OUTX_L_A, axes)
+        self.bus.readfrom_mem_into(self.address, 0x28, axes)  # OUTX_L_A
         gravity = sum((axis / self.scales[0]) ** 2 for axis in struct.unpack("<3h", axes)) ** 0.5
         if abs(gravity / self.twins_gravity - 1) < 0.07:
             problem = "gravity reads %.1f g, so this is an %s and no %s"
@@ -61,7 +54,7 @@ class Lsm6dsox(Chip):
     def waiting(self) -> int:
         """Counts words. A word is one sensor's three axes, tagged with its time slot."""
         status = self._status
-        self.bus.readfrom_mem_into(self.address, _FIFO_STATUS1, status)
+        self.bus.readfrom_mem_into(self.address, 0x3A, status)  # FIFO_STATUS1
         if status[1] & 0x68:  # overrun, now or latched, or about to be
             return OVERRUN
         return (status[1] & 3) << 8 | status[0]
@@ -74,9 +67,9 @@ class Lsm6dsox(Chip):
         # A sample is begun only when both of its words can be there.
         while count < self.block and waiting > (unpaired < 0):
             waiting -= 1
-            tag = self.get(_FIFO_TAG) >> 1  # the sensor, then two bits of time slot
+            tag = self.get(0x78) >> 1  # FIFO_TAG: the sensor, then two bits of time slot
             view = self.views[2 * count + (tag >> 2 == _GYROSCOPE)]
-            self.bus.readfrom_mem_into(self.address, _FIFO_DATA, view)
+            self.bus.readfrom_mem_into(self.address, 0x79, view)  # FIFO_DATA
             if tag ^ unpaired == (_GYROSCOPE ^ _ACCELEROMETER) << 2:
                 count, unpaired = count + 1, -1
             else:

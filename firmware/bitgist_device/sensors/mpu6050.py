@@ -7,15 +7,9 @@ from micropython import const
 from bitgist_device.sensors import OVERRUN
 from bitgist_device.sensors.chip import RANGES_DPS, RANGES_G, SIX_AXES, SIX_UNITS, Chip
 
-_SMPLRT_DIV = const(0x19)
-_CONFIG = const(0x1A)
-_GYRO_CONFIG = const(0x1B)
-_ACCEL_CONFIG = const(0x1C)
-_ACCEL_CONFIG_2 = const(0x1D)  # from the MPU-6500 on, the accelerometer has its own filter
 _FIFO_EN = const(0x23)
 _USER_CTRL = const(0x6A)
 _PWR_MGMT_1 = const(0x6B)
-_FIFO_COUNT = const(0x72)
 _SAMPLE_BYTES = const(12)
 
 
@@ -55,18 +49,18 @@ class Mpu6050(Chip):
         self.set(_PWR_MGMT_1, 0x80)  # reset
         time.sleep_ms(100)
         self.set(_PWR_MGMT_1, 0x01)  # awake, on the gyroscope's steadier clock
-        self.set(_CONFIG, low_pass)
-        self.set(_SMPLRT_DIV, self._period_ms - 1)
-        self.set(_GYRO_CONFIG, RANGES_DPS.index(self.range_dps) << 3)
-        self.set(_ACCEL_CONFIG, RANGES_G.index(self.range_g) << 3)
-        if not original:
-            self.set(_ACCEL_CONFIG_2, low_pass)
+        self.set(0x1A, low_pass)  # CONFIG
+        self.set(0x19, self._period_ms - 1)  # SMPLRT_DIV
+        self.set(0x1B, RANGES_DPS.index(self.range_dps) << 3)  # GYRO_CONFIG
+        self.set(0x1C, RANGES_G.index(self.range_g) << 3)  # ACCEL_CONFIG
+        if not original:  # from the MPU-6500 on, the accelerometer has its own filter
+            self.set(0x1D, low_pass)  # ACCEL_CONFIG_2
         time.sleep_ms(50)  # the gyroscope spins up
         self.set(_FIFO_EN, 0x78)  # three gyroscope axes and the accelerometer
 
     def waiting(self) -> int:
         count = self._count
-        self.bus.readfrom_mem_into(self.address, _FIFO_COUNT, count)
+        self.bus.readfrom_mem_into(self.address, 0x72, count)  # FIFO_COUNT
         size = count[0] << 8 | count[1]
         return OVERRUN if size > self._full else size // _SAMPLE_BYTES
 

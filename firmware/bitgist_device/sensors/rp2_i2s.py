@@ -12,10 +12,6 @@ from machine import Pin
 
 from bitgist_device.sensors.dma_ring import PioRing
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _LOW = rp2.PIO.OUT_LOW
 _SET_Y = 0xE040  # as a number, since text would start the compiler
 
@@ -42,7 +38,7 @@ def _frames() -> None:
 class I2sRing(PioRing):
     """A sample is the word of one channel, of 32 bits."""
 
-    def __init__(self, settings: "dict[str, Any]", depth: int) -> None:
+    def __init__(self, settings: "dict[str, int]", depth: int) -> None:
         super().__init__(4, 4, depth, settings["rate_hz"])
         self._sck, self._ws = Pin(settings["sck"]), Pin(settings["ws"])
         self._sd = Pin(settings["sd"], Pin.IN, Pin.PULL_DOWN)

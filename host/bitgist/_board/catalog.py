@@ -6,7 +6,7 @@ The heaps are from benchmarks/heaps.py, and tests/system/test_heaps.py holds the
 import re
 import runpy
 import tomllib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -42,8 +42,7 @@ _SMALLEST_BESIDE_A_SKETCH = 16_384  # of sound, where a smaller model costs accu
 _SMALLEST_BUDGET = 1024
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     """How MicroPython gets onto a board."""
 
     image: str  # the URL of an official release
@@ -56,8 +55,7 @@ class Image:
     after: str = "hard-reset"
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(NamedTuple):
     """What MicroPython leaves of a board, and how its serial port behaves."""
 
     heap_bytes: int
@@ -71,8 +69,7 @@ class Limits:
     radio_bytes: int = 0  # that Wi-Fi takes from the heap once it is on
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     name: str
     title: str
     chip: str
@@ -86,7 +83,7 @@ class Kind:
     limits: Limits
     led: int | str | None  # its pin
     defaults: dict[str, Any]  # of the settings
-    radio_pins: list[int] = field(default_factory=list)  # GPIOs that are wired to its Wi-Fi chip
+    radio_pins: Sequence[int] = ()  # GPIOs that are wired to its Wi-Fi chip
 
 
 @cache
@@ -113,20 +110,6 @@ def identify(machine: str) -> Kind | None:
     return max(matches, key=lambda match: match[0])[1] if matches else None
 
 
-def room(kind: Kind, front_end: str, broker: bool, tls: bool = False) -> tuple[int, float]:
-    """The heap that the firmware leaves, perhaps below zero, and what a byte of model takes."""
-    thumb, viper, loading, growth = _NEEDS.get(front_end, _NEEDS["summary"])
-    if kind.limits.code_apart:
-        firmware = thumb - _THUMB_CODE_BYTES
-    else:
-        firmware = thumb if kind.tier == "thumb" else viper
-    network = _BROKER_BYTES + tls * sum(TLS_PIECES)
-    firmware += max(loading, broker * network) + broker * kind.limits.radio_bytes
-    if named(front_end).hears and not kind.chip.startswith("RP2"):
-        firmware += _I2S_BYTES
-    return kind.limits.heap_bytes - firmware, growth
-
-
 class Installation(NamedTuple):
     board: str
     flash_bytes: int  # for models and sums
@@ -141,11 +124,6 @@ class Installation(NamedTuple):
     def runs(self, front_end: str) -> bool:
         part = front_end.replace("gesture", "motion")
         return part not in self.without and self._for_model(front_end) >= _SMALLEST_USEFUL
-
-    @property
-    def lacks(self) -> list[str]:
-        """The front ends for which its flash or its heap has no room."""
-        return [name for name in FRONT_ENDS if not self.runs(name)]
 
     def budget(self, front_end: str) -> int:
         """The default model's size. It leaves room for its replacement, and a sketch if it can."""
@@ -181,8 +159,20 @@ class Installation(NamedTuple):
         return self._room(front_end, sketch=self._room(sketched, sketch=True) >= least)
 
     def _room(self, front_end: str, sketch: bool = False) -> int:
-        free, growth = room(self.kind, front_end, self.broker, self.tls)
+        free, growth = self.heap(front_end)
         return int((free - sketch * SKETCH_BYTES) / growth)
+
+    def heap(self, front_end: str) -> tuple[int, float]:
+        """The heap that the firmware leaves, perhaps below zero, and what a byte of model takes."""
+        thumb, viper, loading, growth = _NEEDS.get(front_end, _NEEDS["summary"])
+        kind, network = self.kind, _BROKER_BYTES + self.tls * sum(TLS_PIECES)
+        firmware = thumb if kind.tier == "thumb" else viper
+        if kind.limits.code_apart:
+            firmware = thumb - _THUMB_CODE_BYTES
+        firmware += max(loading, self.broker * network) + self.broker * kind.limits.radio_bytes
+        if named(front_end).hears and not kind.chip.startswith("RP2"):
+            firmware += _I2S_BYTES
+        return kind.limits.heap_bytes - firmware, growth
 
     def save(self, folder: Path) -> None:
         Workspace(folder).save_json("board", self._asdict())

@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,10 +26,10 @@ from bitgist._fleet.keys import Membership
 from bitgist._words import counted
 from bitgist_shared import limits
 
-HEAP_BYTES = 8 << 20
 _NOMINAL_HZ = 100  # for recordings whose rate is unknown
 _START_S = 30
 _FLASH = "virtual-board"
+_FOLDER = _paths.BOARDS / "virtual"
 
 
 class Replay(NamedTuple):
@@ -62,7 +61,7 @@ class VirtualPort:
         self,
         folder: Path | None = None,
         replay: Replay | None = None,
-        heap: int = HEAP_BYTES,
+        heap: int = 8 << 20,
         membership: Membership | None = None,
     ) -> None:
         with ExitStack() as stack:
@@ -76,28 +75,40 @@ class VirtualPort:
                 raise BitgistError(
                     f"another program is using the virtual board in {flash}; stop it, or wait"
                 ) from None
+            like = catalog.load_installation(usual)
+            _install(scratch / "lib", like.without if like else [])
+            server = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            plan = {
+                "path": [str(_FOLDER.resolve()), str(scratch.resolve() / "lib")],
+                "port": server.getsockname()[1],
+                "heap": heap,
+                "settings": membership.virtual_settings(flash) if membership else {},
+                "limits": _limits(like) if like else None,
+                "replay": _sensor(replay, scratch / "samples") if replay else None,
+            }
             self._log = scratch / "log"
-            with socket.create_server(("127.0.0.1", 0)) as server, self._log.open("w") as log:
-                like = catalog.load_installation(usual)
-                fleet = membership.virtual_settings(flash) if membership else {}
-                plan = _write_plan(scratch, server.getsockname()[1], replay, heap, like, fleet)
+            # The plan may hold a password, so it goes in a file that has no name.
+            with tempfile.TemporaryFile() as given, self._log.open("w") as log:
+                given.write(json.dumps(plan, ensure_ascii=False).encode())
+                given.seek(0)
+                command = [*_interpreter(heap), str(_FOLDER / "start.py")]
+                # In its own session, since Ctrl-C is for the host, which then shuts it down.
                 self.process = subprocess.Popen(
-                    [*_interpreter(heap), _paths.BOARDS / "virtual" / "start.py", plan],
-                    cwd=flash,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,  # Ctrl-C is for the host, which then shuts it down
+                    command, cwd=flash, stdin=given, stdout=log, stderr=log, start_new_session=True
                 )
-                stack.callback(self._stop)
-                for _ in range(10 * _START_S):
-                    if select.select([server], [], [], 0.1)[0] or self.process.poll() is not None:
-                        break
-                if not select.select([server], [], [], 0)[0]:
-                    raise BitgistError(f"the virtual board did not start: {self._last_words()}")
-                self.socket = stack.enter_context(server.accept()[0])
+            stack.callback(self._stop)
+            self.socket = stack.enter_context(self._accept(server))
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._resources = stack.pop_all()
+
+    def _accept(self, server: socket.socket) -> socket.socket:
+        with server:
+            for _ in range(10 * _START_S):
+                if select.select([server], [], [], 0.1)[0]:
+                    return server.accept()[0]
+                if self.process.poll() is not None:
+                    break
+        raise BitgistError(f"the virtual board did not start: {self._last_words()}")
 
     def receive(self) -> bytes:
         if not select.select([self.socket], [], [], 0.005)[0]:
@@ -156,16 +167,6 @@ def relay(board: VirtualPort, server: socket.socket) -> None:
                 client = newcomer
 
 
-def _require_replayable(rate: float, channels: int) -> None:
-    """The virtual board takes what some sensor of a real one could give."""
-    if rate > limits.RATE_HZ and (channels > 1 or rate not in sensors.SOUND_RATES):
-        raise BitgistError(
-            f"no board samples {counted(channels, 'channel')} at {rate:g} Hz; a sensor goes up to "
-            f"{limits.RATE_HZ} Hz, and a microphone gives one channel at 8000 or 16000, so "
-            "resample the recording to one of those"
-        )
-
-
 def _interpreter(heap: int) -> list[str]:
     if micropython := shutil.which("micropython"):
         return [micropython, "-X", f"heapsize={heap}"]
@@ -182,41 +183,30 @@ def _install(lib: Path, without: list[str]) -> None:
         shutil.copytree(package, lib / package.name, ignore=left_out)
 
 
-def _write_plan(
-    scratch: Path,
-    port: int,
-    replay: Replay | None,
-    heap: int,
-    like: Installation | None,
-    fleet: dict[str, Any],
-) -> Path:
-    _install(scratch / "lib", like.without if like else [])
-    folders = _paths.BOARDS / "virtual", scratch / "lib"
-    plan: dict[str, Any] = {"port": port, "heap": heap, "replay": None, "limits": None}
-    plan["fleet"] = fleet  # here, because the flash is in the working folder and these are secrets
-    if like:
-        plan["limits"] = {**asdict(like.kind.limits), "flash_bytes": like.flash_bytes}
-        plan["limits"]["rooms"] = {
-            name: catalog.room(like.kind, name, like.broker, like.tls)
-            for name in catalog.FRONT_ENDS
-        }
-    plan["path"] = [str(folder.resolve()) for folder in folders]
-    if replay:
-        shape, samples = replay.input, scratch / "samples"
-        _require_replayable(shape.rate_hz or _NOMINAL_HZ, shape.channels)
-        with samples.open("wb") as file:
-            file.writelines(take.astype("<i2").tobytes() for take in replay.takes)
-        repeats = shape.channels // len(shape.scale)
-        plan["speed"] = replay.speed
-        plan["replay"] = {
-            "samples": str(samples),
-            "lengths": [len(take) for take in replay.takes],
-            "names": shape.names or [""] * shape.channels,
-            "units": shape.units or [""] * shape.channels,
-            "scales": shape.scale * repeats,
-            "offsets": shape.offset * repeats,
-            "rate_hz": shape.rate_hz or _NOMINAL_HZ,
-        }
-    path = scratch / "plan.json"
-    path.write_bytes(json.dumps(plan, ensure_ascii=False).encode())
-    return path
+def _limits(like: Installation) -> dict[str, Any]:
+    rooms = {name: like.heap(name) for name in catalog.FRONT_ENDS}
+    return like.kind.limits._asdict() | {"flash_bytes": like.flash_bytes, "rooms": rooms}
+
+
+def _sensor(replay: Replay, samples: Path) -> dict[str, Any]:
+    """Write the samples and describe them, if some real sensor could give them."""
+    shape, rate, channels = replay.input, replay.input.rate_hz or _NOMINAL_HZ, replay.input.channels
+    if rate > limits.RATE_HZ and (channels > 1 or rate not in sensors.SOUND_RATES):
+        raise BitgistError(
+            f"no board samples {counted(channels, 'channel')} at {rate:g} Hz; a sensor goes up to "
+            f"{limits.RATE_HZ} Hz, and a microphone gives one channel at 8000 or 16000, so "
+            "resample the recording to one of those"
+        )
+    with samples.open("wb") as file:
+        file.writelines(take.astype("<i2").tobytes() for take in replay.takes)
+    repeats = channels // len(shape.scale)
+    return {
+        "samples": str(samples),
+        "lengths": [len(take) for take in replay.takes],
+        "names": shape.names or [""] * channels,
+        "units": shape.units or [""] * channels,
+        "scales": shape.scale * repeats,
+        "offsets": shape.offset * repeats,
+        "rate_hz": rate,
+        "speed": replay.speed,
+    }

@@ -63,11 +63,10 @@ def flash(session: Session, flags: FlashFlags) -> dict[str, Any]:
         status = fleet.welcome(session, client) if member else client.status()
     say(f"Firmware {status['firmware']} runs on {port}; {written} files were written.")
     board = catalog.load_installation(folder)
-    if board and board.lacks and board.board in (status["board"], flags.board):
-        say(
-            f"It has no room for these front ends: {', '.join(board.lacks)}. "
-            f"{board.flash_bytes:,} bytes of flash are left for models and sums."
-        )
+    if board and board.board in (status["board"], flags.board):
+        if lacks := [name for name in catalog.FRONT_ENDS if not board.runs(name)]:
+            say(f"It has no room for these front ends: {', '.join(lacks)}.")
+        say(f"{board.flash_bytes:,} bytes of flash are left for models and sums.")
     wiring = sensors.settings_of(folder)
     for check in (doctor.kernels(status), doctor.sensor(status, wiring), *doctor.broker(status)):
         say(str(check))
