@@ -40,8 +40,6 @@ class InputView:
         """[name, unit] of each channel, or nothing where channels are nameless."""
         lines = text(self._described).split("\n") if len(self._described) else []
         pairs = [line.split("\t") for line in lines]
-        expect(
-            len(pairs) in (0, self.channels) and all(len(pair) == 2 for pair in pairs),
-            "its channel names do not fit its channels",
-        )
+        fit = len(pairs) in (0, self.channels) and all(len(pair) == 2 for pair in pairs)
+        expect(fit, "its channel names do not fit its channels")
         return pairs

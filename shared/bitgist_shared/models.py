@@ -73,10 +73,8 @@ class LayeredView:
         self.ends = reader.take(4 * self.tuples)  # uint32: where each tuple's rows end
         self.patterns = reader.take(4 * rows)  # uint32, rising within a tuple
         self.entries = reader.last(2 * rows * classes)  # uint16 [row][class]
-        expect(
-            encoder.width == 1 and min(self.lengths) >= 1 and max(self.lengths) <= limits.LAYERS,
-            "a tuple's length",
-        )
+        expect(encoder.width == 1, "its encoder's shape")
+        expect(min(self.lengths) >= 1 and max(self.lengths) <= limits.LAYERS, "a tuple's length")
         expect(largest(self.bits) < encoder.groups, "a tuple reads a missing bit")
         start = 0
         for at in range(0, len(self.ends), 4):

@@ -86,10 +86,8 @@ class LayeredTables:
         starts = np.cumsum(np.frombuffer(view.lengths, np.uint8))[:-1]
         ends = np.frombuffer(view.ends, "<u4")
         patterns = np.split(np.frombuffer(view.patterns, "<u4"), ends)[:-1]
-        expect(
-            all((seen[1:] > seen[:-1]).all() for seen in patterns),
-            "a tuple's patterns are out of order",
-        )
+        rising = all((seen[1:] > seen[:-1]).all() for seen in patterns)
+        expect(rising, "a tuple's patterns are out of order")
         entries = np.split(np.frombuffer(view.entries, "<u2").reshape(-1, classes), ends)[:-1]
         return cls(np.split(np.frombuffer(view.bits, "<u2"), starts), patterns, entries)
 

@@ -13,11 +13,9 @@ class Layout(front_ends.Layout):
 
     def read(self, settings: Reader, channels: int, hop: int) -> None:
         self.frame_samples, self.summary = settings.numbers(SETTINGS)
-        self.frames, self.bands = self.window // max(1, self.frame_samples), channels
-        expect(
-            self.frame_samples and 1 <= self.frames <= MOST_FRAMES and self.summary <= 1,
-            "its frames",
-        )
+        expect(self.frame_samples and self.summary <= 1, "its frames")
+        self.frames, self.bands = self.window // self.frame_samples, channels
+        expect(1 <= self.frames <= MOST_FRAMES, "its frames")
         self.features = self.summary * feature_count(self.window, channels)
         self.shift = 0  # a frame's sum is divided by the next power of two
         while 1 << self.shift < self.frame_samples:

@@ -21,8 +21,7 @@ from bitgist_shared.front_ends.gesture import FRAMES, GAIN_BITS, LARGEST_VALUE, 
 # Times the noise, and 32nds of the peak. The first keeps a gesture's faint parts, and the second
 # finds a gesture that lesser motion runs into.
 _SENSITIVITIES = ((2, 3), (3, 10))
-_BLOCKS = 20  # the noise is the mean level of one of the last so many blocks of ticks:
-_RANK = 10  # the one that is calmer than all but one in so many
+_BLOCKS = 20  # the noise is the mean level of the second calmest of the last so many blocks
 _SAME = 2  # segments whose ends differ by no more ticks than this, in all, are offered once
 
 
@@ -87,17 +86,13 @@ class _Trigger:
         self._block_at = (self._block_at + 1) % _BLOCKS
         self._block_sum = self._block_fill = 0
         self._blocks_held = held = min(self._blocks_held + 1, _BLOCKS)
-        # Step up through the smallest values, since sorting would allocate.
-        noise, passed = -1, 0
-        while passed * _RANK < held:
-            least, count = 1 << 29, 0
-            for index in range(held):
-                value = blocks[index]
-                if noise < value <= least:
-                    count = count + 1 if value == least else 1
-                    least = value
-            noise = least
-            passed += count
+        least = second = 1 << 29
+        for index in range(held):
+            if blocks[index] < least:
+                least, second = blocks[index], least
+            elif blocks[index] < second:
+                second = blocks[index]
+        noise = second if held > _BLOCKS // 2 else least
         for threshold in self._thresholds:
             threshold.base = max(self._layout.floor, threshold.times_noise * noise)
 

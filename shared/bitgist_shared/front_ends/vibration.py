@@ -38,10 +38,8 @@ class Layout(front_ends.Layout):
         )
         self.step = hop // self.blocks
         self.span = self.window - self.step * (self.blocks * self.hops - 1)
-        expect(
-            max(self.step, self.size * self.decimation) <= self.span <= LONGEST_SPAN,
-            "its blocks do not fit its window",
-        )
+        least = max(self.step, self.size * self.decimation)
+        expect(least <= self.span <= LONGEST_SPAN, "its blocks do not fit its window")
         self.low_bands = check_bands(self.low, self.size)
         self.levels = self.low_bands + (check_bands(self.high, self.size) if self.high else 0)
         self.features = self.levels + 2

@@ -20,7 +20,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bitgist._core.arrays import Array, chunks
+from bitgist._core.arrays import Array, chunks, in_chunks
 from bitgist._core.front_ends import FrontEnd, Observed, Scan, process
 from bitgist._core.input import Input
 from bitgist._core.spectrum import band_levels
@@ -77,10 +77,8 @@ class Vibration(FrontEnd):
         return settings(shape, self.axes, self.low, self.high)
 
     def observe(self, input: Input, windows: Array) -> Observed:
-        features = np.empty((len(windows), input.n_features), np.int16)
-        for part in chunks(len(windows), input.window * input.channels):
-            features[part] = self._features(input, windows[part], 1)[:, 0]
-        return Observed(features)
+        size = input.window * input.channels
+        return Observed(in_chunks(lambda some: self._features(input, some, 1)[:, 0], windows, size))
 
     def scan(self, input: Input, samples: Array) -> Scan:
         """Overlapping windows share their hops, as on a board."""
@@ -146,7 +144,8 @@ class Vibration(FrontEnd):
         still = sliding_window_view((first == first[..., :1]).all(axis=-1), self.hops, axis=1)
         axes = still[..., -shared.STILL_HOPS :].all(axis=-1).sum(axis=-1)
         means = (slow.sum(axis=-1, dtype=np.int32) // self.size).sum(axis=2) // self.blocks
-        return np.dstack([kept.sum(axis=-1) // kept.shape[-1], axes, self._sway(means, count)])
+        features = kept.sum(axis=-1) // kept.shape[-1], axes, self._sway(means, count)
+        return np.dstack(features).astype(np.int16)
 
     def _sway(self, means: Array, count: int) -> Array:
         if self.hops == 1 or len(self.axes) != 3:
