@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import compress, pairwise, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bitgist._board.client import Client, Progress
-from bitgist._classify.examples import event_learner, part_of, rate_of
-from bitgist._classify.scoring import Score, fires_of, score
+from bitgist._classify.events import as_recorded, with_rests
+from bitgist._classify.examples import Clip, event_learner, part_of, rate_of
+from bitgist._classify.scoring import NOTHING, LabelledSignal, Score, fires_of, score
 from bitgist._classify.validation import confusion
-from bitgist._commands.playing import Shown, event_streams, play, steady
+from bitgist._commands.clips import cut_clips
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.input import Input
-from bitgist._core.model import Model, Verdict
+from bitgist._core.model import Model, Verdict, background_of
 from bitgist._errors import BitgistError
 from bitgist._folder.inputs import timed
 from bitgist._folder.takes import Take
-from bitgist._folder.windows import cut, evenly, integers
+from bitgist._folder.windows import cut, evenly, integers, unbroken
 from bitgist._importers.table import ReadOptions
 from bitgist._words import note
 from bitgist_shared.verdicts import NONE
@@ -126,24 +127,20 @@ class Evaluation:
         if limit and limit < len(takes):
             takes = [takes[int((place + 0.5) * len(takes) / limit)] for place in range(limit)]
         total, (clips, streams) = Score(), event_streams(model, takes)
-        has_states = bool(board and "centroids" in board.status()["slots"])
         for index, stream in enumerate(streams):
             verdicts = host = model.follow(stream.samples)
             if board:
                 share = part_of(self.progress, index / len(streams), (index + 1) / len(streams))
                 verdicts, spent = board.follow(stream.samples, share)
-                if has_states:
+                if "centroids" in board.status()["slots"]:
                     verdicts = _without_states(verdicts, host)
                 self.mismatches += sum(a != b for a, b in zip_longest(host, verdicts))
                 self.times += spent
             total += score(stream.expected, fires_of(verdicts), len(stream.samples), rate_of(input))
         called: Any = learner.best_classes(model, [clip.samples for clip in clips]) if clips else []
         untaught = sorted({take.label for take in takes} - set(model.classes))
-        more = {
-            "unknown": 0.0,
-            "events": total.to_json(model.classes),
-            "untaught": {"labels": untaught} if untaught else None,
-        }
+        more = {"events": total.to_json(model.classes), "unknown": 0.0}
+        more["untaught"] = {"labels": untaught} if untaught else None
         return np.array([clip.label for clip in clips], int), np.array(called, int), more
 
 
@@ -167,6 +164,68 @@ def judge(
         times.append(took)
         progress(len(verdicts) / len(windows))
     return verdicts, float(np.median(times)) if times else None
+
+
+class Shown(NamedTuple):
+    """What a board shows during one take."""
+
+    truth: str
+    labels: Array  # after each window that ends in the take
+    samples: Array  # where in the take those windows end
+    before: Array  # the label that it showed as the take began, if any
+    changed: bool  # the take follows another label
+
+
+def play(model: Model, input: Input, takes: Sequence[Take]) -> list[Shown]:
+    """Each take through the board's vote. `input` is the model's, from `timed`."""
+    shown = []
+    for run, samples, borders in unbroken(takes, input):
+        pairs = [(verdict.label, verdict.clock) for verdict in model.follow(samples)]
+        labels, clocks = np.array(pairs, int).reshape(-1, 2).T
+        spans = pairwise(np.searchsorted(clocks, borders, "right"))
+        for at, start, (a, b) in zip(run, borders, spans, strict=False):
+            ends, before = clocks[a:b] - start, labels[:a][-1:]
+            shown.append(Shown(takes[at].label, labels[a:b], ends, before, start > 0))
+    return shown
+
+
+def steady(classes: Sequence[str], input: Input, shown: Sequence[Shown]) -> dict[str, Any] | None:
+    """How often the label is right, and how late it follows a change. Every label is taught."""
+    if not (windows := sum(len(take.labels) for take in shown)):
+        return None
+    right = [take.labels == classes.index(take.truth) for take in shown]
+    changes = [take.samples[hits] for take, hits in zip(shown, right, strict=True) if take.changed]
+    delays, rate = [times[0] for times in changes if len(times)], input.rate_hz
+    flips = sum(np.count_nonzero(np.diff([*take.before, *take.labels])) for take in shown)
+    return {
+        "accuracy": float(np.concatenate(right).mean()),
+        "unknown": sum(int(np.sum(take.labels == NONE)) for take in shown) / windows,
+        "changes_per_minute": rate and float(60 * flips * rate / input.hop / windows),
+        "true_changes": len(changes),
+        "missed": len(changes) - len(delays),
+        "delay_s": float(np.median(delays)) / rate if delays and rate else None,
+    }
+
+
+def silent_labels(model: Model, takes: Sequence[Take]) -> set[str]:
+    """The labels for which an events model should fire nothing: backgrounds, and untaught ones."""
+    untaught = {take.label for take in takes} - set(model.classes)
+    return untaught | set(compress(model.classes, background_of(model)))
+
+
+def event_streams(model: Model, takes: Sequence[Take]) -> tuple[list[Clip], list[LabelledSignal]]:
+    """The takes' clips of taught classes, and streams that hold all of the takes."""
+    input, rng = timed(model.input, takes), np.random.default_rng(0)
+    learner = event_learner(input.front_end.name)
+    # Where the cutter sees no repeat, the label still says that there is one.
+    cut = cut_clips(
+        learner, input, takes, model.classes, silent_labels(model, takes), at_least_one=True
+    )
+    every = [clip for own in cut for clip in own]
+    parts = as_recorded(every, range(len(every)), background_of(model))
+    shuffled = (parts[index] for index in rng.permutation(len(parts)))
+    taught = [clip for clip in every if clip.label != NOTHING]
+    return taught, list(with_rests(learner, input, shuffled, rng))
 
 
 def _untaught(model: Model, takes: Sequence[Take], shown: list[Shown]) -> dict[str, Any] | None:

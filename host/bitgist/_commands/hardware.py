@@ -12,10 +12,10 @@ from bitgist._board.client import FIRMWARE_VERSION, Client
 from bitgist._board.doctor import Check, Status
 from bitgist._board.virtual import Replay, VirtualPort, flash_like, relay
 from bitgist._commands import fleet
-from bitgist._commands.playing import as_played
 from bitgist._commands.session import Session
+from bitgist._commands.watch import as_replay
 from bitgist._errors import BitgistError
-from bitgist._folder.inputs import Shape, fit_input, timed
+from bitgist._folder.inputs import Shape, fit_input
 from bitgist._folder.takes import Take
 from bitgist._importers.table import ReadOptions
 
@@ -108,6 +108,6 @@ def looped(session: Session, takes: list[Take], speed: float) -> Replay | None:
     find = session.workspace.find
     known = find("encoder") or find("model") or find("sketcher")
     input = known.input if known else fit_input(takes, Shape())
-    if (model := find("model")) and model.input.runs_beside(input):
-        return Replay(timed(input, takes), as_played(model, takes), speed)
-    return session.replay_of(takes, timed(input, takes), speed)
+    model = find("model")
+    beside = model if model and model.input.runs_beside(input) else None
+    return as_replay(takes, input, beside)._replace(speed=speed)

@@ -120,7 +120,8 @@ class Recorder:
         """Store a take, in place of its own start if that is stored. False if it is a copy."""
         store = self.session.workspace.takes
         if self._growing:
-            store.replace(self.takes.pop(), take)
+            store.replace(self.takes[-1], take)  # which may be interrupted, and then done again
+            self.takes.pop()
         elif not (new := store.add(take)):
             self.session.reporter.warn(
                 f"a take of {self.label!r} is the same as one already stored"

@@ -16,7 +16,7 @@ from bitgist._classify.steady import train as train_steady
 from bitgist._classify.validation import quick_accuracy
 from bitgist._commands.clips import all_sound, gather_clips, why_events
 from bitgist._commands.datasets import Gathered, gather
-from bitgist._commands.playing import play, steady
+from bitgist._commands.evaluate import play, steady
 from bitgist._commands.session import Session
 from bitgist._commands.tune import table_of, tuned_as_before
 from bitgist._commands.watch import unknown_label
@@ -86,9 +86,8 @@ def train(session: Session, flags: TrainFlags) -> Summary:
         job, why = _Job(workspace, takes, flags, board, progress), _why_events(takes, flags)
         model, summary = (_events if why else _steady_labels)(job)
     summary["sensor_doubt"] = gravity_doubt(takes, model.input)  # which `deploy` repeats
-    doubts = [summary["sensor_doubt"], _name_doubt(model), _pace(model, workspace, board)]
     summary["warnings"] += board.misfits(summary["model_bytes"], model.input.front_end.name)
-    summary["warnings"] += filter(None, doubts)
+    summary["warnings"] += filter(None, [summary["sensor_doubt"], _pace(model, workspace, board)])
     seconds = window_cycles(model, None, board.kind.tier) / board.kind.clock_hz
     summary |= {"why_events": why, "board": board.kind.name, "expected_us": round(1e6 * seconds)}
     labels = {take.id: take.label for take in stored}
@@ -159,6 +158,8 @@ def _steady_labels(job: _Job) -> tuple[Model, Summary]:
                 other = _with_shape(job, shape)
                 if _shown_accuracy(other[1]) > _shown_accuracy(summary) + _GAIN / 2:
                     model, summary = other
+    if (shown := unknown_label(model.classes)) != unknown_label(()):
+        summary["warnings"] += [f"a class is named 'unknown', so what is untaught is {shown!r}"]
     return model, summary | {"tried": list(trials.values())}
 
 
@@ -168,22 +169,21 @@ def _shown_accuracy(summary: Summary) -> float:
 
 def _quick_trials(job: _Job, usual: Input) -> dict[Shape, Summary]:
     """How well a small forest tells held-out takes apart, with each shape that suits them."""
-    workspace, takes, flags, board, _ = job
-    window, gathered = usual.window, dict[Shape, Gathered]()
+    window, trials, first = usual.window, {}, None
     shapes = [Shape(), Shape(window // 2), Shape(2 * window), Shape(features="sound")]
     shapes = shapes[: 1 if usual.front_end.hears else None]
     lengths = sorted({window, min(window, _SPECTRUM), 4 * min(window, _SPECTRUM)})
-    for shape in [*shapes, *(Shape(length, features="vibration") for length in lengths)]:
+    shapes += [Shape(length, features="vibration") for length in lengths]
+    for shape in (each for each in shapes if job.board.runs(each.features or "summary")):
         with suppress(BitgistError), quietly():  # the shape may not suit the takes or the folder
-            if board.runs(shape.features or "summary"):
-                gathered[shape] = gather(workspace, takes, shape, flags.rate, _TRIED_WINDOWS)
-    trials, first = {}, gathered.get(Shape())
-    for shape, (examples, _, origins, across) in gathered.items():
-        # A shape that leaves out the short takes, or the changes of label, has an easier task.
-        fair = first and across == first.across and len({*origins}) >= 0.9 * len({*first.origins})
-        if fair and (accuracy := quick_accuracy(examples, flags.seed)):
-            about = {"features": examples.input.front_end.title, "window": examples.input.window}
-            trials[shape] = about | {"accuracy": accuracy}
+            found = gather(job.workspace, job.takes, shape, job.flags.rate, _TRIED_WINDOWS)
+            first, input = first or found, found.examples.input
+            # A shape that leaves out the short takes, or the changes of label, has an easier task.
+            whole = len({*found.origins}) >= 0.9 * len({*first.origins})
+            fair = whole and found.across == first.across
+            if fair and (accuracy := quick_accuracy(found.examples, job.flags.seed)):
+                about = {"features": input.front_end.title, "window": input.window}
+                trials[shape] = about | {"accuracy": accuracy}
     return trials if Shape() in trials and len(trials) > 1 else {}
 
 
@@ -286,12 +286,6 @@ def gravity_doubt(takes: Sequence[Take], input: Input) -> str | None:
         "the takes hold acceleration without gravity, and a board's accelerometer includes it, so "
         "its labels will be wrong; import the total acceleration, or `bitgist record` on the board"
     )
-
-
-def _name_doubt(model: Model) -> str | None:
-    if (shown := unknown_label(model.classes)) == unknown_label(()) or model.fires:
-        return None
-    return f"a class is named 'unknown', so `watch` shows what was not taught as {shown!r}"
 
 
 def _pace(model: Model, workspace: Workspace, board: catalog.Installation) -> str | None:

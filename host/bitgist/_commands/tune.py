@@ -1,15 +1,14 @@
 """`tune`: hits against false fires at each sensitivity, and setting one without training."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bitgist._classify.scoring import Played, Score, Trial
-from bitgist._commands.evaluate import read_labelled
-from bitgist._commands.playing import event_streams
+from bitgist._commands.evaluate import event_streams, read_labelled
 from bitgist._commands.session import Session
 from bitgist._core.model import Model
 from bitgist._core.sensitivity import (
@@ -25,6 +24,7 @@ from bitgist._folder.workspace import Workspace
 from bitgist._importers.table import ReadOptions
 from bitgist._words import note, quoted
 
+Figures = dict[str, Any]
 Table = dict[int, Score]  # by sensitivity, with every event set to it
 
 
@@ -34,7 +34,7 @@ def tune(
     options: ReadOptions | None = None,
     sensitivity: int | None = None,
     label: str | None = None,
-) -> dict[str, Any]:
+) -> Figures:
     """What fires at each sensitivity. `sensitivity` sets it, for all events or one `label`."""
     workspace = session.workspace
     model = workspace.load("model")
@@ -42,14 +42,13 @@ def tune(
     if label is not None and label not in now:
         raise BitgistError(f"the model's events are {quoted(list(now))}, and {label!r} is not one")
     check_sensitivity(sensitivity)
-    names = list(now) if label is None else [label]
     files = _on_files(session, model, paths, options or ReadOptions(part="test")) if paths else None
     with workspace.locked():
         if workspace.load("model").fingerprint != model.fingerprint:
             raise BitgistError("the model was changed meanwhile; run `bitgist tune` again")
         held_out = _stored(workspace, model)
         if sensitivity:
-            now |= dict.fromkeys(names, int(sensitivity))
+            now |= dict.fromkeys([label] if label else now, int(sensitivity))
             _save(workspace, tuned(model, now), held_out)
     if not held_out:
         note("no held-out figures are stored for this model; `train` makes them")
@@ -61,7 +60,7 @@ def tune(
     }
 
 
-def table_of(model: Model, trial: Trial) -> list[dict[str, Any]]:
+def table_of(model: Model, trial: Trial) -> list[Figures]:
     """What training.json keeps, so that `tune` need not play anything again."""
     return [
         {
@@ -116,25 +115,18 @@ def _on_files(session: Session, model: Model, paths: Sequence[Path], options: Re
     takes = read_labelled(session, model, paths, replace(options, label=None))
     if untaught := sorted({take.label for take in takes} - set(model.classes)):
         note(f"not taught, so any fire counts as false: {quoted(untaught)}")
-    played = [
-        Played.of(model, model.input.scan(samples), expected, len(samples))
-        for samples, expected in event_streams(model, takes)[1]
-    ]
-    return {
-        level: sum((each.score(threshold_at(model, level)) for each in played), Score())
-        for level in SHARES
-    }
+    table = dict.fromkeys(SHARES, Score())
+    for samples, expected in event_streams(model, takes)[1]:
+        played = Played.of(model, model.input.scan(samples), expected, len(samples))
+        for level in SHARES:
+            table[level] += played.score(threshold_at(model, level))
+    return table
 
 
-def _described(
-    model: Model, table: Table, now: Mapping[str, int], label: str | None
-) -> dict[str, Any]:
-    def levels(name: str | None) -> list[dict[str, Any]]:
-        return [
-            {"sensitivity": level}
-            | (score.of(model.classes.index(name)) if name else score).figures()
-            for level, score in table.items()
-        ]
+def _described(model: Model, table: Table, now: dict[str, int], label: str | None) -> Figures:
+    def levels(name: str | None) -> list[Figures]:
+        own = (score.of(model.classes.index(name)) if name else score for score in table.values())
+        return [{"sensitivity": n} | score.figures() for n, score in zip(table, own, strict=True)]
 
     return {
         "sensitivity": now[label] if label else _shared(now.values()),

@@ -1,16 +1,21 @@
 """`watch`: what a board decides, as it happens."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from bitgist._board.client import Client, malformed
 from bitgist._board.stream import RecordStream
 from bitgist._board.virtual import Replay
+from bitgist._classify.events import with_rests
+from bitgist._classify.examples import event_learner, rate_of
+from bitgist._classify.scoring import LabelledSignal
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands.deploy import send
-from bitgist._commands.playing import as_played
+from bitgist._commands.evaluate import silent_labels
 from bitgist._commands.session import Reporter, Session
 from bitgist._commands.slots import running
 from bitgist._core.input import Input
@@ -18,6 +23,8 @@ from bitgist._core.model import Model, Verdict
 from bitgist._core.sensitivity import NearMisses, sensitivities_of
 from bitgist._errors import BitgistError
 from bitgist._folder.inputs import timed
+from bitgist._folder.takes import Take
+from bitgist._folder.windows import unbroken
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.table import ReadOptions
 from bitgist_shared import messages, verdicts
@@ -113,15 +120,34 @@ def watch(
     if deploy_first:
         send(session, undo, replays=bool(replayed))
     deployed = Deployed.on(session.client, session.workspace)
-    model, playing = deployed.model, None
+    model = deployed.model
     if near:
         sensitivities_of(model or session.workspace.load("model"))  # refuses one with none
-    if replayed and model:
-        playing = Replay(timed(deployed.input, replayed), as_played(model, replayed))
-    elif replayed:
-        playing = session.replay_of(replayed, timed(deployed.input, replayed))
+    playing = as_replay(replayed, deployed.input, model) if replayed else None
     labels = (*model.classes, unknown_label(model.classes)) if model else ()
     return Watch(_readings(session, playing, count, near), labels, deployed.fires)
+
+
+def as_replay(takes: Sequence[Take], input: Input, model: Model | None) -> Replay:
+    """The takes as unbroken recordings. An event fires only if rest follows, so files end in some.
+
+    Clips that are too short to fire alone get rest before them too. Longer ones keep their times.
+    """
+    input, rng = timed(input, takes), np.random.default_rng(0)
+    if not (model and model.fires):
+        return Replay(input, [each.samples for each in unbroken(takes, input)])
+    learner = event_learner(model.input.front_end.name)
+    found = list(unbroken(takes, input, silent_labels(model, takes)))
+    played = [each.samples for each in found]
+    if min(map(len, played)) <= 2 * input.window:
+        parts = (LabelledSignal(samples, []) for samples in played)
+        return Replay(input, [each.samples for each in with_rests(learner, input, parts, rng)])
+    rows = round(learner.rest_s[0] * rate_of(input))
+    for at, (run, samples, _) in enumerate(found):
+        if run[-1] + 1 == len(takes) or takes[run[-1] + 1].source != takes[run[-1]].source:
+            rest = learner.pause(input, samples, samples[::-1], rows, rng)
+            played[at] = np.concatenate([samples, rest])
+    return Replay(input, played)
 
 
 def _readings(

@@ -1,14 +1,14 @@
 """Finding takes that share samples or a sitting, which must be held out together."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bitgist._core.arrays import Array
 from bitgist._folder.takes import Take
 from bitgist._words import note, quoted
 
@@ -53,7 +53,7 @@ def without_leaks(takes: Sequence[Take]) -> list[Take]:
     ]
 
 
-def related(recordings: Sequence[NDArray[Any]], values: int = 64) -> list[int]:
+def related(recordings: Sequence[Array], values: int = 64) -> list[int]:
     """For each recording, the first of those linked to it by so many equal values in a row, or by
     a longer run that was only rounded or given another unit."""
     share = 1 + sum(map(len, recordings)) // _MOST_STRETCHES
@@ -72,15 +72,13 @@ def _resampled(takes: Sequence[Take]) -> Iterator[tuple[int, int]]:
     """Pairs of takes of which one is the other, or part of it, at another rate."""
     from scipy.spatial import KDTree
 
-    rates = {
-        at: take.rate_hz for at, take in enumerate(takes) if take.rate_hz and take.rows > _OUTLINE
-    }
+    rates = {at: t.rate_hz for at, t in enumerate(takes) if t.rate_hz and t.rows > _OUTLINE}
     while rates and sum(take.rows for take in takes) < _MOST_STRETCHES:
         lowest = min(rates.values())
         slow = {at: rates.pop(at) for at in list(rates) if rates[at] <= _SAME_RATE * lowest}
         if not rates:
             return
-        places = [(at, row) for at in slow for row in range(takes[at].rows - _OUTLINE)]
+        places = np.array([(at, row) for at in slow for row in range(takes[at].rows - _OUTLINE)])
         tree = KDTree(np.vstack([_outlines(takes[at], 1, 1) for at in slow]))
         rate = float(np.median(list(slow.values())))
         # No whole number of rows, so that some outlines meet a copy's between two of its samples.
@@ -88,18 +86,16 @@ def _resampled(takes: Sequence[Take]) -> Iterator[tuple[int, int]]:
         for at in rates:
             outlines = _outlines(takes[at], rates[at] / rate, step)
             distances, nearest = tree.query(outlines, eps=2, distance_upper_bound=0.6)
-            votes: dict[int, list[tuple[int, float]]] = {}
-            for index in np.argsort(distances)[: np.isfinite(distances).sum()]:
-                other, row = places[nearest[index]]
-                votes.setdefault(other, []).append((row, index * step * rates[at] / rate))
-            for other in sorted(votes, key=lambda other: -len(votes[other]))[:8]:
-                if _is_resampled(
-                    takes[other], takes[at], rates[at] / slow[other], *votes[other][0]
-                ):
+            found = np.argsort(distances)[: np.isfinite(distances).sum()]
+            others, rows = places[nearest[found]].T
+            for other, _ in Counter(others.tolist()).most_common(8):
+                best, ratio = np.argmax(others == other), rates[at] / slow[other]
+                fast_row = found[best] * step * rates[at] / rate
+                if _is_resampled(takes[other], takes[at], ratio, rows[best], fast_row):
                     yield other, at
 
 
-def _outlines(take: Take, ratio: float, step: float) -> NDArray[np.float32]:
+def _outlines(take: Take, ratio: float, step: float) -> Array:
     """The rises of short stretches, at a rate so many times lower, scaled to a length of 1."""
     signal = np.asarray(take.samples).sum(axis=1, dtype=float)
     starts = np.arange(0, len(signal) / ratio - _OUTLINE, step)
@@ -129,7 +125,7 @@ def _is_resampled(slow: Take, fast: Take, ratio: float, row: int, fast_row: floa
     )
 
 
-def _matches(recordings: Sequence[NDArray[Any]], values: int, share: int) -> NDArray[np.int64]:
+def _matches(recordings: Sequence[Array], values: int, share: int) -> Array:
     """Rows of two recordings that share a stretch, and how much later it comes in the first."""
     prints, places = [np.empty(0, np.uint64)], [np.empty((0, 2), np.int32)]
     for at, samples in enumerate(recordings):
@@ -143,11 +139,10 @@ def _matches(recordings: Sequence[NDArray[Any]], values: int, share: int) -> NDA
     equal = np.flatnonzero(np.diff(every[order]) == 0)
     one, other = place[order[equal]], place[order[equal + 1]]
     matches = np.column_stack([one[:, 0], other[:, 0], one[:, 1] - other[:, 1]]).astype(np.int64)
-    apart: NDArray[np.int64] = matches[one[:, 0] != other[:, 0]]
-    return apart
+    return np.asarray(matches[one[:, 0] != other[:, 0]])
 
 
-def _is_copy(one: NDArray[Any], other: NDArray[Any], likeness: float = _LIKENESS) -> bool:
+def _is_copy(one: Array, other: Array, likeness: float = _LIKENESS) -> bool:
     """Whether the two agree even in their fine detail, which is mostly a sensor's noise."""
     rows = min(len(one), len(other), 512)
     if one.shape[1] != other.shape[1] or rows * one.shape[1] < 128 or rows < 32:
@@ -167,9 +162,7 @@ def _families(count: int, ones: Any, others: Any) -> list[int]:
     return firsts
 
 
-def _fingerprints(
-    samples: NDArray[Any], rows: int, share: int
-) -> tuple[NDArray[np.uint64], NDArray[np.intp]]:
+def _fingerprints(samples: Array, rows: int, share: int) -> tuple[Array, Array]:
     """A hash of each stretch of so many rows (a power of two), and the indices of those to keep."""
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.ascontiguousarray(samples, np.float32) + np.float32(0)
@@ -187,7 +180,7 @@ def _fingerprints(
     return hashes, np.flatnonzero(telling & chosen)
 
 
-def _mixed(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _mixed(hashes: Array) -> Array:
     hashes = hashes * _MIX
     return hashes ^ (hashes >> np.uint64(29))
 
@@ -199,10 +192,9 @@ def recorded_now() -> str:
 
 def one_sitting_warning(takes: Sequence[Take]) -> list[str]:
     """A warning if a class's takes all share a file or a group, or were recorded together."""
-    classes: dict[str, list[Take]] = {}
-    for take in takes:
-        if not take.vectors:
-            classes.setdefault(take.label, []).append(take)
+    classes = defaultdict(list)
+    for take in (take for take in takes if not take.vectors):
+        classes[take.label].append(take)
     if not (labels := sorted(label for label, own in classes.items() if _one_sitting(own))):
         return []
     which = "each class" if len(labels) == len(classes) > 1 else quoted(labels)

@@ -15,25 +15,21 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from bitgist._core.arrays import Array
 from bitgist._errors import BitgistError
 from bitgist._folder.atomic import write_atomically, writing
 from bitgist_shared import container, limits
-from bitgist_shared.container import FormatError, require
+from bitgist_shared.container import FormatError, expect
 
 FULL_SCALE = 32768.0  # of a sound take, in counts
 SOUND_HZ = 7000  # a sound file with fewer samples a second holds some other signal
 
 _SOUND_CHANNEL = re.compile(r"audio( \d+)?|left|right")
-_INTEGERS = {
-    "|u1": (0, 256),
-    "<i2": (-(2**15), 2**15),
-    "<i4": (-(2**31), 2**31),
-    "<i8": (-(2**63), 2**62),
-}
+_INTEGERS = {"|u1": 2**8, "<i2": 2**15, "<i4": 2**31, "<i8": 2**62}  # each holds values below this
 _TYPES = (*_INTEGERS, "<f4", "<f8")
 _TEXTS = ("label", "encoder", "source", "group")
+_DESCRIBED = (*_TEXTS, "names", "units", "rate_hz", "vectors")
 _LOST_ROWS = 1  # the importer skips a single row between two cuts
 _HASHED = 1 << 16  # values at a time
 _FILE_NAME = re.compile(r"(\d{1,18})-([0-9a-f]{16})\.bitgist")
@@ -53,13 +49,13 @@ def checked_label(text: str) -> str:
     return label
 
 
-def compact(samples: NDArray[Any]) -> NDArray[Any]:
+def compact(samples: Array) -> Array:
     """The same values in the first stored type that holds them all exactly."""
     first = samples[:2].ravel()[:16].tolist()  # most often these rule a type out
     kinds = ["<f4"] * all(abs(one) < 3e38 and float(np.float32(one)) == one for one in first)
     if all(one % 1 == 0 for one in first):
         low, high = (samples.min().item(), samples.max().item()) if samples.size else (0, 0)
-        fitting = [kind for kind, (least, most) in _INTEGERS.items() if least <= low <= high < most]
+        fitting = [k for k, most in _INTEGERS.items() if np.iinfo(k).min <= low and high < most]
         kinds = fitting[:1] + kinds
     with np.errstate(over="ignore"):
         for kind in kinds:
@@ -69,7 +65,7 @@ def compact(samples: NDArray[Any]) -> NDArray[Any]:
     return np.ascontiguousarray(samples, "<f8")
 
 
-def add_values(digest: Any, like: NDArray[Any], blocks: Iterable[NDArray[Any]]) -> None:
+def add_values(digest: Any, like: Array, blocks: Iterable[Array]) -> None:
     """Hash an array of this type and shape, given in blocks."""
     digest.update(f"{like.dtype.str}{like.shape}".encode())
     for values in (block.reshape(-1) for block in blocks):
@@ -82,8 +78,8 @@ class Take:
     """One continuous recording of one label, as samples, codes or both."""
 
     label: str
-    samples: NDArray[Any] | None = None  # (rows, channels) in `units`; any integer or float type
-    codes: NDArray[np.uint8] | None = None  # (windows, bytes)
+    samples: Array | None = None  # (rows, channels) in `units`; any integer or float type
+    codes: Array | None = None  # (windows, bytes)
     encoder: str = ""  # hash of the encoder that made the codes
     names: tuple[str, ...] = ()  # one a channel; "" for a channel that has none
     units: tuple[str, ...] = ()  # one a channel; "" when unknown
@@ -126,14 +122,9 @@ class Take:
         return digest.hexdigest()[:16]
 
     def description(self) -> dict[str, Any]:
-        about: dict[str, Any] = {field: getattr(self, field) for field in _TEXTS}
-        about.update(
-            label=checked_label(self.label),
-            names=self.names,
-            units=self.units,
-            rate_hz=self.rate_hz and float(self.rate_hz),
-            vectors=bool(self.vectors),
-        )
+        about = {field: getattr(self, field) for field in _DESCRIBED}
+        about |= {"label": checked_label(self.label), "vectors": bool(self.vectors)}
+        about["rate_hz"] = self.rate_hz and float(self.rate_hz)
         return about | ({"first_row": self.first_row} if self.first_row else {})
 
     def chunks(self) -> Iterable[bytes]:
@@ -162,26 +153,18 @@ class Take:
         about = _description(bytes(sections[b"INFO"]))
         samples = _array(about["samples"], sections[b"SAMP"]) if "samples" in about else None
         codes = _array(about["codes"], sections[b"CODE"]) if "codes" in about else None
-        require(samples is not None or codes is not None, "malformed (no samples and no codes)")
-        require(codes is None or codes.dtype == np.uint8, "malformed (its codes are not bytes)")
+        expect(samples is not None or codes is not None, "no samples and no codes")
+        expect(codes is None or codes.dtype == np.uint8, "its codes are not bytes")
         channels = len(about["names"]) if samples is None else samples.shape[1]
-        require(
-            len(about["names"]) == len(about["units"]) == channels <= limits.FEATURES,
-            "malformed (its names and units do not match its channels)",
-        )
-        fields = (*_TEXTS, "names", "units", "rate_hz", "vectors")
-        return cls(
-            samples=samples,
-            codes=codes,
-            events=b"EVNT" in sections,
-            first_row=about.get("first_row", 0),
-            **{field: about[field] for field in fields},
-        )
+        matching = len(about["names"]) == len(about["units"]) == channels <= limits.FEATURES
+        expect(matching, "its names and units do not match its channels")
+        fields = {field: about[field] for field in (*_DESCRIBED, "first_row")}
+        return cls(samples=samples, codes=codes, events=b"EVNT" in sections, **fields)
 
 
 def _description(text: bytes) -> dict[str, Any]:
     try:
-        about: dict[str, Any] = json.loads(text)
+        about: dict[str, Any] = {"first_row": 0} | json.loads(text)
         texts = [*(about[field] for field in _TEXTS), *about["names"], *about["units"]]
         rate = about["rate_hz"]
         sound = (
@@ -190,16 +173,16 @@ def _description(text: bytes) -> dict[str, Any]:
             and isinstance(about["names"], list)
             and isinstance(about["units"], list)
             and isinstance(about["vectors"], bool)
-            and isinstance(about.get("first_row", 0), int)
+            and isinstance(about["first_row"], int)
             and (rate is None or (isinstance(rate, float) and 0 < rate < math.inf))
         )
     except (ValueError, KeyError, TypeError, RecursionError):
         sound = False
-    require(sound, "malformed (its description is not that of a take)")
+    expect(sound, "its description is not that of a take")
     return about
 
 
-def _array(form: object, data: memoryview) -> NDArray[Any]:
+def _array(form: object, data: memoryview) -> Array:
     match form:
         case [str(kind), int(rows), int(columns)] if (
             kind in _TYPES
@@ -207,7 +190,7 @@ def _array(form: object, data: memoryview) -> NDArray[Any]:
             and rows * columns * np.dtype(kind).itemsize == len(data)
         ):
             array = np.frombuffer(data, kind).reshape(int(rows), int(columns))
-            require(np.isfinite(array).all(), "malformed (a sample is not a finite number)")
+            expect(np.isfinite(array).all(), "a sample is not a finite number")
             return array
     raise FormatError("malformed (its data has the wrong length or type)")
 
@@ -288,11 +271,8 @@ class TakeStore:
                 self._last += 1
                 fresh[take.id] = self._path(self._last, take), take
         # Each write waits for the disk, and thousands of waits had better overlap.
-        pool, jobs = ThreadPoolExecutor(8), list(fresh.values())
-        try:
-            list(pool.map(self._write, (jobs[at : at + 16] for at in range(0, len(jobs), 16))))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self._write, fresh.values()))
         return added
 
     def replace(self, old: Storable, new: Storable) -> None:
@@ -308,10 +288,7 @@ class TakeStore:
                 path.unlink()
             else:
                 write_atomically(path, new.chunks())
-                named = _FILE_NAME.fullmatch(path.name)
-                self._paths[new.id] = [
-                    path.replace(self._path(int(named[1]), new)) if named else path
-                ]
+                self._paths[new.id] = [path.replace(self._path(_place(path.name), new))]
         if new.id != old.id:
             del self._paths[old.id]
 
@@ -333,22 +310,23 @@ class TakeStore:
             for path in self.removed.glob(f"*-{take.id}.bitgist"):
                 self._paths.setdefault(take.id, []).append(path.replace(self.folder / path.name))
 
-    def _write(self, jobs: list[tuple[Path, Storable]]) -> None:
-        for path, take in jobs:
-            write_atomically(path, take.chunks())
-            self._paths[take.id] = [path]
+    def _write(self, job: tuple[Path, Storable]) -> None:
+        path, take = job
+        write_atomically(path, take.chunks())
+        self._paths[take.id] = [path]
 
     def _path(self, place: int, take: Storable) -> Path:
         return self.folder / f"{place:06}-{take.id}.bitgist"
 
     def _list(self) -> list[tuple[int, Path]]:
         names = os.listdir(self.folder) if self.folder.is_dir() else ()
-        placed = sorted(
-            (int(named[1]) if (named := _FILE_NAME.fullmatch(name)) else 0, name)
-            for name in names
-            if name.endswith(".bitgist") and not name.startswith(".")
-        )
-        return [(place, self.folder / name) for place, name in placed]
+        ours = (name for name in names if name.endswith(".bitgist") and not name.startswith("."))
+        return sorted((_place(name), self.folder / name) for name in ours)
+
+
+def _place(name: str) -> int:
+    """0 for a file that the store did not name."""
+    return int(named[1]) if (named := _FILE_NAME.fullmatch(name)) else 0
 
 
 def _load(path: Path) -> Take:
