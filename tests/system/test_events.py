@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from contextlib import closing, nullcontext
+from itertools import count
 
 import numpy as np
 import pytest
@@ -227,6 +228,28 @@ def cued(tmp_path, monkeypatch):
     monkeypatch.setattr(repeats, "sample_stream", lambda *_: None)
     monkeypatch.setattr(repeats, "with_window_shape", lambda *_: nullcontext())
     return record
+
+
+def test_ctrl_c_while_a_take_grows_loses_no_earlier_take(tmp_path, monkeypatch):
+    recorder = repeats.Recorder(Session(tmp_path, None, Reporter()), Input(1, 4, 4, 50), "up")
+    store, rows = recorder.session.workspace.takes, np.arange(16, dtype=np.int16).reshape(4, 4, 1)
+    replace, calls = store.replace, count()
+
+    def interrupted(old, new):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        replace(old, new)
+
+    blocks = (block for block in (rows[0], None, *rows[1:]))
+    monkeypatch.setattr(recorder, "heard", lambda *_: blocks)
+    monkeypatch.setattr(store, "replace", interrupted)
+    monkeypatch.setattr(repeats, "_SAVE_S", -1)
+    with pytest.raises(KeyboardInterrupt):
+        recorder.record(None, 9)
+    assert [take.samples.ravel().tolist() for take in store.all()] == [
+        [0, 1, 2, 3],
+        [*range(4, 12)],
+    ]
 
 
 def swing(seconds, size=0.5):

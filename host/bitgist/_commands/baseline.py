@@ -8,7 +8,7 @@ from typing import Any
 
 from bitgist._board import sensors
 from bitgist._cluster import decode
-from bitgist._cluster.baseline import Baseline, Centroids
+from bitgist._cluster.baseline import Baseline
 from bitgist._commands import slots
 from bitgist._commands.deploy import warn_of_idle_slots
 from bitgist._commands.session import Session
@@ -38,7 +38,7 @@ def on_board(session: Session) -> Record | None:
     record = Baselines.load(session.workspace).armed_on(board, held and held["crc"])
     known = held and record and record.knows(held["crc"])
     if held and not known and "centroids" not in status["problems"]:
-        centroids = slots.fetch(session.client, None, "centroids", Centroids.from_bytes)
+        centroids = slots.fetch(session.client, None, "centroids")
         assert centroids
         record = Record.brought(board, centroids, record)
     return record and replace(record, boards=sorted({*record.boards, board}))

@@ -1,6 +1,6 @@
 """Takes of things that happen once: recognising them, and cutting a clip for each repeat."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Container, Sequence
 from itertools import compress, pairwise
 from typing import NamedTuple
@@ -48,17 +48,15 @@ def why_events(takes: Sequence[Take]) -> str | None:
     """What shows that these takes are of things that happen once, if anything does."""
     if any(take.events for take in takes):
         return "they were recorded as events"
-    labels, classes = {take.label for take in takes}, defaultdict(list)
+    labels = {take.label for take in takes}
     silent = {label for label in labels if is_background(label, labels)}
-    for take in (take for take in takes if take.label not in silent):
-        classes[take.label].append(take)
-    looked_at = [own[:_LOOKED_AT] for own in classes.values()]
-    if not classes:
+    looked_at = [[t for t in takes if t.label == name][:_LOOKED_AT] for name in labels - silent]
+    if not looked_at:
         return None
     if all_sound(takes):
         brief = all(np.mean(list(map(_brief, own))) >= 0.5 for own in looked_at)
         return "each class is short sounds" if brief else None
-    if not all(len(own) >= _LEAST_REPEATS and _gesture_sized(own) for own in looked_at):
+    if not all(map(_gesture_sized, looked_at)):
         return None
     changes = [{a.label, b.label} for a, b in pairwise(takes) if b.follows(a)]
     parted = [bool(pair & silent) for pair in changes if len(pair) > 1]
@@ -69,13 +67,11 @@ def why_events(takes: Sequence[Take]) -> str | None:
 
 
 def _gesture_sized(takes: Sequence[Take]) -> bool:
-    return all(
-        take.rows
-        and not take.vectors
-        and len(take.names) <= _GESTURE_CHANNELS
-        and _GESTURE_HZ[0] <= (take.rate_hz or 0) <= _GESTURE_HZ[1]
-        for take in takes
-    ) and bool(np.median([take.rows / (take.rate_hz or 1) for take in takes]) <= _GESTURE_S)
+    rates = np.array([take.rate_hz or 0 for take in takes])
+    recorded = all(t.rows and not t.vectors and len(t.names) <= _GESTURE_CHANNELS for t in takes)
+    if not recorded or len(takes) < _LEAST_REPEATS or np.any(rates != rates.clip(*_GESTURE_HZ)):
+        return False
+    return bool(np.median([take.rows for take in takes] / rates) <= _GESTURE_S)
 
 
 def _calm_at_ends(take: Take) -> float:
@@ -135,10 +131,8 @@ def gather_clips(
         )
     events, silent = _classes(recordings, background)
     classes, sound = tuple(sorted({*events, *silent})), all_sound(recordings)
-    learner, plain = (
-        learner_for(sound, features),
-        input_for(workspace, recordings, Shape(), rate_hz),
-    )
+    learner = learner_for(sound, features)
+    plain = input_for(workspace, recordings, Shape(), rate_hz)
     stretches, least_s = _stretches(recordings), _SHORTEST_SOUND_S if sound else _SHORTEST_S
     takes = [
         take

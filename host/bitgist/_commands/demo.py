@@ -18,9 +18,6 @@ from bitgist._errors import BitgistError
 from bitgist._folder.atomic import write_atomically
 from bitgist._folder.windows import cut, features_of
 from bitgist._folder.workspace import Workspace
-from bitgist._importers.collecting import read_takes
-from bitgist._importers.table import ReadOptions
-from bitgist._words import Notify
 
 Step = Callable[[str, str], dict[str, Any]]  # says why, runs a command line, and gives its JSON
 
@@ -53,16 +50,12 @@ def demo(session: Session, step: Step, keep: Path | None = None) -> dict[str, An
         folder = keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         with chdir(folder):
-            data = _tour(session.reporter.say, step)
-            gestures = _gestures(session.reporter.say, step)
-    data["events"] = gestures["events"]
-    data["mismatches"] += gestures["mismatches"]
-    return data
+            return _tour(session, step)
 
 
-def _tour(say: Notify, step: Step) -> dict[str, Any]:
+def _tour(session: Session, step: Step) -> dict[str, Any]:
     write_watch(Path("watch"))
-    say(
+    session.reporter.say(
         "Ten people did seven shoulder exercises wearing a smartwatch (data: Burns and others,\n"
         "arXiv:1802.01489). A virtual board runs the real firmware, and its sensor replays them."
     )
@@ -84,19 +77,21 @@ def _tour(say: Notify, step: Step) -> dict[str, Any]:
         "Solve for the states that it has seen, from the sums alone, with no labels.",
         f"cluster -k {len(EXERCISES)}",
     )
+    ratio, fired = _sse_ratio(session), _gestures(session, step)
     return {
         "accuracy": scored["accuracy"],
-        "mismatches": scored["mismatches"],
-        "sse_ratio": _sse_ratio(),
+        "mismatches": scored["mismatches"] + fired["mismatches"],
+        "events": fired["events"],
+        "sse_ratio": ratio,
         "tier": deployed["tier"],
         "windows": scored["windows"],
         "model_bytes": deployed["model_bytes"],
     }
 
 
-def _gestures(say: Notify, step: Step) -> dict[str, Any]:
+def _gestures(session: Session, step: Step) -> dict[str, Any]:
     write_gestures(Path("gestures"))
-    say(
+    session.reporter.say(
         "\nNow for things that happen once. These recordings are made up: a simulated hand draws\n"
         "shapes in the air. They have a working folder of their own, `gestures`."
     )
@@ -107,18 +102,15 @@ def _gestures(say: Notify, step: Step) -> dict[str, Any]:
         )
         step("Train. It makes up motions that are no gesture.", "train")
         step("Send the model to the board.", "deploy --port virtual")
-        step(
-            f"Play it a stream: {', '.join(STREAM)}.",
-            "watch --replay stream.csv",
-        )
+        step(f"Play it a stream: {', '.join(STREAM)}.", "watch --replay stream.csv")
         return step("Score that against its labels.", "evaluate labelled.csv --port virtual")
 
 
-def _sse_ratio() -> float:
+def _sse_ratio(session: Session) -> float:
     """The squared error of the states that were found, over that of k-means on every window."""
     workspace = Workspace(Path())
     sketcher, centroids = workspace.load("sketcher"), workspace.load("centroids")
-    takes = list(read_takes([Path("watch/train")], ReadOptions()))
+    takes = session.read([Path("watch/train")])
     features = features_of(cut(takes, sketcher.input), sketcher.input)
     return sse_ratio(features, sketcher, centroids.judge(features)[0], len(centroids.names))
 
@@ -130,14 +122,9 @@ def write_watch(folder: Path) -> None:
     for exercise, person, arm in np.ndindex(recordings.shape[:3]):
         place = folder / ("train" if person < TAUGHT_BY else "test") / EXERCISES[exercise]
         place.mkdir(parents=True, exist_ok=True)
-        np.savetxt(
-            place / f"person{person + 1}-{('left', 'right')[arm]}.csv",
-            np.column_stack([times, recordings[exercise, person, arm]]),
-            fmt="%.10g",
-            delimiter=",",
-            header=_HEADER,
-            comments="",
-        )
+        path = place / f"person{person + 1}-{('left', 'right')[arm]}.csv"
+        rows = np.column_stack([times, recordings[exercise, person, arm]])
+        np.savetxt(path, rows, "%.10g", delimiter=",", header=_HEADER, comments="")
 
 
 def perform(labels: Sequence[str], seed: int, rate_hz: float = RATE_HZ) -> list[tuple[str, Array]]:

@@ -18,10 +18,7 @@ _MOST_KEPT = 20  # models, for --undo
 
 
 def deploy(
-    session: Session,
-    replay: Path | None = None,
-    options: ReadOptions | None = None,
-    undo: bool = False,
+    session: Session, options: ReadOptions, replay: Path | None = None, undo: bool = False
 ) -> dict[str, Any]:
     """Send the folder's model, or the one before. The board also sketches, if it has room."""
     return send(session, undo, replays=bool(session.replayed(replay, options)))
@@ -65,7 +62,7 @@ def send_model(session: Session, model: Model, progress: Progress = lambda _: No
         with suppress(BitgistError):  # a damaged model must not stop a new one
             kept = _kept(workspace)
             if not (kept and client.holds("model", read_stored(kept[-1], "model"))):
-                _keep(workspace, slots.fetch(client, workspace, "model", Model.from_bytes))
+                _keep(workspace, slots.fetch(client, workspace, "model"))
         client.install("model", model, progress)
     _keep(workspace, model)
 
@@ -73,7 +70,7 @@ def send_model(session: Session, model: Model, progress: Progress = lambda _: No
 def _go_back(session: Session) -> Model:
     """Put the model before on the board, and in the folder too if that has the one it replaces."""
     workspace, client = session.workspace, session.client
-    kept, running = _kept(workspace), slots.fetch(client, workspace, "model", Model.from_bytes)
+    kept, running = _kept(workspace), slots.fetch(client, workspace, "model")
     undone = [kept.pop()] if kept and running and _is(kept[-1], running) else []
     if not kept:
         raise BitgistError(f"no earlier model was deployed from {workspace.where}")

@@ -216,11 +216,9 @@ def silent_labels(model: Model, takes: Sequence[Take]) -> set[str]:
 def event_streams(model: Model, takes: Sequence[Take]) -> tuple[list[Clip], list[LabelledSignal]]:
     """The takes' clips of taught classes, and streams that hold all of the takes."""
     input, rng = timed(model.input, takes), np.random.default_rng(0)
-    learner = event_learner(input.front_end.name)
+    learner, silent = event_learner(input.front_end.name), silent_labels(model, takes)
     # Where the cutter sees no repeat, the label still says that there is one.
-    cut = cut_clips(
-        learner, input, takes, model.classes, silent_labels(model, takes), at_least_one=True
-    )
+    cut = cut_clips(learner, input, takes, model.classes, silent, at_least_one=True)
     every = [clip for own in cut for clip in own]
     parts = as_recorded(every, range(len(every)), background_of(model))
     shuffled = (parts[index] for index in rng.permutation(len(parts)))

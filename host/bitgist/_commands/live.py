@@ -53,9 +53,8 @@ class Monitor:
             self.input = for_sound(client, self.input)
         # A front end that never holds a whole hop of samples sends its features.
         self.has_samples = self.input.layout.step == self.input.hop
-        if len({input.layout.step for input in inputs}) > 1 or not all(
-            input.front_end.judges_windows for input in inputs
-        ):
+        steps = {input.layout.step for input in inputs}
+        if len(steps) > 1 or not all(input.front_end.judges_windows for input in inputs):
             raise BitgistError("the board's model cannot be followed live; train and deploy again")
         self.rate_hz: float = sensor["rate_hz"]
         self._recent, self._clock = np.empty((0, self.input.channels), np.int16), 0

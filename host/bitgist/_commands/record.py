@@ -220,7 +220,7 @@ def _collect_tally(session: Session, encoder: Encoder) -> int:
     """Move the board's tally, if it has one, into the folder, and return its windows."""
     client, workspace, windows = session.client, session.workspace, 0
     blob = client.read("tally")
-    if blob and (tallier := slots.fetch(client, workspace, "tallier", Encoder.from_bytes)):
+    if blob and (tallier := slots.fetch(client, workspace, "tallier")):
         tally = slots.parsed("tally", lambda blob: Tally.from_board(tallier, blob), blob)
         windows = int(tally.windows.sum())
         if tallier.hash == tally_encoder(encoder).hash:

@@ -32,23 +32,20 @@ def ensure(
         client.install(slot, item, progress)
 
 
-def fetch(
-    client: Client, workspace: Workspace | None, slot: str, parse: Callable[[bytes], _Item]
-) -> _Item | None:
+def fetch(client: Client, workspace: Workspace | None, slot: str) -> Any:
     """What the board holds in a slot. The folder's copy saves reading it when they are the same."""
     if not (held := client.status()["slots"].get(slot)):
         return None
     with suppress(FileNotFoundError, container.FormatError):
         blob = workspace.path(slot).read_bytes() if workspace else b""
         if container.header(blob)[3] == held["crc"]:
-            return parse(blob)
-    return parsed(slot, parse, client.read(slot) or b"")
+            return KINDS[slot].from_bytes(blob)
+    return parsed(slot, KINDS[slot].from_bytes, client.read(slot) or b"")
 
 
 def running(client: Client, workspace: Workspace | None, slot: str) -> Any:
     """What a slot holds, unless it is idle."""
-    idle = slot in client.status()["problems"]
-    return None if idle else fetch(client, workspace, slot, KINDS[slot].from_bytes)
+    return None if slot in client.status()["problems"] else fetch(client, workspace, slot)
 
 
 def parsed(slot: str, parse: Callable[[bytes], _Item], blob: bytes) -> _Item:
@@ -60,8 +57,7 @@ def parsed(slot: str, parse: Callable[[bytes], _Item], blob: bytes) -> _Item:
 
 def pull_sketch(client: Client, workspace: Workspace | None) -> Sketch | None:
     """None when the board has no sketcher."""
-    sketcher = fetch(client, workspace, "sketcher", Sketcher.from_bytes)
-    if sketcher is None:
+    if not (sketcher := fetch(client, workspace, "sketcher")):
         return None
 
     def parse(blob: bytes) -> Sketch:
@@ -99,11 +95,8 @@ def start_sketching(
 def _has_room(
     board: catalog.Installation, client: Client, workspace: Workspace, sketcher: Sketcher
 ) -> bool:
-    """For a sketch beside the model that the board has, or else the one that `train` would make.
-
-    A machine needs no model.
-    """
-    model = fetch(client, workspace, "model", Model.from_bytes)
+    """For a sketch beside the board's model, or else the one that `train` would make, if any."""
+    model = fetch(client, workspace, "model")
     front = (model or sketcher).input.front_end
     size = len(model.to_bytes()) if model else 0 if front.for_machine else board.budget(front.name)
     return board.holds_a_sketch_beside(size, front.name, board_bytes(sketcher))

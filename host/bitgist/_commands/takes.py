@@ -25,6 +25,7 @@ from bitgist._importers.table import ReadOptions
 from bitgist._words import note
 
 _SHOWN_FILES = 5
+_DESCRIBED = "label", "rows", "rate_hz", "names", "units", "vectors", "events", "group", "source"
 
 
 def import_files(
@@ -53,9 +54,8 @@ def import_files(
             _described(one.take, one.id, one.mean()) | {"new": new}
             for one, new in admit(session.workspace.takes, found, options, dry_run)
         ]
-    return {"takes": entries} | (
-        {"files": [*files.values()], "labels": candidates} if dry_run else {}
-    )
+    shown = {"files": list(files.values()), "labels": candidates} if dry_run else {}
+    return {"takes": entries, **shown}
 
 
 def takes(
@@ -77,19 +77,16 @@ def takes(
         raise BitgistError("no take is named; give a label or an id from `bitgist takes`")
     if relabel is not None:
         chosen = [store.relabel(take, relabel) for take in chosen]
-    elif remove:
+    elif remove or restore:
         for take in chosen:
-            store.remove(take)
-    elif restore:
-        for take in chosen:
-            store.restore(take)
+            (store.remove if remove else store.restore)(take)
     elif span:
         wholes, chosen = chosen, [cut(take, *span) for take in chosen]
         for whole, part in zip(wholes, chosen, strict=True):
             if store.add(part):
                 store.remove(whole)
     elif export:
-        files = {"files": _export(session, chosen, export)}
+        files = {"files": _export(session.workspace.folder, chosen, export)}
     entries = [
         describe(take) | {"codes": 0 if take.codes is None else len(take.codes)} for take in chosen
     ]
@@ -129,38 +126,25 @@ def describe(take: Take) -> dict[str, Any]:
 
 
 def _described(take: Take, id: str, mean: list[float] | None) -> dict[str, Any]:
-    return {
-        "id": id,
-        "label": take.label,
-        "rows": take.rows,
-        "channels": len(take.names),
-        "rate_hz": take.rate_hz,
-        "mean": mean,
-        "names": take.names,
-        "units": take.units,
-        "vectors": take.vectors,
-        "events": take.events,
-        "group": take.group,
-        "source": take.source,
-    }
+    own = {field: getattr(take, field) for field in _DESCRIBED}
+    return {"id": id, **own, "channels": len(take.names), "mean": mean}
 
 
 def _chosen(takes: list[Take], which: Sequence[str]) -> list[Take]:
     ids: set[str] = set()
     for word in which:
         label = unicodedata.normalize("NFC", word)
-        found = [take for take in takes if take.label == label]
-        if not found:
-            found = [take for take in takes if len(word) >= 4 and take.id.startswith(word)]
-            if (count := len({take.id for take in found})) > 1:
-                raise BitgistError(f"{count} ids start with {word}; give more of one")
-        if not found:
+        labelled = {take.id for take in takes if take.label == label}
+        begun = {take.id for take in takes if len(word) >= 4 and take.id.startswith(word)}
+        if not labelled and len(begun) > 1:
+            raise BitgistError(f"{len(begun)} ids start with {word}; give more of one")
+        if not (labelled or begun):
             raise BitgistError(f"no take has the label or id {word!r}; `bitgist takes` lists them")
-        ids.update(take.id for take in found)
+        ids |= labelled or begun
     return [take for take in takes if take.id in ids or not which]
 
 
-def _export(session: Session, takes: list[Take], target: Path) -> list[str]:
+def _export(folder: Path, takes: list[Take], target: Path) -> list[str]:
     raw = [take for take in takes if take.rows]
     if not raw:
         raise BitgistError(
@@ -178,7 +162,6 @@ def _export(session: Session, takes: list[Take], target: Path) -> list[str]:
             contents = {path: to_wav(own), path.with_suffix(".txt"): to_track(own)}
         else:
             contents = {path: to_csv(own)}
-        folder = session.workspace.folder
         outputs = [Output(one, folder, "file", equal_to(data)) for one, data in contents.items()]
         for output in outputs:
             output.write(contents[output.path])

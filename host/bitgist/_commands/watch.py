@@ -80,6 +80,9 @@ class Deployed(NamedTuple):
                 yield reading
 
     def reading(self, verdict: Verdict, time: float) -> Reading:
+        def name(names: Sequence[str], index: int) -> str | None:
+            return None if index == verdicts.NONE else names[index]
+
         reading: Reading = {"time": round(time, 6), "event": None, "alarm": bool(verdict.alarm)}
         reading["level"] = verdicts.LEVELS[verdict.alarm]
         if self.model:
@@ -87,13 +90,11 @@ class Deployed(NamedTuple):
             reading["label"] = unknown_label(classes) if unknown else classes[verdict.label]
             reading["unknown"] = unknown
             reading["confidence"] = verdict.label_confidence / 100
-            reading["best"] = None if verdict.best == verdicts.NONE else classes[verdict.best]
+            reading["best"] = name(classes, verdict.best)
             reading["best_confidence"] = verdict.confidence / 100
-            if verdict.event != verdicts.NONE:
-                reading["event"] = classes[verdict.event]
+            reading["event"] = name(classes, verdict.event)
         if self.centroids:
-            known = verdict.state != verdicts.NONE
-            reading["state"] = self.centroids.names[verdict.state] if known else None
+            reading["state"] = name(self.centroids.names, verdict.state)
             reading["anomaly"] = verdict.anomaly
         return reading
 
@@ -108,10 +109,10 @@ class Watch(NamedTuple):
 
 def watch(
     session: Session,
+    options: ReadOptions,
     count: int | None = None,
     replay: Path | None = None,
     deploy_first: bool = False,
-    options: ReadOptions | None = None,
     undo: bool = False,
     near: bool = False,
 ) -> Watch:

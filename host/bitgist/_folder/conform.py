@@ -125,22 +125,17 @@ def _match(have: Texts, want: Texts) -> tuple[int, ...] | None:
     lone = len(have) == len(want) == 1 and not (axis_of(have[0]) and axis_of(want[0]))
     if have == want or unnamed or lone:
         return tuple(range(len(want))) if len(have) == len(want) else None
-    offered, wanted = _meanings(have), _meanings(want)
-    place = {meaning: at for at, meaning in enumerate(offered)}
-    if len(place) < len(have) or len(set(wanted)) < len(want):
-        return None
-    found = [place.get(meaning) for meaning in wanted]
-    if None in found:
-        # Bare x, y and z are whichever sensor the other side has; of several, the accelerometer.
-        sensors = {axis.sensor for axis in map(axis_of, have + want) if axis} - {""}
-        bare = sensors.pop() if len(sensors) == 1 else "acceleration"
+    # Bare x, y and z may be whichever sensor the other side has; of several, the accelerometer.
+    sensors = {axis.sensor for axis in map(axis_of, have + want) if axis} - {""}
+    for bare in "", sensors.pop() if len(sensors) == 1 else "acceleration":
         place = {meaning: at for at, meaning in enumerate(_meanings(have, bare))}
-        found = [place.get(meaning) for meaning in _meanings(want, bare)]
-    columns = tuple(at for at in found if at is not None)
-    return columns if len(set(columns)) == len(want) else None
+        columns = tuple(place[meaning] for meaning in _meanings(want, bare) if meaning in place)
+        if len(place) == len(have) and len(set(columns)) == len(want):
+            return columns
+    return None
 
 
-def _meanings(names: Texts, bare: str = "") -> list[Texts]:
+def _meanings(names: Texts, bare: str) -> list[Texts]:
     return [
         (axis.sensor or bare, *axis[1:]) if axis else ("".join(words(name)),)
         for name, axis in zip(names, axes_of(names), strict=True)
@@ -154,23 +149,18 @@ def _listed(names: Sequence[str]) -> str:
     return f"the channels {', '.join(names[:9])}{more}"
 
 
-def _base(unit: str) -> tuple[str, float]:
-    return BASE_UNITS.get(unit, (unit, 1.0))
-
-
 def _common_unit(units: list[str]) -> str:
     """The unit to convert to; none if some takes state none and the others all agree."""
     stated = [unit for unit in units if unit]
     if len(stated) < len(units) and len(set(stated)) < 2:
         return ""
-    return _base(stated[0])[0]
+    return BASE_UNITS[stated[0]][0] if stated[0] in BASE_UNITS else stated[0]
 
 
 def _factor(who: str, have: str, want: str) -> float:
-    if have == want:
-        return 1.0
-    if not want:
+    if have and not want:
         note(f"{who}: is in {have}; data that states no units is taken to be so too (see --units)")
+    if have == want or not want:
         return 1.0
     if not have:
         if want in ("g", "dps", *BASE_UNITS):
@@ -181,7 +171,8 @@ def _factor(who: str, have: str, want: str) -> float:
             )
         note(f"{who}: no units are stated; taking them to be {want}")
         return 1.0
-    (kind, size), (wanted_kind, wanted_size) = _base(have), _base(want)
+    kind, size = BASE_UNITS.get(have, (have, 1.0))
+    wanted_kind, wanted_size = BASE_UNITS.get(want, (want, 1.0))
     if kind != wanted_kind:
         raise BitgistError(
             f"{who} is in {have}, which cannot be turned into {want}; correct it with --units, "
@@ -192,14 +183,12 @@ def _factor(who: str, have: str, want: str) -> float:
 
 def _commonest_rate(rates: Counter[float]) -> float | None:
     """The rate that leaves most rows as they are."""
-    if not rates:
-        return None
-    values = np.array(sorted(rates))
-    rows = np.array([rates[rate] for rate in values])
-    before = np.concatenate([[0], np.cumsum(rows)])
-    low = np.searchsorted(values, values * (1 - _RATE_TOLERANCE))
-    high = np.searchsorted(values, values * (1 + _RATE_TOLERANCE), "right")
-    return float(values[np.lexsort((-rows, before[low] - before[high]))[0]])
+    values, rows = np.array(list(rates)), np.array(list(rates.values()))
+
+    def kept(rate: float) -> tuple[int, int]:
+        return rows[np.abs(values - rate) <= _RATE_TOLERANCE * rate].sum(), rates[rate]
+
+    return max(sorted(map(float, rates)), key=kept, default=None)
 
 
 def _ratio(who: str, have: float | None, want: float | None) -> Fraction:

@@ -182,7 +182,7 @@ def _fingerprints(samples: Array, rows: int, share: int) -> tuple[Array, Array]:
 
 def _mixed(hashes: Array) -> Array:
     hashes = hashes * _MIX
-    return hashes ^ (hashes >> np.uint64(29))
+    return np.asarray(hashes ^ (hashes >> np.uint64(29)))
 
 
 def recorded_now() -> str:
