@@ -106,7 +106,7 @@ def _front(pipeline: "Pipeline", sections: container.Sections) -> "FrontEnd":
     kept = {tag: bytes(sections[tag]) for tag in (b"INPT", b"FRNT") if tag in sections}
     key = kept.get(b"FRNT", b"")
     if key not in pipeline.fronts:
-        view = InputView(container.Sections({tag: memoryview(kept[tag]) for tag in kept}))
+        view = InputView(container.Sections(kept))
         block = pipeline.sensor.block if pipeline.sensor else limits.BLOCK
         build = overlay.load("front_ends." + view.front_end).build
         pipeline.fronts[key], pipeline.input = build(pipeline.tier, view, block), kept[b"INPT"]
@@ -123,7 +123,7 @@ def _route(pipeline: "Pipeline") -> None:
 
 
 def _shape(pipeline: "Pipeline") -> InputView:
-    sections = {b"INPT": memoryview(pipeline.input)}
+    sections = {b"INPT": pipeline.input}
     if key := next(iter(pipeline.fronts)):
-        sections[b"FRNT"] = memoryview(key)
+        sections[b"FRNT"] = key
     return InputView(container.Sections(sections))

@@ -1,7 +1,7 @@
 """Records that wait for the host's next poll. When it is full, new records are dropped."""
 
-import struct
 import sys
+from struct import pack_into
 
 from bitgist_shared import messages
 from bitgist_shared.container import padded
@@ -18,22 +18,10 @@ _LASTS_S, _MOST_BYTES = 0.4, 14_000  # a fast sensor's is larger, to outlast a p
 _PACKS_ANY_BUFFER = sys.implementation.name == "micropython"
 
 
-class Copier:
-    """Copies the first `length` bytes of any buffer. Slices would allocate; `struct` does not."""
-
-    def __init__(self, source: "Any", length: int) -> None:
-        self._source = source
-        self._layout = "%ds" % length
-
-    def to(self, destination: bytearray, offset: int) -> None:
-        source = self._source if _PACKS_ANY_BUFFER else bytes(self._source)
-        struct.pack_into(self._layout, destination, offset, source)
-
-
 class Outbox:
     def __init__(self, pipeline: "Pipeline", content: "Any", length: int, hop: int) -> None:
         self._pipeline, self._number = pipeline, 0
-        self._copy = Copier(content, length).to if length else None
+        self._content, self._layout = content, "%ds" % length  # slices would allocate
         self._size = messages.RECORD_BYTES + padded(length)
         sensor = pipeline.sensor
         # Windows that one read of the sensor can complete.
@@ -51,18 +39,13 @@ class Outbox:
         return self._used + self._burst * self._size <= len(self._ring)
 
     def add(self) -> None:
-        ring, number = self._ring, self._number
-        self._number = (number + 1) & messages.COUNTER_MASK
-        if self._used + self._size > len(ring):
+        number, self._number = self._number, (self._number + 1) & messages.COUNTER_MASK
+        if self._used + self._size > len(self._ring):
             return
-        at = (self._start + self._used) % len(ring)
-        ring[at] = number & 255
-        ring[at + 1] = number >> 8 & 255
-        ring[at + 2] = number >> 16 & 255
-        ring[at + 3] = number >> 24
-        ring[at + 4] = self._pipeline.breaks
-        if self._copy:
-            self._copy(ring, at + messages.RECORD_BYTES)
+        at = (self._start + self._used) % len(self._ring)
+        pack_into("<IB", self._ring, at, number, self._pipeline.breaks)
+        content = self._content if _PACKS_ANY_BUFFER else bytes(self._content)
+        pack_into(self._layout, self._ring, at + messages.RECORD_BYTES, content)
         self._used += self._size
 
     def read(self, offset: int) -> "bytes | None":

@@ -11,7 +11,6 @@ from binascii import crc32
 
 from bitgist_device import overlay
 from bitgist_device.kernels import Tier
-from bitgist_device.outbox import Copier
 from bitgist_shared import container, limits, verdicts
 from bitgist_shared.inputs import InputView
 
@@ -70,12 +69,7 @@ class Bench:
 
 def features(tier, options, sections, data, sums):
     bench = Bench(tier, sections)
-    copier = Copier(bench.front.features, 2 * bench.view.features + 2)
-    copy, found = bytearray(2 * bench.view.features + 6), []
-    for _ in bench.windows(data):
-        locked(copier.to, copy, 4)
-        found.append(list(array("h", copy[4:])))
-    return found
+    return [list(bench.front.features) for _ in bench.windows(data)]
 
 
 def scan(tier, options, sections, data, sums):

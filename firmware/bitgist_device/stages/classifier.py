@@ -42,7 +42,7 @@ def _program(
         if view.layered:
             from bitgist_device.stages.layered import Layered
 
-            return Layered(view, code, scores, verdict, (bind(scoring), bind(judging))).run
+            return Layered(view, (code, scores, verdict), bind(scoring), bind(judging)).run
         tables = (code, encoder.groups, encoder.width, view.tables, classes)
         scoring.append(("score",) + tables + (scores,))
         if view.novelty_limit < encoder.groups:

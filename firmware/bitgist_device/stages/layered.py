@@ -6,29 +6,19 @@ from bitgist_shared.verdicts import BEST, UNKNOWN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from array import array
-
-    from bitgist_device.kernels import Program
+    from bitgist_device.kernels import Job, Program
     from bitgist_shared.models import LayeredView, ModelView
 
 
 class Layered:
-    """Looks up the code of the first of `programs`, for the second to judge."""
+    """Runs `encode`, looks the code up, and has `judge` weigh the scores."""
 
-    def __init__(
-        self,
-        view: "ModelView",
-        code: bytearray,
-        scores: "array[int]",
-        verdict: bytearray,
-        programs: "tuple[Program, Program]",
-    ) -> None:
+    def __init__(self, view: "ModelView", job: "Job", encode: "Program", judge: "Program") -> None:
         assert view.layered
-        self._tables = view.layered
-        self._limit = view.novelty_limit
-        self._code, self._scores, self._verdict = code, scores, verdict
-        self._encode, self._judge = programs
-        self._novelty = zeros("i", len(scores))
+        self._tables, self._limit = view.layered, view.novelty_limit
+        self._code, self._scores, self._verdict = job
+        self._encode, self._judge = encode, judge
+        self._novelty = zeros("i", len(view.classes))
 
     def run(self) -> None:
         self._encode()

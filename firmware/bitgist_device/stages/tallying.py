@@ -31,9 +31,8 @@ def build(
     pipeline: "Pipeline", front: "FrontEnd", sections: "Sections", label: bytes = b""
 ) -> Stage:
     view = EncoderView(sections)
-    tally = counters.begin(
-        pipeline, "tally", sections, tally_fields(view.groups, view.width), label
-    )
+    fields = tally_fields(view.groups, view.width)
+    tally = counters.begin(pipeline, "tally", sections, fields, label)
     sums = TallySumsView(tally.sections, view.groups, view.width)
     code = bytearray(view.groups)
     counting = ("tally", code, view.groups, view.width, sums.counts)

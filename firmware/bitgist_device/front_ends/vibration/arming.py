@@ -30,7 +30,7 @@ def begin(pipeline: "Pipeline", seconds: float, pin: str, danger_pin: str) -> No
     pipeline.save()
     old = _stored(pipeline, "centroids")
     parts = _vibration(old) or _vibration(_stored(pipeline, "sketcher")) or _designed(pipeline)
-    shape = InputView(_sections(parts))
+    shape = InputView(container.Sections(parts))
     windows = int(seconds * shape.rate_hz - shape.window) // shape.hop + 1
     if not state_list.LASTING <= windows <= _MOST_WINDOWS:
         least = (shape.window + state_list.LASTING * shape.hop) / shape.rate_hz
@@ -163,12 +163,8 @@ def _vibration(parts: "Parts") -> "Parts":
 
 
 def _rule(parts: "Parts") -> "AlarmRule":
-    settings = container.Reader(_sections(parts), b"DECI")
+    settings = container.Reader(container.Sections(parts), b"DECI")
     return alarm_rule.read(settings, settings.named(decisions.HEAD)[1], 255)
-
-
-def _sections(parts: "Parts") -> container.Sections:
-    return container.Sections({tag: memoryview(parts[tag]) for tag in parts})
 
 
 def _packed(kind: str, parts: "Parts") -> bytearray:
