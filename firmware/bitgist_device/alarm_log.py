@@ -3,6 +3,7 @@
 import os
 import struct
 
+from bitgist_device.hints import Any, Pins, Store
 from bitgist_shared import container
 from bitgist_shared.alarm_log import (
     ENDED,
@@ -14,15 +15,6 @@ from bitgist_shared.alarm_log import (
     VERSION,
 )
 from bitgist_shared.decisions.alarm import DANGER
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    from bitgist_device.store import Store
-
-    Pins = list[tuple[str, Callable[[int], object] | None]]  # for any alarm, and for danger
 
 _HEAD_BYTES, _ENTRY_BYTES = struct.calcsize(HEAD), struct.calcsize(ENTRY)
 RECENT_AT = struct.calcsize(RECENT_HEAD)

@@ -4,18 +4,10 @@ import struct
 from binascii import crc32
 
 from bitgist_device.alarm_log import KIND, PEAK, RECENT_AT
+from bitgist_device.hints import Alarm, Log, Pins, Pipeline, Sequence, Store
 from bitgist_device.lanes import Stage
 from bitgist_shared.alarm_log import CLEARED, CUT, ENDED, GAPS, NAME_BYTES, OPEN, RECENT_HEAD
 from bitgist_shared.verdicts import ALARM, CLOCK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from bitgist_device.alarm_log import Log, Pins
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.store import Store
-    from bitgist_shared.decisions.alarm import Decision
 
 
 class Armed(Stage):
@@ -29,7 +21,7 @@ class Armed(Stage):
     hop: int
     every: int  # windows between those that are kept for `accept`
 
-    def arm(self, pipeline: "Pipeline", alarm: "Decision", values: "Sequence[int]") -> None:
+    def arm(self, pipeline: "Pipeline", alarm: "Alarm", values: "Sequence[int]") -> None:
         self._pipeline, self._alarm, self._values = pipeline, alarm, values
         self._dimensions = len(alarm.centres[0])
         self._room = (len(self.log.recent) - RECENT_AT) // (2 * self._dimensions)

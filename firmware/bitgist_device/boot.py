@@ -4,12 +4,9 @@ import json
 import sys
 
 from bitgist_device import VERSION, console, overlay
+from bitgist_device.hints import Any
 from bitgist_device.kernels import TIERS, Tier
 from bitgist_device.store import FOLDER, MARK, remove
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _SELF_TESTS = "%s/self-tests-%s.json" % (FOLDER, VERSION)
 _ATTEMPTS = 2  # one unfinished self-test may be a power cut; two mean that the tier hangs

@@ -9,19 +9,10 @@ from time import ticks_diff, ticks_ms
 import bitgist_board as board
 
 from bitgist_device import VERSION, overlay
+from bitgist_device.hints import Any, Console, Pipeline, Sampler, Streams, Upload
 from bitgist_device.link import Disarms, Forgotten, Link
 from bitgist_shared import messages
 from bitgist_shared.messages import COUNTER_MASK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.console import Console
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.sampler import Sampler
-    from bitgist_device.streams import Streams
-    from bitgist_device.upload import Upload
 
 
 class Commands:

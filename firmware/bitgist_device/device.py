@@ -7,18 +7,12 @@ from time import ticks_diff, ticks_ms
 import bitgist_board as board
 
 from bitgist_device import console, overlay, sensors
+from bitgist_device.hints import Any, Commands, Iterator, Sequence
 from bitgist_device.pipeline import Pipeline
 from bitgist_device.sampler import Sampler
 from bitgist_device.store import Store
 from bitgist_shared.messages import ARMED, COUNTER_MASK, SLOTS
 from bitgist_shared.verdicts import ALARM, ANOMALY, LABEL, LABEL_CONFIDENCE, LEVELS, NONE, STATE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-    from typing import Any
-
-    from bitgist_device.commands import Commands
 
 _GAP_BYTES = 384
 _IDLE_MS = 200  # the longest sleep when there is no sensor to be on time for

@@ -4,13 +4,8 @@ import os
 from time import ticks_diff, ticks_us
 
 from bitgist_device import console, overlay, store
+from bitgist_device.hints import Any, Pipeline
 from bitgist_device.kernels import Tier
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.pipeline import Pipeline
 
 _SCRATCH = store.FOLDER + "/scratch"
 _PIECE = 512

@@ -2,11 +2,8 @@
 
 from array import array
 
+from bitgist_device.hints import Pipeline
 from bitgist_shared.messages import COUNTER_MASK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.pipeline import Pipeline
 
 _PATIENCE_S = 30  # without a request, after which the sensor has the pipeline back
 

@@ -10,16 +10,8 @@ import sys
 import bitgist_board as board
 
 from bitgist_device import console, overlay, store
+from bitgist_device.hints import Any, Callable, Pipeline, Terms
 from bitgist_shared import limits, messages
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    from bitgist_device.pipeline import Pipeline
-
-    Terms = tuple[str, int, int, int]  # the slot, and the length, CRC and proof of its spare file
 
 _VERSION = 1  # of the mark, which docs/formats/board.md describes
 

@@ -4,18 +4,9 @@ The functions that run for every window are kept small. MicroPython puts the fra
 11 locals and stack slots on the heap, which costs more than all the rest of the call.
 """
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-    from collections.abc import Sequence
+from array import array
 
-    from bitgist_device.alarm_log import Log
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Program
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.store import Store
-    from bitgist_device.sums import Sums
-    from bitgist_shared.decisions import Decision
+from bitgist_device.hints import Decision, FrontEnd, Log, Pipeline, Program, Sequence, Store, Sums
 
 # What a turn led to.
 WINDOW = 1

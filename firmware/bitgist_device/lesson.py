@@ -2,15 +2,8 @@
 
 from struct import pack_into
 
+from bitgist_device.hints import FrontEnd, Pipeline, Program, StateList, Sums
 from bitgist_device.lanes import Stage
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Program
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.sums import Sums
-    from bitgist_shared.state_list import StateList
 
 
 def listing(

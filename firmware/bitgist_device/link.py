@@ -1,14 +1,8 @@
 """The board's end of the link: one reply to each request, and no second effect from a repeat."""
 
+from bitgist_device.hints import Callable, Console, Pipeline
 from bitgist_shared import frame, messages
 from bitgist_shared.container import NotInstalled
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from bitgist_device.console import Console
-    from bitgist_device.pipeline import Pipeline
 
 
 class Forgotten(Exception):

@@ -6,14 +6,9 @@ idle an alarm unasked.
 """
 
 from bitgist_device import overlay
+from bitgist_device.hints import File, FrontEnd, Pipeline
 from bitgist_shared import container, limits, messages
 from bitgist_shared.inputs import InputView
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.store import File
 
 # The module of `stages` that builds each slot's stage.
 _BUILDERS = {

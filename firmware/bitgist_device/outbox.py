@@ -3,15 +3,10 @@
 import sys
 from struct import pack_into
 
+from bitgist_device.hints import Any, Pipeline
 from bitgist_shared import messages
 from bitgist_shared.container import padded
 from bitgist_shared.limits import BLOCK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.pipeline import Pipeline
 
 _BYTES = 3072
 _LASTS_S, _MOST_BYTES = 0.4, 14_000  # a fast sensor's is larger, to outlast a pause of the host

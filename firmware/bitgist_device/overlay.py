@@ -3,11 +3,8 @@
 import gc
 import sys
 
+from bitgist_device.hints import Any
 from bitgist_shared.container import NotInstalled
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # Modules of each package whose paths start so are unloaded after use.
 _PACKAGES = ("bitgist_device.", "bitgist_shared.")

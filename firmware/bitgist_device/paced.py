@@ -6,9 +6,7 @@ copy. And a sleep in `poll` ends only on a tick of the scheduler.
 
 from time import sleep_us, ticks_add, ticks_diff, ticks_us
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.console import Console
+from bitgist_device.hints import Console
 
 _FIFO_BYTES = 120  # of the UART's 128
 _SMALLEST_WRITE = 32

@@ -1,28 +1,15 @@
 """What happens to samples: front ends make windows of them, and each window goes to its stages."""
 
 import gc
+from array import array
 from struct import pack_into
 
 from bitgist_device import overlay
-from bitgist_device.lanes import VERDICT, Lane
-from bitgist_device.samples import Fanout
+from bitgist_device.hints import Callable, Feed, FrontEnd, Outbox, Sensor, Store, Tier, Upload
+from bitgist_device.lanes import VERDICT, Lane, Stage
+from bitgist_device.samples import Fanout, SampleBuffer
 from bitgist_shared.messages import COUNTER_MASK
 from bitgist_shared.verdicts import BLANK, CLOCK, EVENT, LABEL_CONFIDENCE, NONE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-    from collections.abc import Callable
-
-    from bitgist_device.feeding import Feed
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Tier
-    from bitgist_device.lanes import Stage
-    from bitgist_device.outbox import Outbox
-    from bitgist_device.samples import SampleBuffer
-    from bitgist_device.sensors import Sensor
-    from bitgist_device.store import Store
-    from bitgist_device.upload import Upload
 
 
 class Pipeline:

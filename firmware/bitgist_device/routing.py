@@ -1,9 +1,6 @@
 """Matching a sensor's channels, scale and rate to what a model was trained on."""
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.sensors import Sensor
-    from bitgist_shared.inputs import InputView
+from bitgist_device.hints import InputView, Sensor
 
 _RATE_TOLERANCE = 0.05
 

@@ -2,15 +2,9 @@
 
 from time import ticks_add, ticks_diff, ticks_us
 
+from bitgist_device.hints import Callable, Pipeline, Sensor
 from bitgist_device.sensors import OVERRUN
 from bitgist_shared.messages import COUNTER_MASK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.sensors import Sensor
 
 _RETRY_US = 500_000
 _SOONEST_US = 40_000  # a FIFO is read this often when the loop is awake anyway

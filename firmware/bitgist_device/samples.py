@@ -2,13 +2,7 @@
 
 from array import array
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from bitgist_device.kernels import Tier
-
-    Routes = Sequence[tuple[int, int, int, int]]
+from bitgist_device.hints import Routes, Tier
 
 
 def zeros(typecode: str, count: int) -> "array[int]":

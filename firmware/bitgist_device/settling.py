@@ -2,13 +2,8 @@
 
 import sys
 
+from bitgist_device.hints import Any, Pipeline
 from bitgist_shared import messages
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.pipeline import Pipeline
 
 
 def settle(pipeline: "Pipeline") -> None:

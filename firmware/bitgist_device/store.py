@@ -11,11 +11,8 @@ import os
 import struct
 from binascii import crc32
 
+from bitgist_device.hints import BinaryIO
 from bitgist_shared import container
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import BinaryIO
 
 FOLDER = "bitgist"
 MARK = FOLDER + "/restart.json"

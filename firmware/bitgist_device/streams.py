@@ -5,22 +5,12 @@ from array import array
 from time import ticks_diff, ticks_us
 
 from bitgist_device import overlay
+from bitgist_device.hints import Any, Callable, Feed, FrontEnd, Outbox, Pipeline, Sampler
 from bitgist_device.lanes import Stage
 from bitgist_device.link import Disarms, Forgotten
 from bitgist_shared import limits, messages, verdicts
 from bitgist_shared.container import text
 from bitgist_shared.messages import COUNTER_MASK
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    from bitgist_device.feeding import Feed
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.outbox import Outbox
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.sampler import Sampler
 
 _SET_ASIDE = "set aside until a recording ends or the board restarts, for lack of RAM"
 

@@ -2,11 +2,8 @@
 
 import struct
 
+from bitgist_device.hints import Store
 from bitgist_shared import container
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.store import Store
 
 
 class Sums:

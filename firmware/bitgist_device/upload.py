@@ -3,16 +3,11 @@
 import gc
 
 from bitgist_device import store
+from bitgist_device.hints import Callable, Pipeline
 from bitgist_device.lanes import Stage
 from bitgist_device.link import Disarms, Forgotten, TooLarge
 from bitgist_shared import container, limits, messages, probes
 from bitgist_shared.verdicts import ANOMALY, STATE, UNKNOWN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from bitgist_device.pipeline import Pipeline
 
 _SLACK = 520  # a seal, and the rest of a block where flash is small
 _FLUSH_BYTES = 4096  # a reset costs an upload at most this

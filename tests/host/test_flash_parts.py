@@ -27,6 +27,11 @@ def test_a_pico_gets_every_module_but_other_drivers_and_what_only_other_boards_u
     assert all(any(w in name for w in ("sensors/", "fleet", "network", "paced")) for name in absent)
 
 
+def test_no_compiled_module_imports_the_names_of_its_annotations():
+    assert b"bitgist_device.hints" in build.sources(PICO)["lib/bitgist_device/pipeline.py"]
+    assert not [name for name, code in firmware.modules("lis3dh").items() if b".hints" in code]
+
+
 @pytest.mark.parametrize("count", range(1, len(parts.OPTIONAL) + 1))
 def test_nothing_that_stays_imports_a_part_that_has_gone(count):
     without = list(parts.OPTIONAL)[:count]

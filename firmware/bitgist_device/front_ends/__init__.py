@@ -7,14 +7,8 @@ Only those in use are loaded.
 
 from array import array
 
+from bitgist_device.hints import Callable, InputView, Job, Program, Tier
 from bitgist_device.samples import SampleBuffer, zeros
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from bitgist_device.kernels import Job, Program, Tier
-    from bitgist_shared.inputs import InputView
 
 
 class FrontEnd:

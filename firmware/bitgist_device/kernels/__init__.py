@@ -9,14 +9,7 @@ build writes the `thumb` modules, from the machine code in firmware/thumb.
 from array import array
 
 from bitgist_device import overlay
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    Job = tuple[Any, ...]
-    Program = Callable[[], object]
+from bitgist_device.hints import Any, Callable, Job, Program
 
 TIERS = ("thumb", "viper", "portable")
 

@@ -4,13 +4,8 @@ from array import array
 from binascii import crc32
 
 from bitgist_device import overlay
+from bitgist_device.hints import Any, Job, Program
 from bitgist_device.kernels import TIERS, Tier, at_once, in_turn
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.kernels import Job, Program
 
 
 def bind(tier: Tier, steps: "list[Job]", packs: "tuple[str, ...]") -> "Program":

@@ -1,19 +1,11 @@
 """A model: its scores, and the best class, confidence and unknown of the verdict."""
 
 from bitgist_device import overlay
+from bitgist_device.hints import FrontEnd, Job, Pipeline, Program, Sections, array
 from bitgist_device.lanes import Stage
 from bitgist_device.samples import zeros
 from bitgist_device.stages.coding import encoding
 from bitgist_shared.models import ModelView
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job, Program
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.container import Sections
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stage:

@@ -1,14 +1,8 @@
 """Features to a code."""
 
+from bitgist_device.hints import FrontEnd, Job, Pipeline, Sections
 from bitgist_device.lanes import Stage
 from bitgist_shared.encoders import EncoderView
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.container import Sections
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stage:

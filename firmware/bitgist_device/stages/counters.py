@@ -2,12 +2,9 @@
 
 import os
 
+from bitgist_device.hints import Pipeline
 from bitgist_device.sums import Sums
 from bitgist_shared import container, sums
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.pipeline import Pipeline
 
 
 def resume(pipeline: "Pipeline", slot: str, encoder: container.Sections) -> "Sums | None":

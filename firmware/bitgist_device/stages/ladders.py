@@ -1,13 +1,8 @@
 """The steps that add a model's ladders to its scores."""
 
+from bitgist_device.hints import FrontEnd, Job, LaddersView
 from bitgist_device.samples import zeros
 from bitgist_shared.ladders import BLOCK, DENSE, ROOTS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
-    from bitgist_shared.ladders import LaddersView
 
 
 def steps(front: "FrontEnd", view: "LaddersView") -> "tuple[list[Job], bytearray]":

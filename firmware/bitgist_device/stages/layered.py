@@ -1,13 +1,9 @@
 """The published method's tables. Every tier searches them in plain Python."""
 
+from bitgist_device.hints import Job, LayeredView, ModelView, Program
 from bitgist_device.kernels.numbers import small, unsigned
 from bitgist_device.samples import zeros
 from bitgist_shared.verdicts import BEST, UNKNOWN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job, Program
-    from bitgist_shared.models import LayeredView, ModelView
 
 
 class Layered:

@@ -4,19 +4,11 @@ import struct
 import sys
 
 from bitgist_device import overlay
+from bitgist_device.hints import Any, FrontEnd, Pipeline, Sections, Stage
 from bitgist_device.sums import Sums
 from bitgist_shared.container import require
 from bitgist_shared.state_list import StateList, table_bytes
 from bitgist_shared.sums import LEARNING
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.lanes import Stage
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.container import Sections
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", _: "Sections") -> "Stage":

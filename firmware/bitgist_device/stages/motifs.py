@@ -2,14 +2,9 @@
 
 from array import array
 
+from bitgist_device.hints import FrontEnd, Job, MotifsView
 from bitgist_device.samples import zeros
 from bitgist_shared.motifs import LEVELS, ROOTS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
-    from bitgist_shared.motifs import MotifsView
 
 
 def steps(front: "FrontEnd", view: "MotifsView") -> "tuple[list[Job], bytearray]":

@@ -1,14 +1,7 @@
 """Features to the space that is sketched."""
 
+from bitgist_device.hints import CentroidsView, FrontEnd, Job, SketcherView, array
 from bitgist_device.samples import zeros
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
-    from bitgist_shared.sketchers import CentroidsView, SketcherView
 
 
 def reduce(

@@ -1,18 +1,12 @@
 """Adding each window to the sketch."""
 
 from bitgist_device import overlay
+from bitgist_device.hints import FrontEnd, Job, Pipeline, Sections
 from bitgist_device.lanes import Stage
 from bitgist_device.stages import counters
 from bitgist_device.stages.projection import reduce
 from bitgist_shared.sketchers import SketcherView
 from bitgist_shared.sums import SketchSumsView, sketch_fields
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.container import Sections
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stage:

@@ -1,21 +1,12 @@
 """Centroids: the state and the anomaly of the verdict, and the alarm if they hold one."""
 
 from bitgist_device import overlay
+from bitgist_device.hints import Any, FrontEnd, Job, Pins, Pipeline, Sections
 from bitgist_device.lanes import Stage
 from bitgist_device.stages.projection import reduce
 from bitgist_shared import decisions
 from bitgist_shared.container import require
 from bitgist_shared.sketchers import CentroidsView, space_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.alarm_log import Pins
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Job
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.container import Sections
 
 
 def build(pipeline: "Pipeline", front: "FrontEnd", sections: "Sections") -> Stage:

@@ -1,18 +1,12 @@
 """Counting the patterns of one label's windows."""
 
+from bitgist_device.hints import FrontEnd, Pipeline, Program, Sections
 from bitgist_device.lanes import Stage
 from bitgist_device.stages import counters
 from bitgist_device.stages.coding import encoding
 from bitgist_shared.encoders import EncoderView
 from bitgist_shared.messages import COUNTER_MASK
 from bitgist_shared.sums import TallySumsView, tally_fields
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.front_ends import FrontEnd
-    from bitgist_device.kernels import Program
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.container import Sections
 
 
 class Tally(Stage):

@@ -1,19 +1,14 @@
 """Gestures. A tick comes some 25 times a second, so plain Python serves on every tier."""
 
 from bitgist_device.front_ends import FrontEnd
+from bitgist_device.hints import Any, InputView, Tier
 from bitgist_shared.front_ends.trigger import Segments
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Tier
-    from bitgist_shared.front_ends.gesture import Layout
-    from bitgist_shared.inputs import InputView
 
 
 class Gesture(FrontEnd):
     def __init__(self, tier: "Tier", view: "InputView", block: int) -> None:
         super().__init__(tier, view, block)
-        layout: Layout = view.layout  # type: ignore[assignment]
+        layout: Any = view.layout
         self._segments = Segments(layout, self.buffer.samples, self.frames)
         self.advance, self.extract = self._segments.push, self._extract
 

@@ -2,13 +2,7 @@
 
 from bitgist_device.front_ends import FrontEnd
 from bitgist_device.front_ends.summary import extraction
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.kernels import Job, Tier
-    from bitgist_shared.inputs import InputView
+from bitgist_device.hints import Any, InputView, Job, Tier
 
 
 def build(tier: "Tier", view: "InputView", block: int) -> FrontEnd:

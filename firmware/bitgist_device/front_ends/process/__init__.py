@@ -1,12 +1,8 @@
 """Each slow channel's level and jitter. Such data is too slow to need kernels."""
 
 from bitgist_device.front_ends import FrontEnd
+from bitgist_device.hints import InputView, Tier
 from bitgist_shared.front_ends.process import TRIMMED
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Tier
-    from bitgist_shared.inputs import InputView
 
 
 class Levels(FrontEnd):

@@ -1,16 +1,10 @@
 """Log-mel frames. A step makes all the frames of a hop, so that Python runs five times a second."""
 
 from bitgist_device.front_ends.sound.filling import Filling
+from bitgist_device.hints import Any, InputView, Job, Tier
 from bitgist_device.kernels.spectrum import Spectrum
 from bitgist_device.samples import zeros
 from bitgist_shared.front_ends.sound import GROUP, MEAN_EVERY
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.kernels import Job, Tier
-    from bitgist_shared.inputs import InputView
 
 
 def build(tier: "Tier", view: "InputView", block: int) -> Filling:

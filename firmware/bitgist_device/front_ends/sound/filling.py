@@ -1,10 +1,7 @@
 """The part of the sound front end that stays in RAM."""
 
 from bitgist_device.front_ends import FrontEnd
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Program
+from bitgist_device.hints import Program
 
 
 class Filling(FrontEnd):

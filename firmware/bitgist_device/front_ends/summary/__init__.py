@@ -1,13 +1,9 @@
 """Statistics of a whole window."""
 
 from bitgist_device.front_ends import FrontEnd
+from bitgist_device.hints import InputView, Job, Tier
 from bitgist_device.samples import zeros
 from bitgist_shared.front_ends.summary import feature_count, outline_points, pair_lag
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job, Tier
-    from bitgist_shared.inputs import InputView
 
 
 def build(tier: "Tier", view: "InputView", block: int) -> FrontEnd:

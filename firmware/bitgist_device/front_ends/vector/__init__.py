@@ -1,12 +1,8 @@
 """Vector data, which is its own features."""
 
 from bitgist_device.front_ends import FrontEnd
+from bitgist_device.hints import InputView, Tier
 from bitgist_shared import limits
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Tier
-    from bitgist_shared.inputs import InputView
 
 
 def build(tier: "Tier", view: "InputView", block: int) -> FrontEnd:

@@ -4,17 +4,11 @@ from array import array
 from math import pi
 
 from bitgist_device.front_ends.vibration.bands import Bands
+from bitgist_device.hints import Any, InputView, Job, Tier
 from bitgist_device.kernels.spectrum import Spectrum
 from bitgist_device.samples import zeros
 from bitgist_shared.front_ends.vibration import MM_S2, SLOWEST_HZ
 from bitgist_shared.spectrum import OCTAVE, UNIT_LEVEL
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.kernels import Job, Tier
-    from bitgist_shared.inputs import InputView
 
 
 def build(tier: "Tier", view: "InputView", block: int) -> Bands:

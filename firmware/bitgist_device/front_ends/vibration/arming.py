@@ -4,21 +4,12 @@ import struct
 from array import array
 
 from bitgist_device import overlay
+from bitgist_device.hints import AlarmRule, Any, Parts, Pipeline, StateList
 from bitgist_shared import alarm_log, alarm_rule, container, decisions, front_ends, state_list
 from bitgist_shared.decisions import alarm
 from bitgist_shared.inputs import HEAD, InputView
 from bitgist_shared.sketchers import CENTRE_FRACTION
 from bitgist_shared.sums import LEARNING
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_shared.alarm_rule import AlarmRule
-    from bitgist_shared.state_list import StateList
-
-    Parts = dict[bytes, bytes]
 
 _SAME = 4 * alarm.EDGE  # the cost at 1.4 edges, within which two entries are one state
 _ORDER = (b"INPT", b"FRNT", b"CENT", b"NAME", b"FROM", b"DECI", b"BASE", b"SUMS", b"SEEN")

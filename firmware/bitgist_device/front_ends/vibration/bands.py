@@ -1,16 +1,9 @@
 """What runs between the FFTs: blocks make hops, and hops make a window."""
 
 from bitgist_device.front_ends import FrontEnd
+from bitgist_device.hints import Any, InputView, Program, Tier, array
 from bitgist_device.samples import zeros
 from bitgist_shared.front_ends.vibration import MOST_SWAY, RADIAN, STILL_HOPS, STILL_SAMPLES
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-    from typing import Any
-
-    from bitgist_device.kernels import Program, Tier
-    from bitgist_shared.inputs import InputView
 
 
 class Recent:

@@ -1,15 +1,10 @@
 """What the core kernels compute. The host's `summary` front end defines the features."""
 
+from bitgist_device.hints import Job, array
 from bitgist_device.kernels.numbers import add, bit_length, put, signed, small, unsigned
 from bitgist_shared.front_ends.summary import PAIR_GROUP, RISING_OCTAVE, SHORTEST_OCTAVE
 from bitgist_shared.models import CONFIDENCE_STEPS
 from bitgist_shared.sketchers import CENTRE_FRACTION, DITHER_SHIFT, LARGEST_ANOMALY, LARGEST_GAP
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-
-    from bitgist_device.kernels import Job
 
 _MOST_CLIPPED = (1 << 30) - 1
 _ONES = b"\0\1\1\2\1\2\2\3\1\2\2\3\2\3\3\4"  # in a nibble

@@ -1,11 +1,8 @@
 """What the ladder kernels compute. A level is a signed byte."""
 
+from bitgist_device.hints import Job
 from bitgist_device.kernels.numbers import signed
 from bitgist_shared.ladders import BLOCK, DENSE, POSITIONS, RUNGS, TAPS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
 
 
 def average_frames(job: "Job") -> None:

@@ -4,11 +4,8 @@ A plane is one or two words whose bit 0 is the newest position, and its inverse 
 is worked on in halfwords, because MicroPython would allocate a whole word.
 """
 
+from bitgist_device.hints import Job
 from bitgist_shared.motifs import LAG_BITS, LEVELS, LITERALS, TAPS
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
 
 
 def measure_frames(job: "Job") -> None:

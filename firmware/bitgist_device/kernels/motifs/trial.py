@@ -2,9 +2,7 @@
 
 from array import array
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
+from bitgist_device.hints import Job
 
 
 def steps(noise: bytearray) -> "list[Job]":

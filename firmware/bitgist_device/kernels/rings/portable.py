@@ -1,8 +1,6 @@
 """Taking samples from a ring, in plain Python."""
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
+from bitgist_device.hints import Job
 
 
 def amplify(job: "Job") -> None:

@@ -1,8 +1,6 @@
 """Frames and features of sound in plain Python, as the host's `sound` front end defines them."""
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
+from bitgist_device.hints import Job
 
 
 def smooth_frames(job: "Job") -> None:

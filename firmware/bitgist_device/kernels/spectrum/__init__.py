@@ -2,15 +2,8 @@
 
 from array import array
 
+from bitgist_device.hints import Iterator, Job, Sequence, Values
 from bitgist_shared.spectrum import check_bands, hann, quarter_wave, sine
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-
-    from bitgist_device.kernels import Job
-
-    Values = array[int] | memoryview
 
 
 class Spectrum:

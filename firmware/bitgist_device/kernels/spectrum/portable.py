@@ -1,12 +1,7 @@
 """The spectrum in plain Python. `work` holds a point's two parts side by side."""
 
+from bitgist_device.hints import Job, array
 from bitgist_device.kernels.numbers import bit_length
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from array import array
-
-    from bitgist_device.kernels import Job
 
 
 def transform(job: "Job") -> None:

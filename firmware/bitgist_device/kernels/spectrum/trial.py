@@ -2,11 +2,8 @@
 
 from array import array
 
+from bitgist_device.hints import Job
 from bitgist_device.kernels.spectrum import Spectrum
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels import Job
 
 
 def steps(noise: bytearray) -> "list[Job]":

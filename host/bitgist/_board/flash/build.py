@@ -23,6 +23,7 @@ ARCHITECTURES = (
     *("xtensa", "xtensawin", "rv32imc", "rv64imc"),
 )
 _NATIVE = re.compile(rb"^ *@micropython\.(viper|native|asm_)", re.MULTILINE)
+_HINTS = re.compile(rb"^from bitgist_device\.hints import (\([^)]*\)|.*)", re.MULTILINE)
 _THUMB = FIRMWARE / "thumb"
 
 
@@ -129,6 +130,7 @@ def _lean() -> dict[str, bytes]:
 
 
 def _compile(code: bytes, name: str, options: list[str], older: str = "") -> bytes:
+    code = _HINTS.sub(b"", code)
     # The compiler drops what is under `if False`, which saves a twentieth of flash and heap.
     lean = code.replace(b"if TYPE_CHECKING:", b"if False:").replace(b"TYPE_CHECKING = False", b"")
     with tempfile.TemporaryDirectory() as scratch:
