@@ -5,7 +5,8 @@ import json
 import sys
 import time
 
-plan = json.loads(sys.stdin.buffer.read())
+with open(0, "rb") as standard_input:
+    plan = json.load(standard_input)
 sys.path[:0] = plan["path"]
 
 import clock  # noqa: E402
@@ -40,7 +41,4 @@ with Device(sensor) as device:
 
         sensor.wanted = wanted
         board.wire.speed = lambda: 0 if wanted() else 1
-    try:
-        device.run()
-    except KeyboardInterrupt:
-        pass
+    device.run()

@@ -9,7 +9,6 @@ from bitgist_device.sensors import OVERRUN
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
 
 _WRITE_ADDRESS_TRIGGER = 11  # among a channel's registers
@@ -101,15 +100,13 @@ class DmaRing:
 class PioRing(DmaRing):
     """What a state machine pushes. It is the last of the first block, which Wi-Fi leaves alone."""
 
-    load: "Callable[[], None]"  # gives the machine its program and its pins
-
     def __init__(self, item_bytes: int, sample_bytes: int, depth: int, rate: float) -> None:
         self.machine = rp2.StateMachine(3)
         super().__init__(self.machine, 4 + 3, item_bytes, sample_bytes, depth, rate)
 
     def start(self) -> None:
+        """The machine must have its program and its pins."""
         super().start()
-        self.load()
         self.machine.active(True)
 
     def stop(self) -> None:

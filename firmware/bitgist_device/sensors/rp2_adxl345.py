@@ -71,31 +71,13 @@ def _drain() -> None:
     set(pins, 1).side(1)
 
 
-class _Ring(PioRing):
-    def __init__(self, settings: "dict[str, Any]", depth: int, rate_hz: float) -> None:
-        super().__init__(2, 6, depth, rate_hz)
-        self._settings = settings
-
-    def load(self) -> None:
-        sck, mosi, miso, cs = (self._settings[name] for name in ("sck", "mosi", "miso", "cs"))
-        self.machine.init(
-            _drain,
-            freq=_STEPS_HZ,
-            sideset_base=Pin(sck),
-            out_base=Pin(mosi),
-            in_base=Pin(miso, Pin.IN, Pin.PULL_DOWN),  # so that an unplugged chip has no samples
-            set_base=Pin(cs),
-        )
-        self.machine.put(_SCRIPT)
-
-
 class RingAdxl345(Adxl345Spi):
     big_endian = True  # the low byte comes first, and so is shifted furthest
     block, depth = _BLOCK, 1024
 
     def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
         super().__init__(settings, board)
-        self._ring = _Ring(settings, self.depth, self.rate_hz)
+        self._ring = PioRing(2, 6, self.depth, self.rate_hz)
 
     def open_spi(self, pins: "dict[str, Any]") -> "Any":
         return SoftSPI(500_000, polarity=1, phase=1, **pins)
@@ -106,6 +88,11 @@ class RingAdxl345(Adxl345Spi):
         self.stop()
         super().start()
         self.tier.bind([], "rings")  # loading and testing it would cost the first samples
+        sck, mosi, miso, cs = (self._settings[name] for name in ("sck", "mosi", "miso", "cs"))
+        answer = Pin(miso, Pin.IN, Pin.PULL_DOWN)  # so that an unplugged chip has no samples
+        driven = {"sideset_base": Pin(sck), "out_base": Pin(mosi), "set_base": Pin(cs)}
+        self._ring.machine.init(_drain, freq=_STEPS_HZ, in_base=answer, **driven)
+        self._ring.machine.put(_SCRIPT)
         self._ring.start()
         self._heard_ms = ticks_ms()
 

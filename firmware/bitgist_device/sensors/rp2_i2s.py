@@ -44,10 +44,11 @@ class I2sRing(PioRing):
         self._sd = Pin(settings["sd"], Pin.IN, Pin.PULL_DOWN)
         self._steps_hz, self._side = 2 * 64 * int(settings["rate_hz"]), 0
 
-    def load(self) -> None:
+    def start(self) -> None:
         pins = {"in_base": self._sd, "out_base": self._ws, "sideset_base": self._sck}
         self.machine.init(_frames, freq=self._steps_hz, **pins)
         self.choose(self._side)
+        super().start()
 
     def choose(self, side: int) -> None:
         """Keep the left channel, 0, or the right. The clock goes on, so no microphone dozes off."""

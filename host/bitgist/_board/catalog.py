@@ -90,11 +90,11 @@ class Kind(NamedTuple):
 def kinds() -> dict[str, Kind]:
     found = {}
     for path in sorted(BOARDS.glob("*/board.toml")):
-        facts = tomllib.loads(path.read_text(encoding="utf-8"))
-        wiring = runpy.run_path(str(path.with_name("defaults.py")))
+        name, facts = path.parent.name, tomllib.loads(path.read_text(encoding="utf-8"))
+        wiring = runpy.run_path(str(BOARDS / facts.pop("wired_as", name) / "defaults.py"))
         facts |= {"led": wiring["LED"], "defaults": _DEFAULTS | wiring["DEFAULTS"]}
         facts |= {"micropython": Image(**facts["micropython"]), "limits": Limits(**facts["limits"])}
-        found[path.parent.name] = Kind(path.parent.name, **facts)
+        found[name] = Kind(name, **facts)
     return found
 
 

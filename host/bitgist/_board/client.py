@@ -93,11 +93,9 @@ class Client:
                 raise DisarmsError("the new states have no alarm")
         elif not input.runs_beside(own):
             needed, watched = _windows(input), _windows(own)
-            raise DisarmsError(
-                f"it needs {needed}, and the alarm {watched}"
-                if needed != watched
-                else "it names or scales the channels differently"
-            )
+            if needed == watched:
+                raise DisarmsError("it names or scales the channels differently")
+            raise DisarmsError(f"it needs {needed}, and the alarm {watched}")
 
     def install(self, slot: str, item: Installable, progress: Progress = lambda _: None) -> None:
         """Send it. The board switches only if it computes what the host does."""
@@ -112,13 +110,10 @@ class Client:
             self._upload(slot, blob, proof_of(item), progress)
         except RefusedError as error:
             smaller = "train again with a smaller --budget" if slot == "model" else _LARGER_BOARD
-            remedy = {
-                messages.LEFT_OUT: f"; train with other --features, or {_LARGER_BOARD}",
-                messages.TOO_LARGE: f"; {smaller}",
-            }.get(error.code, "")
-            raise BitgistError(
-                f"the board refused the {slot}, and keeps what it had: {error}{remedy}"
-            ) from None
+            other = f"train with other --features, or {_LARGER_BOARD}"
+            remedy = {messages.LEFT_OUT: other, messages.TOO_LARGE: smaller}.get(error.code)
+            refusal = f"the board refused the {slot}, and keeps what it had: {error}"
+            raise BitgistError(f"{refusal}; {remedy}" if remedy else refusal) from None
 
     @_restartable
     def _upload(self, slot: str, blob: bytes, proof: int, progress: Progress) -> None:
@@ -135,9 +130,9 @@ class Client:
                 raise
             self._upload(slot, blob, proof, progress)  # a power cut may have torn the resumed part
 
-    def _change(self, command: int, payload: bytes) -> None:
+    def _change(self, command: int, payload: bytes, refusal: str = "") -> None:
         """A request that stops an alarm only if the user allows it."""
-        self.link.request(command, payload + messages.DISARM * self.disarm)
+        self.link.request(command, payload + messages.DISARM * self.disarm, refusal)
 
     @_restartable
     def read(self, slot: str) -> bytes | None:
@@ -167,11 +162,9 @@ class Client:
         """Have the board learn its machine and then arm itself. 0 seconds ends a lesson now."""
         lesson = struct.pack(messages.LESSON, seconds, pin.encode(), danger_pin.encode())
         try:
-            self._change(messages.LEARN, lesson)
+            self._change(messages.LEARN, lesson, "the board cannot learn: ")
         except DisarmsError:
             raise DisarmsError("learning takes all that the machine now does as healthy") from None
-        except RefusedError as error:
-            raise BitgistError(f"the board cannot learn: {error}") from None
 
     @_restartable
     def judge(self, window: Array) -> tuple[Verdict, int]:

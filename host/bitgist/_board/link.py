@@ -35,7 +35,7 @@ class ForgottenError(BitgistError):
 
 
 class RefusedError(BitgistError):
-    """The board's reason, which callers put into a sentence, and its status of `messages`."""
+    """The board's reason, and its status of `messages`."""
 
     def __init__(self, reason: str, code: int) -> None:
         super().__init__(reason)
@@ -96,7 +96,8 @@ class Link:
         self.troubles = deque[str](maxlen=_MOST_TROUBLES)  # the latest repeats, damage and restarts
         self._patience = float(os.environ.get("BITGIST_PATIENCE", _PATIENCE_S))
 
-    def request(self, command: int, payload: bytes = b"") -> bytes:
+    def request(self, command: int, payload: bytes = b"", refusal: str = "") -> bytes:
+        """The reply's payload. If the board refuses, `refusal` comes before its reason."""
         self._sequence = self._sequence % 0xFFFF + 1  # 0 is for DAMAGED
         _log.debug("request %d: command %d, %d bytes", self._sequence, command, len(payload))
         try:
@@ -117,7 +118,7 @@ class Link:
         if reply.code == messages.DISARMS:
             raise DisarmsError
         if reply.code != messages.OK:
-            raise RefusedError(reply.payload.decode(errors="replace"), reply.code)
+            raise RefusedError(refusal + reply.payload.decode(errors="replace"), reply.code)
         return reply.payload
 
     def _exchange(self, line: bytes) -> frame.Frame:

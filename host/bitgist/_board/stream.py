@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bitgist._board.client import Client, unpack
-from bitgist._board.link import ForgottenError, LostError, RefusedError
+from bitgist._board.link import ForgottenError, LostError
 from bitgist._board.resynthesis import FrameResynthesiser
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends.sound import Sound
@@ -120,10 +120,8 @@ class RecordStream:
         return [text.format(count) for text, count in counts.items() if count]
 
     def _listen(self) -> None:
-        try:
-            reply = self._client.link.request(messages.LISTEN, bytes([self.kind]))
-        except RefusedError as error:
-            raise BitgistError(f"the board cannot sample: {error}") from None
+        request = self._client.link.request
+        reply = request(messages.LISTEN, bytes([self.kind]), "the board cannot sample: ")
         self._clock = int.from_bytes(reply[:4], "little")
         self._offset, self._pending = 0, b""
         self._last: tuple[int, int] | None = None
@@ -149,12 +147,9 @@ Meter = Callable[[float, RecordStream], None]  # shows the fraction done, and th
 def require_sensor(status: dict[str, Any]) -> dict[str, Any]:
     sensor: dict[str, Any] | None = status["sensor"]
     if not sensor:
-        remedy = (
-            "give it a recording with --replay FILE"
-            if status["board"] == "virtual"
-            else "name one with `bitgist flash --sensor mpu6050`"
-        )
-        raise BitgistError(f"the board has no sensor; {remedy}")
+        if status["board"] == "virtual":
+            raise BitgistError("the board has no sensor; give it a recording with --replay FILE")
+        raise BitgistError("the board has no sensor; name one with `bitgist flash --sensor NAME`")
     if sensor["error"]:
         raise _sensor_fault(sensor["error"])
     return sensor

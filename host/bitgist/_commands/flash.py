@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bitgist._board import catalog, doctor, sensors
+from bitgist._board import catalog, discovery, doctor, sensors
 from bitgist._board.catalog import Installation, Kind
 from bitgist._board.client import open_client
 from bitgist._board.flash import build, files, parts, repl, runtime
@@ -97,7 +97,9 @@ class Installer:
         if drive := runtime.bootloader(port):
             port = runtime.install_by_uf2(drive, kind, image, self._session.reporter.confirms)
             return port, self._update(port, member)
-        port = port or runtime.find_port(kind, image)
+        if kind and not port and not discovery.serial_ports():
+            raise BitgistError(f"no {kind.title} was found; {runtime.manual_steps(kind, image)}")
+        port = port or discovery.find_port()
         try:
             written = self._update(port, member)
         except repl.NoRepl:

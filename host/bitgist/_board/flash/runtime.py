@@ -40,12 +40,6 @@ def bootloader(port: str | None) -> discovery.Attached | None:
     return drives[0] if drives else None
 
 
-def find_port(kind: Kind | None, image: Path | None) -> str:
-    if kind and not discovery.serial_ports():
-        raise BitgistError(f"no {kind.title} was found; {_manual_steps(kind, image)}")
-    return discovery.find_port()
-
-
 def install_by_uf2(
     drive: discovery.Attached, kind: Kind | None, image: Path | None, ask: Ask
 ) -> str:
@@ -78,7 +72,7 @@ def install_by_esptool(port: str, kind: Kind | None, image: Path | None, permit:
         choices = " or ".join(kind.name for kind in attached) or "NAME"
         raise BitgistError(f"{silent}; to install it, say what this is with --board {choices}")
     if kind.micropython.method != "esptool":
-        raise BitgistError(f"{silent}; to install it, {_manual_steps(kind, image)}")
+        raise BitgistError(f"{silent}; to install it, {manual_steps(kind, image)}")
     if not permit(f"{silent}. Erase everything on this {kind.title} and install it?"):
         raise BitgistError(f"{silent}; add --yes to erase the board and install it")
     note(f"Installing MicroPython for the {kind.title}; this takes about a minute.")
@@ -129,7 +123,7 @@ def run_esptool(kind: Kind, image: Path, port: str) -> None:
         )
 
 
-def _manual_steps(kind: Kind, image: Path | None) -> str:
+def manual_steps(kind: Kind, image: Path | None) -> str:
     """What the user must do before bitgist can reach a board that has no MicroPython."""
     if kind.micropython.method == "uf2":
         return (
