@@ -31,7 +31,7 @@ def test_every_kernel_of_every_pack_is_right_on_each_processor(bitgist_cli, proc
         report = bitgist_cli("doctor", "--thorough", "--port", chip.port)
     tier = qemu.PROCESSORS[processor].tier
     details = {check["name"]: check["detail"] for check in report["checks"]}
-    assert all(f"{tier} kernels compute" in details[pack] for pack in doctor.packs())
+    assert all(f"{tier} kernels compute" in details[pack] for pack in doctor.PACKS)
     assert results(report)["flash"] == "ok" and {"link", "timing"} < set(details)
     written = json.loads(Path(report["report"]).read_text())
     assert written["checks"] == report["checks"] and written["status"]["tier"] == tier
@@ -45,7 +45,7 @@ def test_a_board_that_runs_a_pack_passes_twice_and_goes_on(bitgist_cli, fixture)
     with bitgist_cli.served() as url:
         for _ in range(2):
             found = results(bitgist_cli("doctor", "--thorough", "--port", url))
-            assert {found[pack] for pack in doctor.packs()} == {"ok"}
+            assert {found[pack] for pack in doctor.PACKS} == {"ok"}
         with bitgist.connect(url) as board:
             board.deploy(blob)
 
@@ -73,7 +73,7 @@ def test_a_kernel_that_miscomputes_is_named(bitgist_cli, monkeypatch):
 
 
 def test_the_trials_leave_no_kernel_out():
-    for pack in doctor.packs():
+    for pack in doctor.PACKS:
         steps = import_module(f"bitgist_device.kernels.{pack}.trial").steps(bytearray(160))
         kernels = json.loads((FIRMWARE / "thumb" / pack / "kernels.json").read_text())
         assert set(kernels) - {"stop"} <= {step[0] for step in steps}

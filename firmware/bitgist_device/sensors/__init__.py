@@ -27,6 +27,7 @@ class Sensor:
     # True inside `with Device()`, whose end calls `stop`. Only then may DMA run: it outlives a
     # soft reset, and would write into the next program's heap.
     supervised = False
+    prefers_dma = False  # True: it polls unless it is supervised
     tier: "Any" = None  # the device's kernels
 
     def start(self) -> None:
@@ -47,7 +48,7 @@ class Sensor:
     def supervise(self) -> bool:
         """True if it should be started again, now that it may use DMA."""
         self.supervised = True
-        return False
+        return self.prefers_dma
 
     def stop(self) -> None:
         """End whatever runs by itself."""

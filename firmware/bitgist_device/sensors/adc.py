@@ -23,17 +23,13 @@ class Adc(Sensor):
         self.units, self.scales = ("counts",) * len(self._pins), (1,) * len(self._pins)
         self.rate_hz = settings["rate_hz"]
         self._ring: Any = None
-        self._may_use_dma = (
+        self.prefers_dma = (
             sys.platform == "rp2"
             and self.rate_hz >= _SLOWEST_DMA_HZ
             and len(set(self._pins) & {26, 27, 28, 29}) == len(self._pins)
         )
-        if self._may_use_dma:
+        if self.prefers_dma:
             self.block = 64
-
-    def supervise(self) -> bool:
-        self.supervised = True
-        return self._may_use_dma
 
     def stop(self) -> None:
         if self._ring:
@@ -48,7 +44,7 @@ class Adc(Sensor):
                 self._inputs.append(self._board.adc(pin))
             except ValueError:
                 raise OSError("pin %s has no ADC" % pin)
-        if self.supervised and self._may_use_dma:
+        if self.supervised and self.prefers_dma:
             try:
                 from bitgist_device.sensors.rp2_levels import Levels
 
@@ -62,7 +58,7 @@ class Adc(Sensor):
         ring = self._ring
         if ring:
             if ring.is_disturbed():
-                self._may_use_dma = False
+                self.prefers_dma = False
                 raise OSError("other code reads the ADC, so it is polled from now on")
             count: int = ring.read(block, self.block)
             self.lost = ring.lost

@@ -4,7 +4,7 @@ At 3,200 Hz the chip's own FIFO lasts 10 ms, and each sample needs a transfer of
 """
 # The assembler lends a program its names.
 # ruff: noqa: F821
-# mypy: disable-error-code="name-defined, call-overload, attr-defined"
+# mypy: disable-error-code="name-defined, call-overload, attr-defined, arg-type"
 
 from time import ticks_diff, ticks_ms
 
@@ -15,10 +15,6 @@ from bitgist_device import overlay
 from bitgist_device.sensors.adxl345_spi import Adxl345Spi
 from bitgist_device.sensors.dma_ring import PioRing
 from bitgist_shared.messages import UNSUPERVISED
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 # Shifted out from the top: "read FIFO_STATUS", a byte for its answer, "read the axes", and for each
 # axis whether another follows.
@@ -75,11 +71,11 @@ class RingAdxl345(Adxl345Spi):
     big_endian = True  # the low byte comes first, and so is shifted furthest
     block, depth = _BLOCK, 1024
 
-    def __init__(self, settings: "dict[str, Any]", board: "Any") -> None:
-        super().__init__(settings, board)
+    def prepare(self, rate_hz: float) -> None:
+        super().prepare(rate_hz)
         self._ring = PioRing(2, 6, self.depth, self.rate_hz)
 
-    def open_spi(self, pins: "dict[str, Any]") -> "Any":
+    def open_spi(self, pins: "dict[str, Pin]") -> SoftSPI:
         return SoftSPI(500_000, polarity=1, phase=1, **pins)
 
     def start(self) -> None:

@@ -59,9 +59,7 @@ def find_port() -> str:
     """The port of the one attached board."""
     ports = [found.port for found in serial_ports()]
     if len(ports) > 1:
-        raise BitgistError(
-            f"several boards are attached ({', '.join(ports)}); choose one with --port"
-        )
+        raise BitgistError(f"several boards are attached ({', '.join(ports)}); give --port")
     if ports:
         return ports[0]
     if bootloaders():
@@ -80,9 +78,8 @@ def open_port(port: str) -> serial.Serial:
     except (OSError, ValueError) as error:
         code = getattr(error, "errno", None)
         # Windows reports a port that is in use as "access denied", and pyserial keeps no code.
-        if code in (errno.EBUSY, errno.EAGAIN) or (
-            code is None and "PermissionError" in str(error)
-        ):
+        denied = code is None and "PermissionError" in str(error)
+        if denied or code in (errno.EBUSY, errno.EAGAIN):
             problem = f"is in use by {_holder(port)}; close that and try again"
         elif code == errno.EACCES:
             problem = f"may not be opened by this user; {_permission_remedy(port)}"

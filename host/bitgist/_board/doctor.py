@@ -36,6 +36,7 @@ _WORKING_BYTES = 8192
 _FULL_SCALE_RMS = 32768 / math.sqrt(2)
 _FULL_SCALE_SPL = 120  # of all three I2S microphones, which give -26 dBFS at 94 dB
 
+PACKS = sorted(path.parent.name for path in FIRMWARE.glob("bitgist_device/kernels/*/trial.py"))
 _ECHOES = 50
 _MOST_DAMAGED = 2
 _CLOCK_SECONDS = 2
@@ -70,7 +71,12 @@ class Check(NamedTuple):
 def examine(ask: Callable[[], Status], settings: Settings) -> Iterator[Check]:
     """The usual checks. `ask` gets the board's status, and `settings` name the pins in a remedy."""
     status = ask()
-    yield _firmware(status)
+    detail = f"{status['firmware']} on board {status['board']}, id {status['id']}"
+    if status["firmware"] == FIRMWARE_VERSION:
+        yield Check("firmware", "ok", detail)
+    else:
+        remedy = f"run `bitgist flash` for {FIRMWARE_VERSION}; the model and the sums stay"
+        yield Check("firmware", "failed", detail, remedy)
     yield kernels(status)
     yield sensor(status, settings)
     if status["sensor"] and not status["sensor"]["error"]:
@@ -184,14 +190,6 @@ def _pin(pin: int | str) -> str:
     return f"GPIO {pin}" if isinstance(pin, int) else pin
 
 
-def _firmware(status: Status) -> Check:
-    detail = f"{status['firmware']} on board {status['board']}, id {status['id']}"
-    if status["firmware"] == FIRMWARE_VERSION:
-        return Check("firmware", "ok", detail)
-    remedy = f"run `bitgist flash` for {FIRMWARE_VERSION}; the model and the sums stay"
-    return Check("firmware", "failed", detail, remedy)
-
-
 def _measured(ask: Callable[[], Status]) -> tuple[Status, Status]:
     """Two statuses a while apart on the board's clock, which an emulator runs slowly."""
     deadline, elapsed = time.monotonic() + _PATIENCE_SECONDS, 0
@@ -217,11 +215,8 @@ def _rate(before: Status, after: Status) -> Check:
     if after["sensor"]["error"]:
         return Check("rate", "failed", after["sensor"]["error"], "look for a loose wire")
     if missed > _MISSED_TOLERANCE * expected:
-        remedy = (
-            "the board cannot keep up; flash with a lower --rate, train with a smaller --budget, "
-            "or call the device more often in your main.py"
-        )
-        return Check("rate", "failed", detail, remedy)
+        remedy = "lower --rate or --budget, or call the device more often in your main.py"
+        return Check("rate", "failed", detail, f"the board cannot keep up; {remedy}")
     if abs(samples - expected) > _RATE_TOLERANCE * expected + _RATE_SLACK_SECONDS * rate + 1:
         remedy = "the sensor's own clock is off; record on this very sensor, or replace it"
         return Check("rate", "warning" if samples else "failed", detail, remedy)
@@ -258,14 +253,9 @@ def _memory(status: Status) -> Check:
     return Check("memory", "warning" if free >= _WORKING_BYTES else "failed", detail, remedy)
 
 
-def packs() -> list[str]:
-    trials = (FIRMWARE / "bitgist_device/kernels").glob("*/trial.py")
-    return sorted(path.parent.name for path in trials)
-
-
 def examine_thoroughly(client: Client, status: Status) -> Iterator[Check]:
     with closing(any_client("virtual", None)) as reference:
-        for pack in packs():
+        for pack in PACKS:
             yield _guarded(pack, _kernels, client, reference, pack, status["tier"])
     yield _guarded("link", _link, client)
     yield _guarded("flash", _flash, client, status)

@@ -206,11 +206,8 @@ class _WhisperStream(RecordStream):
         yield self._records(self._whisper.add([], last=True))
 
     def troubles(self) -> list[str]:
-        return [
-            "this board's link is too slow for raw sound, so the takes were rebuilt from its "
-            "frames; they train as usual, and sound like a whisper",
-            *super().troubles(),
-        ]
+        rebuilt = "this board's link is too slow for raw sound, so takes are rebuilt from frames"
+        return [f"{rebuilt}; they train as usual, and sound like a whisper", *super().troubles()]
 
     def _records(self, samples: Array) -> list[Record]:
         records = []

@@ -89,7 +89,8 @@ def virtual(
     folder, member = session.workspace.folder, fleet.membership(session, flags)
     if board:
         flash_like(board, folder, bool(member))
-    playing = looped(session, session.replayed(replay, options), speed)
+    with session.notes():  # those of `Session.run` have ended before a generator begins
+        playing = looped(session, session.replayed(replay, options), speed)
     with closing(VirtualPort(folder, playing, membership=member)) as port:
         if member:
             client = Client(port, "the virtual port")

@@ -103,9 +103,7 @@ class Volume:
         while checksum is None:
             done, checksum = self.run(f"R=W({path!r},{done},{len(data)})", data[done:])
         if checksum != crc32(data):
-            raise BitgistError(
-                f"{path} did not read back as it was written; the board's flash is full or worn out"
-            )
+            raise BitgistError(f"{path} read back wrong; the board's flash is full or worn out")
 
     def remove(self, path: str) -> None:
         """A file or an empty folder, if it is there."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from bitgist._board.catalog import MODELS_IN_FLASH, Kind
 from bitgist._board.flash import build
+from bitgist._board.flash.build import Target
 from bitgist._board.flash.files import Space
 from bitgist._errors import BitgistError
 from bitgist._paths import BOARDS
@@ -39,14 +40,9 @@ class Selection(NamedTuple):
 
 
 def select(
-    kind: Kind,
-    target: build.Target,
-    space: Space,
-    driver: str,
-    fleet: bool = False,
-    may_pack: bool = True,
+    kind: Kind, target: Target, space: Space, driver: str, fleet: bool = False, pack: bool = True
 ) -> Selection:
-    """If flash is short the firmware is packed, and then parts are left out while it still is."""
+    """If flash is short the firmware is packed, given `pack`; then parts go while it still is."""
     sources, drivers = build.sources(kind), ["__init__", "function", driver]
     for name in drivers:  # which grows by the modules that they import
         source = sources.get(f"{_DRIVERS}{name}.py", b"").decode()
@@ -59,7 +55,7 @@ def select(
         and (kind.limits.baud or "/paced." not in name)
     }
     wanted = max(space.stored, MODELS_IN_FLASH * (kind.budget + space.block))
-    is_packed = may_pack and _left(space, usable) < wanted
+    is_packed = pack and _left(space, usable) < wanted
     optional = [part for part in OPTIONAL if part != kind.tier]
     for count in range(len(optional) + 1):
         without = optional[:count]
@@ -85,7 +81,7 @@ def _left(space: Space, files: dict[str, bytes]) -> int:
     return space.room - space.block * (blocks + len(folders) + _SMALL_FILES)
 
 
-def _packed(files: dict[str, bytes], target: build.Target) -> dict[str, bytes]:
+def _packed(files: dict[str, bytes], target: Target) -> dict[str, bytes]:
     """The packages as one file, beside boards/packed.py, which describes and reads it."""
     modules = {
         PurePosixPath(name.removeprefix("lib")): zlib.compress(data, 9, -_WINDOW_BITS)
