@@ -14,10 +14,10 @@ import bitgist
 from bitgist._classify.scoring import fires_of
 from bitgist._cli.main import main
 from bitgist._commands import demo
-from bitgist._commands import recorder as repeats
+from bitgist._commands import record as repeats
 from bitgist._commands.demo import GESTURES, STREAM, perform, write
 from bitgist._commands.live import Monitor
-from bitgist._commands.recorder import RepeatRecorder
+from bitgist._commands.record import RepeatRecorder
 from bitgist._commands.session import Reporter, Session
 from bitgist._core.input import Input
 from bitgist._core.sensitivity import tuned
@@ -187,15 +187,15 @@ def test_recording_a_replay_keeps_each_repeat_and_says_what_was_missed_or_cut(
     write(tmp_path / "circles.csv", [*stretches[:-2], ("circle", stretches[-2][1][:45])], False)
     ran = bitgist_cli.run("record", "--events", "circle", "--replay", tmp_path / "circles.csv")
     said = [line.split(": ")[1].split(",")[0] for line in ran.err.splitlines() if "circle " in line]
-    assert said == ["kept", "missed", "kept", "cut"], ran.err
+    assert said == ["kept", "kept", "cut"], ran.err
     takes = Workspace(bitgist_cli.folder).takes.all()
     assert [take.events and 1.6 < take.rows / 50 < 2.8 for take in takes] == [True, True]
 
     for number, (_, clip) in enumerate(perform(["tick"] * 3, 5)[1::2]):
         write(tmp_path / f"tight/{number}.csv", [("tick", clip)], False)
-    assert (
-        len(bitgist_cli("record", "--events", "tick", "--replay", tmp_path / "tight")["takes"]) == 3
-    )
+    write(tmp_path / "tight/still.csv", perform([], 6), False)
+    tight = bitgist_cli("record", "--events", "tick", "--replay", tmp_path / "tight")
+    assert (len(tight["takes"]), tight["missed"], tight["cut"]) == (3, 1, 0)
     whole = bitgist_cli("record", "--events", "none", "--replay", tmp_path / "circles.csv")
     assert [take["rows"] > 700 for take in whole["takes"]] == [True]
 
@@ -219,14 +219,14 @@ def cued(tmp_path, monkeypatch):
 
         motions, reporter = iter(answers), Reporter()
         reporter.cue, reporter.count_down, reporter.warn = tell, print, pytest.fail
-        recorder = RepeatRecorder(Session(tmp_path, None, reporter), input, "up")
-        recorder.record_repeats(2, None)
+        recorder = RepeatRecorder(Session(tmp_path, None, reporter), input, "up", wanted=2)
+        recorder.record_repeats()
         return recorder.takes, recorder.outcomes, said
 
     monkeypatch.setattr(RepeatRecorder, "heard", blocks)
     monkeypatch.setattr(Session, "client", None)
     monkeypatch.setattr(repeats, "sample_stream", lambda *_: None)
-    monkeypatch.setattr(repeats, "with_window_shape", lambda *_: nullcontext())
+    monkeypatch.setattr(repeats.slots, "with_window_shape", lambda *_: nullcontext())
     return record
 
 

@@ -12,7 +12,6 @@ from bitgist._board.stream import RecordStream, for_sound, require_sensor, sampl
 from bitgist._classify.examples import softmax
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands import slots
-from bitgist._commands.recorder import Recorder, in_blocks
 from bitgist._commands.session import Session
 from bitgist._commands.takes import cut, describe, repeats_in
 from bitgist._commands.watch import Deployed
@@ -22,8 +21,10 @@ from bitgist._core.model import Model, Verdict, decide
 from bitgist._core.sensitivity import NearMisses
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
-from bitgist._folder.inputs import Shape, sensor_input
+from bitgist._folder.inputs import Shape, in_blocks, sensor_input
+from bitgist._folder.overlaps import recorded_now
 from bitgist._folder.takes import Take, checked_label
+from bitgist._folder.windows import take_of
 from bitgist_shared import messages, verdicts
 from bitgist_shared.decisions import peak
 
@@ -84,8 +85,8 @@ class Monitor:
         if not len(self._recent):
             raise BitgistError("no samples have come from the board yet")
         rows = self._recent[0 if whole else -self.input.window - round(_BEFORE_S * self.rate_hz) :]
-        take = Recorder(self._session, self.input, "none").take_of(rows)
-        return replace(take, events=bool(self.model and self.model.fires))
+        fires = bool(self.model and self.model.fires)
+        return replace(take_of("none", self.input, rows), source=recorded_now(), events=fires)
 
     def _reading(self, values: Array, follows: bool) -> dict[str, Any]:
         input = self.input

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bitgist._classify.examples import rate_of
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import named, process
 from bitgist._core.input import Input
@@ -19,6 +20,7 @@ from bitgist._words import note
 _USUAL_WINDOW, _SHORTEST_WINDOW = 128, 32
 _LONGEST_GESTURE, _LONGEST_GESTURE_S = 1500, 3  # samples, and seconds
 _ENOUGH_WINDOWS = 10  # a class
+_BLOCK_S, _LARGEST_BLOCK = 0.08, 256  # of samples that a board sends at a time
 _SHORT_STRETCH = 4  # windows
 _OUTERMOST, _USUAL_ROWS, _MOST_LENGTHS = 16, 4000, 10_000  # that are kept of a stream
 
@@ -83,6 +85,12 @@ def sensor_input(sensor: dict[str, Any], asked: Shape, labelled: bool = True) ->
     plain = Input(len(names), 2, 1, sensor["rate_hz"], names, units, scales)
     asked = _heard(asked, [Take("", names=names, rate_hz=plain.rate_hz)])
     return _choose(plain, asked, [], labelled)
+
+
+def in_blocks(input: Input) -> Input:
+    """The same samples in short, plain windows, which a board sends with little delay."""
+    rows = int(np.clip(round(_BLOCK_S * rate_of(input)), 2, _LARGEST_BLOCK))
+    return input.suited("summary", rows, rows)
 
 
 def timed(input: Input, takes: Sequence[Take]) -> Input:

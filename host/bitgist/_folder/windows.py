@@ -26,6 +26,12 @@ def integers(take: Take, input: Input) -> Array:
     return _quantised(take, conform(take, form_of(input)), input)
 
 
+def take_of(label: str, input: Input, samples: Array | None = None) -> Take:
+    """A take of samples that a board held, in the input's units again."""
+    rows = None if samples is None else samples / input.scale + input.offset
+    return Take(label, rows, vectors=input.vectors, **form_of(input)._asdict())
+
+
 def _quantised(take: Take, rows: Array, input: Input) -> Array:
     if take.vectors and not input.vectors:
         raise BitgistError(f"{take.source} holds vectors, where recordings are needed")
