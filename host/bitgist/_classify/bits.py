@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bitgist._classify.examples import Progress, class_weights, softmax
-from bitgist._core.arrays import Array, chunks, saturate
+from bitgist._core.arrays import Array, saturate
 from bitgist._core.encoder import TapEncoder, pack_bits
 from bitgist._core.input import Input
 from bitgist_shared.encoders import MOST_TAPS
@@ -17,8 +17,6 @@ from bitgist_shared.encoders import MOST_TAPS
 WIDTH = 4  # bits in a tuple
 CALIBRATION_VECTORS = 256
 _TAP_CHANCE = 0.7  # of each tap after the first
-_SCREENING_ROWS = 1000
-_CONTESTANTS = 8  # random bits for each one that is kept
 
 _POOL = 4096
 _FEW_TUPLES = 150  # so few are short of room, not of data, and gain from a second pass
@@ -55,34 +53,6 @@ def random_quantiles(projections: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.minimum(np.floor(below + place % 1 * (above - below)), ordered[-1] - 1))
 
 
-def screened(
-    source: Input | TapEncoder, values: Array, labels: Array, tuples: int, rng: np.random.Generator
-) -> TapEncoder:
-    """Tuples whose every bit says more about the labels than a few others, which it was drawn with.
-
-    `source` is the bits to choose among, or the input of the values to design bits for.
-    """
-    count = tuples * WIDTH * _CONTESTANTS
-    pool = random_bits(source, values, count, rng) if isinstance(source, Input) else source
-    contests = (rng.permutation(count + pool.n_bits) % pool.n_bits)[:count].reshape(
-        -1, _CONTESTANTS
-    )
-    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    each = max(8, _SCREENING_ROWS // len(members))
-    rows = np.concatenate([own[:: -(-len(own) // each)] for own in members])
-    targets = labels[rows, None] == np.unique(labels)
-    centred = (targets - targets.mean(axis=0)).astype(np.float32)
-    explained = np.empty(pool.n_bits)
-    for part in chunks(pool.n_bits, len(rows)):
-        some = pool.select(np.arange(pool.n_bits)[part], 1)
-        bits = (some.project(values[rows]) > some.thresholds).T.astype(np.float32)
-        ones = bits.sum(axis=1)
-        sides = 1 / (ones + 3) + 1 / (len(rows) - ones + 3)
-        explained[part] = np.square(bits @ centred).sum(axis=1) * sides
-    winners = contests[np.arange(len(contests)), explained[contests].argmax(axis=1)]
-    return pool.select(winners, WIDTH)
-
-
 def _features_of_like_spread(
     spread: Array, shape: tuple[int, int], rng: np.random.Generator
 ) -> Array:
@@ -104,7 +74,7 @@ def grow(
     rng: np.random.Generator,
     progress: Progress,
 ) -> TapEncoder:
-    """Tuples that each mend what those before get wrong. `source` is as for `screened`."""
+    """Tuples of the bits of `source` or, if that is the values' input, of new bits."""
     if isinstance(source, Input):
         rounds = min(8, len(values) // 1400)  # improving bits on few rows only fits their noise
         pool, candidates = random_bits(source, values, _POOL, rng, 2 if rounds else MOST_TAPS), 48

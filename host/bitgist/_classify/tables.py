@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bitgist._classify.bits import WIDTH, grow, screened
+from bitgist._classify.bits import WIDTH, grow
 from bitgist._classify.codes import TALLY_WIDTH, fenced, recovered_features, tally_bits
 from bitgist._classify.examples import (
     Budget,
@@ -37,12 +37,11 @@ _CROSSOVER = 0.3  # the share of a code's bits that a neighbour supplies
 
 MOST_TUPLES = 360  # about 50,000 cycles on a Cortex-M0+
 _MOST_ROWS = 120_000  # more teach a model this small nothing new
-_FEWEST_TO_GROW = 30  # windows
 _MOST_TO_VARY = 20_000
 _REGROW_BELOW = 0.9  # tuples grown on this share of the rows are as good as new ones
 
-_RANDOM, _GREEDY = "random tuples, varied examples", "greedy tuples"
-_GREEDY_VARIED = "greedy tuples, varied examples"  # does best on new people and on small sets
+# Varied examples do best on new people and on small sets. They reuse the tuples just grown.
+_PLAIN, _VARIED = {"greedy tuples": 6.0}, {"greedy tuples, varied examples": 1.0}
 
 
 def fit_entries(
@@ -221,14 +220,12 @@ def softmax_learner(
         nonlocal grown, grown_on
         used = _capped(rows, examples.labels[rows], rng)
         values, labels = values_of(used), examples.labels[used]
-        stale = len(grown_on) < _REGROW_BELOW * len(rows) or not np.isin(grown_on, rows).all()
-        if variant != _RANDOM and stale:
+        if len(grown_on) < _REGROW_BELOW * len(rows) or not np.isin(grown_on, rows).all():
             grown = grow(source, values, labels, tuples, rng, part_of(progress, 0, 0.85))
             grown_on, progress = rows, part_of(progress, 0.85, 1)
-        bits = screened(source, values, labels, tuples, rng) if variant == _RANDOM else grown
-
-        patterns, weights, varied = bits.encode(values), class_weights(labels), variant != _GREEDY
-        if varied and len(rows) <= _MOST_TO_VARY:
+        bits, weights = grown, class_weights(labels)
+        patterns = bits.encode(values)
+        if varied := variant in _VARIED:
             count = min(12 * len(used), 20_000)
             sources = rng.choice(len(used), count, p=weights / weights.sum())
             near, parts = nearest(values, labels, rng), chunks(count, values.shape[1])
@@ -243,12 +240,7 @@ def softmax_learner(
         model = Model(encoder, tables, examples.classes, temperature=level)
         return Candidate(model, lambda rows: bits.encode(values_of(rows)))
 
-    variants = {_RANDOM: 1.0}
-    if len(examples.labels) >= _FEWEST_TO_GROW:
-        variants[_GREEDY] = 6
-    if _FEWEST_TO_GROW <= len(examples.labels) <= _MOST_TO_VARY:
-        variants[_GREEDY_VARIED] = 1  # it reuses the tuples that were just grown
-    return Learner(variants, fit)
+    return Learner(_PLAIN | (_VARIED if len(examples.labels) <= _MOST_TO_VARY else {}), fit)
 
 
 def _as_features(recorded: Encoder) -> TapEncoder:
