@@ -21,8 +21,8 @@ from wand_streams import GESTURES, RATE_HZ
 from bitgist._classify.events import train_events
 from bitgist._classify.examples import Budget, EventDataset, Progress
 from bitgist._classify.gesture import Gestures, make_examples
-from bitgist._classify.procedure import Training
 from bitgist._classify.scoring import Fire, LabelledSignal, Score, fires_of, score
+from bitgist._classify.validation import Training
 from bitgist._cluster.design import design_sketcher
 from bitgist._commands.clips import gather_clips
 from bitgist._commands.evaluate import Evaluation
@@ -147,19 +147,22 @@ class Contest:
             return [name, *(cell(own[measure]) for own in results.values())]
 
         first = results["bitgist"]
-        rows = [row(name, name, lambda s: f"{s.hit} ({s.count('wrong')})") for name in conditions]
+        rows = [
+            row(name, name, lambda s: f"{s.count('hit')} ({s.count('wrong')})")
+            for name in conditions
+        ]
         rows += [
             row(
                 f"false fires a minute, {name} ({first[name].minutes:.0f} min)",
                 name,
-                lambda s: f"{s.false_per_hour / 60:.2f} ({s.false})",
+                lambda s: f"{s.false_per_hour / 60:.2f} ({s.count('false')})",
             )
             for name in quiet
             if name != OTHER
         ]
         if whole:
             count = len(splits) * len(quiet[OTHER].expected)
-            rows.append(row(f"fires on {count} {OTHER}", OTHER, lambda s: str(s.false)))
+            rows.append(row(f"fires on {count} {OTHER}", OTHER, lambda s: str(s.count("false"))))
         trimmed = "trimmed, and 0.25 s apart"
         rows.append(
             row("delay after the motion, s", trimmed, lambda s: f"{median(s.delays_s):.2f}")
@@ -253,7 +256,8 @@ def _say_forecast(trained: Training) -> None:
     assert trained.trial
     found = trained.trial.score(thresholds_of(trained.model))
     print(
-        f"\n`train` printed {found.hit} hits of {found.expected}, and {found.false_per_hour:.1f} "
+        f"\n`train` printed {found.count('hit')} hits of {found.expected}, "
+        f"and {found.false_per_hour:.1f} "
         f"false fires an hour (at most {found.false_per_hour_at_most:.0f})."
     )
 

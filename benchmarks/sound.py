@@ -125,8 +125,8 @@ def stream_table(model: Model, network: Network, test: Clips) -> None:
             title,
             *(f"{count / found.expected:.1%}" for count in shares),
             f"{np.median(found.delays_s):.2f} s",
-            f"{noise.false_per_hour / 60:.2f} ({noise.false} in {noise.minutes:.0f} min)",
-            f"{total(untaught).false / len(others):.0%}",
+            f"{noise.false_per_hour / 60:.2f} ({noise.count('false')} in {noise.minutes:.0f} min)",
+            f"{total(untaught).count('false') / len(others):.0%}",
         ]
 
     rows = [row("bitgist", lambda samples: fires_of(model.follow(samples)))]

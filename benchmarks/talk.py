@@ -117,7 +117,7 @@ class Trials:
             sum((listen(*stream) for stream in streams), Score())
             for streams in (self._quiet, self._noisy, *self._talk)
         )
-        heard = [100 * each.hit / (each.expected or np.nan) for each in (quiet, noisy)]
+        heard = [100 * each.count("hit") / (each.expected or np.nan) for each in (quiet, noisy)]
         return [*heard, talk[0].false_per_hour, sum(talk, Score()).false_per_hour]
 
 

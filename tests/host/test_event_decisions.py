@@ -171,7 +171,7 @@ def test_each_event_has_one_outcome_and_every_other_fire_is_false():
 def test_a_late_fire_belongs_to_its_own_event_although_the_next_has_begun():
     expected = [Expected(0, 0, 10), Expected(0, 12, 22), Expected(1, 24, 34)]
     found = score(expected, [Fire(15, 0), Fire(27, 0), Fire(39, 1)], 100, 10)
-    assert (found.hit, found.minutes) == (3, pytest.approx(5.1 / 60))
+    assert (found.count("hit"), found.minutes) == (3, pytest.approx(5.1 / 60))
 
 
 def test_no_false_fire_in_two_minutes_bounds_the_rate_at_ninety_an_hour():

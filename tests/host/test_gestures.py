@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from bitgist._classify.events import as_recorded, clips_of
 from bitgist._classify.examples import Budget, EventDataset, event_learner
-from bitgist._classify.gesture import find_repeats, triples
+from bitgist._classify.gesture import find_repeats
+from bitgist._classify.gesture_augment import triples
 from bitgist._classify.scoring import fires_of
 from bitgist._commands.clips import cut_clips, gather_clips
 from bitgist._commands.demo import GESTURES, perform

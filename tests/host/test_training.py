@@ -72,7 +72,7 @@ def test_new_takes_are_labelled_by_the_stored_model(method, form):
         training.interval[0] < training.accuracy == np.trace(training.confusion) / len(new.labels)
     )
     assert sorted(training.accuracy_by(recorded(labels).takes)) == list(range(9))
-    assert not training.optimistic
+    assert not training.folds.cut
     assert np.diff(steps).min() > -1e-9
     assert steps[-1] == 1
     assert training.sizes[-1:] == ([] if method == "paper" else [(len(blob), training.accuracy)])
@@ -118,7 +118,7 @@ def test_a_single_take_gives_its_end_with_no_sample_shared():
         assert (after.min() - before.max()) * 10 >= INPUT.window
         assert after.max() == np.flatnonzero(examples.labels == label).max()
     result = train(examples, budget=2000)
-    assert result.optimistic
+    assert result.folds.cut
     assert "optimistic" in result.warnings[0]
     assert "another take of 'wave' and 'shake'" in result.advice[0]
 

@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs
 from bitgist import BitgistError, TupleClassifier
 from bitgist._classify.codes import design_encoder, tally_encoder
 from bitgist._classify.examples import Examples
-from bitgist._classify.paper import count_patterns, layered_tables, membership
+from bitgist._classify.paper import PaperOptions, count_patterns, layered_tables, membership
 from bitgist._classify.steady import train
 from bitgist._core.input import Input
 from bitgist._core.model import Model
@@ -145,12 +145,12 @@ def test_counts_learns_the_same_tables_from_tallies_as_from_codes():
 def test_paper_learns_the_same_tables_from_tallies_as_from_windows(bits):
     X, y = blobs()
     examples = tallied(X, y, design_encoder(Input(8), X, method=bits))
-    model = train(examples, method="paper", n_bits=40, n_layers=6, budget=None).model
+    model = train(examples, method="paper", paper=PaperOptions(40, 6), budget=None).model
     columns = model.encoder.encode(X).T
     direct = layered_tables(count_patterns(columns, y, 4, bits) for bits in model.tables.tuples)
     assert model.tables.sections() == direct.sections()
     with pytest.raises(BitgistError, match="L is at most 6"):
-        train(examples, method="paper", n_layers=7)
+        train(examples, method="paper", paper=PaperOptions(n_layers=7))
 
 
 def test_takes_beside_tallies_measure_the_model():
@@ -161,7 +161,7 @@ def test_takes_beside_tallies_measure_the_model():
     training = train(examples, method="counts")
     assert training.confusion.sum() == 60
     assert training.accuracy > 0.85
-    assert not training.optimistic
+    assert not training.folds.cut
 
 
 def test_softmax_names_the_method_that_tallies_need():

@@ -33,7 +33,7 @@ def random_bits(
     """Bits of up to `taps` features, each true for between 5% and 95% of the vectors."""
     features = features[rng.permutation(len(features))[:CALIBRATION_VECTORS]]
     indices = np.full((count, MOST_TAPS), input.n_features)
-    drawn = _features_of_like_spread(features.std(axis=0), (count, taps), rng)
+    drawn = _alike(features.std(axis=0), (count, taps), rng)
     used = rng.random((count, taps)) < _TAP_CHANCE
     used[:, 0] = True
     for tap in range(1, taps):  # subtracting a feature from itself would leave a constant
@@ -53,10 +53,8 @@ def random_quantiles(projections: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.minimum(np.floor(below + place % 1 * (above - below)), ordered[-1] - 1))
 
 
-def _features_of_like_spread(
-    spread: Array, shape: tuple[int, int], rng: np.random.Generator
-) -> Array:
-    """Taps have no weights, so in a sum of unlike features only the widest would count."""
+def _alike(spread: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+    """Rows of features of like spread. In a sum of unlike ones, only the widest would count."""
     moving = np.flatnonzero(spread > 0) if spread.any() else np.arange(len(spread))
     ranked = moving[np.argsort(spread[moving], kind="stable")]
     ordered = spread[ranked]
@@ -103,8 +101,7 @@ def grow(
         chances = softmax(scores)
         # Each class's gradient, then each class's curvature.
         slopes = np.hstack([targets - chances, chances * (1 - chances)]) * weights
-        rows, shares = _hard_rows(slopes, int(np.clip(len(values) // 4, 512, 6144)), rng)
-        hard = slopes[rows] * shares[:, None]
+        rows, hard = _hard_rows(slopes, rng)
         sample = _Sample(columns.take(rows, axis=1), hard, spread, *offered)
         for place in range(WIDTH):
             taps[index, place], thresholds[index, place] = sample.add_bit(rounds, rng)
@@ -121,17 +118,17 @@ def _bits(columns: Array, taps: Array, thresholds: Array) -> Array:
     return np.asarray(a - b + c - d > thresholds[:, None])
 
 
-def _hard_rows(slopes: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Rows drawn in proportion to their error, and the weights that undo that preference."""
-    if len(slopes) <= count:
-        return np.arange(len(slopes)), np.ones(len(slopes), np.float32)
+def _hard_rows(slopes: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows drawn in proportion to their error, and their slopes weighted to undo that."""
+    if len(slopes) <= (count := int(np.clip(len(slopes) // 4, 512, 6144))):
+        return np.arange(len(slopes)), slopes
     classes = slopes.shape[1] // 2
     errors = np.abs(slopes[:, :classes]) @ np.ones(classes, np.float32) + np.float32(1e-6)
     running = errors.cumsum(dtype=float)
     step = running[-1] / count
     hits = np.diff(np.floor(running / step + rng.random()), prepend=0)
     rows = np.flatnonzero(hits)
-    return rows, (hits[rows] * step / errors[rows]).astype(np.float32)
+    return rows, slopes[rows] * (hits[rows] * step / errors[rows]).astype(np.float32)[:, None]
 
 
 def _entries(patterns: Array, count: int, slopes: Array) -> Array:

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bitgist._classify.examples import Examples, softmax
+from bitgist._classify.paper import PaperOptions
 from bitgist._classify.sound_repeats import windows_of
 from bitgist._classify.steady import train
 from bitgist._core.arrays import Array
@@ -19,9 +20,8 @@ from bitgist._core.input import Input
 from bitgist._core.model import Verdicts
 from bitgist._errors import BitgistError
 
-# The front end for each value of `features`. Vectors need none to be named.
-_FEATURES: dict[str | None, str | None] = {"vector": None}
-_FEATURES |= {name: name for name in ("summary", "motion", "sound", "vibration")}
+_FRONT_ENDS = ("summary", "motion", "sound", "vibration")
+_FEATURES = ("vector", *_FRONT_ENDS)
 _NOMINAL_HZ = 1000
 
 
@@ -87,7 +87,7 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.dither = dither
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Choose a variant on held-out rows, and fit it to all of them.
+        """Choose a variant on held-out rows, fit it to all of them, and return the classifier.
 
         Parameters
         ----------
@@ -98,20 +98,13 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups : array-like of shape (n_samples,), default=None
             Each row's take or person. Rows of one group are held out together, so give this
             whenever windows overlap.
-
-        Returns
-        -------
-        self : TupleClassifier
-            The fitted classifier.
         """
         if self.budget is not None and not isinstance(self.budget, Integral):
             raise BitgistError(f"budget is {self.budget!r}; give a whole number of bytes, or None")
         if self.features not in (None, *_FEATURES):
-            raise BitgistError(
-                f"features is {self.features!r}; give None or one of {(*_FEATURES,)}"
-            )
+            raise BitgistError(f"features is {self.features!r}; give None or one of {_FEATURES}")
         X, y = validate_data(self, X, y, allow_nd=True)
-        front_end = _FEATURES.get(self.features)
+        front_end = self.features if self.features in _FRONT_ENDS else None
         if X.ndim > (2 if self.features and not front_end else 3):
             raise BitgistError(
                 f"X has shape {X.shape}; give (samples, features) or (windows, time, channels)"
@@ -121,18 +114,15 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         columns = tuple(getattr(self, "feature_names_in_", ()))
         input = _fitted_input(X, front_end, columns)
         windows = windows_of(input, X)
-        takes, take_groups = _takes(labels, groups)
-        names = tuple(map(str, classes))
-        examples = Examples(input, names, labels, takes, take_groups, input.extract(windows))
+        names, takes = tuple(map(str, classes)), _takes(labels, groups)
+        examples = Examples(input, names, labels, *takes, input.extract(windows))
         training = train(
             replace(examples, samples=windows.__getitem__),
             features=self.features,
             method=self.method,
             budget=self.budget,
             seed=int(check_random_state(self.random_state).randint(2**31)),
-            n_bits=self.n_bits,
-            n_layers=self.n_layers,
-            dither=self.dither,
+            paper=PaperOptions(self.n_bits, self.n_layers, self.dither),
         )
         self.classes_ = classes
         self.model_ = replace(training.model, values=classes, columns=columns)
@@ -140,63 +130,43 @@ class TupleClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        """Find the best class for each row, however poorly it fits; see `predict_unknown`.
+        """The label that a board gives each row, however poorly it fits; see `predict_unknown`.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_times, n_channels)
             The rows to judge, shaped as they were for `fit`.
-
-        Returns
-        -------
-        labels : ndarray of shape (n_samples,)
-            The labels that a board would give.
         """
         labels = self._judge(X).labels
         return np.asarray(self.classes_[labels])
 
     def predict_proba(self, X: Any) -> Array:
-        """Turn the board's scores into probabilities, scaled to suit the held-out rows.
+        """Each row's probability of each of `classes_`, scaled to suit the held-out rows.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_times, n_channels)
             The rows to judge, shaped as they were for `fit`.
-
-        Returns
-        -------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            The columns are in the order of `classes_`.
         """
         return softmax(self._judge(X).scores * self.model_.temperature)
 
     def predict_unknown(self, X: Any) -> Array:
-        """Find the rows that resemble no class that was taught.
+        """For each row, whether a board says "unknown", since it resembles no taught class.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_times, n_channels)
             The rows to judge, shaped as they were for `fit`.
-
-        Returns
-        -------
-        unknown : ndarray of bool of shape (n_samples,)
-            True where a board would say "unknown".
         """
         return self._judge(X).unknown
 
     def predict_confidence(self, X: Any) -> Array:
-        """Give the board's confidence in each prediction.
+        """The board's confidence in each row's label, from 0 to 1 in steps of 0.01.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features) or (n_samples, n_times, n_channels)
             The rows to judge, shaped as they were for `fit`.
-
-        Returns
-        -------
-        confidence : ndarray of shape (n_samples,)
-            From 0 to 1, in steps of 0.01.
         """
         return self._judge(X).confidence / 100
 

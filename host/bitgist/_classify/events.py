@@ -3,16 +3,16 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
-from bitgist._classify import examples, scoring
-from bitgist._classify.examples import Clip, EventDataset, EventLearner, Progress, rate_of
-from bitgist._classify.procedure import Training, validate_and_fit
+from bitgist._classify import scoring
+from bitgist._classify.examples import Budget, Clip, EventDataset, EventLearner, Progress, rate_of
+from bitgist._classify.procedure import Candidate, Folds, Learner, end_to_end, validate_and_fit
 from bitgist._classify.scoring import NOTHING, Expected, LabelledSignal, Played, unbroken
 from bitgist._classify.unknown import with_confidence
-from bitgist._classify.validation import Folds, deal, end_to_end
+from bitgist._classify.validation import Training, deal
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Observed, Scan, no_features
 from bitgist._core.input import Input
@@ -63,21 +63,17 @@ def with_rests(
 ) -> Iterator[LabelledSignal]:
     """Streams of a few minutes, in which made-up rest comes before and after every part."""
 
-    def rest(before: LabelledSignal, after: LabelledSignal) -> LabelledSignal:
+    def rest(before: Array, after: Array) -> LabelledSignal:
         rows = round(rng.uniform(*learner.rest_s) * rate_of(input))
-        return LabelledSignal(learner.pause(input, before.samples, after.samples, rows, rng), [])
-
-    def closed(run: list[LabelledSignal]) -> LabelledSignal:
-        return unbroken([*run, rest(run[-1], LabelledSignal(run[-1].samples[::-1], []))])
+        return LabelledSignal(learner.pause(input, before, after, rows, rng), [])
 
     run: list[LabelledSignal] = []
-    for part in parts:
-        if sum(len(each.samples) for each in run) > _STREAM_S * rate_of(input):
-            yield closed(run)
+    for part, following in pairwise(chain(parts, [None])):
+        assert part
+        run += rest(run[-1].samples if run else part.samples[::-1], part.samples), part
+        if not following or sum(len(each.samples) for each in run) > _STREAM_S * rate_of(input):
+            yield unbroken([*run, rest(part.samples, part.samples[::-1])])
             run = []
-        run += rest(run[-1] if run else LabelledSignal(part.samples[::-1], []), part), part
-    if run:
-        yield closed(run)
 
 
 def train_events(
@@ -93,43 +89,36 @@ def train_events(
     input, clips, rng = dataset.input, dataset.clips, np.random.default_rng(seed)
     labels = np.array([clip.label for clip in clips])
     folds = Folds(labels, takes, _splits(labels, units, rng))
-    room = examples.Budget(budget, _RULE_BYTES + 4 * len(dataset.classes))
+    room = Budget(budget, _RULE_BYTES + 4 * len(dataset.classes))
 
-    def fit(variant: str, rows: Array, progress: Progress) -> examples.Candidate:
-        model = learner.fit(
-            dataset._replace(clips=[clips[at] for at in rows]), room, seed, progress
-        )
-        model = with_confidence(model, 1, np.empty((0, 1)))
+    def fit(variant: str, rows: Array, progress: Progress) -> Candidate:
+        some = dataset._replace(clips=[clips[row] for row in rows])
+        model = with_confidence(learner.fit(some, room, seed, progress), 1, np.empty((0, 1)))
         rule = event_rule(learner.timing, dataset.background, model.temperature, rate_of(input))
-        return examples.Candidate(replace(model, rule=rule))
+        return Candidate(replace(model, rule=rule))
 
-    motifs = examples.Learner({"motifs": 1}, fit)
-    _, final, (fits,) = validate_and_fit(motifs, folds, list, lambda measured: 0, progress)
-    called, played, first = [], [], None
-    for (model, *_), (_, held) in zip(fits, folds.splits, strict=True):
-        called.append(learner.best_classes(model, [clips[row].samples for row in held]))
-        parts = as_recorded(clips, held, dataset.background)
-        shuffled = (parts[index] for index in rng.permutation(len(parts)))
-        for stream in with_rests(learner, input, shuffled, rng):
-            first, (samples, expected) = first or stream, stream
-            played.append(Played.of(model, input.scan(samples), expected, len(samples)))
+    def measure(fits: list[Candidate]) -> tuple[Array, list[Played], LabelledSignal | None]:
+        """Each held-out clip's best class, their streams as played, and the first of those."""
+        called, played, first = [], [], None
+        for fit, (_, held) in zip(fits, folds.splits, strict=True):
+            called.append(learner.best_classes(fit.model, [clips[row].samples for row in held]))
+            parts = as_recorded(clips, held, dataset.background)
+            shuffled = (parts[index] for index in rng.permutation(len(parts)))
+            for samples, expected in with_rests(learner, input, shuffled, rng):
+                first = first or LabelledSignal(samples, expected)
+                played.append(Played.of(fit.model, input.scan(samples), expected, len(samples)))
+        return end_to_end(called), played, first
 
+    motifs = Learner({"motifs": 1}, fit)
+    _, final, [(called, played, first)] = validate_and_fit(motifs, folds, measure, progress)
     streams = learner.untaught(dataset, np.random.default_rng([seed, 1]))
     scans = (Scan.regular(input, Observed(no_features(each), each)) for each in streams)
     untaught = [Played.of(final.model, scan, [], int(scan.ends[-1])) for scan in scans]
     trial = scoring.Trial(played, untaught, learner.untaught_minutes)
     threshold = _threshold(learner, trial)
-    return Training(
-        with_chosen_threshold(final.model, threshold),
-        "motifs",
-        folds.held,
-        folds.truth,
-        end_to_end(called),
-        takes[folds.held],
-        refused=0.0 if fits else None,
-        trial=trial,
-        stream=scoring.trace_of(final.model, first, played[0].fires(threshold)) if first else None,
-    )
+    model, refused = with_chosen_threshold(final.model, threshold), 0.0 if first else None
+    trace = scoring.trace_of(model, first, played[0].fires(threshold)) if first else None
+    return Training(model, "motifs", folds, called, refused, trial=trial, stream=trace)
 
 
 def _splits(labels: Array, units: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:

@@ -13,7 +13,7 @@ from bitgist._core.arrays import Array, chunks
 from bitgist._core.encoder import Encoder
 from bitgist._core.front_ends import named
 from bitgist._core.input import Input
-from bitgist._core.model import Model, Timing, Verdicts
+from bitgist._core.model import Model, Timing
 from bitgist._errors import BitgistError
 
 Progress = Callable[[float], None]
@@ -87,34 +87,10 @@ class Budget(NamedTuple):
         return bisect_right(range(1, limit + 1), self.room, key=size)
 
 
-class Candidate(NamedTuple):
-    """A model without its rules for unknown and confidence, and what it reads of the examples."""
-
-    model: Model
-    patterns: Callable[[Array], Array] = lambda rows: np.empty((len(rows), 0), np.uint8)
-    observed: Array = np.empty(0)  # every row's frames or features, if it has motifs or ladders
-
-    def judge(self, rows: Array) -> Verdicts:
-        scores = self.model.head.scores(self.observed[rows]) if self.model.head else None
-        return self.model.judge_patterns(self.patterns(rows), scores)
-
-
-class Learner(NamedTuple):
-    # The ways that it can fit, each with its rough share of the work. The last is the favourite.
-    variants: dict[str, float]
-    fit: Callable[[str, Array, Progress], Candidate]  # a variant, to these rows and no other
-    most_bytes: int = 0  # of its models, if another learner is to have the rest
-
-
 def class_weights(labels: Array) -> Array:
     """A class with under a third of the largest's windows counts for more, though not equally."""
     counts = np.bincount(labels)[labels]
     return np.asarray(np.sqrt(np.maximum(1, counts.max() / (3 * counts))))
-
-
-def bare_model_bytes(input: Input, classes: tuple[str, ...]) -> int:
-    """The size of a model before it has tables or a head."""
-    return len(Model.of_motifs(input, None, classes).to_bytes())
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:

@@ -50,8 +50,7 @@ _MOTIFS = MotifConfig(
     decay=5e-4,
 )
 _POSTURE_S = 0.12  # at a clip's end, over which its posture is measured
-_UNTAUGHT_MINUTES = 120
-_STREAM_MINUTES = 10
+_UNTAUGHT_STREAMS, _UNTAUGHT_S = 12, 600  # and the length of each
 
 
 def find_repeats(samples: Array, rate_hz: float) -> list[tuple[int, int]]:
@@ -81,12 +80,9 @@ def find_repeats(samples: Array, rate_hz: float) -> list[tuple[int, int]]:
         calms = first + np.flatnonzero(motion[first:last] <= max(edge, 1.3 * calm))
         blur = min(width // 3, (end - start) // 3)
         before, after = calms[calms < start], calms[calms >= end]
-        found.append(
-            (
-                int(before[-1] + 1 + blur if len(before) else first) * step,
-                int(after[0] - blur if len(after) else last) * step,
-            )
-        )
+        start = before[-1] + 1 + blur if len(before) else first
+        end = after[0] - blur if len(after) else last
+        found.append((int(start) * step, int(end) * step))
     return found
 
 
@@ -99,24 +95,9 @@ def _motion(samples: Array, width: int) -> Array:
     return np.asarray(np.sqrt(np.maximum(square - mean**2, 0).sum(axis=1)))
 
 
-def triples(input: Input) -> list[slice]:
-    """The channels that are x, y and z of one sensor, and so mix when the board is turned."""
-    blank = ("",) * input.channels
-    names, units = [name.lower() for name in input.names or blank], input.units or blank
-    found: list[slice] = []
-    for first in range(input.channels - 2):
-        three = slice(first, first + 3)
-        axes = all(axis in name for axis, name in zip("xyz", names[three], strict=True))
-        nameless = not any(names) and first % 3 == input.channels % 3 == 0
-        free = not found or found[-1].stop <= first
-        if (axes or nameless) and free and len(set(units[three])) == 1:
-            found.append(three)
-    return found
-
-
 def make_examples(dataset: EventDataset, rng: np.random.Generator) -> tuple[Array, Array]:
     """int16 windows of frames, and their labels."""
-    augmenter = Augmenter(_without_still(dataset), triples(dataset.input), rng)
+    augmenter = Augmenter(_without_still(dataset), rng)
     windows, labels = [], []
     for _ in range(_STREAMS):
         stream = augmenter.lesson(_COPIES, _NEGATIVES)
@@ -190,19 +171,16 @@ class Gestures:
         return saturate(np.rint(rng.normal(postures, noise)))
 
     def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
-        rng, bare = (
-            np.random.default_rng(seed),
-            Model.of_motifs(dataset.input, None, dataset.classes),
-        )
+        rng = np.random.default_rng(seed)
         config = replace(_MOTIFS, dropout=_MOTIFS.dropout * variety(dataset))
         frames, labels = make_examples(dataset, rng)
-        return fit_motifs(bare, frames, labels, config, budget, rng, part_of(progress, 0.2, 1))
+        return fit_motifs(dataset, frames, labels, config, budget, rng, part_of(progress, 0.2, 1))
 
     def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterator[Array]:
-        augmenter = Augmenter(dataset, triples(dataset.input), rng)
+        augmenter = Augmenter(dataset, rng)
         hop = _FRAMES * dataset.input.hop // dataset.input.window
-        for _ in range(_UNTAUGHT_MINUTES // _STREAM_MINUTES):
-            yield _windows(augmenter.handling(60 * _STREAM_MINUTES).frames)[::hop]
+        for _ in range(_UNTAUGHT_STREAMS):
+            yield _windows(augmenter.handling(_UNTAUGHT_S).frames)[::hop]
 
     def best_classes(self, model: Model, clips: list[Array]) -> Array:
         """That of the window in which a gesture leads most, with rest around the clip."""

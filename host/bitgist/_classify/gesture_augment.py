@@ -6,16 +6,16 @@ and is followed by a rest, which may be no longer than an instant.
 
 import io
 import lzma
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
-from bitgist._classify.examples import Clip, EventDataset, rate_of
+from bitgist._classify.examples import EventDataset, rate_of
 from bitgist._core.arrays import Array, saturate
 from bitgist._core.front_ends.motion import Motion
+from bitgist._core.input import Input
 from bitgist._paths import DATA
 
 WRIST_HZ = 50
@@ -75,15 +75,26 @@ def variety(dataset: EventDataset) -> float:
     return float(np.interp(repeats / dataset.background.count(False), (10, 50), (1.4, 1)))
 
 
-class Augmenter:
-    """`triples` are the channels that mix when the board is turned."""
+def triples(input: Input) -> list[slice]:
+    """The channels that are x, y and z of one sensor, and so mix when the board is turned."""
+    blank = ("",) * input.channels
+    names, units = [name.lower() for name in input.names or blank], input.units or blank
+    found: list[slice] = []
+    for first in range(input.channels - 2):
+        three = slice(first, first + 3)
+        axes = all(axis in name for axis, name in zip("xyz", names[three], strict=True))
+        nameless = not any(names) and first % 3 == input.channels % 3 == 0
+        free = not found or found[-1].stop <= first
+        if (axes or nameless) and free and len(set(units[three])) == 1:
+            found.append(three)
+    return found
 
-    def __init__(
-        self, dataset: EventDataset, triples: Sequence[slice], rng: np.random.Generator
-    ) -> None:
+
+class Augmenter:
+    def __init__(self, dataset: EventDataset, rng: np.random.Generator) -> None:
         front, clips = dataset.input.front_end, dataset.clips
         assert isinstance(front, Motion)
-        self._front, self._triples, self._rng = front, triples, rng
+        self._front, self._triples, self._rng = front, triples(dataset.input), rng
         self._nothing, self._window = dataset.nothing, dataset.input.layout.frames
         self._variety = variety(dataset)
         self.frame_hz = rate_of(dataset.input) / front.frame_samples
@@ -91,10 +102,11 @@ class Augmenter:
         self._others = [clip for clip in clips if dataset.background[clip.label]]
         spreads = np.array([c.samples[c.start : c.end].std(axis=0) for c in self._gestures])
         self._spread = np.sqrt(np.mean(spreads**2, axis=0)) + 1  # of each channel, in a gesture
-        for three in triples:
+        for three in self._triples:
             self._spread[three] = np.sqrt(np.mean(self._spread[three] ** 2))
         self._sizes = np.sqrt(np.mean((spreads / self._spread) ** 2, axis=1))
-        self._postures = np.array([_posture(clip) for clip in self._gestures])
+        starts = (c.samples[max(0, c.start - 2) : c.start + 2] for c in self._gestures)
+        self._postures = np.array([each.mean(axis=0) for each in starts])
 
         self._noise = self._smooth(4) * self._spread
         phases = np.cumsum(0.25 * np.exp(0.2 * self._smooth(60)[:, :1]), axis=0)
@@ -348,10 +360,6 @@ class Augmenter:
 def _replaying(like: Pieces, source: Array, first: Array, last: Array, frames: Array) -> Pieces:
     none = np.zeros(len(source))
     return like._replace(source=source, first=first, last=last, frames=frames, lead=none, tail=none)
-
-
-def _posture(clip: Clip) -> Array:
-    return np.asarray(clip.samples[max(0, clip.start - 2) : clip.start + 2].mean(axis=0))
 
 
 def _unit(vectors: Array) -> Array:

@@ -6,19 +6,11 @@ from functools import partial
 import numpy as np
 
 from bitgist._classify.descent import Draw, Schedule, fit_ladders
-from bitgist._classify.examples import (
-    Budget,
-    Candidate,
-    Examples,
-    Learner,
-    Progress,
-    bare_model_bytes,
-    class_weights,
-    part_of,
-)
+from bitgist._classify.examples import Budget, Examples, Progress, class_weights, part_of
 from bitgist._classify.motion import PLENTY, augment, synthetic_negatives
+from bitgist._classify.procedure import Candidate, Learner
 from bitgist._classify.tables import MOST_TUPLES, softmax_learner
-from bitgist._core.arrays import Array, chunks
+from bitgist._core.arrays import Array, in_chunks
 from bitgist._core.ladders import SCALING, Ladders, Patches, pooled
 from bitgist._core.model import Model
 from bitgist_shared.ladders import MOST_GAIN, MOST_INPUTS
@@ -46,8 +38,8 @@ _JOINED = {"tables, with some ladders": 0.4, "ladders and tables": 0.75}
 def suit_ladders(examples: Examples, budget: int | None) -> bool:
     """Whether ladders can read these examples, and have enough rows and bytes to learn."""
     input, classes = examples.input, len(examples.classes)
-    scalings = 4 * min(input.channels, MOST_INPUTS)
-    fixed = bare_model_bytes(input, examples.classes) + scalings + 16 * classes
+    bare = len(Model.of_motifs(input, None, examples.classes).to_bytes())
+    fixed = bare + 4 * min(input.channels, MOST_INPUTS) + 16 * classes  # with scalings and biases
     enough = len(examples.labels) >= _FEWEST_A_CLASS * classes
     roomy = Budget(budget).room >= 2 * fixed + _LEAST_BYTES
     return enough and roomy and bool(_row_lengths(input.channels))
@@ -128,8 +120,7 @@ def _targets(classes: int, smoothing: float) -> Array:
 
 def _noisy(examples: Examples, patches: Patches, rows: Array, rng: np.random.Generator) -> Draw:
     features, labels = np.asarray(examples.features), examples.labels[rows]
-    parts = chunks(len(rows), features.shape[1])
-    levels = np.vstack([patches.levels(features[rows[part]]) for part in parts])
+    levels = in_chunks(lambda some: patches.levels(features[some]), rows, features.shape[1])
     noise = rng.standard_normal((_STOCK, levels.shape[1]), np.float32)
     noise *= NOISE * _LEVELS / len(rows) ** 0.25
     sources = _sources(labels, 8 * len(rows))

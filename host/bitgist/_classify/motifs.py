@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bitgist._classify.examples import Budget, Progress, part_of, softmax
+from bitgist._classify.examples import Budget, EventDataset, Examples, Progress, part_of, softmax
 from bitgist._core.arrays import Array, saturate
 from bitgist._core.model import Model
 from bitgist._core.motifs import LAG_MASK, NO_LITERAL, Measurements, Motifs
@@ -156,7 +156,12 @@ def grow_motifs(
         residuals = (targets - odds / odds.sum(axis=0)) * weights
         if index % _ROUND == 0:
             progress(index / config.grown)
-            rows, scale = _trial_rows(residuals, config, rng)
+            if config.focus:
+                need = np.abs(residuals).sum(axis=0) + _LEAST_NEED
+                rows = rng.choice(len(need), config.rows, p=need / need.sum())
+                scale = need.mean() / need[rows]  # undoes the bias of that choice
+            else:
+                rows, scale = rng.permutation(len(weights))[: config.rows], 1
             sample = bits.with_inverses(planes.take(rows, axis=1))
         motif = _grow(sample, residuals[:, rows] * scale, reach(bits, config), config, rng)
         literals[index, : len(motif)] = [plane << LAG_BITS | lag for plane, lag in motif]
@@ -168,17 +173,6 @@ def grow_motifs(
         values -= values.mean()
         scores += np.outer(config.step * (residuals @ values) / (values @ values + _PRIOR), values)
     return literals
-
-
-def _trial_rows(
-    residuals: Array, config: MotifConfig, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """The windows to try candidates on, and weights that undo the bias of that choice."""
-    if not config.focus:
-        return rng.permutation(residuals.shape[1])[: config.rows], np.ones(1, np.float32)
-    need = np.abs(residuals).sum(axis=0) + _LEAST_NEED
-    rows = rng.choice(len(need), config.rows, p=need / need.sum())
-    return rows, need.mean() / need[rows]
 
 
 def _grow(
@@ -244,7 +238,7 @@ def fit_head(
         if step == rounding_from:
             unit = max(float(np.quantile(np.abs(used), _UNCLIPPED)) / 7, 1e-6)
         if unit:
-            used = _rounded(used, unit) * np.float32(unit)
+            used = np.rint(used / np.float32(unit)).clip(-8, 7) * np.float32(unit)
         rows, cut = rng.integers(len(values), size=_BATCH), rng.integers(size)
         batch = values[rows].astype(np.float32)
         batch -= mean
@@ -256,17 +250,13 @@ def fit_head(
         power += 0.01 * (gradient * gradient - power)
         solution -= _RATE * (1 - step / steps) * momentum / (np.sqrt(power) + 1e-6)
 
-    rounded = _rounded(slopes / spread, unit)
+    rounded = np.rint(slopes / spread / np.float32(unit)).clip(-8, 7)
     biases = np.rint(bias / unit - mean @ rounded)
     return rounded.astype(np.int8), biases.astype(np.int32), unit
 
 
-def _rounded(slopes: Array, unit: float) -> Array:
-    return np.asarray(np.clip(np.rint(slopes / np.float32(unit)), -8, 7))
-
-
 def fit_motifs(
-    bare: Model,
+    data: Examples | EventDataset,
     frames: Array,
     labels: Array,
     config: MotifConfig,
@@ -276,10 +266,11 @@ def fit_motifs(
     weights: Array | None = None,
     spare: tuple[Array, int] | None = None,
 ) -> Model:
-    """The bare model with motifs, learned from int16 frames (windows, frames, bands).
+    """A model for the input and classes of `data`, from int16 frames (windows, frames, bands).
 
     `spare` is many more windows of one class. The head also learns those that it finds hardest.
     """
+    bare = Model.of_motifs(data.input, None, data.classes)
     classes, row_bytes = len(bare.classes), 2 * -(-len(bare.classes) // 4)
     budget = budget.less(len(bare.to_bytes()) + _FIXED_BYTES + 4 * classes)
     budget.check(_PROJECTION_BYTES + 2 * (row_bytes + 2 * _GROWN_LITERALS))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from bitgist._core.arrays import Array, chunks, saturate
 from bitgist._core.front_ends.motion import Motion
@@ -30,8 +31,6 @@ def augment(
         [_retimed(windows[sources[p]], front.frame_samples, stretch, rng) for p in parts]
     )
     if spatial := spatial_channels(windows, input.units):
-        from scipy.spatial.transform import Rotation  # slow to import
-
         turns = Rotation.from_rotvec(rng.normal(0, _TURN, (len(frames), 3))).as_matrix()
         for axes in spatial:
             frames[:, :, axes] = frames[:, :, axes] @ turns.astype(np.float32)

@@ -8,7 +8,8 @@ from math import comb
 import numpy as np
 
 from bitgist._classify.codes import PAPER_BITS, TALLY_PATTERNS, TALLY_WIDTH
-from bitgist._classify.examples import Budget, Candidate, Examples, Learner, Progress
+from bitgist._classify.examples import Budget, Examples, Progress
+from bitgist._classify.procedure import Candidate, Learner
 from bitgist._classify.tables import informative_tuples, tally
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import LayeredTables, tuple_patterns

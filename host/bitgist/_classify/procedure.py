@@ -1,70 +1,63 @@
 """The one training procedure: measure each variant on held-out data, choose, and fit on all."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bitgist._classify import validation
-from bitgist._classify.examples import Candidate, Learner, Progress, part_of
-from bitgist._classify.scoring import Trial
+from bitgist._classify.examples import Progress, part_of
 from bitgist._core.arrays import Array
-from bitgist._core.model import Model
+from bitgist._core.model import Model, Verdicts
 
 Measured = TypeVar("Measured")
 
 
-@dataclass(frozen=True, eq=False)
-class Training:
-    """A model, and how models made the same way did on windows or clips that they had not met."""
+class Candidate(NamedTuple):
+    """A model without its rules for unknown and confidence, and what it reads of the examples."""
 
     model: Model
-    variant: str  # the way of fitting that validation chose
-    held: Array  # the rows that were held out. The next three have an entry for each
-    truth: Array
-    called: Array
+    patterns: Callable[[Array], Array] = lambda rows: np.empty((len(rows), 0), np.uint8)
+    observed: Array = np.empty(0)  # every row's frames or features, if it has motifs or ladders
+
+    def judge(self, rows: Array) -> Verdicts:
+        scores = self.model.head.scores(self.observed[rows]) if self.model.head else None
+        return self.model.judge_patterns(self.patterns(rows), scores)
+
+
+class Learner(NamedTuple):
+    # The ways that it can fit, each with its rough share of the work. The last is the favourite.
+    variants: dict[str, float]
+    fit: Callable[[str, Array, Progress], Candidate]  # a variant, to these rows and no other
+    most_bytes: int = 0  # of its models, if another learner is to have the rest
+
+
+class Folds(NamedTuple):
+    labels: Array  # of every row
     units: Array  # rows with the same number are not independent
-    refused: float | None  # the share of them called unknown
-    optimistic: bool = False  # parts of one take were on both sides
-    sizes: list[tuple[int, float]] = field(default_factory=list)  # bytes and accuracy, of parts
-    folds: list[tuple[Model, Array]] = field(default_factory=list)  # models, and rows new to each
-    trial: Trial | None = None  # if the model fires: what does so under any thresholds
-    stream: dict[str, Any] | None = None  # one of those streams, for the report
-    warnings: list[str] = field(default_factory=list)
-    advice: list[str] = field(default_factory=list)  # what to record next
+    splits: list[tuple[Array, Array]]  # rows to train on, rows held out
+    cut: tuple[int, ...] = ()  # classes with one take, whose end is held out
 
     @property
-    def right(self) -> Array:
-        return np.asarray(self.truth == self.called)
+    def held(self) -> Array:
+        """The rows that are held out, split after split."""
+        return end_to_end(held for _, held in self.splits)
 
     @property
-    def accuracy(self) -> float | None:
-        """The share of held-out rows called right, or None if nothing could be held out."""
-        return float(self.right.mean()) if len(self.held) else None
+    def truth(self) -> Array:
+        return np.asarray(self.labels[self.held])
 
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of the accuracy."""
-        return validation.interval(self.right, self.units) if len(self.held) else None
 
-    @property
-    def confusion(self) -> Array:
-        return validation.confusion(self.truth, self.called, len(self.model.classes))
-
-    def accuracy_by(self, owners: Array) -> dict[int, float]:
-        """The accuracy for each owner, such as a take, that had rows held out."""
-        numbers, owner = np.unique(owners[self.held], return_inverse=True)
-        accuracies = np.bincount(owner, self.right) / np.bincount(owner)
-        return dict(zip(numbers.tolist(), accuracies.tolist(), strict=True))
+def end_to_end(parts: Iterable[Array]) -> Array:
+    """An array for each split, of which there may be none, as one."""
+    return np.concatenate([np.zeros(0, int), *parts])
 
 
 def validate_and_fit(
     learner: Learner,
-    folds: validation.Folds,
+    folds: Folds,
     measure: Callable[[list[Candidate]], Measured],
-    choose: Callable[[list[Measured]], int],
     progress: Progress,
+    choose: Callable[[list[Measured]], int] = lambda measured: len(measured) - 1,
 ) -> tuple[int, Candidate, list[Measured]]:
     """Which variant did best, its fit to all rows, and the measure of each one's fits to folds."""
     variants, done = learner.variants, 0.0
@@ -75,8 +68,10 @@ def validate_and_fit(
             share = part_of(progress, done / total, (done + work) / total)
             fits[variant].append(learner.fit(variant, training, share))
             done += work
+            progress(done / total)
     measured = list(map(measure, fits.values()))
     best = choose(measured) if folds.splits else len(variants) - 1
     rows = np.arange(len(folds.labels))
     final = learner.fit(list(variants)[best], rows, part_of(progress, done / total, 1))
+    progress(1.0)
     return best, final, measured

@@ -12,7 +12,7 @@ from scipy.special import gammaincinv
 from bitgist._classify.examples import rate_of
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Scan
-from bitgist._core.model import Model, Verdict, background_of, with_thresholds
+from bitgist._core.model import Model, Verdict, with_thresholds
 from bitgist_shared import verdicts
 from bitgist_shared.decisions import peak
 from bitgist_shared.verdicts import NONE
@@ -61,20 +61,12 @@ class Score:
         return sum(count for (outcome, _), count in self.counts.items() if outcome in outcomes)
 
     @property
-    def hit(self) -> int:
-        return self.count("hit")
-
-    @property
-    def false(self) -> int:
-        return self.count("false")
-
-    @property
     def expected(self) -> int:
         return self.count(*_OUTCOMES)
 
     @property
     def false_per_hour(self) -> float:
-        return 60 * self.false / self.minutes if self.minutes else 0.0
+        return 60 * self.count("false") / self.minutes if self.minutes else 0.0
 
     @property
     def false_per_hour_at_most(self) -> float | None:
@@ -164,18 +156,21 @@ class Played(NamedTuple):
     @classmethod
     def of(cls, model: Model, scan: Scan, expected: list[Expected], samples: int) -> Self:
         scores = model.judge_observed(scan.observed).scores
-        if smoothing := _decision(model).smoothing:
+        decision = model.rule.start(len(model.classes))
+        assert isinstance(decision, peak.Decision)
+        if smoothing := decision.smoothing:
             smooth = np.zeros(len(model.classes), np.int64)
             for row in scores:
                 row[:] = smooth = smooth + (row - smooth >> smoothing)
-        background = np.array(background_of(model))
+        background = np.array(decision.background, bool)
         kept = scores[:, ~background].max(axis=1) >= scores[:, background].max(axis=1)
         kept[1:] |= kept[:-1].copy()
         return cls(model, expected, samples, scan.ends[kept], scores[kept])
 
     def fires(self, log_odds: float | Array) -> list[Fire]:
         """With one threshold for all events, or one for each class."""
-        decision = _decision(with_thresholds(self.model, log_odds))
+        decision = with_thresholds(self.model, log_odds).rule.start(len(self.model.classes))
+        assert isinstance(decision, peak.Decision)
         decision.smoothing = 0  # already done
         verdict, fires = bytearray(verdicts.BLANK), []
         for end, row in zip(self.ends.tolist(), self.scores.tolist(), strict=True):
@@ -212,12 +207,6 @@ class Trial(NamedTuple):
         return replace(found, minutes=seconds / 60) + self.false(log_odds)
 
 
-def _decision(model: Model) -> peak.Decision:
-    decision = model.rule.start(len(model.classes))
-    assert isinstance(decision, peak.Decision)
-    return decision
-
-
 class LabelledSignal(NamedTuple):
     samples: Array  # int16 (time, channels)
     expected: list[Expected]
@@ -237,8 +226,9 @@ def unbroken(parts: Sequence[LabelledSignal]) -> LabelledSignal:
 def trace_of(model: Model, stream: LabelledSignal, fires: list[Fire]) -> dict[str, Any]:
     """Times are in seconds. Each point of a curve is the furthest sample from the middle."""
     rate_hz = rate_of(model.input)
-    step = -(-min(len(stream.samples), round(_SECONDS * rate_hz)) // _POINTS)
-    rows = min(len(stream.samples), round(_SECONDS * rate_hz)) // step * step
+    rows = min(len(stream.samples), round(_SECONDS * rate_hz))
+    step = -(-rows // _POINTS)
+    rows -= rows % step
     blocks = stream.samples[:rows, :_CHANNELS].reshape(rows // step, step, -1)
     furthest = np.abs(blocks - np.median(blocks, axis=(0, 1))).argmax(axis=1, keepdims=True)
     return {

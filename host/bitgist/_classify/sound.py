@@ -9,17 +9,9 @@ import numpy as np
 
 from bitgist._classify import sound_augment as augment
 from bitgist._classify import sound_talk as talk
-from bitgist._classify.examples import (
-    Budget,
-    Candidate,
-    Clip,
-    EventDataset,
-    Examples,
-    Learner,
-    Progress,
-    part_of,
-)
+from bitgist._classify.examples import Budget, Clip, EventDataset, Examples, Progress, part_of
 from bitgist._classify.motifs import NO_CLASS, MotifConfig, fit_motifs
+from bitgist._classify.procedure import Candidate, Learner
 from bitgist._classify.sound_augment import CLEAREST, noises, rounded, steady
 from bitgist._classify.sound_repeats import around, centred, find_repeats, middle
 from bitgist._classify.sound_talk import MEASURED, TAUGHT, talk_windows
@@ -129,15 +121,13 @@ def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Arra
         sounds[label], inside = _octaves(input, [places[index] for index in chosen])
         clipped[label] = sounds[label] * inside[..., None]
 
-    clips = sum(len(own) for label, own in sounds.items() if not dataset.background[label])
     # The classes for other words and for noise, such as `other` and `silence`. One may be both.
     quiet = [label for label in sounds if dataset.background[label]]
     ranked = sorted(quiet, key=lambda label: steady(sounds[label]).mean()) or [dataset.nothing]
     brief, lasting = ranked[0], ranked[-1]
     # Talk would drown the words.
     heard = [sounds[c] if c == lasting != brief else sounds[c][steady(sounds[c])] for c in quiet]
-    total = window_count(clips) + _EVENT_WINDOWS
-    sources = _sources(dataset, sounds, clipped, brief, lasting, total, rng)
+    sources = _sources(dataset, sounds, clipped, brief, lasting, rng)
     return *make_windows(sources, input.layout.frames, heard, rng, any_level=True), brief
 
 
@@ -147,9 +137,12 @@ def _sources(
     clipped: dict[int, Array],
     brief: int,
     lasting: int,
-    total: int,
     rng: np.random.Generator,
 ) -> Iterator[Source]:
+    events = {label: own for label, own in sounds.items() if not dataset.background[label]}
+    taught = np.concatenate(list(events.values()))
+    labels = np.repeat(list(events), list(map(len, events.values())))
+    total = window_count(len(taught)) + _EVENT_WINDOWS
     frames, each = dataset.input.layout.frames, total // len(sounds)
     for label, own in sounds.items():
         yield Source(own, label, each - int(_CLIPPED_SHARE * each))
@@ -161,10 +154,6 @@ def _sources(
             count = int(_FOLLOWED_SHARE * each)
             yield Source(talk.followed_by_talk(own, dataset.input, count, rng), label, count)
             yield Source(own, label, int(_NOISY_SHARE * each), clearest=_NOISY)
-
-    events = {label: own for label, own in sounds.items() if not dataset.background[label]}
-    taught = np.concatenate(list(events.values()))
-    labels = np.repeat(list(events), list(map(len, events.values())))
 
     count = _TALK_WINDOWS[len(taught) > _MANY]
     yield Source(talk.excerpts(TAUGHT, dataset.input, count, taught.shape[1], rng), brief, count)
@@ -233,17 +222,14 @@ class Sounds:
         return saturate(np.rint(first * np.cos(turn) + second * np.sin(turn)))[:, None]
 
     def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
-        rng, bare = (
-            np.random.default_rng(seed),
-            Model.of_motifs(dataset.input, None, dataset.classes),
-        )
+        rng = np.random.default_rng(seed)
         frames, labels, spoken = event_windows(dataset, rng)
         clips = sum(not dataset.background[clip.label] for clip in dataset.clips)
         # A background that outweighed each of many words would take the motifs that they need.
         weights = 1 / np.bincount(labels)[labels] if clips > _MANY else None
         spare = talk_windows(TAUGHT, dataset.input, _SPARE_STREAMS[clips > _MANY], rng), spoken
         config, progress = config_for(clips), part_of(progress, 0.2, 1)
-        return fit_motifs(bare, frames, labels, config, budget, rng, progress, weights, spare)
+        return fit_motifs(dataset, frames, labels, config, budget, rng, progress, weights, spare)
 
     def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Array]:
         """Real talk. The synthetic talk that was taught would understate false fires."""
@@ -275,8 +261,7 @@ def _quiet_like(samples: Array, length: int, rows: int, rng: np.random.Generator
 
 def sound_learner(examples: Examples, budget: Budget, rng: np.random.Generator) -> Learner:
     """Steady sounds. A quiet room and talk are taught as no class, and so come out as unknown."""
-    input, observed = examples.input, examples.frames()
-    bare, config = Model.of_motifs(input, None, examples.classes), config_for(len(observed))
+    input, observed, config = examples.input, examples.frames(), config_for(len(examples.labels))
 
     def fit(variant: str, rows: Array, progress: Progress) -> Candidate:
         frames, labels, takes = observed[rows], examples.labels[rows], examples.takes[rows]
@@ -289,14 +274,14 @@ def sound_learner(examples: Examples, budget: Budget, rng: np.random.Generator) 
         sources = (Source(own / np.float32(STEPS), label, each) for label, own in sounds.items())
         varied, taught = make_windows(sources, frames.shape[1], [], rng)
         draw = partial(_background, input, list(sounds.values()), frames[pause], count, rng)
-        # Pauses keep their take's label, but the background far outnumbers them.
-        varied = np.concatenate([varied, frames[pause], background := draw()])
+        background = draw()  # far outnumbers the pauses, which keep their take's label
+        varied = np.concatenate([varied, frames[pause], background])
         taught = np.concatenate([taught, labels[pause], np.full(len(background), NO_CLASS)])
-        model = fit_motifs(bare, varied, taught, config, budget, rng, progress)
+        model = fit_motifs(examples, varied, taught, config, budget, rng, progress)
         if len(background := draw()):  # a new one nearly always stays under the floors
             prominence = model.judge(np.empty((len(background), 0)), background).prominence
             floor = int(np.quantile(prominence, _REFUSED))
-            model = replace(model, floors=np.full(len(bare.classes), floor))
+            model = replace(model, floors=np.full(len(model.classes), floor))
         return Candidate(model, observed=observed)
 
     return Learner({"motifs": 1}, fit)

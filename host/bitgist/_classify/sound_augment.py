@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from bitgist._core.arrays import Array
+from bitgist._core.arrays import Array, squared_distances
 from bitgist._core.front_ends.sound import FULL_RATE, STEPS, Sound, smoothed
 
 _DEPTH = 8  # octaves under its peak that count in comparing sounds
@@ -38,7 +38,7 @@ def noises(count: int, frames: int, rng: np.random.Generator) -> Array:
     slope = rng.uniform(-10, 5, (count, 1, 1)) * np.linspace(-0.5, 0.5, bands)
     noise = flicker + slope + colours(count, bands, 1.5, rng)
     for _ in range(2):
-        tone = _hump(bands, rng.uniform(0, bands, (count, 1, 1)), 1.2)
+        tone = np.exp(-0.5 * ((np.arange(bands) - rng.uniform(0, bands, (count, 1, 1))) / 1.2) ** 2)
         noise = np.logaddexp2(noise, 12 * (tone - 1) + rng.uniform(-8, 8, (count, 1, 1)))
     gusts = _wandering(count, frames, rng) * rng.exponential(0.4, (count, 1, 1))
     noise += gusts - noise.mean(axis=(1, 2), keepdims=True) + rng.uniform(-2, 20, (count, 1, 1))
@@ -59,16 +59,11 @@ def synthetic_negatives(
     late = (times > frames / 2 + rng.uniform(-3, 3, (share, 1)))[..., None]
     back_and_forth = frames / 2 + 5 * _wandering(share, frames, rng)[..., 0]
     swapped, loudness = at_times(some(), back_and_forth), some().mean(axis=2, keepdims=True)
-    made = np.concatenate(
-        [
-            some()[:, ::-1],
-            at_bands(some(), np.arange(bands) + far),
-            np.where(late, some()[:, ::-1], some()),
-            swapped - swapped.mean(axis=2, keepdims=True) + loudness,
-        ],
-        dtype=np.float32,
-    )
-    return np.asarray(made[_unlike(made, sounds, labels, rng)])
+    backwards, moved = some()[:, ::-1], at_bands(some(), np.arange(bands) + far)
+    spliced = np.where(late, some()[:, ::-1], some())
+    swapped = swapped - swapped.mean(axis=2, keepdims=True) + loudness
+    made = np.concatenate([backwards, moved, spliced, swapped], dtype=np.float32)
+    return _unlike(made, sounds, labels, rng)
 
 
 def bursts(sounds: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
@@ -82,15 +77,14 @@ def bursts(sounds: Array, labels: Array, count: int, rng: np.random.Generator) -
         fading = 5 * np.maximum(start - times, 0) + fall * np.maximum(times - start - held, 0)
         peak = rng.uniform(12 - 12 * bool(later), 26, (count, 1, 1))
         total = np.logaddexp2(total, noise - noise.max(axis=(1, 2), keepdims=True) + peak - fading)
-    made = total.astype(np.float32)
-    return np.asarray(made[_unlike(made, sounds, labels, rng)])
+    return _unlike(total.astype(np.float32), sounds, labels, rng)
 
 
 def _unlike(made: Array, sounds: Array, labels: Array, rng: np.random.Generator) -> Array:
-    """A whistle played backwards is still a whistle, and a made-up click may be a clap."""
+    """Those that resemble none of the sounds: a whistle played backwards is still a whistle."""
     rows = rng.permutation(len(sounds))[:_MOST_COMPARED]
     known, labels = _outlines(sounds[rows]), labels[rows]
-    apart = _distances(known, known)
+    apart = np.sqrt(squared_distances(known, known))
     apart[(labels[:, None] != labels) | np.eye(len(known), dtype=bool)] = np.inf
     nearest = apart.min(axis=1)
     usual = np.median(nearest[np.isfinite(nearest)]) if np.isfinite(nearest).any() else 0
@@ -98,21 +92,13 @@ def _unlike(made: Array, sounds: Array, labels: Array, rng: np.random.Generator)
     least = max(_NEAR * usual, 0.25 * np.median(np.linalg.norm(known, axis=1)))
     outlines = _outlines(made).reshape(made.shape)
     shifted = (np.roll(outlines, by, axis=1).reshape(len(made), -1) for by in range(-4, 5))
-    return np.asarray(np.min([_distances(each, known).min(axis=1) for each in shifted], 0) > least)
+    squares = np.min([squared_distances(each, known).min(axis=1) for each in shifted], axis=0)
+    return np.asarray(made[np.sqrt(squares) > least])
 
 
 def _outlines(sounds: Array) -> Array:
     flat = sounds.reshape(len(sounds), -1)
     return np.asarray(np.maximum(flat - flat.max(axis=1, keepdims=True) + _DEPTH, 0))
-
-
-def _distances(first: Array, second: Array) -> Array:
-    squares = np.vecdot(first, first)[:, None] + np.vecdot(second, second) - 2 * first @ second.T
-    return np.asarray(np.sqrt(np.maximum(squares, 0)))
-
-
-def _hump(bands: int, centre: Array, width: float) -> Array:
-    return np.asarray(np.exp(-0.5 * ((np.arange(bands) - centre) / width) ** 2))
 
 
 def _wandering(count: int, frames: int, rng: np.random.Generator) -> Array:

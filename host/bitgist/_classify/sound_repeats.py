@@ -35,7 +35,9 @@ def find_repeats(samples: Array, rate_hz: float) -> list[Span]:
         return [(0, len(samples))] if brief and level.max() > least else []
 
     peaks = np.array([level[a:b].max() for a, b in runs(level > background + _CONTRAST_DB, 12)])
-    usual = level.max() if brief else _usual_peak(peaks - background) + background
+    usual = level.max()
+    if len(peaks) and not brief:  # a median that neither many faint sounds nor one bang can move
+        usual = np.quantile(peaks, 0.6, weights=(peaks - background) ** 2, method="inverted_cdf")
     heard = level > max(background + _CONTRAST_DB * 2 / 3, usual - _RANGE_DB)
     spans = []
     for first, end in runs(heard, _GAPS[0]):
@@ -114,13 +116,6 @@ def runs(active: Array, gap: int) -> list[Span]:
     times = np.flatnonzero(active)
     pieces = np.split(times, np.flatnonzero(np.diff(times) > gap) + 1)
     return [(int(piece[0]), int(piece[-1]) + 1) for piece in pieces if len(piece)]
-
-
-def _usual_peak(heights: Array) -> float:
-    """A median that neither many faint sounds nor one bang can move."""
-    if not len(heights):
-        return _CONTRAST_DB
-    return float(np.quantile(heights, 0.6, weights=heights**2, method="inverted_cdf"))
 
 
 def windows_of(input: Input, X: Array) -> Array:

@@ -1,5 +1,6 @@
 """Training steady labels: which learner the examples get, and what its validation shows."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -7,22 +8,28 @@ import numpy as np
 
 from bitgist._classify import validation
 from bitgist._classify.codes import PAPER_BITS, design_encoder, hyperplanes
-from bitgist._classify.examples import Examples, Learner, Progress
+from bitgist._classify.examples import Examples, Progress
 from bitgist._classify.ladders import joined_learner, ladder_learner, suit_ladders
 from bitgist._classify.motion import motion_input
 from bitgist._classify.paper import PaperOptions, paper_learner
-from bitgist._classify.procedure import Training, validate_and_fit
+from bitgist._classify.procedure import Folds, Learner, validate_and_fit
 from bitgist._classify.sound import sound_learner
 from bitgist._classify.tables import counts_learner, softmax_learner
 from bitgist._classify.unknown import beside_rules, with_rules
-from bitgist._classify.validation import Trial
+from bitgist._classify.validation import FEW_WINDOWS, Training, Trial
+from bitgist._core.arrays import Array
 from bitgist._core.model import check_names
 from bitgist._errors import BitgistError
+from bitgist._words import quoted
 from bitgist_shared import limits
 
 METHODS = ("softmax", "counts", "paper")
 _MOVING = ("summary", "motion")  # front ends whose samples can give frames of motion
 _LADDERS_ALONE = ("motion",)  # values of `features`
+
+_ENOUGH_TAKES = 3
+_UNEQUAL = 5  # times fewer windows than the largest class
+_CONFUSED = 0.05  # of two classes' windows
 
 
 def train(
@@ -33,31 +40,29 @@ def train(
     budget: int | None = 32768,
     seed: int = 0,
     progress: Progress = lambda fraction: None,
-    n_bits: int | None = None,
-    n_layers: int | None = None,
-    dither: bool = False,
+    paper: PaperOptions | None = None,
 ) -> Training:
-    """Train a model of at most `budget` bytes. The last three options are the method `paper`'s.
+    """Train a model of at most `budget` bytes.
 
     `features` names a front end. With None, validation chooses tables, ladders or both.
     """
     _check(examples, method, features)
-    options, rng = PaperOptions(n_bits, n_layers, dither), np.random.default_rng(seed)
+    paper, rng = paper or PaperOptions(), np.random.default_rng(seed)
     softmax, tallied = method == "softmax", examples.tallies is not None
     notes = ["the method softmax does not use the tallies"] * (softmax and tallied)
     if softmax:
         examples, learner = _suited(replace(examples, tallies=None), features, budget, rng)
     else:
-        examples = _coded(examples, method, options, seed)
+        examples = _coded(examples, method, paper, seed)
         room = beside_rules(examples, budget, floors=False)
-        learn = partial(paper_learner, rng=rng, options=options)
+        learn = partial(paper_learner, rng=rng, options=paper)
         learner = (learn if method == "paper" else counts_learner)(examples, room)
 
     folds = validation.make_folds(examples, rng)
     held, truth, units = folds.held, folds.truth, folds.units[folds.held]
     choose = partial(validation.choose, labels=truth, units=units)
     best, final, trials = validate_and_fit(
-        learner, folds, partial(Trial.of, folds), lambda trials: choose(trials)[0], progress
+        learner, folds, partial(Trial.of, folds), progress, lambda trials: choose(trials)[0]
     )
     floors = softmax and not (examples.input.vectors and final.model.encoder.groups)
     (*measured, model), refused = with_rules(examples, folds, trials[best], final, budget, floors)
@@ -68,22 +73,10 @@ def train(
         called = calls[choose(trials)[1], np.arange(len(held))]
         sizes = validation.sizes(final._replace(model=model), trials[best], trials, folds)
         sizes += [(len(model.to_bytes()), float(np.mean(called == truth)))] if sizes else []
-    confusion = validation.confusion(truth, called, len(examples.classes))
-    progress(1.0)
-    return Training(
-        model,
-        list(learner.variants)[best],
-        held,
-        truth,
-        called,
-        units,
-        refused=float(refused.mean()) if len(held) else None,
-        optimistic=bool(folds.cut),
-        sizes=sizes,
-        folds=[(each, rows) for each, (_, rows) in zip(measured, folds.splits, strict=True)],
-        warnings=notes + validation.warnings(examples, folds),
-        advice=validation.what_to_record(examples, confusion),
-    )
+    advice = _what_to_record(examples, validation.confusion(truth, called, len(examples.classes)))
+    share = float(refused.mean()) if len(held) else None
+    variant, warnings = list(learner.variants)[best], notes + _warnings(examples, folds)
+    return Training(model, variant, folds, called, share, measured, sizes, warnings, advice)
 
 
 def _suited(
@@ -151,3 +144,51 @@ def _coded(examples: Examples, method: str, options: PaperOptions, seed: int) ->
     else:
         encoder = design_encoder(examples.input, features, seed=seed)
     return replace(examples, encoder=encoder, codes=encoder.encode(features))
+
+
+def _warnings(examples: Examples, folds: Folds) -> list[str]:
+    found = []
+    if folds.cut:
+        found.append(
+            f"the accuracy is optimistic: with only one take of {_named(examples, folds.cut)}, "
+            "the end of that same take was held out"
+        )
+    if not folds.splits:
+        found.append("nothing could be held out, so there is no accuracy and confidence is a guess")
+    elif names := _named(examples, np.setdiff1d(range(len(examples.classes)), folds.truth)):
+        found.append(f"the accuracy leaves out {names}")
+    if few := _named(examples, np.flatnonzero(examples.windows + examples.tallied < FEW_WINDOWS)):
+        found.append(f"there are under {FEW_WINDOWS} windows of {few}")
+    return found
+
+
+def _what_to_record(examples: Examples, confusion: Array) -> list[str]:
+    """The most useful first."""
+    advice = []
+    first_windows = np.unique(examples.takes, return_index=True)[1]
+    takes = np.bincount(examples.labels[first_windows], minlength=len(examples.classes))
+    if names := _named(examples, np.flatnonzero(takes == 0)):
+        advice.append(f"record a short take of {names} without a tally, to measure the model")
+    if names := _named(examples, np.flatnonzero(takes == 1)):
+        advice.append(f"record another take of {names}, to measure the model on a new one")
+
+    mistakes = np.triu(confusion + confusion.T, 1)
+    held_out = confusion.sum(axis=1)
+    rates = mistakes / np.maximum(1, held_out + held_out[:, None])
+    pair = divmod(int(rates.argmax()), len(rates))
+    if rates.max() >= _CONFUSED:
+        advice.append(
+            f"{_named(examples, pair)} are taken for each other {rates.max():.0%} of the time: "
+            "record more of both, or make them differ more"
+        )
+    windows = examples.windows + examples.tallied
+    if names := _named(examples, np.flatnonzero(windows * _UNEQUAL < windows.max())):
+        largest = examples.classes[windows.argmax()]
+        advice.append(f"record more of {names}: {largest!r} has far more")
+    if not advice and takes.min() < _ENOUGH_TAKES:
+        advice.append("to make it hold up in use, record each class again: another day or person")
+    return advice
+
+
+def _named(examples: Examples, labels: Iterable[int]) -> str:
+    return quoted([examples.classes[label] for label in labels])

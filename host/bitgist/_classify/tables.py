@@ -4,19 +4,12 @@ from bisect import bisect_right
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from bitgist._classify.bits import WIDTH, grow
 from bitgist._classify.codes import TALLY_WIDTH, fenced, recovered_features, tally_bits
-from bitgist._classify.examples import (
-    Budget,
-    Candidate,
-    Examples,
-    Learner,
-    Progress,
-    class_weights,
-    part_of,
-    softmax,
-)
+from bitgist._classify.examples import Budget, Examples, Progress, class_weights, part_of, softmax
+from bitgist._classify.procedure import Candidate, Learner
 from bitgist._core.arrays import Array, chunks, saturate
 from bitgist._core.encoder import NEVER_SEEN, Encoder, NibbleTables, TapEncoder, pack_bits
 from bitgist._core.input import Input
@@ -55,8 +48,6 @@ def fit_entries(
     progress: Progress,
 ) -> tuple[NibbleTables, float]:
     """Tables for weighted rows, and the log-odds of one level. `firm` regularises them more."""
-    from scipy import sparse  # slow to import, and `record` has no need of it
-
     # The share of the tables that each step does without, and the learning rate times the steps.
     dropout, travel = (0.5, 30) if firm else (0.3, 100)
     count, tuples = 1 << WIDTH, patterns.shape[1]
@@ -159,13 +150,10 @@ def counts_learner(examples: Examples, budget: Budget) -> Learner:
         entries = np.log(shares[best]).reshape(-1, classes)
         seen = counts[best].reshape(-1, classes) > 0
         level = align(entries, seen)
-        tables = NibbleTables(
-            rounded(entries, seen, level).astype(np.int8).reshape(kept, -1, classes)
-        )
+        levels = rounded(entries, seen, level).astype(np.int8).reshape(kept, -1, classes)
         temperature = level / kept**0.75  # tuples are far from independent
         bits = encoder.select(tuples[best], TALLY_WIDTH)
-        model = Model(bits, tables, examples.classes, temperature=temperature)
-        progress(1.0)
+        model = Model(bits, NibbleTables(levels), examples.classes, temperature=temperature)
         return Candidate(model, partial(_tally_patterns, examples, tuples[best]))
 
     return Learner({"tallied tuples": 1}, fit)

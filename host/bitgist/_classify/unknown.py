@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from bitgist._classify import codes
-from bitgist._classify.examples import Budget, Candidate, Examples
-from bitgist._classify.validation import Folds, Trial, end_to_end, sample_of
+from bitgist._classify.examples import Budget, Examples
+from bitgist._classify.procedure import Candidate, Folds, end_to_end
+from bitgist._classify.validation import Trial, sample_of
 from bitgist._core.arrays import Array, saturate
 from bitgist._core.encoder import NibbleTables
 from bitgist._core.model import NO_LIMIT, Model, Rule
@@ -67,10 +68,8 @@ def with_rules(
         models = list(map(_with_floors, models, share * np.array(usual)))
         refused |= prominence < share
     if input.n_features and _guard_bytes(examples, budget):
-        counts = (
-            _outside(examples, held, _guard(examples, rows)[0]) for rows, held in folds.splits
-        )
-        outside, (ranges, limit) = end_to_end(counts), _guard(examples, every)
+        outside = end_to_end(_outside(examples, *split) for split in folds.splits)
+        ranges, limit = _guard(examples, every)
         if len(outside):
             limit = max(limit, int(np.quantile(outside, _KEPT_BY_GUARD, method="higher")))
         models = [replace(model, guard=ranges, outside_limit=limit) for model in models]
@@ -157,8 +156,9 @@ def _guard(examples: Examples, rows: Array) -> tuple[Array, int]:
     return ranges, codes.tolerated(input) * int(known.sum()) // known.size
 
 
-def _outside(examples: Examples, rows: Array, ranges: Array) -> Array:
-    """For each row, how many of its features lie outside their ranges."""
+def _outside(examples: Examples, training: Array, rows: Array) -> Array:
+    """For each of the rows, how many features lie outside the guard that the training rows give."""
+    ranges = _guard(examples, training)[0]
     if examples.features is not None:
         values = examples.features[rows]
         return np.asarray(((values < ranges[:, 0]) | (values > ranges[:, 1])).sum(axis=1))

@@ -1,16 +1,18 @@
-"""Holding out takes, measuring a model on them, and advice that follows from the result."""
+"""Holding out takes, and measuring models on them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from bitgist._classify.examples import Candidate, Examples, softmax
+from bitgist._classify import scoring
+from bitgist._classify.examples import Examples, softmax
+from bitgist._classify.procedure import Candidate, Folds, end_to_end
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import NibbleTables
 from bitgist._core.model import Model
-from bitgist._words import quoted
 
 _END_SHARE = 0.3  # of a class's only take
 _ENOUGH_HELD_OUT = 5000  # windows
@@ -26,32 +28,43 @@ _LEAST_CORRELATION = 0.1  # within a take, assumed even where a few takes happen
 
 _PARTS = (8, 4, 2)  # a model is cut to an eighth, a quarter and a half
 
-_FEW_WINDOWS = 10
-_ENOUGH_TAKES = 3
-_UNEQUAL = 5  # times fewer windows than the largest class
-_CONFUSED = 0.05  # of two classes' windows
+FEW_WINDOWS = 10
 
 
-class Folds(NamedTuple):
-    labels: Array  # of every row
-    units: Array  # rows with the same number are not independent
-    splits: list[tuple[Array, Array]]  # rows to train on, rows held out
-    cut: tuple[int, ...] = ()  # classes with one take, whose end is held out
-    unmeasured: tuple[int, ...] = ()  # classes with too few windows to hold any out
+class Training(NamedTuple):
+    """A model, and how models made the same way did on windows or clips that they had not met."""
+
+    model: Model
+    variant: str  # the way of fitting that validation chose
+    folds: Folds
+    called: Array  # the class of each held-out row
+    refused: float | None  # the share of them called unknown
+    measured: Sequence[Model] = ()  # the model of each split
+    sizes: Sequence[tuple[int, float]] = ()  # bytes and accuracy, of parts
+    warnings: Sequence[str] = ()
+    advice: Sequence[str] = ()  # what to record next
+    trial: scoring.Trial | None = None  # if the model fires: what does so under any thresholds
+    stream: dict[str, Any] | None = None  # one of those streams, for the report
 
     @property
-    def held(self) -> Array:
-        """The rows that are held out, split after split."""
-        return end_to_end(held for _, held in self.splits)
+    def accuracy(self) -> float | None:
+        """The share of held-out rows called right, or None if nothing could be held out."""
+        return float(np.mean(self.called == self.folds.truth)) if len(self.called) else None
 
     @property
-    def truth(self) -> Array:
-        return np.asarray(self.labels[self.held])
+    def interval(self) -> tuple[float, float] | None:
+        right, units = self.called == self.folds.truth, self.folds.units[self.folds.held]
+        return interval(right, units) if len(right) else None
 
+    @property
+    def confusion(self) -> Array:
+        return confusion(self.folds.truth, self.called, len(self.model.classes))
 
-def end_to_end(parts: Iterable[Array]) -> Array:
-    """An array for each split, of which there may be none, as one."""
-    return np.concatenate([np.zeros(0, int), *parts])
+    def accuracy_by(self, owners: Array) -> dict[int, float]:
+        """The accuracy for each owner, such as a take, that had rows held out."""
+        numbers, owner = np.unique(owners[self.folds.held], return_inverse=True)
+        accuracies = np.bincount(owner, self.called == self.folds.truth) / np.bincount(owner)
+        return dict(zip(numbers.tolist(), accuracies.tolist(), strict=True))
 
 
 def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
@@ -66,14 +79,11 @@ def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
     fold = deal(units, labels, count, rng)
     gap = np.zeros(windows, bool)
     cut: list[int] = []
-    unmeasured = []
     for label, tallied in enumerate(examples.tallied):
         rows = np.flatnonzero(labels == label)
-        if not len(rows):
-            unmeasured.append(label)
-        elif tallied or (np.ptp(fold[rows]) > 0):
-            continue  # whichever fold is held out, something of this class is left
-        elif np.ptp(examples.takes[rows]) > 0:
+        if not len(rows) or tallied or np.ptp(fold[rows]) > 0:
+            continue  # no fold holds out all that there is of this class
+        if np.ptp(examples.takes[rows]) > 0:
             fold[rows] = deal(examples.takes[rows], labels[rows], count, rng)
         else:
             overlapping = (examples.input.window - 1) // examples.input.hop
@@ -82,13 +92,14 @@ def make_folds(examples: Examples, rng: np.random.Generator) -> Folds:
             if start > overlapping:
                 fold[rows[start:]] = 0
                 gap[rows[start - overlapping : start]] = True
-            (cut if start > overlapping else unmeasured).append(label)
+                cut.append(label)
 
-    splits = []
-    for index in range(1 if once else count):
-        if (held := fold == index).any():
-            splits.append((np.flatnonzero(~held & ~(gap & (index == 0))), np.flatnonzero(held)))
-    return Folds(labels, units, splits, tuple(cut), tuple(unmeasured))
+    splits = [
+        (np.flatnonzero((fold != index) & ~(gap & (index == 0))), np.flatnonzero(fold == index))
+        for index in range(1 if once else count)
+        if index in fold
+    ]
+    return Folds(labels, units, splits, tuple(cut))
 
 
 def quick_accuracy(examples: Examples, seed: int) -> float | None:
@@ -96,7 +107,7 @@ def quick_accuracy(examples: Examples, seed: int) -> float | None:
     from sklearn.ensemble import ExtraTreesClassifier  # slow to import
 
     features, labels = examples.features, examples.labels
-    if features is None or examples.windows.min() < _FEW_WINDOWS:
+    if features is None or examples.windows.min() < FEW_WINDOWS:
         return None
     forest, right = ExtraTreesClassifier(30, random_state=seed), []
     for training, held in make_folds(examples, np.random.default_rng(seed)).splits:
@@ -130,10 +141,8 @@ class Trial(NamedTuple):
         if not fits:
             return cls([], np.zeros((0, 1)), 1, [])
         pairs, truth = zip(fits, folds.splits, strict=True), folds.truth
-        odds = np.vstack(
-            [fit.judge(held).scores * fit.model.temperature for fit, (_, held) in pairs]
-        )
-        step = 1 + len(truth) // 4000
+        parts = [fit.judge(held).scores * fit.model.temperature for fit, (_, held) in pairs]
+        odds, step = np.vstack(parts), 1 + len(truth) // 4000
         doubt = 1 / (len(truth) + 2)  # so few windows, all right, still do not prove certainty
         errors = (_squared_errors(odds[::step] * by, truth[::step], doubt) for by in _SHARPNESSES)
         factor = float(_SHARPNESSES[np.argmin([each.sum() for each in errors])])
@@ -182,8 +191,6 @@ def interval(right: Array, units: Array) -> tuple[float, float]:
     freedom = max(1, count - 1)
     variance = np.square(hits - accuracy * sizes).sum() / len(right) ** 2 * count / freedom
     if variance > 0:
-        from scipy.special import stdtrit  # slow to import, and `record` has no need of it
-
         # Few units give a poor estimate of the variance, which Student's t allows for.
         allowance = (stdtrit(freedom, 0.975) / 1.96) ** 2
         windows = max(min(windows, accuracy * (1 - accuracy) / variance / allowance), count / 2)
@@ -232,51 +239,3 @@ def _cut(fit: Candidate, part: int, rows: Array) -> Model:
     tuples, width = model.encoder.groups // part, model.encoder.width
     encoder = model.encoder.select(np.arange(tuples * width), width)
     return replace(model, encoder=encoder, tables=NibbleTables(model.tables.entries[:tuples]))
-
-
-def warnings(examples: Examples, folds: Folds) -> list[str]:
-    found = []
-    if folds.cut:
-        found.append(
-            f"the accuracy is optimistic: with only one take of {_named(examples, folds.cut)}, "
-            "the end of that same take was held out"
-        )
-    if folds.unmeasured and folds.splits:
-        found.append(f"the accuracy leaves out {_named(examples, folds.unmeasured)}")
-    if not folds.splits:
-        found.append("nothing could be held out, so there is no accuracy and confidence is a guess")
-    if few := _named(examples, np.flatnonzero(examples.windows + examples.tallied < _FEW_WINDOWS)):
-        found.append(f"there are under {_FEW_WINDOWS} windows of {few}")
-    return found
-
-
-def what_to_record(examples: Examples, confusion: Array) -> list[str]:
-    """The most useful first."""
-    advice = []
-    first_windows = np.unique(examples.takes, return_index=True)[1]
-    takes = np.bincount(examples.labels[first_windows], minlength=len(examples.classes))
-    if names := _named(examples, np.flatnonzero(takes == 0)):
-        advice.append(f"record a short take of {names} without a tally, to measure the model")
-    if names := _named(examples, np.flatnonzero(takes == 1)):
-        advice.append(f"record another take of {names}, to measure the model on a new one")
-
-    mistakes = np.triu(confusion + confusion.T, 1)
-    held_out = confusion.sum(axis=1)
-    rates = mistakes / np.maximum(1, held_out + held_out[:, None])
-    pair = divmod(int(rates.argmax()), len(rates))
-    if rates.max() >= _CONFUSED:
-        advice.append(
-            f"{_named(examples, pair)} are taken for each other {rates.max():.0%} of the time: "
-            "record more of both, or make them differ more"
-        )
-    windows = examples.windows + examples.tallied
-    if names := _named(examples, np.flatnonzero(windows * _UNEQUAL < windows.max())):
-        largest = examples.classes[windows.argmax()]
-        advice.append(f"record more of {names}: {largest!r} has far more")
-    if not advice and takes.min() < _ENOUGH_TAKES:
-        advice.append("to make it hold up in use, record each class again: another day or person")
-    return advice
-
-
-def _named(examples: Examples, labels: Iterable[int]) -> str:
-    return quoted([examples.classes[label] for label in labels])

@@ -15,7 +15,7 @@ from bitgist._board.link import LostError
 from bitgist._board.stream import Meter, RecordStream, for_sound, require_sensor, sample_stream
 from bitgist._classify.codes import outside_calibration, tally_encoder
 from bitgist._classify.examples import rate_of
-from bitgist._classify.gesture import triples
+from bitgist._classify.gesture_augment import triples
 from bitgist._commands import encoders, slots
 from bitgist._commands.calibrate import CalibrateFlags, calibrated
 from bitgist._commands.clips import learner_for

@@ -11,9 +11,9 @@ import numpy as np
 from bitgist._board import catalog, sensors
 from bitgist._classify.events import train_events
 from bitgist._classify.examples import Progress
-from bitgist._classify.procedure import Training
+from bitgist._classify.paper import PaperOptions
 from bitgist._classify.steady import train as train_steady
-from bitgist._classify.validation import quick_accuracy
+from bitgist._classify.validation import Training, quick_accuracy
 from bitgist._commands.clips import all_sound, gather_clips, why_events
 from bitgist._commands.datasets import Gathered, gather
 from bitgist._commands.evaluate import play, steady
@@ -131,7 +131,7 @@ def _events(job: _Job) -> tuple[Model, Summary]:
             "the figures are optimistic: with so few takes, repeats were held out from takes "
             "that were also learned from"
         )
-    trained = replace(trained, optimistic=clips.optimistic, warnings=warnings, advice=clips.advice)
+    trained = trained._replace(warnings=warnings, advice=clips.advice)
     return model, _summary(model, trained, clips.takes, clips.origins) | {
         "windows": len(dataset.clips),
         "method": "softmax",
@@ -139,6 +139,7 @@ def _events(job: _Job) -> tuple[Model, Summary]:
         "sensitivities": sensitivities_of(model),
         "repeats": [_entry(take, repeats=count) for take, count in clips.repeats],
         "background": list(compress(dataset.classes, dataset.background)),
+        "optimistic": clips.optimistic,
         "stream": trained.stream,
         "levels": table_of(model, trial),
     }
@@ -202,15 +203,14 @@ def _with_shape(job: _Job, asked: Shape) -> tuple[Model, Summary]:
         budget=budget,
         seed=flags.seed,
         progress=progress,
-        n_bits=flags.bits,
-        n_layers=flags.layers,
-        dither=flags.dither,
+        paper=PaperOptions(flags.bits, flags.layers, flags.dither),
     )
     model, shown = _with_best_vote(trained, gathered, budget)
     return model, _summary(model, trained, gathered.takes, gathered.origins) | {
         "windows": int(examples.windows.sum() + examples.tallied.sum()),
         "method": method,
         "warnings": [*trained.warnings, *one_sitting_warning(gathered.takes)],
+        "optimistic": bool(trained.folds.cut),
         "recipe": trained.variant,
         "steady": shown,
         "across": gathered.across,
@@ -226,7 +226,6 @@ def _summary(model: Model, trained: Training, takes: list[Take], origins: Array)
         "classes": model.classes,
         "features": model.input.front_end.title,
         "interval": trained.interval,
-        "optimistic": trained.optimistic,
         "unknown": trained.refused,
         "confusion": trained.confusion.tolist(),
         "window": model.input.window,
@@ -261,7 +260,7 @@ def _held_out_label(trained: Training, rule: Rule, gathered: Gathered) -> Summar
     """How well the shown label follows its changes, with each take played to its fold's model."""
     takes, origins, input, shown = gathered.takes, gathered.origins, trained.model.input, []
     runs, windowed = [run for run in unbroken_runs(takes) if len(run) > 1], set(origins.tolist())
-    for model, rows in trained.folds:
+    for model, (_, rows) in zip(trained.measured, trained.folds.splits, strict=True):
         unmet = set(origins[rows].tolist()) - set(np.delete(origins, rows).tolist())
         for run in filter(unmet.intersection, runs):
             owner = min(windowed.intersection(run))
