@@ -162,7 +162,7 @@ class Played(NamedTuple):
             smooth = np.zeros(len(model.classes), np.int64)
             for row in scores:
                 row[:] = smooth = smooth + (row - smooth >> smoothing)
-        background = np.array(decision.background, bool)
+        background = np.frombuffer(decision.background, bool)
         kept = scores[:, ~background].max(axis=1) >= scores[:, background].max(axis=1)
         kept[1:] |= kept[:-1].copy()
         return cls(model, expected, samples, scan.ends[kept], scores[kept])
