@@ -34,7 +34,7 @@ from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._fleet import keys
 from bitgist._fleet.collecting import Collector
-from bitgist._fleet.store import FILE_NAME, Designs, open_store
+from bitgist._fleet.store import FILE_NAME, open_store
 from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version
 from bitgist._folder.workspace import Workspace
 from bitgist_shared import container
@@ -185,7 +185,7 @@ def collect(fans: Fans, count: int) -> list[list[str]]:
 
         def has_all() -> bool:
             time.sleep(0.2)
-            with open_store(folder / FILE_NAME) as store:
+            with open_store(Workspace(folder)) as store:
                 return sum(board.samples for board in store.boards()) == sum(windows)
 
         with Mosquitto(folder / "broker") as broker:
@@ -253,8 +253,8 @@ def collected(fans: Fans, boards: Iterable[Published]) -> Iterator[Workspace]:
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Workspace(Path(scratch))
         workspace.save("sketcher", fans.sketcher)
-        with open_store(workspace.folder / FILE_NAME, collecting=True) as store:
-            collector = Collector(store, Designs(workspace), print, keys.owner_key)
+        with open_store(workspace, "collect") as store:
+            collector = Collector(store, keys.owner_key)
             for messages, _ in boards:
                 for message in messages:
                     collector.receive(*message)
@@ -266,7 +266,9 @@ def drift(fans: Fans, count: int, apart_db: float, armed: bool) -> list[str]:
     centroids = solve(healthy, None).centroids
     slots = {"centroids": container.header(centroids.to_bytes())[3]} if armed else {}
     with collected(fans, fans.messages(count, 2000, apart_db, 4, slots)) as workspace:
-        Baselines.put(workspace, Record(EVERY_BOARD, history=[Version.of(centroids)]))
+        store = Baselines(workspace)
+        store.enforce(Record(EVERY_BOARD), Version.of(centroids))
+        store.save()
         began = time.process_time()
         standings = status(Session(workspace.folder, None, Reporter()))["boards"]
     faulty = np.array([int(each["name"].split()[1]) % 4 == 0 for each in standings])

@@ -118,7 +118,7 @@ def sketched(recordings, rate_hz, names=AXES, sketcher=None):
     if names == AXES:
         asked = Shape(features="vibration")
     sketcher = sketcher or encoders.design_for(lambda: given, asked)
-    return sketch.sketch_of(given, sketcher, print)
+    return sketch.sketch_of(given, sketcher)
 
 
 def armed(recordings, rate_hz, names=AXES):

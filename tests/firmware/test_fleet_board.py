@@ -210,8 +210,7 @@ finish(problem=device._pipeline.broker)
 """
     found = run(script, code=code)
     (heard,) = found["heard"]
-    parcel = deploying.Parcel("model", b"", 0)
-    assert deploying._delivery(of_kind(heard, "status")[-1], [parcel], 1).result == result
+    assert deploying.outcome_of(of_kind(heard, "status")[-1], ["model"], 1)[0] == result
     (check,) = doctor.broker({"broker": found["problem"]})
     assert ("update/#" in check.remedy) == (result == "refused")
 

@@ -63,7 +63,9 @@ def test_an_unarmed_board_is_compared_with_its_first_day(cli, monkeypatch):
 def test_an_armed_board_is_compared_with_what_it_holds(cli):
     def armed_with(*days):
         centroids = solve(Sketch.of(sketcher(), days), None).centroids
-        Baselines.put(Workspace(cli.folder), Record(centroids.name, [], [Version.of(centroids)]))
+        store = Baselines(Workspace(cli.folder))
+        store.enforce(Record(centroids.name), Version.of(centroids))
+        store.save()
         return {"centroids": container.header(centroids.to_bytes())[3]}
 
     faulty = day(1, fault_db=10), day(2, fault_db=10)

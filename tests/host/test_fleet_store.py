@@ -17,8 +17,8 @@ import made_up
 from bitgist._cluster.design import design_sketcher
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sums
-from bitgist._fleet import collecting, keys, messages, ranking
-from bitgist._fleet.store import FILE_NAME, MOST_SNAPSHOTS, Designs, open_store
+from bitgist._fleet import collecting, keys, messages
+from bitgist._fleet.store import FILE_NAME, MOST_SNAPSHOTS, SILENT_S, open_store
 from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import fleet
 from rig import ROOT
@@ -60,15 +60,15 @@ def cli(bitgist_cli):
 
 @contextmanager
 def collector(folder):
-    with open_store(folder / FILE_NAME, collecting=True) as store:
-        yield collecting.Collector(store, Designs(Workspace(folder)), print, keys.owner_key), store
+    with open_store(Workspace(folder), "collect") as store:
+        yield collecting.Collector(store, keys.owner_key), store
 
 
 def collect(cli, *published):
     with collector(cli.folder) as (taker, store):
         for message in published:
             taker.receive(*message)
-        store.note_listening(collecting.time.time())
+        store.keep("listened", collecting.time.time())
 
 
 def with_repeats(published, seed):
@@ -132,8 +132,8 @@ def test_a_renamed_board_counts_once_and_namesakes_count_apart(cli):
 def test_history_is_bounded_and_keeps_its_ends_and_its_middle(cli):
     board, seen = SimulatedBoard("pump", SKETCHER), windows(1)
     collect(cli, *(board.sketch(sums(seen[:stop])) for stop in range(3, 601, 3)))
-    with open_store(cli.folder / FILE_NAME) as store:
-        kept = [each.windows for each in store.snapshots(board.id.hex())]
+    with closing(sqlite3.connect(cli.folder / FILE_NAME)) as database:
+        kept = sorted(count for (count,) in database.execute("SELECT windows FROM snapshots"))
     assert (len(kept), kept[0], kept[-1]) == (MOST_SNAPSHOTS, 3, 600)
     assert np.diff(kept).max() < 100 and kept[-2] >= 594
 
@@ -223,7 +223,7 @@ def test_silence_is_a_will_or_missed_heartbeats_while_somebody_listened(cli, mon
     gone, mute, well = (SimulatedBoard(name) for name in ("gone", "mute", "well"))
     repeated = mute.state()
     collect(cli, gone.will(), gone.state(), repeated, well.state())
-    later = collecting.time.time() + ranking.SILENT_S + 5
+    later = collecting.time.time() + SILENT_S + 5
     monkeypatch.setattr(collecting.time, "time", lambda: later)
     assert [name for name, each in by_name(cli).items() if each["silent"]] == ["gone"]
     collect(cli, repeated, well.state())

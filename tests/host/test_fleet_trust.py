@@ -15,7 +15,7 @@ from bitgist._commands.fleet import enrol
 from bitgist._errors import BitgistError
 from bitgist._fleet import deploying, keys, messages
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
-from bitgist._fleet.store import FILE_NAME
+from bitgist._fleet.store import FILE_NAME, open_store
 from bitgist._folder.workspace import Workspace
 from bitgist_shared import fleet
 from rig import ROOT
@@ -66,20 +66,17 @@ def test_deploy_takes_serials_and_boards_only_from_signed_statuses(cli, tmp_path
     claimed = impostor("pump").status(updates={"model": [1 << 63, "installed"]})
     invented = impostor("pump")
     invented.name, invented.id = "invented", bytes(8)
-    parcel = deploying.Parcel("model", made_up.model().to_bytes(), 0)
+    parcel = {"model": (made_up.model().to_bytes(), 0)}
     with Mosquitto(tmp_path / "broker") as running, Bystander(running.url) as other:
         other.retain(*board.status())
         other.retain(*invented.status(version=1))
-
-        class Disturbed(deploying.Connection):
-            def __enter__(self):
-                other.retain(*claimed)
-                return self
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(deploying, "Connection", Disturbed)
-            broker, owner = Broker.parse(running.url), keys.owner_key()
-            found = deploying.deploy(broker, owner, None, lambda *_: [parcel], [], 0)
+        with (
+            open_store(Workspace(cli.folder), "optional") as store,
+            deploying.Dispatch(Broker.parse(running.url), keys.owner_key(), store) as dispatch,
+        ):
+            other.retain(*claimed)
+            parcels = {status.board: parcel for status in dispatch.roll([])}
+            found = dispatch.deliver(parcels, 0) + dispatch.unsent([])
         update = other.until(lambda: other.latest(topic))
     assert [(each.name, each.result) for each in found] == [("pump", "waiting")]
     assert struct.unpack_from(fleet.UPDATE_HEAD, update)[3] < 1 << 48

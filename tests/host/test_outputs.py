@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from bitgist._errors import BitgistError
-from bitgist._folder.workspace import Output, Workspace, of_kind
+from bitgist._folder.workspace import Output, Workspace
 
 
 def documented_names():
@@ -20,8 +20,8 @@ def test_no_output_takes_a_name_that_the_folder_uses(tmp_path):
     for name in [*names, ".lock", "report.html", "Board.JSON"]:
         path = tmp_path / (name + "x" * name.endswith("/"))
         with pytest.raises(BitgistError, match="keeps for its own files"):
-            Output(path, tmp_path, "mixture", of_kind("sketch"))
-    Output(tmp_path / "mine.json", tmp_path, "sketch", of_kind("sketch")).write(b"x")
+            Output(path, tmp_path, "mixture")
+    Output(tmp_path / "mine.json", tmp_path, "sketch").write(b"x")
 
 
 def test_running_out_of_memory_is_one_message_and_json(bitgist_cli, monkeypatch):

@@ -45,7 +45,7 @@ def small_motor():
     """Its sketcher and centroids."""
     healthy = machines.pieces([MOTOR.run(150, speed) for speed in (0, 1)], MOTOR.rate_hz)
     sketcher = encoders.design_for(lambda: healthy, Shape(features="vibration"))
-    return sketcher, solve(sketch.sketch_of(healthy, sketcher, print), None).centroids
+    return sketcher, solve(sketch.sketch_of(healthy, sketcher), None).centroids
 
 
 def motor_story(seed=1):

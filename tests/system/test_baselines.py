@@ -161,7 +161,7 @@ def test_each_board_keeps_its_own_baseline_until_they_are_made_a_group(bitgist_c
         plug_in(cli, name)
         assert cli(*DEPLOY)["group"] == "fans"
         assert not any(watched(cli, files / f"{other}.csv"))
-    assert len(Baselines.load(Workspace(cli.folder)).named("fans").boards) == 2
+    assert list(Baselines(Workspace(cli.folder)).armed.values()) == ["fans"] * 2
 
 
 def test_a_fleet_is_sent_each_boards_own_baseline(bitgist_cli, files, broker):  # noqa: F811
@@ -236,7 +236,7 @@ def test_a_baseline_that_is_known_to_be_false_is_not_armed(bitgist_cli, tmp_path
     assert "false most of the time" in bitgist_cli.refusal(*DEPLOY)
     assert not list(bitgist_cli.folder.glob("virtual-board/bitgist/centroids.*"))
     assert "false most of the time" in " ".join(bitgist_cli("cluster")["warnings"])
-    assert not Baselines.load(Workspace(bitgist_cli.folder)).records  # so no fleet is sent it
+    assert not Baselines(Workspace(bitgist_cli.folder)).records  # so no fleet is sent it
     path.write_bytes(whole)
     assert len(bitgist_cli(*DEPLOY)["names"]) == len(speeds)
 
@@ -308,7 +308,7 @@ def test_a_folder_of_the_first_layout_opens_whole_and_decides_as_it_did(bitgist_
     cli("states", "slow=slow")  # the first change moves the old files
     assert not list(cli.folder.glob("**/baseline*.bitgist"))
     assert len(blobs) == 3
-    assert {each.to_bytes() for each in Baselines.load(Workspace(cli.folder)).known()} == blobs
+    assert {c.to_bytes() for c in Baselines(Workspace(cli.folder)).known().values()} == blobs
     assert (cli.folder / "centroids.bitgist").read_bytes() == (
         old / "baseline.bitgist"
     ).read_bytes()
@@ -323,7 +323,7 @@ def test_stored_baselines_and_a_log_with_a_long_name_open(bitgist_cli):
     bitgist_cli.folder.mkdir()
     shutil.copy(FIXTURES / "baselines.json", bitgist_cli.folder)
     assert [state["name"] for state in bitgist_cli("states")["states"]] == ["off", LONG, "slow"]
-    known = Baselines.load(Workspace(bitgist_cli.folder)).known()
+    known = list(Baselines(Workspace(bitgist_cli.folder)).known().values())
     assert machines.changes(machines.alarms(known[-1], FAULTY.run(30))) == ["", "machine"]
     alarms = read_log((FIXTURES / "alarms-2.bitgist").read_bytes(), known)
     assert [alarm.state for alarm in alarms] == ["on", LONG]

@@ -18,7 +18,7 @@ from bitgist._commands.fleet import equip
 from bitgist._fleet import keys, messages
 from bitgist._fleet.broker import PASSWORD_VARIABLE, Broker
 from bitgist._fleet.keys import Membership
-from bitgist._fleet.store import FILE_NAME, open_store
+from bitgist._fleet.store import open_store
 from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared import container
 from rig import micropython
@@ -68,7 +68,7 @@ def collecting(cli, url):
 
 
 def collected(cli):
-    with open_store(cli.folder / FILE_NAME) as store:
+    with open_store(Workspace(cli.folder)) as store:
         return {board.name: board for board in store.boards()}
 
 
@@ -96,7 +96,7 @@ def test_totals_equal_a_pull_by_cable_whatever_is_killed(cli, broker, tmp_path):
         broker.start()
         count = grows_past(max(count, offline))
         board.process.kill()
-        until(lambda: not collected(cli)["pump"].online, "the will")
+        until(lambda: collected(cli)["pump"].silent, "the will")
         count = samples(cli)
     # The collector has been killed too. The board counts on, and then the broker forgets all.
     with powered(cli, broker.url) as board:
@@ -140,7 +140,7 @@ def test_what_a_brokers_queue_had_no_room_for_is_fetched_again(cli, tmp_path):
 def test_a_board_that_joins_again_is_given_the_folders_new_encoder(cli, broker):
     with powered(cli, broker.url) as board:
         Workspace(cli.folder).save("sketcher", new := made_up.sketcher(seed=1))
-        equip(board, Workspace(cli.folder), print)
+        equip(board, Workspace(cli.folder))
         assert held(board, "sketcher") == crc(new)
 
 

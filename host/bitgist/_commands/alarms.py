@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,19 @@ from bitgist._cluster.baseline import Baseline, Centroids, too_short
 from bitgist._cluster.decode import describe
 from bitgist._cluster.drift import compare, departure
 from bitgist._commands import baseline, slots
+from bitgist._commands.baseline import Chosen, has_board
 from bitgist._commands.history import History
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
-from bitgist._folder.baselines import Baselines, Record, Version, board_key
+from bitgist._folder.baselines import Baselines, Version
 from bitgist._folder.inputs import Shape, fit_input
 from bitgist._folder.takes import checked_label
 from bitgist._folder.windows import integers
 from bitgist._folder.workspace import Workspace
 from bitgist._importers.table import ReadOptions
-from bitgist._words import duration, span, timestamp
+from bitgist._words import duration, note, span, timestamp
 from bitgist_shared import messages
 from bitgist_shared.alarm_log import ENTRIES
 
@@ -38,22 +40,17 @@ _MOST_MINUTES = 525_600
 
 def alarms(session: Session) -> dict[str, Any]:
     """Pull the board's log, and return all of its alarms that the folder has seen."""
-    baseline.has_board(session)
+    has_board(session)
     pulled = pull_alarms(session.workspace, session.client)
-    status = session.client.status()
+    status, warn = session.client.status(), session.reporter.warn
     if problem := status["problems"].get("centroids"):
-        session.reporter.warn(f"the board is not armed: its centroids are {problem}")
+        warn(f"the board is not armed: its centroids are {problem}")
     elif not session.client.armed():
-        session.reporter.warn("the board is not armed; run `bitgist cluster --deploy`")
+        warn("the board is not armed; run `bitgist cluster --deploy`")
     if status.get("unsaved"):
-        session.reporter.warn(
-            "the board's flash is full or failing, so alarms and windows may have been lost; "
-            "run `bitgist doctor`"
-        )
+        warn("the board's flash is full or failing, so alarms may be lost; run `bitgist doctor`")
     if lost := alarm_log.lost(pulled):
-        session.reporter.warn(
-            f"alarms lost: {lost:,}; the board keeps its last {ENTRIES}, so pull its log more often"
-        )
+        warn(f"alarms lost: {lost:,}; the board keeps its last {ENTRIES}, so pull them more often")
     return {"alarms": pulled, "lost": lost}
 
 
@@ -67,10 +64,9 @@ def pull_alarms(
     status, blob, now = client.status(), client.read("alarms"), time.time()
     # A log is saved for reading only if the board has judged something since it started.
     running = bool(status["windows"] or (status["sensor"] or {}).get("error"))
-    known = Baselines.load(workspace).known()
-    logged: list[alarm_log.Alarm] = []
-    if blob:
-        logged = slots.parsed(_LOG, lambda data: alarm_log.read_log(data, known, running), blob)
+    known = list(Baselines(workspace).known().values())
+    read = partial(alarm_log.read_log, centroids=known, running=running)
+    logged = slots.parsed(_LOG, read, blob) if blob else []
     with workspace.locked():
         kept = {alarm["id"]: alarm for alarm in stored_alarms(workspace)}
         for alarm in logged:
@@ -111,55 +107,66 @@ def accept(
     """Add what the board sees now to its baseline, or what a recording holds; or take that back."""
     if undo and (replay or name):
         raise BitgistError("undo takes neither a replay nor a name")
-    if undo:
-        return _undo_accept(session, owner)
-    if owner and not replay:
+    if owner and not (replay or undo):
         raise BitgistError("--baseline takes --replay; a board's alarm is accepted by --port")
-    record, attached = baseline.chosen(session, owner, not replay or baseline.has_board(session))
-    version, say = record.current, session.reporter.say
-    old = version.centroids
-    seen = _recorded(session, old, replay, options) if replay else _lately(session, old)
-    new = editing.widened(old, *seen) if seen else old
+    chosen = Chosen(session, owner, by_board=has_board(session) or not (replay or undo))
+    old, say = chosen.centroids, session.reporter.say
+    seen = None if undo else _seen(session, old, replay, options)
+    if undo:
+        new = _undone(chosen.record.current)
+    else:
+        new = _agreed(session, old, editing.widened(old, *seen), name) if seen else old
+    chosen.change(new)
+    added = [state for state in new.names if state not in old.names]
+    removed = [state for state in old.names if state not in new.names]
+    if added and not replay:
+        pull_alarms(session.workspace, session.client, accepted=True)
+    if added or removed:
+        say(f"{'No longer healthy' if undo else 'Now healthy too'}: {', '.join(added + removed)}.")
+    elif seen:
+        say("All of that counts as healthy already, so nothing has changed.")
+    else:
+        say("The alarm is over, so nothing has changed. Accept a state while it raises the alarm.")
+    for text in too_short(chosen.baseline, len(old.names), "accept again when it has run longer"):
+        session.reporter.warn(text)
+    learnt = rows_of(chosen.baseline)
+    return {"states": list(new.names), "added": added, "removed": removed, "baseline": learnt}
+
+
+def _seen(
+    session: Session, centroids: Centroids, replay: Path | None, options: ReadOptions | None
+) -> tuple[Array, int] | None:
+    """A recording's vectors or else the board's latest, and the windows for each of them."""
+    if replay:
+        input, takes = centroids.input, session.read([replay], options)
+        scans = [input.scan(integers(take, input)) for take in takes]
+        return np.concatenate([centroids.reduce(scan.observed.features) for scan in scans]), 1
+    if not (blob := session.client.read("alarms")):
+        return np.empty((0, centroids.centres.shape[1]), np.int16), 1
+    return slots.parsed(_LOG, lambda data: alarm_log.recent(data, centroids), blob)
+
+
+def _agreed(session: Session, old: Centroids, new: Centroids, name: str | None) -> Centroids:
+    """The new centroids under this name, once the user has been told what they add, and agrees."""
     count = len(new.names) - len(old.names)
     if name and count:
         given = [name, *(f"{name} {number + 2}" for number in range(count - 1))]
         new = editing.named(new, [*old.names, *map(checked_label, given)])
     assert new.baseline and old.baseline
-    learnt = rows_of(new.baseline)
-    for state, row in list(enumerate(learnt))[len(old.names) :]:
-        lasted = span(row["samples"], new.baseline.space.hop_s)
+    for state in range(len(old.names), len(new.names)):
+        lasted = span(new.baseline.windows()[state], new.baseline.space.hop_s)
         change = departure(old.baseline, new.baseline.state(state).means[0])[1]
-        say(f"To be added as `{row['name']}`: {lasted} in which {change}.")
+        session.reporter.say(f"To be added as `{new.names[state]}`: {lasted} in which {change}.")
     if count and not session.reporter.agrees("Is that healthy?"):
         raise BitgistError("nothing was accepted")
-    accepts = version.accepts + [max(version.accepts) + 1] * count
-    baseline.change(session, record, version.changed(new, accepts), attached)
-    if count and not replay:
-        pull_alarms(session.workspace, session.client, accepted=True)
-    if added := new.names[len(old.names) :]:
-        say(f"Now healthy too: {', '.join(added)}.")
-    elif seen:
-        say("All of that counts as healthy already, so nothing has changed.")
-    else:
-        say("The alarm is over, so nothing has changed. Accept a state while it raises the alarm.")
-    for text in too_short(new.baseline, len(old.names), "accept again when it has run longer"):
-        session.reporter.warn(text)
-    return {"states": list(new.names), "added": list(added), "baseline": learnt}
+    return new
 
 
-def _undo_accept(session: Session, owner: str | None) -> dict[str, Any]:
-    record, attached = baseline.chosen(session, owner, by_board=baseline.has_board(session))
-    version, old = record.current, record.current.centroids
+def _undone(version: Version) -> Centroids:
     if not (last := max(version.accepts)):
         raise BitgistError("nothing has been accepted since the baseline was learnt")
     kept = [state for state, number in enumerate(version.accepts) if number != last]
-    new, accepts = editing.only(old, kept), [version.accepts[state] for state in kept]
-    baseline.change(session, record, version.changed(new, accepts), attached)
-    removed = [name for name in old.names if name not in new.names]
-    session.reporter.say(f"No longer healthy: {', '.join(removed)}.")
-    assert new.baseline
-    learnt = rows_of(new.baseline)
-    return {"states": list(new.names), "added": [], "removed": removed, "baseline": learnt}
+    return editing.only(version.centroids, kept)
 
 
 def states(
@@ -167,32 +174,13 @@ def states(
 ) -> dict[str, Any]:
     """The time in each state, over all the snapshots. `names` pairs old names with new ones."""
     changes = {old: checked_label(new) for old, new in names}
-    by_board = bool(session.port or (changes and baseline.has_board(session)))
-    record, attached = baseline.chosen(session, owner, by_board)
-    centroids = record.current.centroids
+    chosen, windows = Chosen(session, owner, bool(changes) and has_board(session)), None
     if changes:
-        centroids = editing.renamed(centroids, changes)
-        baseline.change(session, record, record.current.changed(centroids), attached)
-    assert centroids.baseline
-    history, windows = History(session.workspace, session.reporter.note), None
-    if intervals := history.intervals(centroids.sketcher, record):
-        sketch = Sketch.chained([interval.sketch for interval in intervals])
-        windows = compare(centroids.baseline, sketch).shares * sketch.windows
-    return {"states": rows_of(centroids.baseline, windows)}
-
-
-def _recorded(
-    session: Session, centroids: Centroids, path: Path, options: ReadOptions | None
-) -> tuple[Array, int]:
-    input, takes = centroids.input, session.read([path], options)
-    scans = [input.scan(integers(take, input)) for take in takes]
-    return np.concatenate([centroids.reduce(scan.observed.features) for scan in scans]), 1
-
-
-def _lately(session: Session, centroids: Centroids) -> tuple[Array, int] | None:
-    if not (blob := session.client.read("alarms")):
-        return np.empty((0, centroids.centres.shape[1]), np.int16), 1
-    return slots.parsed(_LOG, lambda data: alarm_log.recent(data, centroids), blob)
+        chosen.change(editing.renamed(chosen.centroids, changes))
+    if intervals := History(session.workspace).intervals(chosen.centroids.sketcher, chosen.record):
+        sketch = Sketch.chained([*intervals.values()])
+        windows = compare(chosen.baseline, sketch).shares * sketch.windows
+    return {"states": rows_of(chosen.baseline, windows)}
 
 
 def rows_of(baseline: Baseline, windows: Array | None = None) -> list[dict[str, Any]]:
@@ -224,23 +212,22 @@ def learn(
     """Have the board learn for this long, and wait for it. It goes on if the host does not."""
     if not 0 < minutes <= _MOST_MINUTES:
         raise BitgistError(f"--minutes is above 0, and at most {_MOST_MINUTES:,}")
-    folder, played = session.workspace.folder, None
-    given = {"pin": pin, "danger_pin": danger_pin}
-    pins: dict[str, Any] = {k: baseline.free_pin(folder, name) for k, name in given.items() if name}
+    pins, played = baseline.pins(session.workspace.folder, pin=pin, danger_pin=danger_pin), None
     if takes := session.replayed(replay, options):
         played = session.replay_of(takes, fit_input(takes, Shape(features="vibration")))
     with session.playing(played) as client:
-        before = baseline.on_board(session)
+        store = Baselines(session.workspace)
+        before = store.armed_on(board := baseline.attach(session, store))
         run_lesson(session, math.ceil(60 * minutes), pin or "", danger_pin or "")
         if not (learnt := client.armed()):
             raise BitgistError(
                 "no state lasted for 30 windows, so the board is not armed; let the machine run "
                 "steadily, and learn for longer"
             )
-        record = Record.brought(board_key(client.status()["id"]), learnt, before)
+        record = store.adopt(board, learnt)
         if old := before and before.last_alarm:  # which a board forgets if a lesson fails
             learnt = editing.configured(editing.inheriting(learnt, old.centroids), **pins)
-        baseline.change(session, record, Version.of(learnt), attached=True)
+        baseline.enforce(session, store, record, Version.of(learnt), board)
     assert learnt.baseline
     for text in too_short(learnt.baseline, remedy="learn for longer"):
         session.reporter.warn(text)
@@ -252,7 +239,7 @@ def run_lesson(session: Session, seconds: int, pin: str, danger_pin: str) -> Non
     client = session.client
     require_sensor(client.status())
     client.learn(seconds, pin, danger_pin)
-    session.reporter.note(
+    note(
         f"The board learns for {duration(seconds)}, and then arms itself. Take the "
         "machine through all its healthy states. Ctrl-C or a power cut does not stop the board."
     )

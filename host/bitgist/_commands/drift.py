@@ -1,7 +1,6 @@
 """`drift`: a sketch against its baseline or its past, and the trend of all the intervals."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from bitgist._cluster.decode import solve
 from bitgist._cluster.drift import Comparison, compare, detect, interval
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._commands.baseline import summary
-from bitgist._commands.history import FEWEST_WINDOWS, History, Interval
+from bitgist._commands.history import FEWEST_WINDOWS, History, board_of, time_of
 from bitgist._commands.session import Session
 from bitgist._commands.sketch import read_all
 from bitgist._core.arrays import Array
@@ -21,6 +20,7 @@ from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
 from bitgist._folder.baselines import Baselines
 from bitgist._folder.workspace import Workspace, read_stored
+from bitgist._words import note
 
 _FIRST_SNAPSHOTS = 7  # that stand in for a baseline, at most
 _MOST_POINTS = 40  # each takes a decode; beyond this many, neighbours are joined
@@ -34,49 +34,35 @@ def drift(
 
     With one sketch, or none for the folder's latest, they are those since the snapshot before.
     """
-    workspace = session.workspace
-    history = History(workspace, session.reporter.note)
-    if not (old and new):
-        if not baseline:
-            raise BitgistError("without the baseline, name two sketches: `bitgist drift OLD NEW`")
-        return _since_last(workspace, history, old)
-    files, sketch = read_all([old], "sketch"), read_stored(new, "sketch")
-    earlier = list(files.values())
-    check_alike([sketch, *earlier], [str(new), *files])
-    data = detect(earlier, sketch, list(history.snapshots.values()))
-    record = Baselines.load(workspace).for_sketch(sketch) if baseline else None
-    if record and record.judging and record.current.centroids.sketcher == sketch.hash:
-        healthy, whose = record.judging, "this folder"
-    elif feature_space(sketch.sketcher.input, sketch.sketcher.projection).is_machine:
-        healthy, whose = learn(_earliest(earlier))[0], str(old)
-    else:
-        return data
-    session.reporter.note(f"The baseline is {whose}'s.")
-    return data | _against(healthy, interval(earlier, sketch)[1])
-
-
-def _since_last(workspace: Workspace, history: History, path: Path | None) -> dict[str, Any]:
-    sketch = read_stored(path, "sketch") if path else workspace.latest_sketch()
-    record = Baselines.load(workspace).for_sketch(sketch)
-    if not (record and record.judging):
+    workspace, history = session.workspace, History(session.workspace)
+    if not (baseline or new):
+        raise BitgistError("without the baseline, name two sketches: `bitgist drift OLD NEW`")
+    sketch = read_stored(path, "sketch") if (path := new or old) else workspace.latest_sketch()
+    record = Baselines(workspace).for_sketch(sketch) if baseline else None
+    ours = record.judging if record and record.current.centroids.sketcher == sketch.hash else None
+    if old and new:
+        files = read_all([old], "sketch")
+        earlier = list(files.values())
+        check_alike([sketch, *earlier], [str(new), *files])
+        data = detect(earlier, sketch, list(history.snapshots.values()))
+        if not (ours or feature_space(sketch.sketcher.input).is_machine):
+            return data
+        note(f"The baseline is {'this folder' if ours else old}'s.")
+        return data | _against(ours or learn(_earliest(earlier))[0], interval(earlier, sketch)[1])
+    if not ours:
         raise BitgistError(
-            f"there is no baseline for this sketch in {workspace.where}; "
-            "run `bitgist cluster --deploy` first"
-        )
-    if sketch.hash != (encoder := record.current.centroids.sketcher):
-        raise BitgistError(
-            f"the sketch was made with encoder {sketch.hash} and the baseline with "
-            f"{encoder}; run `bitgist sketch`, or `bitgist cluster --deploy`"
+            f"there is no baseline in {workspace.where} for this sketch, which was made with "
+            f"encoder {sketch.hash}; run `bitgist sketch`, or `bitgist cluster --deploy`"
         )
     if not sketch.windows:
         raise BitgistError("the sketch holds no windows; let the board run, and sketch again")
-    if not path and sketch.taken and history.copies(sketch) > 1:
+    if not old and sketch.taken and history.copies(sketch) > 1:
         raise BitgistError(
             "the board has counted no window since the snapshot before; check that its sensor "
             "works with `bitgist doctor`, let it run, and sketch again"
         )
     before = history.before(sketch)
-    return _against(record.judging, sketch - before if before else sketch)
+    return _against(ours, sketch - before if before else sketch)
 
 
 def _against(baseline: Baseline, new: Sketch) -> dict[str, Any]:
@@ -132,10 +118,10 @@ def trend(workspace: Workspace) -> Trend | None:
     """Every interval against the baseline. Until `cluster` has run, the first snapshots are one."""
     history = History(workspace)
     held = [sketch for sketch in history.snapshots.values() if sketch.windows >= FEWEST_WINDOWS]
-    record = Baselines.load(workspace).for_sketch(held[-1] if held else None)
+    record = Baselines(workspace).for_sketch(held[-1] if held else None)
     if record and (baseline := record.judging):
         encoder = record.current.centroids.sketcher
-        descriptions = summary(baseline, record.current.facts)["descriptions"]
+        descriptions = summary(record.current)["descriptions"]
     elif held and not workspace.find_json("clusters"):
         record, encoder = None, held[-1].hash
         states = solve(_earliest([each for each in held if each.hash == encoder]), None)
@@ -143,24 +129,20 @@ def trend(workspace: Workspace) -> Trend | None:
     else:
         return None
     assert baseline
-    points = [
-        Point(each.time, each.board, each.sketch.windows, compare(baseline, each.sketch))
-        for each in _joined(history.intervals(encoder, record))
-    ]
-    return Trend(baseline, bool(record), descriptions, points)
+    points = _points(history, history.intervals(encoder, record), baseline)
+    return Trend(baseline, bool(record), descriptions, list(points))
 
 
-def _joined(intervals: list[Interval]) -> list[Interval]:
-    """Each board's neighbouring intervals, joined until they are few enough to decode."""
-    size, boards = -(-len(intervals) // _MOST_POINTS), defaultdict(list)
-    many = len({each.board for each in intervals}) > _MOST_BOARDS
-    for each in intervals:
-        board = "" if many else each.board
-        boards[board].append(each._replace(board=board))
-    groups = [
-        own[max(0, end - size) : end]
-        for own in boards.values()
-        for end in range(len(own), 0, -size)
-    ]
-    groups.sort(key=lambda group: group[-1].path)
-    return [g[-1]._replace(sketch=Sketch.chained([each.sketch for each in g])) for g in groups]
+def _points(history: History, added: dict[Path, Sketch], baseline: Baseline) -> Iterator[Point]:
+    """Each board's neighbouring intervals are joined, until they are few enough to decode."""
+    boards = {path: board_of(history.snapshots[path]) for path in added}
+    if len(set(boards.values())) > _MOST_BOARDS:
+        boards = dict.fromkeys(boards, "")
+    size, groups = -(-len(added) // _MOST_POINTS), []
+    for board in set(boards.values()):
+        own = [path for path in added if boards[path] == board]
+        groups += [own[max(0, end - size) : end] for end in range(len(own), 0, -size)]
+    for group in sorted(groups, key=max):
+        last, sketch = group[-1], Sketch.chained([added[path] for path in group])
+        time = time_of(last, history.snapshots[last])
+        yield Point(time, boards[last], sketch.windows, compare(baseline, sketch))

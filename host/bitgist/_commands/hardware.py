@@ -94,7 +94,7 @@ def virtual(
     with closing(VirtualPort(folder, playing, membership=member)) as port:
         if member:
             client = Client(port, "the virtual port")
-            fleet.equip(client, session.workspace, session.reporter.note)
+            fleet.equip(client, session.workspace)
         with socket.create_server(("127.0.0.1", tcp_port)) as server:
             yield {"port": f"socket://127.0.0.1:{server.getsockname()[1]}"}
             relay(port, server)

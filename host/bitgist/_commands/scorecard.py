@@ -10,7 +10,7 @@ import numpy as np
 
 from bitgist._cluster import editing
 from bitgist._cluster.baseline import Centroids
-from bitgist._commands import baseline
+from bitgist._commands.baseline import Chosen, has_board
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import Observed, Scan
@@ -50,10 +50,10 @@ def evaluate(
     owner: str | None = None,
 ) -> dict[str, Any]:
     """What the alarm does on each file. The baseline is the folder's, or the named board's."""
-    centroids = baseline.chosen(session, owner, bool(session.port))[0].current.centroids
-    assert centroids.baseline
+    chosen = Chosen(session, owner)
+    centroids = chosen.centroids
     files, options = [], replace(options or ReadOptions(part="test"), label="played")
-    for recording in _recordings(session, centroids, paths, options):
+    for recording in _recordings(centroids, paths, options):
         kinds, times = recording.alarms(centroids), recording.scan.ends / _rate(centroids)
         files.append(
             {
@@ -65,7 +65,7 @@ def evaluate(
                 "danger_s": next(iter(times[kinds == DANGER].tolist()), None),
             }
         )
-    return {"files": files, "sensitivity": centroids.baseline.sensitivity}
+    return {"files": files, "sensitivity": chosen.baseline.sensitivity}
 
 
 def tune(
@@ -78,12 +78,10 @@ def tune(
 ) -> dict[str, Any]:
     """Faults caught against false alarms at each sensitivity. With `sensitivity`, set it."""
     check_sensitivity(sensitivity)
-    by_board = bool(session.port or (sensitivity and baseline.has_board(session)))
-    record, attached = baseline.chosen(session, owner, by_board)
-    centroids = editing.configured(record.current.centroids, sensitivity=sensitivity)
-    assert centroids.baseline
+    chosen = Chosen(session, owner, bool(sensitivity) and has_board(session))
+    centroids = chosen.centroids
     options = replace(options or ReadOptions(part="test"), label=None)
-    recordings = list(_recordings(session, centroids, paths, options)) if paths else []
+    recordings = list(_recordings(centroids, paths, options)) if paths else []
     labels = {label for recording in recordings for label in recording.labels}
     if unknown := sorted(set(healthy) - labels):
         raise BitgistError(f"no file is labelled {listed(unknown)}; see `bitgist import --dry-run`")
@@ -91,9 +89,9 @@ def tune(
     well |= {each for each in labels if each.lower() in _HEALTHY or is_background(each)}
     levels = [_level(centroids, level, recordings, well) for level in SHARES]
     if sensitivity:
-        baseline.change(session, record, record.current.changed(centroids), attached)
+        chosen.change(editing.configured(centroids, sensitivity=sensitivity))
     found = {"healthy": sorted(labels & well), "faults": sorted(labels - well)}
-    return {"sensitivity": centroids.baseline.sensitivity, "levels": levels} | found
+    return {"sensitivity": chosen.baseline.sensitivity, "levels": levels} | found
 
 
 def _level(
@@ -124,7 +122,7 @@ def _rate(centroids: Centroids) -> float:
 
 
 def _recordings(
-    session: Session, centroids: Centroids, paths: Sequence[Path], options: ReadOptions
+    centroids: Centroids, paths: Sequence[Path], options: ReadOptions
 ) -> Iterator[_Recording]:
     """Each file as one stream. No window spans a gap in it, and an alarm outlasts one."""
     input, found = centroids.input, False

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote, unquote, urlsplit
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -76,9 +76,8 @@ class Broker:
                 f"mqtt:// would send the password to {host} unencrypted; use mqtts:// and --ca, "
                 "or add --allow-plain-password if you trust everything on that network"
             )
-        return cls(
-            host, port, secure, user, (user and password) or "", _authority(ca) if ca else ""
-        )
+        authority = _authority(ca) if ca else ""
+        return cls(host, port, secure, user, (user and password) or "", authority)
 
 
 def _is_loopback(host: str) -> bool:
@@ -106,11 +105,11 @@ class Connection:
     """Hands each message that matches `pattern` to `receive(topic, payload)`, during `wait`."""
 
     def __init__(self, broker: Broker, pattern: str, receive: Callable[[str, bytes], None]) -> None:
-        self._broker, self._receive = broker, receive
-        self._answer: ReasonCode | None = None
+        self._broker, self._answers = broker, list[ReasonCode]()
         self._client = client = Client(CallbackAPIVersion.VERSION2, reconnect_on_failure=False)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message = self._on_message
+        client.on_connect = lambda _, __, ___, answer, ____: self._answers.append(answer)
+        client.on_subscribe = lambda _, __, ___, answers, ____: self._answers.extend(answers)
+        client.on_message = lambda _, __, message: receive(message.topic, bytes(message.payload))
         if broker.user:
             client.username_pw_set(broker.user, broker.password or None)
         if broker.secure:
@@ -137,17 +136,20 @@ class Connection:
     def __exit__(self, *_: object) -> None:
         self._client.disconnect()
 
-    def wait(self, seconds: float) -> None:
-        """Handle traffic for this long, or until there has been some."""
-        if self._client.loop(seconds) != MQTTErrorCode.MQTT_ERR_SUCCESS:
-            raise self._unreachable("it closed the connection")
+    def wait(self, seconds: float, done: Callable[[], object] = lambda: False) -> bool:
+        """Handle traffic until `done()`, or for this long. Returns whether it is done."""
+        deadline = time.monotonic() + seconds
+        while not done() and (left := deadline - time.monotonic()) > 0:
+            # A refusal is an answer, although it ends the connection.
+            if self._client.loop(min(left, 1)) != MQTTErrorCode.MQTT_ERR_SUCCESS and not done():
+                raise self._unreachable("it closed the connection")
+        return bool(done())
 
     def retain(self, topic: str, payload: bytes) -> None:
         """Leave this with the broker, for whoever subscribes. An empty payload takes it back."""
         sent = self._client.publish(topic, payload, qos=1, retain=True)
-        if sent.rc != MQTTErrorCode.MQTT_ERR_SUCCESS:
-            raise self._unreachable("it closed the connection")
-        self._until(sent.is_published)
+        if sent.rc != MQTTErrorCode.MQTT_ERR_SUCCESS or not self.wait(_ANSWER_S, sent.is_published):
+            raise self._unreachable("it does not answer")
 
     def send(self, topic: str, payload: bytes) -> None:
         """Publish to whoever listens now, without waiting."""
@@ -159,43 +161,15 @@ class Connection:
         self._client.unsubscribe(pattern)
 
     def _expect(self, refusal: str) -> None:
-        self._answer = None
-        self._until(lambda: self._answer is not None)
-        if self._answer and self._answer.is_failure:
+        if not self.wait(_ANSWER_S, lambda: self._answers):
+            raise self._unreachable("it does not answer")
+        if self._answers.pop().is_failure:
             raise BitgistError(f"{self._broker} refused {refusal}")
-
-    def _until(self, done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _ANSWER_S
-        while not done():
-            if time.monotonic() > deadline:
-                raise self._unreachable("it does not answer")
-            try:
-                self.wait(0.1)
-            except UnreachableError:
-                if not done():  # a refusal ends the connection too
-                    raise
 
     def _unreachable(self, cause: str) -> UnreachableError:
         return UnreachableError(
             f"cannot reach the broker at {self._broker} ({cause}); "
             "check that it runs, and the URL's scheme and port"
-        )
-
-    def _on_connect(self, _: Client, __: Any, ___: Any, answer: ReasonCode, ____: Any) -> None:
-        self._answer = answer
-
-    def _on_subscribe(self, _: Client, __: Any, ___: int, got: list[ReasonCode], ____: Any) -> None:
-        self._answer = got[0]
-
-    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        self._receive(message.topic, bytes(message.payload))
-
-
-def check_name(name: str) -> None:
-    if not is_name(name):
-        raise BitgistError(
-            f"{name!r:.60} is no name for a board; give 1 to {limits.LABEL_BYTES} bytes of "
-            "printable text"
         )
 
 
@@ -206,6 +180,4 @@ def file_name(name: str, board: str = "") -> str:
 
 
 def is_name(name: str) -> bool:
-    return name.isprintable() and 0 < len(name.strip().encode()) <= len(name.encode()) <= (
-        limits.LABEL_BYTES
-    )
+    return name.isprintable() and bool(name.strip()) and len(name.encode()) <= limits.LABEL_BYTES

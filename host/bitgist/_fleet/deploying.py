@@ -1,8 +1,7 @@
-"""Sending models and centroids through the broker, and hearing what became of them."""
+"""Sending models, centroids and orders through the broker, and hearing what became of them."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bitgist._errors import BitgistError
@@ -11,7 +10,7 @@ from bitgist._fleet.broker import Broker, Connection
 from bitgist._fleet.messages import Claim, DroppedError, Message
 from bitgist._fleet.store import Store
 from bitgist_shared import container, fleet
-from bitgist_shared.messages import DISARMING, KINDS
+from bitgist_shared.messages import DISARMING
 
 INSTALLED, REFUSED, WAITING, FOREIGN = "installed", "refused", "waiting", "foreign"
 OUTDATED, SKIPPED = "outdated", "skipped"
@@ -22,12 +21,7 @@ _FETCH_S = 5.0
 _GATHER_S = 60.0
 _MOST_CLAIMS = 1000
 
-
-class Parcel(NamedTuple):
-    slot: str
-    blob: bytes
-    proof: int
-    disarm: bool = False
+Parcels = Mapping[str, tuple[bytes, int]]  # by slot, in order: what is sent, and its proof
 
 
 class Delivery(NamedTuple):
@@ -37,177 +31,132 @@ class Delivery(NamedTuple):
     reason: str
 
 
-def deploy(
-    broker: Broker,
-    owner: bytes,
-    store: Store | None,
-    parcels_for: Callable[[Message, Callable[[], bytes]], Sequence[Parcel]],
-    names: Sequence[str],
-    seconds: float,
-) -> list[Delivery]:
-    """Leave each update with the broker, which also serves boards that return later.
+class Dispatch(Connection):
+    """Knows the newest signed status of each board, and who else says that it is a board."""
 
-    Before anything is sent, `parcels_for` is given each board's signed status, and a function
-    that fetches its centroids. An order to accept is not left, since the machine may get worse.
-    """
-    roll = _Roll(owner, store)
-    with Connection(broker, f"{fleet.ROOT}/+/status", roll.receive) as connection:
-        boards = _call_the_roll(connection, roll, names, broker)
-        parcels = {
-            status.board: _in_order(parcels_for(status, partial(_held, connection, roll, status)))
-            for status in boards
-        }
-        serials = roll.serials
-        for status in boards:
-            key = keys.key_of(owner, status.fields["key_id"])
-            assert key
-            seen = [serial for serial, _ in status.fields["updates"].values()]
-            serial = serials[status.board] = max(time.time_ns() // 10**6, max(seen, default=0) + 1)
-            for slot, blob, proof, disarm in parcels[status.board]:
-                topic = messages.update_topic(status.name, slot)
-                update = messages.signed_update(topic, key, serial, blob, proof, disarm)
-                connection.retain(topic, update)
+    def __init__(self, broker: Broker, owner: bytes, store: Store) -> None:
+        self._owner, self._store = owner, store
+        self._statuses: dict[str, Message] = {}
+        self._claims: dict[str, Claim] = {}
+        self._centroids: dict[tuple[str, int], bytes] = {}  # by board and checksum
+        self._serials: dict[str, int] = {}  # of the updates that were sent
+        super().__init__(broker, f"{fleet.ROOT}/+/status", self._hear)
 
-        def delivery(board: str) -> Delivery:
-            return _delivery(roll.boards[board], parcels[board], serials[board])
+    def roll(self, names: Sequence[str]) -> list[Message]:
+        """The status of each board with one of these names, or else of every board."""
+        start = time.monotonic()
+        while (waited := time.monotonic() - start) < _GATHER_S:
+            count = len(self._statuses)
+            self.wait(_QUIET_S)
+            if len(self._statuses) > count:
+                continue
+            known = {s.name for s in self._statuses.values()} | {d.name for d in self.unsent(())}
+            if known and known >= set(names):
+                break
+            if waited > _FIRST_BOARD_S:
+                missing = next((f" named {name!r}" for name in names if name not in known), "")
+                raise BitgistError(
+                    f"no board{missing} has published to {self._broker}; "
+                    "`bitgist fleet status` lists the boards, and `bitgist flash --broker` adds one"
+                )
+        chosen = [each for each in self._statuses.values() if not names or each.name in names]
+        return sorted(chosen, key=lambda status: (status.name, status.board))
 
-        waiting, deadline = list(serials), time.monotonic() + seconds
-        while waiting and time.monotonic() < deadline:
-            if delivery(waiting[-1]).result == WAITING:
-                connection.wait(0.1)
-            else:
-                waiting.pop()
-        found = [delivery(status.board) for status in boards]
-        for each in found:
-            for parcel in parcels[each.id]:  # or it would be sent at every reconnection
-                if each.result in (INSTALLED, REFUSED) or parcel.slot == fleet.ACCEPT:
-                    connection.retain(messages.update_topic(each.name, parcel.slot), b"")
-    return found + [_unsent(each) for each in roll.unproven() if not names or each.name in names]
-
-
-def _held(connection: Connection, roll: "_Roll", status: Message) -> bytes:
-    """The centroids that a status names, as its board has published them."""
-    key, deadline = (status.board, status.fields["slots"]["centroids"]), time.monotonic() + _FETCH_S
-    connection.recall(fleet.prefix(status.name) + "centroids")
-    while key not in roll.centroids:
-        if time.monotonic() > deadline:
+    def centroids(self, board: str) -> bytes:
+        """Those that a board's status names, as it has published them."""
+        status = self._statuses[board]
+        key = board, status.fields["slots"]["centroids"]
+        self.recall(fleet.prefix(status.name) + "centroids")
+        if not self.wait(_FETCH_S, lambda: key in self._centroids):
             raise BitgistError(
                 f"{status.name} holds centroids that neither this folder nor the broker has; "
                 "restart it, arm it by cable, or leave it out with --name"
             )
-        connection.wait(0.1)
-    return roll.centroids[key]
+        return self._centroids[key]
 
+    def deliver(
+        self, parcels: Mapping[str, Parcels], seconds: float, disarm: bool = False
+    ) -> list[Delivery]:
+        """Leave each board's updates with the broker, which also serves boards that return later.
 
-def _in_order(parcels: Sequence[Parcel]) -> list[Parcel]:
-    """Returns them with the centroids first, so that a model meets the alarm that it is to join."""
-    files = (container.unpack(it.blob, KINDS[it.slot]) for it in parcels if it.slot in KINDS)
-    shapes = {bytes(each[b"INPT"]) for each in files}
-    if len(shapes) > 1:
-        raise BitgistError(
-            "the model and the centroids were made for different windows, so a board cannot run "
-            "both; choose with --only centroids or --only model"
-        )
-    return sorted(parcels, key=lambda each: each.slot != "centroids")
+        An order to accept is not left, since the machine may get worse.
+        """
+        for board, own in parcels.items():
+            status = self._statuses[board]
+            serial = max([time.time_ns() // 10**6, *(seen + 1 for seen in _serials(status))])
+            self._serials[board] = serial
+            for slot, (blob, proof) in own.items():
+                topic = messages.update_topic(status.name, slot)
+                update = messages.signed_update(topic, status.key, serial, blob, proof, disarm)
+                self.retain(topic, update)
 
+        def delivery(board: str) -> Delivery:
+            status = self._statuses[board]
+            outcome = outcome_of(status, [*parcels[board]], self._serials[board])
+            return Delivery(status.name, board, *outcome)
 
-class _Roll:
-    """The newest signed status of each board, and who else says that it is a board."""
+        deadline = time.monotonic() + seconds
+        for board in parcels:
+            while delivery(board).result == WAITING and time.monotonic() < deadline:
+                self.wait(0.05)
+        found = list(map(delivery, parcels))
+        for each in found:
+            for slot in parcels[each.id]:  # or it would be sent at every reconnection
+                if each.result != WAITING or slot == fleet.ACCEPT:
+                    self.retain(messages.update_topic(each.name, slot), b"")
+        return found
 
-    def __init__(self, owner: bytes, store: Store | None) -> None:
-        self._owner, self._store = owner, store
-        self._claims: dict[str, Claim] = {}
-        self.boards: dict[str, Message] = {}
-        self.centroids: dict[tuple[str, int], bytes] = {}  # by board and checksum
-        self.serials: dict[str, int] = {}  # of the updates that were sent
-        self.reminders: list[tuple[str, bytes]] = []
-        self.grown = time.monotonic()
+    def unsent(self, names: Sequence[str]) -> list[Delivery]:
+        """The boards with these names, or with any, that have signed nothing with this key."""
+        signed = {n for s in self._statuses.values() for n in (s.name, s.board, s.fields["key_id"])}
+        foreign = FOREIGN, f"it was flashed with another key than {keys.key_path()}"
+        return [
+            Delivery(name, board, *((OUTDATED, messages.NEEDS_FLASH) if ours else foreign))
+            for name, board, key_id, ours in sorted(self._claims.values())
+            if not signed & {name, board, key_id} and (not names or name in names)
+        ]
 
-    def receive(self, topic: str, payload: bytes) -> None:
+    def _hear(self, topic: str, payload: bytes) -> None:
         try:
-            status = messages.parse(topic, payload, self._owner)
-            if status.kind == "centroids":
-                self.centroids[status.board, container.header(status.file)[3]] = status.file
-                return None
-            if self._store:
-                if status.run < (newest := self._store.newest_run(status.board)):
-                    return self.reminders.append(messages.reminder(self._owner, status, newest))
-                self._store.is_news(status)
+            message = messages.parse(topic, payload, self._owner)
+            board = message.board
+            if message.kind == "centroids":
+                self._centroids[board, container.header(message.file)[3]] = message.file
+            elif message.run < (newest := self._store.newest_run(board)):
+                self.send(*messages.reminder(message, newest))
+            else:
+                self._store.is_news(message)  # which refuses a replay
+                before = self._statuses.get(board, message)
+                self._statuses[board] = max(before, message, key=self._age)
         except DroppedError as dropped:
             if dropped.claim and len(self._claims) < _MOST_CLAIMS:
                 self._claims[dropped.claim.name] = dropped.claim
-            return None
-        if status.board not in self.boards:
-            self.grown = time.monotonic()
-        self.boards[status.board] = max(
-            self.boards.get(status.board, status), status, key=self._age
-        )
-        return None
-
-    def unproven(self) -> list[Claim]:
-        signed: set[str] = set()
-        for status in self.boards.values():
-            signed |= {status.name, status.board, status.fields["key_id"]}
-        return sorted(
-            each
-            for each in self._claims.values()
-            if not signed & {each.name, each.board, each.key_id}
-        )
 
     def _age(self, status: Message) -> tuple[bool, bytes]:
         """The key that orders statuses. One that knows of this update is the newest."""
-        seen = [serial for serial, _ in status.fields["updates"].values()]
-        return self.serials.get(status.board) in seen, status.sequence
+        return self._serials.get(status.board) in _serials(status), status.sequence
 
 
-def _call_the_roll(
-    connection: Connection, roll: _Roll, names: Sequence[str], broker: Broker
-) -> list[Message]:
-    start = roll.grown = time.monotonic()
-    while (now := time.monotonic()) < start + _GATHER_S:
-        while roll.reminders:
-            connection.send(*roll.reminders.pop())
-        if now > roll.grown + _QUIET_S:
-            known = {each.name for each in roll.boards.values()}
-            known |= {each.name for each in roll.unproven()}
-            if known and known >= set(names):
-                break
-            if now > start + _FIRST_BOARD_S:
-                missing = next((f" named {name!r}" for name in names if name not in known), "")
-                raise BitgistError(
-                    f"no board{missing} has published to {broker}; "
-                    "`bitgist fleet status` lists the boards, and `bitgist flash --broker` adds one"
-                )
-        connection.wait(0.1)
-    chosen = [status for status in roll.boards.values() if not names or status.name in names]
-    return sorted(chosen, key=lambda status: (status.name, status.board))
+def _serials(status: Message) -> list[int]:
+    return [serial for serial, _ in status.fields["updates"].values()]
 
 
-def _unsent(claim: Claim) -> Delivery:
-    if claim.ours:
-        return Delivery(claim.name, claim.board, OUTDATED, messages.NEEDS_FLASH)
-    reason = f"it was flashed with another key than {keys.key_path()}"
-    return Delivery(claim.name, claim.board, FOREIGN, reason)
-
-
-def _delivery(status: Message, parcels: Sequence[Parcel], serial: int) -> Delivery:
-    def delivery(result: str, reason: str = "") -> Delivery:
-        return Delivery(status.name, status.board, result, reason)
-
-    if not parcels:
-        return delivery(SKIPPED, "there is nothing for it in this folder")
+def outcome_of(status: Message, slots: Sequence[str], serial: int) -> tuple[str, str]:
+    """What a status says of the updates with this serial: the result, and the reason."""
+    if not slots:
+        return SKIPPED, "there is nothing for it in this folder"
     if fleet.NO_UPDATES in status.fields["problems"]:
-        return delivery(REFUSED, f"{fleet.NO_UPDATES}; allow its account that, and restart it")
+        return REFUSED, f"{fleet.NO_UPDATES}; allow its account that, and restart it"
     refusals = []
-    for parcel in parcels:
-        seen, result = status.fields["updates"].get(parcel.slot, (0, None))
+    for slot in slots:
+        seen, result = status.fields["updates"].get(slot, (0, None))
         if seen != serial or result is None:
-            return delivery(WAITING, "the broker keeps the update until the board takes it")
+            return WAITING, "the broker keeps the update until the board takes it"
         if result == DISARMING:
-            refusals.append(f"the new {parcel.slot} would stop its alarm; add --disarm to allow it")
+            refusals.append(f"the new {slot} would stop its alarm; add --disarm to allow it")
         elif result != fleet.INSTALLED:
-            kept = "baseline" if parcel.slot == fleet.ACCEPT else parcel.slot
+            kept = "baseline" if slot == fleet.ACCEPT else slot
             refusals.append(f"it keeps the {kept} that it had: {result}")
     if refusals:
-        return delivery(REFUSED, "; ".join(refusals))
-    return delivery(INSTALLED, "; ".join(status.fields["problems"]))  # such as what is now idle
+        return REFUSED, "; ".join(refusals)
+    return INSTALLED, "; ".join(status.fields["problems"])  # such as what is now idle

@@ -17,19 +17,17 @@ from filelock import FileLock
 from platformdirs import user_config_path
 
 from bitgist._errors import BitgistError
-from bitgist._fleet.broker import AskSecret, Broker, check_name, file_name
-from bitgist._folder.atomic import write_atomically, writing
-from bitgist._folder.workspace import JSON_VERSION, read_json
+from bitgist._fleet.broker import AskSecret, Broker, file_name, is_name
+from bitgist._folder.atomic import writing
+from bitgist._folder.workspace import read_json, write_json
+from bitgist_shared import limits
 
-KEY_VARIABLE = "BITGIST_KEY_FILE"
+KEY_VARIABLE, WIFI_VARIABLE = "BITGIST_KEY_FILE", "BITGIST_WIFI_PASSWORD"
 START_AFRESH = "give --new-key to `flash` or `virtual`, and flash every board again"
 
 _LABEL = "bitgist fleet key 1 "
 _KEY_BYTES = 32
-_SALT_DIGITS, _CHECK_DIGITS = 16, 8
-
-WIFI_VARIABLE = "BITGIST_WIFI_PASSWORD"
-
+_SALT_BYTES, _CHECK_DIGITS = 8, 8
 _AUTHORITY_BYTES = 8192  # a board keeps this in RAM, twice over
 _SSID_BYTES = 32
 _VIRTUAL_PUBLISH_S = 1  # its flash does not wear
@@ -42,7 +40,7 @@ def key_path() -> Path:
 def owner_key(create: bool = False) -> bytes:
     """Returns the key. `create` makes the first one, but none in place of one that was lost."""
     path = key_path()
-    if create and not _mark(path).exists() and not path.exists():
+    if create and not (path.exists() or Path(f"{path}.made").exists()):
         make_key()
     if not path.exists():
         raise BitgistError(
@@ -68,20 +66,12 @@ def make_key() -> None:
                 draft.touch(0o600)
                 draft.write_text(f"{_LABEL}{secrets.token_hex(_KEY_BYTES)}\n")
                 draft.replace(path)
-                _mark(path).touch()
+                Path(f"{path}.made").touch()
 
 
 def fingerprint(owner: bytes) -> str:
     """Returns a name for the key, which says nothing of it."""
     return hmac.digest(owner, b"fingerprint", "sha256").hex()[:16]
-
-
-def _mark(path: Path) -> Path:
-    return path.with_name(f"{path.name}.made")
-
-
-def new_salt() -> str:
-    return secrets.token_hex(_SALT_DIGITS // 2)
 
 
 def derive(owner: bytes, salt: str) -> tuple[str, bytes]:
@@ -92,7 +82,7 @@ def derive(owner: bytes, salt: str) -> tuple[str, bytes]:
 
 def key_of(owner: bytes, key_id: str) -> bytes | None:
     """The key that has this id, or None for somebody else's board."""
-    expected, key = derive(owner, key_id[:_SALT_DIGITS])
+    expected, key = derive(owner, key_id[: 2 * _SALT_BYTES])
     return key if expected == key_id else None
 
 
@@ -104,8 +94,11 @@ class Membership:
     wifi_password: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
-        if self.name is not None:
-            check_name(self.name)
+        if self.name is not None and not is_name(self.name):
+            raise BitgistError(
+                f"{self.name!r:.60} is no name for a board; give 1 to {limits.LABEL_BYTES} bytes "
+                "of printable text"
+            )
         if ":" in self.broker.host:
             raise BitgistError("a board does not speak IPv6; give a name or an IPv4 address")
         if self.broker.secure and not 0 < len(self.broker.authority) <= _AUTHORITY_BYTES:
@@ -117,14 +110,11 @@ class Membership:
     def board_file(self, usual_name: str) -> bytes:
         """A real board's settings, with a new key for which no earlier update is valid."""
         named = replace(self, name=self.name or usual_name)
-        settings = named._settings(new_salt(), int(time.time()))
-        return json.dumps(settings, ensure_ascii=False).encode()
+        return json.dumps(named._settings(_new_member()), ensure_ascii=False).encode()
 
     def virtual_settings(self, flash: Path) -> dict[str, Any]:
         """The virtual board's settings. Its flash is in the working folder, and gets no secret."""
-        kept = self._claim(flash)
-        settings = self._settings(str(kept["salt"]), kept["joined"])
-        return settings | {"publish_seconds": _VIRTUAL_PUBLISH_S}
+        return self._settings(self._claim(flash)) | {"publish_seconds": _VIRTUAL_PUBLISH_S}
 
     def virtual_flash(self, usual: Path) -> Path:
         """This board's flash: the folder's usual one for the first name, or else its own."""
@@ -140,14 +130,12 @@ class Membership:
             with FileLock(flash / "fleet.lock"):
                 if not path.exists():
                     (flash / "id").unlink(missing_ok=True)  # a folder's copies are different boards
-                    kept = {"name": self.name, "salt": new_salt(), "joined": int(time.time())}
-                    head = {"kind": "fleet", "format_version": JSON_VERSION}
-                    write_atomically(path, json.dumps(head | kept).encode())
+                    write_json(path, {"name": self.name} | _new_member())
         return read_json(path)
 
-    def _settings(self, salt: str, joined: Any) -> dict[str, Any]:
+    def _settings(self, member: dict[str, Any]) -> dict[str, Any]:
         broker = self.broker
-        key_id, key = derive(owner_key(create=True), salt)
+        key_id, key = derive(owner_key(create=True), str(member["salt"]))
         return {
             "format_version": 1,
             "broker": str(broker),
@@ -159,10 +147,14 @@ class Membership:
             "wifi": self.wifi,
             "wifi_password": self.wifi_password,
             "name": self.name,
-            "joined": joined,
+            "joined": member["joined"],
             "key_id": key_id,
             "key": key.hex(),
         }
+
+
+def _new_member() -> dict[str, Any]:
+    return {"salt": secrets.token_hex(_SALT_BYTES), "joined": int(time.time())}
 
 
 def with_wifi(broker: Broker, name: str | None, wifi: str | None, ask: AskSecret) -> Membership:

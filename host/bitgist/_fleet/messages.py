@@ -25,14 +25,7 @@ _TEXT, _NUMBER = (str, type(None)), (int, type(None))
 _FIELDS: dict[str, dict[str, Any]] = {
     "online": {"online": bool},
     "state": {"label": _TEXT, "state": _TEXT, "anomaly": _NUMBER, "alarm": bool},
-    "status": {
-        "board": str,
-        "missed": int,
-        "dropped": int,
-        "problems": list,
-        "slots": dict,
-        "updates": dict,
-    },
+    "status": {"missed": int, "dropped": int, "problems": list, "slots": dict, "updates": dict},
     "event": {"event_type": str},
     "sketch": {},
     "centroids": {},
@@ -66,6 +59,7 @@ class Message(NamedTuple):
     sequence: bytes  # sorts a board's messages into the order in which it made them
     fields: dict[str, Any]
     file: bytes
+    key: bytes  # that signed it
 
     @property
     def run(self) -> bytes:
@@ -112,18 +106,16 @@ def parse(topic: str, payload: bytes, owner: bytes) -> Message:
             file = bytearray(rest[: -fleet.SIGNATURE_BYTES])
             if rest:
                 container.seal(file)  # the board has blanked what is private
-            return Message(name, kind, fields["id"], sequence, fields, bytes(file))
+            return Message(name, kind, fields["id"], sequence, fields, bytes(file), key)
     except (ValueError, KeyError, TypeError, RecursionError, struct.error):
         pass
     raise DroppedError(DAMAGED)
 
 
-def reminder(owner: bytes, message: Message, run: bytes) -> tuple[str, bytes]:
+def reminder(message: Message, run: bytes) -> tuple[str, bytes]:
     """Returns the topic and payload that tell this message's board to count on from `run`."""
     topic = fleet.prefix(message.name) + fleet.REMINDER
-    key = keys.key_of(owner, message.fields["key_id"])
-    assert key
-    return topic, run + sign(key, topic, run)
+    return topic, run + sign(message.key, topic, run)
 
 
 def sign(key: bytes, topic: str, message: bytes) -> bytes:

@@ -7,26 +7,28 @@ twice, late or out of turn changes nothing, and a board's count is that of its f
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
 
 from bitgist._cluster.alarm_log import Alarm
-from bitgist._cluster.baseline import Baseline, Centroids
+from bitgist._cluster.baseline import Centroids
 from bitgist._core.sketch import Sketch
 from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
 from bitgist._fleet.messages import DROPS, FOREIGN, REPLAYED, Claim, DroppedError, Message
 from bitgist._folder.atomic import writing
-from bitgist._folder.baselines import Baselines
+from bitgist._folder.baselines import Baselines, board_key
 from bitgist._folder.workspace import Workspace, read_stored
-from bitgist_shared.container import FormatError, header
-from bitgist_shared.fleet import RUN_BYTES
+from bitgist_shared.container import FormatError
+from bitgist_shared.fleet import HEARTBEAT_S, RUN_BYTES
 from bitgist_shared.sums import HASH_BYTES
 
 FILE_NAME = "fleet.sqlite"
 MOST_SNAPSHOTS = 32  # of one stream
+SILENT_S = 3 * HEARTBEAT_S
 
+_DAY_S = 86_400
 _APPLICATION = int.from_bytes(b"BGST")
 _VERSION = 2
 _SCHEMA = f"""
@@ -55,29 +57,53 @@ _FROM_VERSION_1 = "".join(
 )
 _FROM_VERSION_1 += "UPDATE alarms SET rose = 0 WHERE rose < 0 OR rose > 1 << 37;"
 
-_DAY_S = 86_400
-
 
 class Board(NamedTuple):
     id: str
     name: str
-    online: bool
     last_seen: float  # when the collector last had news of it, in Unix seconds
-    samples: int
+    silent: bool
+    signed: bool  # false if all that is known of it came from firmware that does not sign
     state: dict[str, Any]
     status: dict[str, Any]
-    signed: bool  # false if all that is known of it came from firmware that does not sign
+    streams: dict[bytes, int]  # the windows of each unbroken count, the latest last
+    alarms: list[dict[str, Any]]  # oldest first; `time` is when one rose, or was first heard of
+
+    @property
+    def samples(self) -> int:
+        return sum(self.streams.values())
+
+    @property
+    def encoder(self) -> str | None:
+        """The hash of what it sketches with, which begins the name of its latest stream."""
+        return [*self.streams][-1][:HASH_BYTES].hex() if self.streams else None
+
+    @property
+    def held(self) -> Any:
+        """The checksum of its centroids, or None."""
+        return self.status.get("slots", {}).get("centroids")
+
+    @property
+    def raised(self) -> dict[str, Any] | None:
+        """The alarm that lasts, by its log."""
+        return self.alarms[-1] if self.alarms and self.alarms[-1]["end"] is None else None
 
 
-class Snapshot(NamedTuple):
-    stream: bytes  # the encoder's hash, then what names one unbroken count
-    windows: int
-    received: float
+class Designs(NamedTuple):
+    """A folder's sketchers and centroids, present and retired: they give sums a meaning."""
+
+    sketchers: dict[str, Sketcher]
+    present: str  # the hash of the one that is not retired
+    centroids: dict[int, Centroids]  # by the checksum that a board reports
 
 
 class Store:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._run, self.commit = database.execute, database.commit
+    def __init__(self, database: sqlite3.Connection, workspace: Workspace) -> None:
+        self._run, self.commit, self._workspace = database.execute, database.commit, workspace
+
+    @property
+    def designs(self) -> Designs:
+        return _designs(self._workspace, self._workspace.folder.stat().st_mtime_ns)
 
     def is_news(self, message: Message) -> bool:
         """Whether a message is newer than those stored. A replay or a fake raises DroppedError."""
@@ -86,9 +112,7 @@ class Store:
             raise DroppedError(FOREIGN)  # a key speaks for one board
         if message.run <= (self._one("run FROM forgotten WHERE board = ?", board) or b""):
             return False
-        newest = self._one(
-            "sequence FROM reports WHERE board = ? AND kind = ?", board, message.kind
-        )
+        newest = self._report("sequence", board, message.kind)
         if newest and message.sequence < newest:
             raise DroppedError(REPLAYED)
         return bool(message.sequence != newest)
@@ -103,10 +127,8 @@ class Store:
     def add_report(self, message: Message, now: float) -> None:
         board, alive = message.board, message.kind != "online" or message.fields["online"]
         self._run("INSERT OR IGNORE INTO keys VALUES (?, ?)", (message.fields["key_id"], board))
-        self._run(
-            "INSERT OR REPLACE INTO reports VALUES (?, ?, ?, ?)",
-            (board, message.kind, message.sequence, json.dumps(message.fields)),
-        )
+        row = board, message.kind, message.sequence, json.dumps(message.fields)
+        self._run("REPLACE INTO reports VALUES (?, ?, ?, ?)", row)
         self._run(
             "INSERT INTO boards VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET "
             "name = excluded.name, sequence = excluded.sequence, online = excluded.online, "
@@ -119,40 +141,36 @@ class Store:
         key, chosen = (message.board, stream), "FROM snapshots WHERE board = ? AND stream = ?"
         # A count falls only when flash is put back, and what follows does not continue these.
         self._run(f"DELETE {chosen} AND windows > ?", (*key, windows))
-        self._run(
-            "INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?, ?)",
-            (*key, windows, message.sequence, now, message.file),
-        )
+        row = *key, windows, message.sequence, now, message.file
+        self._run("INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?, ?)", row)
         kept = [row[0] for row in self._run(f"SELECT windows {chosen} ORDER BY windows", key)]
         if len(kept) > MOST_SNAPSHOTS:
             self._run(f"DELETE {chosen} AND windows = ?", (*key, _least_missed(kept)))
 
-    def add_alarms(self, message: Message, alarms: Iterable[Alarm], now: float) -> None:
-        """Store a log's alarms, which stay here after the board has let them go."""
-        for alarm in alarms:
-            fields = alarm._asdict()
-            # A board has no calendar. A log may have waited at the broker, so the earliest counts.
-            rose = now - (fields.pop("age") or 0)
-            key = message.board, alarm.id
-            self._run(  # a flash that was put back uses an earlier alarm's number again
-                "UPDATE alarms SET id = id || '-' || rowid WHERE board = ? AND id = ? AND "
-                "(json_extract(fields, '$.run'), json_extract(fields, '$.start')) != (?, ?)",
-                (*key, alarm.run, alarm.start),
-            )
-            self._run(
-                "UPDATE alarms SET rose = min(rose, ?) WHERE board = ? AND id = ?", (rose, *key)
-            )
-            self._run(
-                "INSERT INTO alarms VALUES (?, ?, ?, ?, ?) ON CONFLICT (board, id) DO UPDATE SET "
-                "sequence = excluded.sequence, fields = excluded.fields "
-                "WHERE json_extract(fields, '$.end') IS NULL",
-                (*key, message.sequence, rose, json.dumps(fields)),
-            )
+    def add_alarm(self, message: Message, alarm: Alarm, now: float) -> None:
+        """Store one of a log's alarms, which stays here after the board has let it go."""
+        key, fields = (message.board, alarm.id), alarm._asdict()
+        # A board has no calendar. A log may have waited at the broker, so the earliest counts.
+        rose = now - (fields.pop("age") or 0)
+        self._run(  # a flash that was put back uses an earlier alarm's number again
+            "UPDATE alarms SET id = id || '-' || rowid WHERE board = ? AND id = ? AND "
+            "(json_extract(fields, '$.run'), json_extract(fields, '$.start')) != (?, ?)",
+            (*key, alarm.run, alarm.start),
+        )
+        self._run("UPDATE alarms SET rose = min(rose, ?) WHERE board = ? AND id = ?", (rose, *key))
+        self._run(
+            "INSERT INTO alarms VALUES (?, ?, ?, ?, ?) ON CONFLICT (board, id) DO UPDATE SET "
+            "sequence = excluded.sequence, fields = excluded.fields "
+            "WHERE json_extract(fields, '$.end') IS NULL",
+            (*key, message.sequence, rose, json.dumps(fields)),
+        )
 
-    def add_outdated(self, claim: Claim) -> None:
-        """Note a board that cannot sign. Only the owner can make a key's id, so these are few."""
-        row = claim.key_id, claim.board, claim.name
-        self._run("INSERT OR IGNORE INTO outdated VALUES (?, ?, ?)", row)
+    def count_drop(self, reason: str, claim: Claim | None = None) -> None:
+        """Also note a board that cannot sign. Only the owner makes key ids, so these are few."""
+        self.keep(reason, (self.kept(reason) or 0) + 1)
+        if claim and claim.ours:
+            row = claim.key_id, claim.board, claim.name
+            self._run("INSERT OR IGNORE INTO outdated VALUES (?, ?, ?)", row)
 
     def outdated(self) -> list[str]:
         """Returns the names of boards that have published, but never with a signature."""
@@ -171,64 +189,62 @@ class Store:
             for table in ("reports", "snapshots", "alarms"):
                 self._run(f"DELETE FROM {table} WHERE board = ?", (board,))
 
-    def count_drop(self, reason: str) -> None:
-        self._run(
-            "INSERT INTO counters VALUES (?, 1) ON CONFLICT (name) DO UPDATE SET value = value + 1",
-            (reason,),
-        )
+    def keep(self, name: str, value: float | str) -> None:
+        """Set a count of drops, the URL of the `broker`, or when a collector last `listened`."""
+        self._run("REPLACE INTO counters VALUES (?, ?)", (name, value))
 
-    def note_listening(self, now: float) -> None:
-        self._run("INSERT OR REPLACE INTO counters VALUES ('listened', ?)", (now,))
-
-    def note_broker(self, url: str) -> None:
-        self._run("INSERT OR REPLACE INTO counters VALUES ('broker', ?)", (url,))
-
-    def broker(self) -> str | None:
-        """The URL that was last collected from. It holds no password."""
-        return dict(self._run("SELECT * FROM counters")).get("broker")
-
-    def listened(self) -> float | None:
-        """When a collector was last connected. A board cannot be blamed for silence since."""
-        return dict(self._run("SELECT * FROM counters")).get("listened")
+    def kept(self, name: str) -> Any:
+        return self._one("value FROM counters WHERE name = ?", name)
 
     def dropped(self) -> dict[str, int]:
-        counters = dict(self._run("SELECT * FROM counters"))
-        return {reason: counters.get(reason, 0) for reason in DROPS}
+        return {reason: self.kept(reason) or 0 for reason in DROPS}
 
     def boards(self) -> Iterator[Board]:
-        for board, name, online, last_seen, samples, signed, *reports in self._run(
-            "SELECT id, name, online, last_seen, "
-            "(SELECT sum(most) FROM (SELECT max(windows) AS most FROM snapshots "
-            "    WHERE board = id GROUP BY stream)), "
-            "EXISTS (SELECT 1 FROM keys WHERE board = boards.id), "
-            "(SELECT fields FROM reports WHERE board = id AND kind = 'state'), "
-            "(SELECT fields FROM reports WHERE board = id AND kind = 'status') "
-            "FROM boards ORDER BY name, id"
-        ):
-            state, status = (json.loads(text or "{}") for text in reports)
-            yield Board(board, name, bool(online), last_seen, samples or 0, state, status, signed)
+        listened = self.kept("listened") or 0  # a board cannot be blamed for silence since
+        for board, name, _, online, seen in self._run("SELECT * FROM boards ORDER BY name, id"):
+            streams = self._run(
+                "SELECT stream, max(windows) FROM snapshots WHERE board = ? GROUP BY stream "
+                "ORDER BY max(sequence)",
+                (board,),
+            )
+            logged = "SELECT fields, rose FROM alarms WHERE board = ? ORDER BY sequence, rowid"
+            alarms = [json.loads(f) | {"time": rose} for f, rose in self._run(logged, (board,))]
+            state, status = (self._report("fields", board, k) or "{}" for k in ("state", "status"))
+            silent = not online or listened - seen > SILENT_S
+            signed = bool(self._one("id FROM keys WHERE board = ?", board))
+            reports = json.loads(state), json.loads(status)
+            yield Board(board, name, seen, silent, signed, *reports, dict(streams), alarms)
 
-    def snapshots(self, board: str) -> list[Snapshot]:
-        """A board's snapshots, in the order in which it made them."""
-        rows = self._run(
-            "SELECT stream, windows, received FROM snapshots WHERE board = ? ORDER BY sequence",
-            (board,),
-        )
-        return [Snapshot(*row) for row in rows]
+    def whole(self, board: Board) -> Sketch | None:
+        """All that a board has counted with its present sketcher."""
+        fullest = (self._nearest(board, *each) for each in board.streams.items())
+        parts = [sketch for sketch in fullest if sketch and sketch.hash == board.encoder]
+        return Sketch.merged(parts, [board.id] * len(parts))[0] if parts else None
 
-    def sums(self, board: str, snapshot: Snapshot) -> bytes:
-        (blob,) = self._run(
-            "SELECT sums FROM snapshots WHERE board = ? AND stream = ? AND windows = ?",
-            (board, snapshot.stream, snapshot.windows),
-        ).fetchone()
-        return bytes(blob)
+    def day(self, board: Board, first: bool = False) -> Sketch | None:
+        """A board's last day or its first; or its halves, if it is younger than two days."""
+        stream, windows = [*board.streams.items()][-1]
+        if not (whole := self._nearest(board, stream, windows)):
+            return None
+        input, length = whole.sketcher.input, windows / 2
+        if input.rate_hz:
+            length = min(length, _DAY_S * input.rate_hz / input.hop)
+        earlier = self._nearest(board, stream, length if first else windows - length, windows)
+        if first:
+            return earlier
+        return whole - earlier if earlier and whole.continues(earlier) else whole
 
-    def alarms(self, board: str) -> list[dict[str, Any]]:
-        """A board's alarms, oldest first. `time` is when one rose, or was first heard of."""
-        rows = self._run(
-            "SELECT fields, rose FROM alarms WHERE board = ? ORDER BY sequence, rowid", (board,)
-        )
-        return [json.loads(fields) | {"time": rose} for fields, rose in rows]
+    def _nearest(self, board: Board, stream: bytes, to: float, but: int = -1) -> Sketch | None:
+        """The snapshot with the nearest count of windows, if this folder has its sketcher."""
+        query = "sums FROM snapshots WHERE board = ? AND stream = ? AND windows != ? ORDER BY "
+        blob = self._one(query + "abs(windows - ?), windows LIMIT 1", board.id, stream, but, to)
+        if blob and (sketcher := self.designs.sketchers.get(stream[:HASH_BYTES].hex())):
+            with suppress(FormatError):  # it was stored before its sums could be checked
+                return Sketch.from_board(sketcher, blob)
+        return None
+
+    def _report(self, column: str, board: str, kind: str) -> Any:
+        return self._one(f"{column} FROM reports WHERE board = ? AND kind = ?", board, kind)
 
     def _one(self, query: str, *values: object) -> Any:
         row = self._run(f"SELECT {query}", values).fetchone()
@@ -236,15 +252,19 @@ class Store:
 
 
 @contextmanager
-def open_store(path: Path, collecting: bool = False, writes: bool = False) -> Iterator[Store]:
-    """The store; by default, a view that stays as it is while a collector writes on."""
-    if collecting:
+def open_store(
+    workspace: Workspace, mode: Literal["view", "optional", "edit", "collect"] = "view"
+) -> Iterator[Store]:
+    """The store. A view stays as it is while a collector writes; an optional one may be empty."""
+    path = workspace.folder / FILE_NAME
+    if mode == "collect":
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
-    elif not path.is_file():
+    elif mode != "optional" and not path.is_file():
         raise BitgistError(f"there is no {path}; run `bitgist fleet collect --broker URL` first")
+    place = path if mode == "collect" or path.exists() else ":memory:"
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as database:
+        with closing(sqlite3.connect(place, timeout=60)) as database:
             marks = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
             application, tables = database.execute(marks).fetchone()
             (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -253,13 +273,13 @@ def open_store(path: Path, collecting: bool = False, writes: bool = False) -> It
                     f"{path} is not a fleet's store, or is from a newer bitgist; "
                     "move it away, or upgrade bitgist"
                 )
-            if collecting:
+            if mode == "collect":
                 database.execute("PRAGMA journal_mode = WAL")
             if version < _VERSION:
                 database.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} {_FROM_VERSION_1} COMMIT;")
-            if not collecting:
-                database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            yield Store(database)
+            if mode != "collect":
+                database.execute("BEGIN IMMEDIATE" if mode == "edit" else "BEGIN")
+            yield Store(database, workspace)
             database.commit()
     except sqlite3.DatabaseError as error:
         raise BitgistError(
@@ -268,8 +288,10 @@ def open_store(path: Path, collecting: bool = False, writes: bool = False) -> It
         ) from None
 
 
-def store_if_any(workspace: Workspace) -> AbstractContextManager[Store | None]:
-    return open_store(path) if (path := workspace.folder / FILE_NAME).exists() else nullcontext()
+def members(workspace: Workspace) -> dict[str, Board]:
+    """The boards that have been collected, by their keys."""
+    with open_store(workspace, "optional") as store:
+        return {board_key(board.id): board for board in store.boards()}
 
 
 def _least_missed(windows: list[int]) -> int:
@@ -283,92 +305,15 @@ def _least_missed(windows: list[int]) -> int:
     return windows[min(range(1, len(windows) - 1), key=gap)]
 
 
-class Designs:
-    """The folder's sketchers and centroids, present and retired: they give sums a meaning."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._folder = workspace, workspace.folder
-        self._read: set[tuple[Path, int]] = set()
-        self._sketchers: dict[str, Sketcher] = {}
-        self.present = ""  # the hash of the sketcher that is not retired
-        self.centroids: dict[int, Centroids] = {}  # by the checksum that a board reports
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Take up what other commands have written meanwhile."""
-        with suppress(BitgistError, OSError):  # the commands that need a file say what is wrong
-            if list(self._unread("baselines.json", "baseline.bitgist", "centroids.bitgist")):
-                known = Baselines.load(self._workspace).known()
-                self.centroids |= {header(each.to_bytes())[3]: each for each in known}
-        for path in self._unread("retired/sketcher-*.bitgist", "sketcher.bitgist"):
-            with suppress(BitgistError, OSError):
-                sketcher = read_stored(path, "sketcher")
-                self._sketchers[sketcher.hash] = sketcher
-                if path.parent == self._folder:
-                    self.present = sketcher.hash
-
-    def sketcher(self, stream: bytes) -> Sketcher | None:
-        return self._sketchers.get(stream[:HASH_BYTES].hex())
-
-    def baseline(self, board: Board, sketcher: Sketcher) -> Baseline | None:
-        """What a board is armed with, if this folder has it and can compare its sketch with it."""
-        held = self.centroids.get(board.status.get("slots", {}).get("centroids"))
-        return held.baseline if held and held.sketcher == sketcher.hash else None
-
-    def _unread(self, *patterns: str) -> Iterator[Path]:
-        for path in (path for each in patterns for path in sorted(self._folder.glob(each))):
-            if (version := (path, path.stat().st_mtime_ns)) not in self._read:
-                self._read.add(version)
-                yield path
-
-
-class Ends(NamedTuple):
-    """A board's first and last day, or its halves if it is younger than two days."""
-
-    first: Sketch | None  # None while there is but one snapshot
-    last: Sketch
-
-
-class Collected:
-    """The snapshots that were collected from one board, as sketches."""
-
-    def __init__(self, store: Store, designs: Designs, board: str) -> None:
-        self._store, self._board = store, board
-        self._snapshots = store.snapshots(board)
-        self.counted = bool(self._snapshots)
-        # Of its latest snapshot; None if this folder does not have it.
-        self.sketcher = designs.sketcher(self._snapshots[-1].stream) if self.counted else None
-
-    def whole(self) -> Sketch | None:
-        """All that it has counted with its present sketcher."""
-        if not self.sketcher:
-            return None
-        in_order = sorted(self._snapshots, key=lambda snapshot: snapshot.windows)
-        fullest = {snapshot.stream: snapshot for snapshot in in_order}
-        parts = [sketch for each in fullest.values() if (sketch := self._sketch(each))]
-        return Sketch.merged(parts, [self._board] * len(parts))[0] if parts else None
-
-    def ends(self) -> Ends | None:
-        if not self.sketcher:
-            return None
-        stream = self._snapshots[-1].stream
-        *earlier, newest = sorted(each for each in self._snapshots if each.stream == stream)
-        if not (whole := self._sketch(newest)):
-            return None
-        input = self.sketcher.input
-        day = _DAY_S * input.rate_hz / input.hop if input.rate_hz else newest.windows
-        length = min(day, newest.windows / 2)
-
-        def nearest(windows: float) -> Sketch | None:
-            return self._sketch(min(earlier, key=lambda each: abs(each.windows - windows)))
-
-        if earlier and (before := nearest(newest.windows - length)) and whole.continues(before):
-            return Ends(nearest(length), whole - before)
-        return Ends(None, whole)
-
-    def _sketch(self, snapshot: Snapshot) -> Sketch | None:
-        assert self.sketcher
-        try:
-            return Sketch.from_board(self.sketcher, self._store.sums(self._board, snapshot))
-        except (FormatError, BitgistError):  # of another sketcher, or stored without being checked
-            return None
+@lru_cache(maxsize=1)
+def _designs(workspace: Workspace, changed: int) -> Designs:
+    """They are read again when the folder has `changed`. Other commands name a damaged file."""
+    sketchers, present, centroids = {}, "", {}
+    for path in [*workspace.folder.glob("retired/sketcher-*.bitgist"), workspace.path("sketcher")]:
+        with suppress(BitgistError, OSError):
+            sketcher = read_stored(path, "sketcher")
+            sketchers[sketcher.hash] = sketcher
+            present = sketcher.hash if path.parent == workspace.folder else ""
+    with suppress(BitgistError, OSError):
+        centroids = Baselines(workspace).known()
+    return Designs(sketchers, present, centroids)

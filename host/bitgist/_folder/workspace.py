@@ -105,6 +105,11 @@ def read_json(path: Path) -> dict[str, Any]:
     raise _unreadable(path, "not a bitgist file, or damaged, or made by a newer bitgist")
 
 
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    text = json.dumps({"kind": path.stem, "format_version": JSON_VERSION, **data}, indent=1)
+    write_atomically(path, text.encode() + b"\n")
+
+
 def _unreadable(path: Path, error: object) -> BitgistError:
     return BitgistError(f"{path} is {error}; check the name, or restore the file from a copy")
 
@@ -131,16 +136,14 @@ class Workspace:
         with writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
             try:
-                lock.acquire()
+                held = lock.acquire()
             except Timeout:
                 raise BitgistError(
                     f"another bitgist has been writing to {self.where} for over {_PATIENCE_S} s; "
                     "stop it, or wait"
                 ) from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     def path(self, name: str) -> Path:
         return self.folder / f"{name}.bitgist"
@@ -209,9 +212,11 @@ class Workspace:
         return self.add("tallies", tally)
 
     def add(self, subfolder: str, item: Storable) -> Path:
+        """Keep one more file. They are numbered, since the clock may be wrong."""
         with self.locked():
-            write_atomically(path := self._next(subfolder), item.to_bytes())
-        return path
+            names = (path.name.partition("-")[0] for path in self.folder.glob(f"{subfolder}/*"))
+            number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
+            return self.save(f"{subfolder}/{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}", item)
 
     def find_json(self, name: str) -> dict[str, Any] | None:
         return read_json(path) if (path := self._json_path(name)).exists() else None
@@ -228,20 +233,11 @@ class Workspace:
             raise BitgistError(f"{name}.json in {self.where} is damaged; {remedy}") from None
 
     def save_json(self, name: str, data: dict[str, Any]) -> None:
-        path = self._json_path(name)
-        text = json.dumps({"kind": path.stem, "format_version": JSON_VERSION, **data}, indent=1)
-        write_atomically(path, text.encode() + b"\n")
+        write_json(self._json_path(name), data)
 
     def _json_path(self, name: str) -> Path:
-        kind = name.removesuffix(".json")
-        assert kind in _JSON_FILES, "a file that is not listed could be overwritten by an output"
-        return self.folder / f"{kind}.json"
-
-    def _next(self, subfolder: str) -> Path:
-        """The path of the next file. They are numbered, since the clock may be wrong."""
-        names = (path.name.partition("-")[0] for path in self.folder.glob(f"{subfolder}/*"))
-        number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
-        return self.folder / subfolder / f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.bitgist"
+        assert name in _JSON_FILES, "a file that is not listed could be overwritten by an output"
+        return self.folder / f"{name}.json"
 
 
 @dataclass(frozen=True)
@@ -251,7 +247,7 @@ class Output:
     path: Path
     folder: Path  # the working folder
     kind: str  # as messages call it
-    is_earlier: Callable[[Path], bool]  # whether an existing file is such an output
+    is_earlier: Callable[[Path], bool] | None = None  # of a file; by default, its kind tells
 
     def __post_init__(self) -> None:
         with writing(self.path):
@@ -262,12 +258,17 @@ class Output:
         self.__post_init__()
         write_atomically(self.path, data)
 
+    def _replaces(self, path: Path) -> bool:
+        with suppress(BitgistError, zipfile.BadZipFile):
+            return self.is_earlier(path) if self.is_earlier else read_header(path)[0] == self.kind
+        return False
+
     def _problem(self) -> str | None:
         path, folder = self.path.resolve(), self.folder.resolve()
         if path.is_dir():
             return "is a folder"
         taken = path.exists() and (not path.is_file() or path.stat().st_size > 0)
-        if taken and not (path.is_file() and self.is_earlier(path)):
+        if taken and not (path.is_file() and self._replaces(path)):
             return f"exists and is not a {self.kind} that this one can replace"
         if path.is_relative_to(folder) and path != folder:
             top = path.relative_to(folder).parts[0].lower()
@@ -278,16 +279,6 @@ class Output:
         return None
 
 
-def of_kind(kind: str) -> Callable[[Path], bool]:
-    def matches(path: Path) -> bool:
-        try:
-            return read_header(path)[0] == kind
-        except BitgistError:
-            return False
-
-    return matches
-
-
 def equal_to(data: bytes) -> Callable[[Path], bool]:
     return lambda path: path.stat().st_size == len(data) and path.read_bytes() == data
 
@@ -296,18 +287,5 @@ def starting_with(signature: bytes) -> Callable[[Path], bool]:
     def matches(path: Path) -> bool:
         with path.open("rb") as file:
             return file.read(len(signature)) == signature
-
-    return matches
-
-
-def holding_arrays(*names: str) -> Callable[[Path], bool]:
-    """Recognises a NumPy .npz file of exactly these arrays."""
-
-    def matches(path: Path) -> bool:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                return set(archive.namelist()) == {f"{name}.npy" for name in names}
-        except zipfile.BadZipFile:
-            return False
 
     return matches

@@ -6,7 +6,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from bitgist._fleet.ranking import rank
-from bitgist._fleet.store import Designs, store_if_any
+from bitgist._fleet.store import FILE_NAME, open_store
 from bitgist._folder.workspace import Workspace
 from bitgist._report.charts import headline, own_words, section, tag
 from bitgist._words import duration
@@ -24,10 +24,10 @@ _CONCERNS = {
 
 
 def fleet(workspace: Workspace) -> list[Element]:
-    with store_if_any(workspace) as store:
-        if not store:
-            return []
-        status = rank(store, Designs(workspace))
+    if not (workspace.folder / FILE_NAME).exists():
+        return []
+    with open_store(workspace) as store:
+        status = rank(store)
     boards = status["boards"]
     headlines = [headline("Boards", f"{len(boards):,}", f"{status['samples']:,} windows in all")]
     for concern, (title, note) in _CONCERNS.items():

@@ -44,7 +44,7 @@ def machine(workspace: Workspace) -> Iterator[Element]:
 def _clusters(workspace: Workspace, listed: bool) -> list[Element]:
     """What the last `cluster` found. Its states are `listed` unless a baseline shows them."""
     centroids, sketcher = workspace.find("centroids"), workspace.find("sketcher")
-    settled = any(each.history for each in Baselines.load(workspace).records)  # it stays as learnt
+    settled = any(each.history for each in Baselines(workspace).records.values())  # as learnt
     latest = None if settled or not workspace.sketch_paths() else workspace.latest_sketch().windows
 
     def cause(names: tuple[str, ...], encoder: str, windows: int) -> str | None:
