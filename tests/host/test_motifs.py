@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bitgist import BitgistError
 from bitgist._classify.examples import Budget
 from bitgist._classify.motifs import MotifConfig, fit_motifs
 from bitgist._core.front_ends.motion import Motion
@@ -60,6 +61,12 @@ def test_motifs_fill_their_budget_and_no_more(budget, classes):
     fixed = len(bare(classes).to_bytes())
     model = fit_motifs(bare(classes), X, y, QUICK, Budget(fixed + budget), rng, int)
     assert 0.7 * budget < len(model.to_bytes()) - fixed <= budget
+
+
+def test_a_refusal_counts_the_whole_model_against_the_whole_budget():
+    rng = np.random.default_rng(0)
+    with pytest.raises(BitgistError, match=r"needs \d{3} bytes, and the budget is 150;"):
+        fit_motifs(bare(2), *orders(10, rng), QUICK, Budget(150, reserved=60), rng, int)
 
 
 def test_weights_decide_between_labels_that_contradict_each_other():

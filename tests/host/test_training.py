@@ -234,3 +234,9 @@ def test_one_class_an_empty_class_and_a_wrong_method_are_refused():
         train(replace(recorded(), classes=(*MOVING, "jump")))
     with pytest.raises(BitgistError, match="choose from softmax, counts, paper"):
         train(recorded(), method="forest")
+
+
+def test_a_class_that_no_fold_holds_out_is_named():
+    y = np.repeat([0, 1, 2], [10, 10, 1])
+    training = train(vectors(100 * y[:, None], y), method="counts")
+    assert "the accuracy leaves out '2'" in training.warnings

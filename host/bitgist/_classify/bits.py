@@ -146,29 +146,26 @@ class _Sample:
     ) -> None:
         self._columns = columns.astype(np.float32)  # sums of four int16 are exact
         self._slopes, self._spread = slopes, spread
-        self._patterns = np.zeros(len(slopes), np.intp)
-        self._count = 1
+        self._patterns, self._count = np.zeros(len(slopes), np.intp), 1
         self._taps, self._thresholds = taps, thresholds  # the candidates
         # A last, constant bit makes a product with these give each pattern's total as well.
         self._bits = np.ones((len(slopes), len(taps) + 1), np.float32)
         self._bits[:, :-1] = _bits(self._columns, taps, thresholds).T
 
     def add_bit(self, rounds: int, rng: np.random.Generator) -> tuple[Array, float]:
-        best = self._best_candidate()
+        """The taps and threshold of the best candidate, improved for so many rounds."""
+        members = (np.flatnonzero(self._patterns == shown) for shown in range(self._count))
+        sums = np.array([self._bits[rows].T @ self._slopes[rows] for rows in members])
+        sides = np.concatenate([sums, sums[:, -1:] - sums])[:, :-1]
+        gradients, curvatures = np.split(sides, 2, axis=2)
+        gains = np.square(gradients) / (np.abs(curvatures) + _PRIOR)
+        best = gains.sum(axis=0).sum(axis=1).argmax()
         taps, threshold = self._taps[best], float(self._thresholds[best])
         for turn in range(rounds):
             taps, threshold = self._improved(taps, threshold, turn % len(taps), rng)
         self._patterns = 2 * self._patterns + (_SIGNS @ self._columns[taps] > threshold)
         self._count *= 2
         return taps, threshold
-
-    def _best_candidate(self) -> int:
-        members = (np.flatnonzero(self._patterns == shown) for shown in range(self._count))
-        sums = np.array([self._bits[rows].T @ self._slopes[rows] for rows in members])
-        sides = np.concatenate([sums, sums[:, -1:] - sums])[:, :-1]
-        classes = sides.shape[2] // 2
-        gains = np.square(sides[..., :classes]) / (np.abs(sides[..., classes:]) + _PRIOR)
-        return int(gains.sum(axis=0).sum(axis=1).argmax())
 
     def _improved(
         self, taps: Array, threshold: float, replaceable: int, rng: np.random.Generator

@@ -98,12 +98,9 @@ def _motion(samples: Array, width: int) -> Array:
 def make_examples(dataset: EventDataset, rng: np.random.Generator) -> tuple[Array, Array]:
     """int16 windows of frames, and their labels."""
     augmenter = Augmenter(_without_still(dataset), rng)
-    windows, labels = [], []
-    for _ in range(_STREAMS):
-        stream = augmenter.lesson(_COPIES, _NEGATIVES)
-        ends, own = _taught(stream, dataset, augmenter.frame_hz, rng)
-        windows.append(_windows(stream.frames)[ends - _FRAMES])
-        labels.append(own)
+    streams = (augmenter.lesson(_COPIES, _NEGATIVES) for _ in range(_STREAMS))
+    parts = [_taught(stream, dataset, augmenter.frame_hz, rng) for stream in streams]
+    windows, labels = zip(*parts, strict=True)
     return np.concatenate(windows), np.concatenate(labels)
 
 
@@ -119,7 +116,7 @@ def _without_still(dataset: EventDataset) -> EventDataset:
 def _taught(
     stream: Stream, dataset: EventDataset, frame_hz: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """The ends of the windows to learn from, and their labels."""
+    """The windows to learn from, and their labels."""
     gesture, count = ~np.array(dataset.background)[stream.labels], len(stream.frames)
     free = np.arange(count + 1) >= _FRAMES
     nearly = np.ceil(stream.starts + _NEARLY * (stream.ends - stream.starts)).astype(int)
@@ -134,7 +131,8 @@ def _taught(
     anywhere = rng.choice(np.flatnonzero(free), _OTHER_WINDOWS)
     around = stream.labels[np.searchsorted(stream.starts, anywhere).clip(1) - 1]
     around = np.where(np.array(dataset.background)[around], around, dataset.nothing)
-    return np.append(ended[kept], anywhere), np.append(stream.labels[kept], around)
+    windows = _windows(stream.frames)[np.append(ended[kept], anywhere) - _FRAMES]
+    return windows, np.append(stream.labels[kept], around)
 
 
 def _windows(frames: Array) -> Array:

@@ -307,12 +307,10 @@ class Augmenter:
 
     def _means(self, starts: Array, ends: Array) -> Array:
         """Of the tape between places that need not be whole."""
-
-        def integral(places: Array) -> Array:
-            whole = np.minimum(places.astype(int), len(self._tape) - 1)
-            return np.asarray(self._sums[whole] + (places - whole)[:, None] * self._tape[whole])
-
-        return np.asarray((integral(ends) - integral(starts)) / (ends - starts)[:, None])
+        places = np.stack([starts, ends])
+        whole = np.minimum(places.astype(int), len(self._tape) - 1)
+        before, after = self._sums[whole] + (places - whole)[..., None] * self._tape[whole]
+        return np.asarray((after - before) / (ends - starts)[:, None])
 
     def _noisy(self, owners: Array, times: Array, roughest: float) -> Array:
         """Noise as large as a gesture, of another smoothness for each piece."""

@@ -292,10 +292,8 @@ def fit_motifs(
 
     values = bits.values(planes, literals)
     if spare:
-        rows, biases, _ = fit_head(
-            values, targets, weights, config, rng, part_of(progress, 0.8, 0.86)
-        )
-        others, label = spare
+        (others, label), share = spare, part_of(progress, 0.8, 0.86)
+        rows, biases, _ = fit_head(values, targets, weights, config, rng, share)
         scores = Motifs(bits, literals, rows, biases).scores(others)
         leads = scores[:, label] - np.delete(scores, label, axis=1).max(axis=1)
         hard = others[np.argsort(leads)[: round(_HARD_SHARE * len(others))]]
@@ -308,11 +306,9 @@ def fit_motifs(
 
 
 def _shrunk(config: MotifConfig, room: int, row_bytes: int) -> MotifConfig:
-    """Counts that about fill the room. Grown motifs often stop a literal short."""
+    """Counts that about fill the room, if grown motifs have three literals and random ones two."""
     usual = config.projections * _PROJECTION_BYTES
-    motifs = config.grown * (row_bytes + 2 * (_GROWN_LITERALS - 1)) + config.random * (
-        row_bytes + 4
-    )
+    motifs = config.grown * (row_bytes + 2 * 3) + config.random * (row_bytes + 2 * 2)
     if room >= usual + motifs:
         return config
     # Chosen projections are worth more than the last motifs, and few motifs must be good ones.

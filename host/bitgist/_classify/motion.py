@@ -25,11 +25,9 @@ def augment(
     """The int16 frames of a varied copy of each window in `sources`."""
     front = input.front_end
     assert isinstance(front, Motion)
-    parts = chunks(len(sources), 2 * windows[0].size)
+    parts = (windows[sources[part]] for part in chunks(len(sources), 2 * windows[0].size))
     stretch = _STRETCH_OF_PLENTY if len(windows) >= PLENTY else _STRETCH
-    frames = np.vstack(
-        [_retimed(windows[sources[p]], front.frame_samples, stretch, rng) for p in parts]
-    )
+    frames = np.vstack([_retimed(part, front.frame_samples, stretch, rng) for part in parts])
     if spatial := spatial_channels(windows, input.units):
         turns = Rotation.from_rotvec(rng.normal(0, _TURN, (len(frames), 3))).as_matrix()
         for axes in spatial:

@@ -169,6 +169,8 @@ def _plan(
     def widest(depth: int) -> int:
         return budget.most(lambda m: size(max(m, depth), depth), min(PAPER_BITS, bits))
 
-    first, *deeper = [layers] if layers else [deepest] if budget.total is None else _LAYERS_TRIED
+    if layers or budget.total is None:
+        return [(widest(layers or deepest), layers or deepest)]
+    first, *deeper = _LAYERS_TRIED
     depths = [first, *(depth for depth in deeper if size(depth, depth) <= budget.room)]
     return [(widest(depth), depth) for depth in depths]

@@ -1,6 +1,7 @@
 """Learners of lookup tables: naive Bayes on counts, and tuples with jointly fitted entries."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -159,13 +160,15 @@ def counts_learner(examples: Examples, budget: Budget) -> Learner:
     return Learner({"tallied tuples": 1}, fit)
 
 
-def nearest(values: Array, labels: Array, rng: np.random.Generator) -> Array:
-    """For each row, the indices of the nearest rows with its label, itself among them."""
+def _variants(
+    values: Array, labels: Array, sources: Array, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Variants of the rows `sources`, a few at a time, made with neighbours of the same class."""
     spread = values.std(axis=0)
     # The floor keeps a feature that hardly ever moves from outweighing all the others.
     spread = np.maximum(spread, max(1e-3, np.median(spread) / 2))
     points = ((values - values.mean(axis=0)) / spread).astype(np.float32)
-    found = np.empty((len(values), _NEIGHBOURS), np.intp)
+    near = np.empty((len(values), _NEIGHBOURS), np.intp)  # a row is among its own
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
         searched = rng.permutation(members)[:_SEARCHED]
@@ -173,23 +176,20 @@ def nearest(values: Array, labels: Array, rng: np.random.Generator) -> Array:
         for part in chunks(len(members), len(searched)):
             distances = np.square(others).sum(axis=1) - 2 * points[members[part]] @ others.T
             closest = np.argpartition(distances, count - 1, axis=1)
-            found[members[part]] = searched[closest[:, np.arange(_NEIGHBOURS) % count]]
-    return found
+            near[members[part]] = searched[closest[:, np.arange(_NEIGHBOURS) % count]]
 
+    def neighbours(rows: Array) -> Array:
+        return np.asarray(values[near[rows, rng.integers(_NEIGHBOURS, size=len(rows))]])
 
-def augment(values: Array, neighbours: Array, rows: Array, rng: np.random.Generator) -> Array:
-    """A variant of each of these rows. Bits (uint8) are swapped, and features are moved."""
-
-    def neighbour() -> Array:
-        return np.asarray(values[neighbours[rows, rng.integers(_NEIGHBOURS, size=len(rows))]])
-
-    own = values[rows]
-    if values.dtype == np.uint8:
-        swapped = rng.integers(256, size=own.shape, dtype=np.uint8) < 256 * _CROSSOVER
-        return np.asarray(own ^ (own ^ neighbour()) & swapped)
-    start = own.astype(np.float32)
-    moves = _REACH * rng.standard_normal((2, len(rows), 1), np.float32)
-    return saturate(np.rint(start + sum(move * (neighbour() - start) for move in moves)))
+    for part in chunks(len(sources), values.shape[1]):
+        rows, own = sources[part], values[sources[part]]
+        if values.dtype == np.uint8:  # bits are swapped, and features are moved
+            swapped = rng.integers(256, size=own.shape, dtype=np.uint8) < 256 * _CROSSOVER
+            yield np.where(swapped, neighbours(rows), own)
+        else:
+            start = own.astype(np.float32)
+            moves = _REACH * rng.standard_normal((2, len(rows), 1), np.float32)
+            yield saturate(np.rint(start + sum(by * (neighbours(rows) - start) for by in moves)))
 
 
 def softmax_learner(
@@ -216,8 +216,7 @@ def softmax_learner(
         if varied := variant in _VARIED:
             count = min(12 * len(used), 20_000)
             sources = rng.choice(len(used), count, p=weights / weights.sum())
-            near, parts = nearest(values, labels, rng), chunks(count, values.shape[1])
-            more = [bits.encode(augment(values, near, sources[part], rng)) for part in parts]
+            more = map(bits.encode, _variants(values, labels, sources, rng))
             patterns, labels = np.vstack([patterns, *more]), np.append(labels, labels[sources])
             weights = np.append(weights / weights.mean(), np.ones(count))
         steps = int(max(len(used) / 25, min(600, 40 + len(used) / 3)))  # ten passes, or more
