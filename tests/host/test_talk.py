@@ -6,7 +6,7 @@ import pytest
 from bitgist._classify.examples import Budget, Clip, EventDataset
 from bitgist._classify.motifs import MotifConfig, fit_motifs
 from bitgist._classify.sound import LEARNER, event_windows
-from bitgist._classify.sound_talk import (
+from bitgist._classify.sound_augment import (
     MEASURED,
     TAUGHT,
     any_is_talk,

@@ -12,7 +12,7 @@ import pytest
 import bitgist
 import made_up_sound
 from bitgist._classify.scoring import fires_of
-from bitgist._classify.sound_talk import MEASURED, talk_windows
+from bitgist._classify.sound_augment import MEASURED, talk_windows
 from bitgist._cli.main import main
 from bitgist._core.model import Model
 from bitgist._folder.workspace import Workspace

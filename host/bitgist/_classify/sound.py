@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bitgist._classify import sound_augment as augment
-from bitgist._classify import sound_talk as talk
 from bitgist._classify.examples import Budget, Clip, EventDataset, Examples, Progress, part_of
 from bitgist._classify.motifs import NO_CLASS, MotifConfig, fit_motifs
 from bitgist._classify.procedure import Candidate, Learner
-from bitgist._classify.sound_augment import CLEAREST, noises, rounded, steady
+from bitgist._classify.sound_augment import MEASURED, TAUGHT, noises, rounded, steady, talk_windows
 from bitgist._classify.sound_repeats import around, centred, find_repeats, middle
-from bitgist._classify.sound_talk import MEASURED, TAUGHT, talk_windows
 from bitgist._core.arrays import Array, chunks, saturate
 from bitgist._core.front_ends.sound import FULL_RATE, STEPS, USUAL_FRAMES, Sound, smoothed
 from bitgist._core.input import Input
@@ -57,7 +55,7 @@ class Source(NamedTuple):
     label: int
     windows: int
     offsets: tuple[float, float] = (0, 1.3 * NEAR)  # the least and most frames off centre
-    clearest: float = CLEAREST  # octaves over the noise
+    clearest: float = augment.CLEAREST  # octaves over the noise
 
 
 def window_count(clips: int) -> int:
@@ -152,11 +150,11 @@ def _sources(
             yield Source(own, lasting, each // 4, (2 * NEAR, frames / 2))
         elif np.median(augment.loud_frames(own).sum(axis=1)) >= _PHRASE_FRAMES:
             count = int(_FOLLOWED_SHARE * each)
-            yield Source(talk.followed_by_talk(own, dataset.input, count, rng), label, count)
+            yield Source(augment.followed_by_talk(own, dataset.input, count, rng), label, count)
             yield Source(own, label, int(_NOISY_SHARE * each), clearest=_NOISY)
 
     count = _TALK_WINDOWS[len(taught) > _MANY]
-    yield Source(talk.excerpts(TAUGHT, dataset.input, count, taught.shape[1], rng), brief, count)
+    yield Source(augment.excerpts(TAUGHT, dataset.input, count, taught.shape[1], rng), brief, count)
     count = int(_NOISE_SHARE * total)
     yield Source(noises(count, taught.shape[1], rng), lasting, count)
     count = int(_STRANGER_SHARE * total)
@@ -297,5 +295,5 @@ def _background(
     rooms += rng.random((count, 1, 1)) * most / STEPS - rooms.max((1, 2), keepdims=True)
     quiet = np.concatenate([rounded(rooms), rng.choice(pauses, count if len(pauses) else 0)])
     spoken = talk_windows(TAUGHT, input, 1, rng)
-    voices = rng.choice(spoken, 0 if talk.any_is_talk(classes, spoken) else count)
+    voices = rng.choice(spoken, 0 if augment.any_is_talk(classes, spoken) else count)
     return np.concatenate([quiet[quiet.max(axis=(1, 2)) < most], voices])
