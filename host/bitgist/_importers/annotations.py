@@ -14,10 +14,10 @@ import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, words
-from bitgist._importers.columns import role_of_name
+from bitgist._importers.columns import one_spelling, role_of_name
 from bitgist._importers.labels import is_generic, without_numbers
 from bitgist._importers.sources import SPLITS, TEXT, Source, Span, parsing
-from bitgist._importers.table import ReadOptions, Recording, Samples, one_spelling
+from bitgist._importers.table import ReadOptions, Recording, Samples
 from bitgist._importers.text import split_lines, whole_text
 from bitgist._words import about, counted, note, quietly
 

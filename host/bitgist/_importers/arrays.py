@@ -4,30 +4,22 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import named
 from bitgist._importers import windows
+from bitgist._importers.columns import texts
 from bitgist._importers.sources import NoDataError, Source, parsing
-from bitgist._importers.table import (
-    BLOCK_VALUES,
-    Array,
-    ReadOptions,
-    Recording,
-    Samples,
-    Table,
-    finite,
-    rows_of,
-    table_of,
-    texts,
-)
+from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table, finite
 from bitgist._words import note
 from bitgist_shared import limits
 
-Load = Callable[[], Array]  # a file is mapped afresh for each block, or its pages would pile up
+BLOCK_VALUES = 1 << 18  # read at once
 
 RATES = ("rate_hz", "fs", "sample_rate", "samplerate", "sampling_rate", "sr", "rate", "frequency")
 _DATA = ("x", "data", "samples", "windows", "features", "signal", "values", "arr_0")
@@ -38,31 +30,28 @@ _TIMES = ("t", "time", "times", "timestamp", "timestamps")
 
 
 def read_npy(source: Source, options: ReadOptions) -> list[Table] | Recording:
-    def load(one: Source = source) -> Array:
-        with parsing("a NumPy file", "save it again with numpy.save"), one.open() as file:
-            try:
-                array = np.load(one.path, "r") if one.path else np.load(io.BytesIO(file.read()))
-            except ValueError:
-                array = _cut_short(file)
-                note(f"is shorter than its header says; reading the {len(array):,} rows it has")
-            return np.asarray(array[...])
-
-    labels, whole = None, load()
+    labels = None
     for companion in source.companions:
         note(f"labels are taken from {companion.name}")
-        labels = _labels(load(companion), None)
-    return _read(load if source.path else lambda: whole, labels, None, None, options)
+        labels = _labels(_load(companion), None)
+    # A file is mapped afresh for each block, or its pages would pile up.
+    load = partial(_load, source) if source.path else partial(np.asarray, _load(source))
+    return _read(load, options, None, labels)
 
 
-def _cut_short(file: IO[bytes]) -> Array:
-    """The whole rows of a file whose writer was stopped."""
-    file.seek(0)
-    np.lib.format.read_magic(file)
-    shape, by_column, kind = np.lib.format.read_array_header_1_0(file)
-    if by_column or kind.hasobject:
-        raise ValueError("Python objects" if kind.hasobject else "no whole rows")
-    data, size = file.read(), kind.itemsize * math.prod(shape[1:])
-    return np.frombuffer(data[: len(data) // size * size], kind).reshape(-1, *shape[1:])
+def _load(source: Source) -> Array:
+    with parsing("a NumPy file", "save it again with numpy.save"), source.open() as file:
+        with suppress(ValueError):
+            array = np.load(source.path, "r") if source.path else np.load(io.BytesIO(file.read()))
+            return np.asarray(array[...])
+        # Its writer may have been stopped, which leaves the whole rows before that.
+        file.seek(np.lib.format.MAGIC_LEN)
+        shape, by_column, kind = np.lib.format.read_array_header_1_0(file)
+        if by_column or kind.hasobject:
+            raise ValueError("Python objects" if kind.hasobject else "no whole rows")
+        data, size = file.read(), kind.itemsize * math.prod(shape[1:])
+        note(f"is shorter than its header says; reading the {len(data) // size:,} rows it has")
+        return np.frombuffer(data[: len(data) // size * size], kind).reshape(-1, *shape[1:])
 
 
 def read_npz(source: Source, options: ReadOptions) -> list[Table] | Recording:
@@ -102,27 +91,23 @@ def _read_named(arrays: dict[str, Array], options: ReadOptions) -> list[Table] |
         spelled = (key for name in names for key in (f"{name}_{part}", f"{part}_{name}", name))
         return next((arrays[keys[key]] for key in spelled if key in keys), None)
 
-    rate = find(RATES)
+    rate, values = find(RATES), find(_DATA)
     stated = rate is not None and rate.size == 1 and rate.dtype.kind in "iuf"
     rate_hz = float(rate.item()) if rate is not None and stated else None
-    values = find(_DATA)
     if values is None or (values.ndim == 1 and len(keys) > 1) or find(_TIMES) is not None:
         longest = max((max(array.shape, default=0) for array in arrays.values()), default=0)
         least = min(limits.CHANNELS, max(1, longest - 1))  # shorter ones are settings
         series = {key: array for key, array in arrays.items() if array.size > least}
         if len(series) == 1:
-            return _read(lambda: next(iter(series.values())), None, None, rate_hz, options)
+            return _read(lambda: next(iter(series.values())), options, rate_hz)
         if columns := _side_by_side(series, longest):
-            return [table_of(columns, columns.values(), rate_hz)]
+            return [Table.of(columns, columns.values(), rate_hz)]
     if values is None:
-        raise NoDataError(
-            f"has the arrays {', '.join(list(arrays)[:9]) or '(none)'}; save the data as X, and "
-            "its labels as y"
-        )
+        raise NoDataError(f"has no array X among {[*arrays][:9]}; save data as X, and labels as y")
     labels, groups = find(LABELS), find(GROUPS)
     labels = None if labels is None else _labels(labels, find(_CLASSES))
     groups = None if groups is None else texts(groups.ravel())
-    return _read(lambda: values, labels, groups, rate_hz, options)
+    return _read(lambda: values, options, rate_hz, labels, groups)
 
 
 def _side_by_side(arrays: dict[str, Array], length: int) -> dict[str, Array]:
@@ -150,38 +135,28 @@ def _labels(labels: Array, classes: Array | None) -> Array:
     labels = labels.ravel()
     if classes is not None and labels.dtype.kind in "iuf" and classes.dtype.kind in "US":
         if not np.isin(labels, np.arange(classes.size)).all():
-            raise BitgistError(
-                f"has labels that are no places in its {classes.size} classes; count them from 0"
-            )
+            raise BitgistError(f"has labels outside its {classes.size} classes; count them from 0")
         labels = classes.ravel()[labels.astype(int)]
     return texts(labels)
 
 
 def _read(
-    load: Load,
-    labels: Array | None,
-    groups: Array | None,
-    rate_hz: float | None,
-    options: ReadOptions,
+    load: Callable[[], Array], options: ReadOptions, rate_hz: float | None, *keys: Array | None
 ) -> list[Table] | Recording:
+    """What an array holds. The `keys` are its labels and its groups, if it has any."""
     array = load()
     if not array.size or not array.ndim:
         raise NoDataError("has no rows; save it again")
     if (names := array.dtype.names) and array.ndim == 1:
-        return [table_of(names, (array[name] for name in names), rate_hz)]
+        return [Table.of(names, (array[name] for name in names), rate_hz)]
     if array.dtype.kind not in "biuf":
         raise BitgistError(f"holds values of type {array.dtype}; save real numbers")
-    for column in (labels, groups):
-        if column is not None and len(column) != len(array):
-            raise BitgistError(
-                f"has {len(array):,} examples and {len(column):,} labels or groups; save one each"
-            )
+    for count in {len(key) for key in keys if key is not None} - {len(array)}:
+        raise BitgistError(f"has {len(array):,} examples and {count:,} labels or groups; mend it")
     as_windows = array.ndim == 3 and not options.vectors and min(array.shape[1:]) <= limits.CHANNELS
-    as_rows = labels is not None or array.ndim > 2
-    turned = array.shape[-1] > limits.CHANNELS and (
-        as_windows
-        or not (as_rows or options.vectors or options.windows or len(array) > limits.CHANNELS)
-    )
+    as_rows = array.ndim > 2 or any(key is not None for key in keys[:1])
+    few_rows = not (as_rows or options.vectors or options.windows) and len(array) <= limits.CHANNELS
+    turned = array.shape[-1] > limits.CHANNELS and (as_windows or few_rows)
     if turned:
         note(f"its shape {array.shape} is read with time last; --vectors says otherwise")
         array = array.swapaxes(-1, -2)
@@ -192,20 +167,19 @@ def _read(
     def blocks() -> Iterator[Samples]:
         step = max(16, BLOCK_VALUES // width)
         for start in range(0, shape[0], step):
-            whole = Samples(load().swapaxes(-1, -2) if turned else load(), None, labels, groups)
+            whole = Samples(load().swapaxes(-1, -2) if turned else load(), None, *keys)
             block = whole.pick(slice(start, start + step))
-            values = np.array(block.values, np.float64).reshape(-1, width)
+            values = np.array(block.values, np.float64)
+            values = values if as_windows else values.reshape(-1, width)
             yield block._replace(values=finite(values))
 
     if as_windows:
-        shaped = (one._replace(values=one.values.reshape(-1, *shape[1:])) for one in blocks())
         channels = named(shape[2], options.columns or options.windows)
-        return Recording(*channels, windows.each_a_take(shaped), rate_hz)
+        return Recording(*channels, windows.each_a_take(blocks()), rate_hz)
     if not as_rows:
-        return [Table([""] * width, lambda: (rows_of(one.values.T) for one in blocks()), rate_hz)]
+        return [Table([""] * width, lambda: (Rows.of(one.values.T) for one in blocks()), rate_hz)]
     recording = Recording(*named(width, options.columns), blocks(), rate_hz)
-    layout = not options.vectors and windows.row_layout(recording.names, options, np.empty(0))
-    if layout:
+    if layout := not options.vectors and windows.row_layout(recording.names, options, np.empty(0)):
         return windows.unfold(recording, layout)
     recording.vectors = options.vectors or not (options.rate or rate_hz) or width > limits.CHANNELS
     if recording.vectors and not options.vectors:

@@ -13,20 +13,16 @@ import numpy as np
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import named
 from bitgist._folder.takes import FULL_SCALE
-from bitgist._importers.sources import PHONE, Source, UnreadError, optional_reader, parsing
-from bitgist._importers.table import BLOCK_VALUES, ReadOptions, Recording, Samples
+from bitgist._importers.sources import PHONE, Source, UnreadError, parsing
+from bitgist._importers.table import Array, ReadOptions, Recording, Samples
 from bitgist._words import note
 from bitgist_shared import limits
 
 MOST_VALUES = 1 << 29  # three hours of one channel at 48 kHz
 
 # How samples are kept: as 16-bit counts, unless that would lose some of their depth.
-_DEEP = {
-    "PCM_24": ("pcm32", 2.0**31),
-    "PCM_32": ("pcm32", 2.0**31),
-    "FLOAT": ("full scale", 1.0),
-    "DOUBLE": ("full scale", 1.0),
-}
+_DEEP = dict.fromkeys(("PCM_24", "PCM_32"), ("pcm32", 2.0**31))
+_DEEP |= dict.fromkeys(("FLOAT", "DOUBLE"), ("full scale", 1.0))
 _ENDLESS = b"\xf0\xff\xff\x7f"
 _CHUNK = re.compile(rb"[ -~]{4}")
 _NO_SOUND = re.compile(rb"ID3|TAG|\0*$")  # a tag, or room that the recorder never filled
@@ -37,17 +33,27 @@ _TOO_LONG = f"has no end, or over {MOST_VALUES:,} samples; export it in parts of
 
 def read_audio(source: Source, options: ReadOptions) -> Recording:
     blocks = _decoded_by_av(source) if source.suffix in PHONE else _decoded(source)
-    rate, channels, unit = next(blocks)
-    if channels > limits.CHANNELS:
+    rate, channels, depth = next(blocks)
+    unit, scale = _DEEP.get(depth, ("counts", FULL_SCALE))
+    if averaged := channels > limits.CHANNELS:
         note(f"its {channels} channels are averaged, as a take holds {limits.CHANNELS} at most")
-        channels, blocks = 1, (values.mean(axis=1, keepdims=True) for values in blocks)
+        channels = 1
+
+    def scaled(values: Array) -> Samples:
+        if not (np.abs(values) < 1e30).all():
+            raise BitgistError("is damaged: some samples are no numbers; copy it again")
+        values = values * scale
+        if unit == "counts":  # a lossy codec overshoots
+            values = values.round().clip(-scale, scale - 1)
+        return Samples(values.mean(axis=1, keepdims=True) if averaged else values)
+
     usual = {1: ["audio"], 2: ["left", "right"]}.get(channels)
     names = options.columns or usual or [f"audio {at + 1}" for at in range(channels)]
-    return Recording(named(channels, names)[0], [unit] * channels, map(Samples, blocks), rate)
+    return Recording(named(channels, names)[0], [unit] * channels, map(scaled, blocks), rate)
 
 
 def _decoded(source: Source) -> Iterator[Any]:
-    """The rate, channel count and unit, and then blocks of samples."""
+    """The rate, the channel count and the depth, and then blocks of samples."""
     import soundfile
 
     with parsing("audio that can be read", "export it again as WAV or FLAC"), ExitStack() as stack:
@@ -63,37 +69,30 @@ def _decoded(source: Source) -> Iterator[Any]:
             raise UnreadError("has no samples; export it again")
         if sound.frames * sound.channels > MOST_VALUES:
             raise BitgistError(_TOO_LONG)
-        unit, scale = _DEEP.get(sound.subtype, ("counts", FULL_SCALE))
         if not header and re.search(r"data : \d+ \(should be", sound.extra_info):
             note("is shorter than its header says; reading what is there")
-        yield float(sound.samplerate), sound.channels, unit
-        while len(values := sound.read(BLOCK_VALUES // sound.channels, always_2d=True)):
-            if not (np.abs(values) < 1e30).all():
-                raise BitgistError("is damaged: some samples are no numbers; copy it again")
-            values *= scale
-            # A lossy codec overshoots.
-            yield values.round().clip(-scale, scale - 1) if unit == "counts" else values
+        yield float(sound.samplerate), sound.channels, sound.subtype
+        while len(values := sound.read((1 << 18) // sound.channels, always_2d=True)):
+            yield values
 
 
 def _decoded_by_av(source: Source) -> Iterator[Any]:
     """The same as `_decoded`, for AAC and the other codecs of phones."""
-    av = optional_reader("av", "phone", "is AAC or other sound from a phone", "convert it to WAV")
-    kind, remedy = "AAC or other sound that can be decoded", "convert it to WAV, as Audacity does"
+    kind, remedy = "AAC or other sound from a phone", "convert it to WAV, as Audacity does"
     with source.open() as file, ExitStack() as stack:
         with parsing(kind, remedy, UnreadError):
+            import av
+
             container = stack.enter_context(av.open(file, "r", container_options=_CONTAINERS))
-            frames = container.decode(audio=0)
-            first = next(frames)
-        yield float(first.sample_rate), first.layout.nb_channels, "counts"
-        resampler = av.AudioResampler("fltp", first.layout, first.sample_rate, 1 << 15)
-        count = 0
+            first = next(frames := container.decode(audio=0))
+        yield float(first.sample_rate), first.layout.nb_channels, ""
+        resampler, count = av.AudioResampler("fltp", first.layout, first.sample_rate, 1 << 15), 0
         with parsing(kind, remedy):
             for frame in chain([first], frames, [None]):  # None lets the last samples out
                 for block in resampler.resample(frame):
-                    values = block.to_ndarray().T.astype(np.float64) * FULL_SCALE
-                    if (count := count + values.size) > MOST_VALUES:
+                    if (count := count + block.samples * first.layout.nb_channels) > MOST_VALUES:
                         raise BitgistError(_TOO_LONG)
-                    yield values.round().clip(-FULL_SCALE, FULL_SCALE - 1)
+                    yield block.to_ndarray().T.astype(np.float64)
 
 
 def _mended_header(file: IO[bytes]) -> bytes:

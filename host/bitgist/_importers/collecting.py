@@ -16,7 +16,14 @@ from bitgist._importers.annotations import annotate, with_spans
 from bitgist._importers.cutting import cut
 from bitgist._importers.labels import is_generic, label_sources
 from bitgist._importers.sensors import recordings_of
-from bitgist._importers.sources import NoDataError, Source, UnreadError, aside, bundled, find_files
+from bitgist._importers.sources import (
+    NoDataError,
+    Source,
+    UnreadError,
+    bundled,
+    file_at,
+    find_files,
+)
 from bitgist._importers.table import ReadOptions
 from bitgist._words import about, counted, note
 
@@ -65,8 +72,8 @@ def _sources(paths: Sequence[Path], options: ReadOptions) -> list[Source]:
     """The recordings of the part that is asked for, each with its label and group."""
     sets = find_files(paths)
     files = [one for own in sets for one in own]
-    if "." in options.label_from and os.path.isfile(options.label_from):
-        files.append(aside(Path(options.label_from)))
+    if "." in options.label_from and os.path.isfile(table := Path(options.label_from)):
+        files.append(file_at(table, (table.name,), aside=True))
         options = replace(options, label_from="")
     kept = {*annotate(files, options)}
     sets = [bundled([one for one in own if one in kept], options.part) for own in sets]

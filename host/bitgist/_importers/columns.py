@@ -1,8 +1,9 @@
-"""A table's cells as numbers, and what each column's name and first rows show."""
+"""A table's cells as numbers or labels, and what each column's name and first rows show."""
 
 import math
 import re
 import unicodedata
+from collections import Counter
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from statistics import mode
@@ -14,11 +15,13 @@ from bitgist._errors import BitgistError
 from bitgist._folder.channels import SECONDS, axis_of, key_of, known_unit, split_unit, words
 from bitgist._importers import clock
 from bitgist._importers.sources import NoDataError
-from bitgist._importers.table import GUARD, Array, Role, Table, finite
+from bitgist._importers.table import Array, Role, Table, cells_of, finite
+from bitgist._words import note
 
 PLAIN = re.compile(r"\s*[-+]?\d{1,30}(\.\d*)?([eE][-+]?\d+)?\s*")
 DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")  # sets off no thousands
 
+_GUARD = re.compile(r"^'(?='*[-=+@])")  # the quote that keeps a spreadsheet from computing a cell
 _EMPTY = re.compile(
     r"(?i)[-+]?(nan|inf|infinity|∞)|n/?a|nat|null|none|ovf|<na>|#[a-z/0]+[!?]?|[-\u2013\u2014?.]*"
 )
@@ -62,6 +65,31 @@ def role_of_name(name: str) -> Hint:
             return role
     timely = key_of(name) in ("t", "ts") or any(map(_TIME_WORD.fullmatch, words(name)))
     return "counter" if name == "#" else "time" if timely else ""
+
+
+def texts(cells: Array, verbatim: bool = False) -> Array:
+    """Labels as text: trimmed, and 3 where a float array or a spreadsheet has 3.0."""
+
+    def spell(text: str) -> str:
+        if not verbatim:
+            text = re.sub(r"^(-?\d+)\.0$", r"\1", text.strip().replace("\t", " "))
+            text = "" if text in ("nan", "NaN", "<NA>", "#N/A") else text
+        return _GUARD.sub("", text)
+
+    listed = (cells_of(cells) if cells.dtype.kind == "S" else cells).tolist()
+    spelled = {cell: spell(str(cell)) for cell in set(listed)}
+    return np.array([spelled[cell] for cell in listed], object)
+
+
+def one_spelling(labels: Array, usual: dict[str, str]) -> Array:
+    """The labels with one spelling for Walk, WALK and "walk.", though A and a stay two."""
+    for label, _ in Counter(labels.tolist()).most_common():
+        key = unicodedata.normalize("NFKC", label).rstrip(".")
+        spelled = usual.setdefault(key.casefold() if len(key) > 1 else key, label)
+        if spelled != label and key:
+            labels[labels == label] = spelled
+            note(f"the label {label!r} is taken to be {spelled!r}")
+    return labels
 
 
 def is_empty(cell: str) -> bool:
@@ -131,7 +159,7 @@ class Column:
     def __init__(self, at: int, heading: str, cells: Array, mark: str, cell_unit: str) -> None:
         self.at, self.cells, self._mark, self._cell_unit = at, cells, mark, cell_unit
         self._days: dict[str, int] = {}
-        self.rename(GUARD.sub("", heading), cell_unit)
+        self.rename(_GUARD.sub("", heading), cell_unit)
         values, garbled = self.read(cells)
         if 3 * np.count_nonzero(~np.isnan(values)) <= len(garbled):
             self.kind = "text" if garbled else "empty"
@@ -218,14 +246,14 @@ class Column:
 
 
 def read_columns(table: Table, decimal: str | None) -> list[Column]:
-    """Each column's decimal mark is the one its own cells prove, or else the one the file's do."""
-    if not table.head:
+    """The columns of the first block. One that proves no decimal mark has that of the others."""
+    if not (head := next((rows.columns for rows in table.blocks() if len(rows.lines)), None)):
         raise NoDataError("has no rows; export it again")
-    spellings = [*map(_spelling, table.head)]
+    spellings = [*map(_spelling, head)]
     proven = "".join({mark for _, mark, _ in spellings})
     columns = []
     for at, (numbers, own, unit) in enumerate(spellings):
         mark = {"point": ".", "comma": ","}.get(decimal or "", own)
         mark = mark or (proven if len(proven) == 1 else _likely_mark(numbers))
-        columns.append(Column(at, table.headings[at], table.head[at], mark, unit))
+        columns.append(Column(at, table.headings[at], head[at], mark, unit))
     return columns

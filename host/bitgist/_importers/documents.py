@@ -12,7 +12,7 @@ from bitgist._folder.channels import axis_of, choose_sensors, sensor_in, split_u
 from bitgist._importers.arrays import GROUPS, LABELS, RATES
 from bitgist._importers.columns import role_of_name
 from bitgist._importers.sources import NoDataError, Source, parsing
-from bitgist._importers.table import Array, ReadOptions, Table, cells_of, table_of
+from bitgist._importers.table import Array, ReadOptions, Table, cells_of
 from bitgist._importers.text import WHOLE_BYTES, whole_text
 from bitgist_shared import limits
 
@@ -63,31 +63,16 @@ def tables_in(document: Any) -> list[Table]:
             kinds.setdefault(run.path, []).append(run)
         if not kinds:
             raise NoDataError("has no rows; give a list of rows, or export it as CSV")
-        tables = list(map(_table, kinds.values()))
-        for table, runs in zip(tables, kinds.values(), strict=True):
-            if runs[0].path[-2:] == ("recordings", "data") and "icon" in runs[0].about:
-                _describe_createai(table, max(run.rows for run in runs))
-        return tables
-
-
-def _describe_createai(table: Table, rows: int) -> None:
-    """Add what a micro:bit CreateAI export leaves unsaid: it is in g, with a sample every 20 ms."""
-    table.headings = [f"{name} (g)" if axis_of(name) else name for name in table.headings]
-    # The app's first version took 80 samples or more, and gives both 40 and 50 Hz for them.
-    table.rate_hz = 50.0 if rows < 80 else None
+        return list(map(_table, kinds.values()))
 
 
 def _edge_impulse(payload: dict[str, Any]) -> Table:
     sensors, columns = payload["sensors"], _columns(payload["values"])
     if len(sensors) != len(columns):
-        raise BitgistError(
-            f"lists {len(sensors)} sensors over rows of {len(columns)} values; export it again"
-        )
-    headings = [
-        f"{split_unit(str(one.get('name') or ''))[0]} ({unit_of(str(one.get('units') or ''))})"
-        for one in sensors
-    ]
-    return table_of(headings, [*map(_cells, columns.values())], _rate(payload))
+        raise BitgistError(f"lists {len(sensors)} sensors over rows of {len(columns)}; mend it")
+    pairs = ((str(one.get("name") or ""), str(one.get("units") or "")) for one in sensors)
+    headings = [f"{split_unit(name)[0]} ({unit_of(unit)})" for name, unit in pairs]
+    return Table.of(headings, [*map(_cells, columns.values())], _rate(payload))
 
 
 def _rate(about: dict[str, Any]) -> float | None:
@@ -142,10 +127,8 @@ def _zipped(node: dict[str, Any]) -> dict[str, Any]:
     found = {role: flat[key] for role in keys for key in keys[role][::-1] if key in flat}
     if not data or "label" not in found:
         return node
-    each = [
-        {role: own[at] for role, own in found.items()} | {"data": one}
-        for at, one in enumerate(data)
-    ]
+    found["data"] = data
+    each = [{key: own[at] for key, own in found.items()} for at in range(len(data))]
     return {k: v for k, v in node.items() if not _is_nested(v)} | {"recordings": each}
 
 
@@ -205,28 +188,33 @@ def _cells(values: list[Any]) -> Array:
 
 def _table(runs: list[_Run]) -> Table:
     """Like lists, one after another: the batches of one recording, or else a take each."""
-    lengths, about = [run.rows for run in runs], runs[0].about
-    keys = dict.fromkeys(key for run in runs for key in run.columns)
-    columns = {
-        key: [cell for run in runs for cell in run.columns.get(key, [None] * run.rows)]
-        for key in keys
-    }
-    listed = {role_of_name(key.removesuffix("s")) for key in runs[0].path}
+    lengths, (_, about, path) = [run.rows for run in runs], runs[0]
+    columns: Columns = {key: [] for run in runs for key in run.columns}
+    for key, cells in columns.items():
+        cells += (cell for run in runs for cell in run.columns.get(key, [None] * run.rows))
+    listed = {role_of_name(key.removesuffix("s")) for key in path}
     batches = max(lengths) < _LONGEST_BATCH / 2 and "take" not in listed
-    for key in about.keys() - columns.keys():
-        role, cells = role_of_name(key), _cells([run.about.get(key) for run in runs])
-        if timed := role == "time" and len(set(cells)) > 1:
-            # Long batches are known by a clock that moves on by just their length each time.
-            periods = np.diff(cells) / lengths[:-1] if cells.dtype != object else np.empty(0)
-            even = (
-                len(periods) > 3 and np.mean(np.abs(periods / np.median(periods) - 1) < 0.1) > 0.8
-            )
-            batches |= (timed := bool(even or max(lengths) <= _LONGEST_BATCH))
-        if timed or role in ("label", "group") or (role == "device" and len(set(cells)) > 1):
-            columns[key] = np.repeat(cells, lengths).tolist()
+    for key in [key for key in about if key not in columns]:
+        role, each = role_of_name(key), _cells([run.about.get(key) for run in runs])
+        varies = len(set(each)) > 1
+        timed = role == "time" and varies and _follow_on(each, lengths)
+        batches |= timed
+        if timed or role in ("label", "group") or (role == "device" and varies):
+            columns[key] = np.repeat(each, lengths).tolist()
     if len(runs) > 1 and not batches:
         columns["take"] = np.repeat(np.arange(len(runs)), lengths).tolist()
-    headings = ["" if heading.isdigit() else heading for heading in columns]
-    table = table_of(headings, [*map(_cells, columns.values())], _rate(about))
-    table.name = next(filter(sensor_in, runs[0].path), "".join(runs[0].path[-1:]))
+    headings, rate_hz = ["" if key.isdigit() else key for key in columns], _rate(about)
+    if path[-2:] == ("recordings", "data") and "icon" in about:  # micro:bit CreateAI
+        headings = [f"{name} (g)" if axis_of(name) else name for name in headings]
+        # The app's first version took 80 samples or more, and gives both 40 and 50 Hz for them.
+        rate_hz = 50.0 if max(lengths) < 80 else None
+    table = Table.of(headings, map(_cells, columns.values()), rate_hz)
+    table.name = next(filter(sensor_in, path), "".join(path[-1:]))
     return table
+
+
+def _follow_on(times: Array, lengths: list[int]) -> bool:
+    """Whether lists are short, or their clock moves on by just their length each time."""
+    periods = np.diff(times) / lengths[:-1] if times.dtype != object else np.empty(0)
+    even = len(periods) > 3 and np.mean(np.abs(periods / np.median(periods) - 1) < 0.1) > 0.8
+    return bool(even) or max(lengths) <= _LONGEST_BATCH

@@ -13,18 +13,10 @@ from bitgist._errors import BitgistError
 from bitgist._folder.channels import key_of, named
 from bitgist._importers import arrays, documents, sources
 from bitgist._importers.audio import read_audio
+from bitgist._importers.columns import texts
 from bitgist._importers.delimited import text_table
-from bitgist._importers.sources import NoDataError, Source, UnreadError, optional_reader, parsing
-from bitgist._importers.table import (
-    ReadOptions,
-    Recording,
-    Rows,
-    Samples,
-    Table,
-    rows_of,
-    table_of,
-    texts,
-)
+from bitgist._importers.sources import NoDataError, Source, UnreadError, parsing
+from bitgist._importers.table import ReadOptions, Recording, Rows, Samples, Table
 from bitgist._importers.text import read_lines, split_lines, whole_text
 from bitgist._words import note
 
@@ -78,18 +70,17 @@ def _held(history: Table, places: list[int]) -> Table:
     grid = np.arange(began + step / 2, ended + step, step)
     states = np.where(np.isin(states, ("unavailable", "unknown")), "", states)
     columns = [states[rows[np.searchsorted(times[rows], grid) - 1]] for rows in own.values()]
-    return table_of([*own], columns, 1 / step)
+    return Table.of([*own], columns, 1 / step)
 
 
 def _workbook(source: Source, options: ReadOptions) -> list[Table]:
     """A table for each sheet, which is read as a CSV file is."""
     import pandas as pd
 
-    optional_reader("python_calamine", "excel", "is a workbook", "save it as CSV")
     with parsing("a workbook", "save its sheet as CSV"), source.open() as file:
-        book = pd.read_excel(
-            file, None, header=None, dtype=object, engine="calamine", na_filter=False
-        )
+        import python_calamine  # noqa: F401 (pandas would not say which module it lacks)
+
+        book = pd.ExcelFile(file, "calamine").parse(None, None, dtype=object, na_filter=False)
     tables = []
     for name, sheet in book.items():
         lines = split_lines(sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
@@ -99,14 +90,14 @@ def _workbook(source: Source, options: ReadOptions) -> list[Table]:
 
 
 def _parquet(source: Source, options: ReadOptions) -> list[Table]:
-    parquet = optional_reader("pyarrow.parquet", "parquet", "is Parquet", "save it as CSV")
-
     def blocks() -> Iterator[Rows]:
-        with parsing("a Parquet file", "export it again"), source.open() as file:
+        with parsing("Parquet", "save it as CSV"), source.open() as file:
             for batch in parquet.ParquetFile(file).iter_batches(1 << 15):
-                yield rows_of(one.to_numpy(zero_copy_only=False) for one in batch.columns)
+                yield Rows.of(one.to_numpy(zero_copy_only=False) for one in batch.columns)
 
-    with parsing("a Parquet file", "export it again"), source.open() as file:
+    with parsing("Parquet", "save it as CSV"), source.open() as file:
+        from pyarrow import parquet
+
         schema = parquet.read_schema(file)
         if any(kind.num_fields for kind in schema.types):  # lists or records, as in JSON
             return documents.tables_in(parquet.read_table(file).to_pylist())
@@ -135,22 +126,20 @@ def _series(source: Source, options: ReadOptions) -> list[Table] | Recording:
     headings = [name.strip("'\"") for name in names]
     if kinds[-1].startswith("{") and "label" not in headings:  # Weka's class is the last
         headings[-1] = "label"
-    return [table_of(headings, columns, None)]
+    return [Table.of(headings, columns, None)]
 
 
 def _examples(rows: list[list[str]], options: ReadOptions) -> Recording:
     """The recording in rows that have a text of values for each channel, and then a label."""
-
-    def blocks() -> Iterator[Samples]:
-        for at, (*channels, label) in enumerate(rows):
-            with parsing("equally long channels of numbers", f"mend example {at + 1}"):
-                cells = [channel.replace("?", "nan").split(",") for channel in channels]
-                values = np.array(cells, np.float64).reshape(len(rows[0]) - 1, len(cells[0])).T
-            values = values[: 1 + np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0)]
-            labels = texts(np.array([label])).repeat(len(values))
-            yield Samples(values, None, labels, None, np.full(len(values), at))
-
-    return Recording(*named(len(rows[0]) - 1, options.columns), blocks())
+    count, blocks = len(rows[0]) - 1, []
+    for at, (*channels, label) in enumerate(rows):
+        with parsing("equally long channels of numbers", f"mend example {at + 1}"):
+            cells = [channel.replace("?", "nan").split(",") for channel in channels]
+            values = np.array(cells, np.float64).reshape(count, len(cells[0])).T
+        values = values[: 1 + np.flatnonzero(~np.isnan(values).all(axis=1)).max(initial=0)]
+        labels = texts(np.array([label])).repeat(len(values))
+        blocks.append(Samples(values, None, labels, None, np.full(len(values), at)))
+    return Recording(*named(count, options.columns), blocks)
 
 
 _READERS: dict[str, Callable[[Source, ReadOptions], list[Table] | Recording]] = {

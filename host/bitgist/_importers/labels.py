@@ -13,9 +13,9 @@ import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import words
-from bitgist._importers.columns import role_of_name
+from bitgist._importers.columns import one_spelling, role_of_name, texts
 from bitgist._importers.sources import Source
-from bitgist._importers.table import ReadOptions, one_spelling, texts
+from bitgist._importers.table import ReadOptions
 
 _CLASSES, _ONE, _EACH = "classes", "one class", "a class for every file"
 _PEOPLE, _NOTHING = "people or sessions", "no names"

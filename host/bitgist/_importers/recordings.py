@@ -10,22 +10,13 @@ import numpy as np
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import SECONDS, axis_of
 from bitgist._importers import clock, windows
-from bitgist._importers.columns import Column, role_of_name
+from bitgist._importers.columns import Column, one_spelling, role_of_name, texts
 from bitgist._importers.cutting import far_from
 from bitgist._importers.delimited import BLANK
 from bitgist._importers.exporting import export_roles
 from bitgist._importers.roles import assign_roles, marks_in
 from bitgist._importers.sources import NoDataError
-from bitgist._importers.table import (
-    Array,
-    ReadOptions,
-    Recording,
-    Rows,
-    Samples,
-    Table,
-    one_spelling,
-    texts,
-)
+from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table
 from bitgist._words import counted, note
 from bitgist_shared import limits
 

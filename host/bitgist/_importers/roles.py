@@ -10,8 +10,8 @@ import numpy as np
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import axis_of, is_placeholder, key_of, split_unit, words
 from bitgist._importers import clock
-from bitgist._importers.columns import Column, role_of_name
-from bitgist._importers.table import Array, ReadOptions, Role, texts
+from bitgist._importers.columns import Column, role_of_name, texts
+from bitgist._importers.table import Array, ReadOptions, Role
 from bitgist._words import note
 from bitgist_shared import limits
 

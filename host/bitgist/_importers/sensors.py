@@ -12,12 +12,12 @@ from bitgist._errors import BitgistError
 from bitgist._folder import channels
 from bitgist._folder.channels import GYROSCOPES, axis_of, choose_sensors, is_sensor, sensor_in
 from bitgist._importers import clock
-from bitgist._importers.columns import Column, read_columns
+from bitgist._importers.columns import Column, read_columns, texts
 from bitgist._importers.formats import read_tables
 from bitgist._importers.recordings import recording_of
 from bitgist._importers.roles import follow_flags
 from bitgist._importers.sources import NoDataError, Source
-from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table, texts
+from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table
 from bitgist._words import note, quoted
 
 Named = list[tuple[str, Recording]]  # by its table, sensor or device

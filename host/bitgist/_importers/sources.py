@@ -6,12 +6,11 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from errno import EACCES, ENOSPC
-from functools import cache, cached_property, lru_cache, partial
-from importlib import import_module
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
 
@@ -35,10 +34,11 @@ _TABLES = (*TEXT, *DOCUMENTS, *WORKBOOKS, ".parquet")
 _RECORDINGS = (*_TABLES, *AUDIO, *_MEMOS, *_SETS, ".npz", ".mat", ".tdms", ".uff", ".unv")
 _RAW = (".h5", ".hdf5", ".pkl", ".feather", ".raw", ".pcm", ".edf", ".lvm", ".numbers")
 _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".gif", ".pdf", ".html", ".md")
-_LISTS = ("testing_list.txt",), ("validation_list.txt",)
-_PHYPHOX_NOTES = ("meta", "device.csv"), ("meta", "time.csv")  # on the phone and its clock
+# Speech Commands' lists, phyphox's notes on the phone and its clock, and bitgist's own files.
+_UNSAID = re.compile(r"/(testing|validation)_list\.txt$|/meta/(device|time)\.csv$|\.bitgist$")
+_EXTRAS = {"python_calamine": "excel", "pyarrow": "parquet", "av": "phone"}
 _LONE_X = re.compile(r"(?<![a-z])x(?![a-z])")
-_NO_DATA = re.compile(r"(readme|licen[cs]e|notes?|requirements)\b.*", re.IGNORECASE)
+_NO_DATA = re.compile(r"(?i)(readme|licen[cs]e|notes?|requirements)\b")
 
 
 class NoDataError(BitgistError):
@@ -49,24 +49,17 @@ class UnreadError(NoDataError):
     """A file is meant to be a recording, and cannot be read. Its class may not be passed over."""
 
 
-def optional_reader(module: str, extra: str, kind: str, remedy: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise UnreadError(
-            f'{kind}, whose reader is not installed; run `pip install ".[{extra}]"` in the folder '
-            f"of bitgist's source, or {remedy}"
-        ) from None
-
-
 @contextmanager
 def parsing(kind: str, remedy: str, raised: type[BitgistError] = BitgistError) -> Iterator[None]:
-    """Turns any failure of a library's reader into an error about the file."""
+    """Turns any failure of a library's reader, or the lack of it, into an error about the file."""
     try:
         yield
     except Exception as error:
         if isinstance(error, BitgistError) or getattr(error, "errno", 0) in (EACCES, ENOSPC):
             raise  # it is worded already, or no fault of the file's
+        if isinstance(error, ImportError) and (extra := _EXTRAS.get(str(error.name).split(".")[0])):
+            install = f'run `pip install ".[{extra}]"` in the folder of bitgist\'s source'
+            raise UnreadError(f"is {kind}, which needs a reader; {install}, or {remedy}") from None
         if "pickle" in str(error) or "Python objects" in str(error):
             raise BitgistError("holds unsafe Python objects; save numbers or str instead") from None
         raise raised(f"is damaged, or is not {kind}; {remedy}") from None
@@ -93,8 +86,6 @@ class Source:
     companions: list["Source"] = field(default_factory=list)  # other sensors, or the labels
     # Where its label may be.
     parent: str = ""  # the folder given, or the one that a file given lies in
-    folders: tuple[str, ...] = ()  # below that, without those of a split or a sensor
-    title: str = ""  # its name, without a sensor's
     facts: dict[str, str] = field(default_factory=dict)  # its row in a table of files
     spans: list[Span] = field(default_factory=list)
     # What `labels` makes of those.
@@ -104,24 +95,19 @@ class Source:
     doubt: str = ""  # why the label cannot be used
     remark: str = ""  # what to say if it is
 
-    @property
-    def name(self) -> str:
-        return "/".join(self.parts)
-
-    @property
-    def stem(self) -> str:
-        return self.parts[-1].partition(".")[0]
-
-    @cached_property
-    def sensor(self) -> str:
-        """Its name or its folder's, if that tells of a sensor."""
-        names = (os.path.splitext(self.parts[-1])[0], *self.parts[1:-1][::-1])
-        sensed = self.suffix in _TABLES or names[0] == "Microphone"  # as Sensor Logger calls it
-        return next(filter(sensor_in, names), "") if sensed else ""
-
-    @cached_property
-    def suffix(self) -> str:
-        return os.path.splitext(self.parts[-1].lower().removesuffix(".gz"))[1]
+    def __post_init__(self) -> None:
+        self.name, self.stem = "/".join(self.parts), self.parts[-1].partition(".")[0]
+        self.suffix = os.path.splitext(self.parts[-1].lower().removesuffix(".gz"))[1]
+        names = [re.sub(r"(?i)\.(.*\.)?zip$", "", name) for name in self.parts[:-1]]
+        self.parent = self.parent or "".join(names[:1])
+        self.folders = tuple(names[1:])  # below the parent; a split's or a sensor's are taken out
+        # An app gives some names to every recording.
+        stock = is_sensor(self.stem) and choose_sensors([self.stem])
+        self.title = "" if stock or self.stem.lower() == "raw data" else self.stem
+        # Its name or its folder's, if that tells of a sensor. Sensor Logger has a Microphone.
+        names = [os.path.splitext(self.parts[-1])[0], *self.parts[1:-1][::-1]]
+        sensed = self.suffix in _TABLES or names[0] == "Microphone"
+        self.sensor = next(filter(sensor_in, names), "") if sensed else ""
 
 
 def find_files(paths: Sequence[Path]) -> list[list[Source]]:
@@ -132,12 +118,10 @@ def find_files(paths: Sequence[Path]) -> list[list[Source]]:
         if not path.exists():
             raise BitgistError(f"{path} does not exist; check the path")
         name = _text((whole := Path(os.path.abspath(path))).name)
-        if path.is_dir():
-            found.append(_chosen(path, _walk(path, (name,), set())))
-        elif path.suffix.lower() == ".zip":
-            found.append(_chosen(path, _members(path, (name,))))
+        if path.is_dir() or path.suffix.lower() == ".zip":
+            found.append(_chosen(path, sorted(_walk(path, (name,), set()), key=_in_order)))
         elif path.is_file():
-            loose[whole.parent].append(replace(_file(path, (name,)), named=True))
+            loose[whole.parent].append(file_at(path, (name,), _text(whole.parent.name), named=True))
         else:
             raise BitgistError(f"{path} is not a plain file; save its output to one first")
     for folder, files in loose.items():
@@ -145,14 +129,14 @@ def find_files(paths: Sequence[Path]) -> list[list[Source]]:
         tracks = [f"{name.rpartition('.')[0]}.txt" for name in sorted(given)]
         for name in ("info.labels", "structured_labels.labels", *tracks):
             if name not in given and os.path.isfile(folder / name):
-                files.append(aside(folder / name))
-        found.append([_placed(one, _text(folder.name)) for one in files])
-    return found
+                files.append(file_at(folder / name, (name,), aside=True))
+    return [*found, *loose.values()]
 
 
-def aside(path: Path) -> Source:
-    """A file that is only looked at for what it says of others."""
-    return replace(_file(path, (path.name,)), aside=True)
+def file_at(path: Path, parts: tuple[str, ...], parent: str = "", **flags: Any) -> Source:
+    if path.suffix.lower() == ".gz":
+        return Source(parts, lambda: cast(IO[bytes], gzip.open(path)), parent=parent, **flags)
+    return Source(parts, lambda: path.open("rb"), path, parent=parent, **flags)
 
 
 def _text(name: str) -> str:
@@ -169,29 +153,20 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
-def _file(path: Path, parts: tuple[str, ...]) -> Source:
-    if path.suffix.lower() == ".gz":
-        return Source(parts, lambda: cast(IO[bytes], gzip.open(path)))
-    return Source(parts, lambda: path.open("rb"), path)
-
-
-def _walk(folder: Path, parts: tuple[str, ...], inside: set[Path]) -> Iterator[Source]:
-    if (real := folder.resolve()) in inside:  # a link back up
-        return
-    names = [name for name in os.listdir(folder) if not _is_hidden(name)]
-    for name in names:
-        path, below = folder / name, (*parts, _text(name))
-        if path.is_dir():
+def _walk(path: Path, parts: tuple[str, ...], inside: set[Path]) -> Iterator[Source]:
+    if path.is_dir() and (real := path.resolve()) not in inside:  # which a link back up is
+        names = [name for name in os.listdir(path) if not _is_hidden(name)]
+        for name in names:
             # An archive that was unpacked where it lay has its labels a level down.
-            alone = not inside and len(names) == 2 and any(path.glob("*/*"))
-            unpacked = alone and _is_unpacked(folder / f"{name}.zip")
-            yield from _walk(path, parts if unpacked else below, inside | {real})
-        elif name.lower().endswith(".zip") and _is_unpacked(path):
-            note(f"{'/'.join(below)}: skipped, as its files lie unpacked beside it")
-        elif name.lower().endswith(".zip"):
-            yield from _members(path, below)
-        elif path.is_file():
-            yield _file(path, below)
+            alone = not inside and len(names) == 2 and any((path / name).glob("*/*"))
+            below = () if alone and _is_unpacked(path / f"{name}.zip") else (_text(name),)
+            yield from _walk(path / name, (*parts, *below), inside | {real})
+    elif path.suffix.lower() == ".zip" and inside and _is_unpacked(path):
+        note(f"{'/'.join(parts)}: skipped, as its files lie unpacked beside it")
+    elif path.is_file():
+        yield from (
+            _members(path, parts) if path.suffix.lower() == ".zip" else [file_at(path, parts)]
+        )
 
 
 def _is_unpacked(path: Path) -> bool:
@@ -213,14 +188,11 @@ def _members(path: Path, parts: tuple[str, ...]) -> Iterator[Source]:
         names = _archive(path, path.stat().st_mtime_ns).namelist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise BitgistError(f"{path} is not a whole zip file; download it again") from None
-    inner = {
-        name: tuple(filter(None, re.split(r"[/\\]", name))) for name in names if name[-1:] != "/"
-    }
+    inner = {name: re.findall(r"[^/\\]+", name) for name in names if name[-1:] != "/"}
     inner = {name: own for name, own in inner.items() if own and not any(map(_is_hidden, own))}
     # Zipping a folder of labels puts that folder's own name on top.
-    wrapped = len({own[0] for own in inner.values()}) == 1 and (
-        max(map(len, inner.values())) > 2 or next(iter(inner.values()))[0] == path.stem
-    )
+    tops = {own[0] for own in inner.values()}
+    wrapped = tops == {path.stem} or (len(tops) == 1 and max(map(len, inner.values())) > 2)
     for name, own in inner.items():
         yield Source((*parts, *own[wrapped and len(own) > 1 :]), partial(_member, path, name))
 
@@ -244,41 +216,30 @@ def _archive(path: Path, modified: int) -> zipfile.ZipFile:
     return zipfile.ZipFile(path)
 
 
-def _placed(source: Source, parent: str) -> Source:
-    """The file with its folders and title. An app gives some names to every recording."""
-    stock = is_sensor(source.stem) and choose_sensors([source.stem])
-    source.title = "" if stock or source.stem.lower() == "raw data" else source.stem
-    names = (re.sub(r"(?i)\.(.*\.)?zip$", "", name) for name in (parent, *source.parts[1:-1]))
-    source.parent, source.folders = next(names), tuple(names)
-    return source
-
-
-def _chosen(path: Path, files: Iterable[Source]) -> list[Source]:
+def _chosen(path: Path, found: list[Source]) -> list[Source]:
     """The files of a folder that may be recordings or describe them, each with its part."""
-    found = [_placed(one, one.parts[0]) for one in sorted(files, key=_in_order)]
-    known = [one for one in found if one.suffix in _RECORDINGS]
-    known = [one for one in known if not _NO_DATA.fullmatch(one.parts[-1])]
-    tops, forms = {one.parts[1] for one in known}, {_form(one) for one in known}
-    kept = {*known}
+    known = {
+        one for one in found if one.suffix in _RECORDINGS and not _NO_DATA.match(one.parts[-1])
+    }
+    tops, forms, chosen = {one.parts[1] for one in known}, {*map(_form, known)}, []
     for one in found:
         # A folder of other files that are named like the recordings is a class too.
         alike = one.suffix in _RAW or (_form(one) in forms and one.suffix not in _PICTURES)
         is_class = one.folders and one.parts[1] not in tops and alike
-        if one.parts[1:] in _LISTS or one.parts[-2:] in _PHYPHOX_NOTES or one.suffix == ".bitgist":
-            kept.discard(one)
-        elif is_class or one.suffix == ".labels" or (one.suffix in _VIDEO and not known):
-            kept.add(one)
-        elif one not in kept:
+        if _UNSAID.search(one.name):
+            continue
+        if one in known or is_class or one.suffix in (".labels", *_VIDEO * (not known)):
+            chosen.append(one)
+        else:
             note(f"{one.name}: skipped, as it is not a kind of file that is read")
-    if not kept:
+    if not chosen:
         raise BitgistError(f"{path} holds no CSV or other file of a kind that is read")
-    chosen = [one for one in found if one in kept]
     if len(tops) == 1 and min(tops).lower().endswith(".zip") and all(o.folders[1:] for o in known):
         for one in chosen if len({one.folders[1] for one in known}) > 1 else ():
             one.folders = one.folders[1:]  # a folder that holds one archive of labels is that
     _split(chosen)
     # Speech Commands lists its test clips. The others, validation clips too, are to train on.
-    if test_list := next((one for one in found if one.parts[1:] == _LISTS[0]), None):
+    for test_list in (one for one in found if one.parts[1:] == ("testing_list.txt",)):
         with test_list.open() as file:
             held = {tuple(line.strip().decode(errors="replace").split("/")) for line in file}
         for one in chosen:
@@ -323,31 +284,31 @@ def bundled(sources: list[Source], part: str) -> list[Source]:
     for key in (_but_sensor, _but_numbers, lambda one: one.parts[:-1]):
         alike: dict[object, dict[str, list[Source]]] = defaultdict(lambda: defaultdict(list))
         for one in sources:
-            if one.sensor and one.parts not in spare and not one.companions:
+            if one.sensor and one not in spare and not one.companions:
                 alike[key(one)][sensor_in(one.sensor)].append(one)
         for sensors in alike.values():
             counts = {*map(len, sensors.values())}
             if len(sensors) > 1 and len(counts) == 1 and (key is _but_numbers or counts == {1}):
                 for files in zip(*sensors.values(), strict=True):
                     spare |= _bundle(dict(zip(sensors, files, strict=True)))
-    return [one for one in sources if one.parts not in spare]
+    return [one for one in sources if one not in spare]
 
 
-def _bundle(files: dict[str, Source]) -> set[tuple[str, ...]]:
-    """Make one sensor's file the leader of the others, and give the paths that are dealt with."""
-    chosen, paths = choose_sensors([*files]), {one.parts for one in files.values()}
-    if len(chosen) < min(2, len({path[:-1] for path in paths})):
+def _bundle(files: dict[str, Source]) -> set[Source]:
+    """Make one sensor's file the leader of the others, and give those others."""
+    chosen = choose_sensors(files)
+    if len(chosen) < min(2, len({one.parts[:-1] for one in files.values()})):
         return set()  # folders named `acceleration` and `light` may be labels
     leader, *followers = map(files.pop, chosen)
+    names = (leader.title, *leader.folders)
+    leader.title, *bare = (re.sub(f"(?i)[ _-]?{chosen[0]}", "", one).strip(" _-") for one in names)
     leader.companions = followers
-    leader.title = re.sub(f"(?i)[ _-]?{chosen[0]}", "", leader.title).strip(" _-")
-    bare = (re.sub(f"(?i)[ _-]?{chosen[0]}", "", name).strip(" _-") for name in leader.folders)
     if any(one.parts[:-1] != leader.parts[:-1] for one in followers):
         leader.folders = tuple(filter(None, bare))
     for what, others in (("joined by time with", followers), ("left out", [*files.values()])):
         if others:
             note(f"{leader.name}: {what} {', '.join(one.parts[-1] for one in others)}")
-    return paths - {leader.parts}
+    return {*followers, *files.values()}
 
 
 def _but_numbers(source: Source) -> tuple[object, ...]:
@@ -361,8 +322,8 @@ def _but_sensor(source: Source) -> tuple[str, ...]:
     return tuple(word for word in parts if len(word) < 3 or word not in sensor_in(source.sensor))
 
 
-def _paired(sources: list[Source], part: str) -> set[tuple[str, ...]]:
-    """The paths of label files such as y.npy, which join their X.npy, and of the other part."""
+def _paired(sources: list[Source], part: str) -> set[Source]:
+    """Label files such as y.npy, which join their X.npy, and the files of the other part."""
     own = [one for one in sources if one.suffix in _SETS]
     sets = {(one.parts[:-1], one.suffix, one.stem.lower()): one for one in own}
     unwanted = "test" if part == "train" else "train"
@@ -370,8 +331,8 @@ def _paired(sources: list[Source], part: str) -> set[tuple[str, ...]]:
     for (folder, suffix, stem), source in sets.items():
         y, z = (sets.get((folder, ".npy", _LONE_X.sub(letter, stem))) for letter in "yz")
         if unwanted in stem and (folder, suffix, stem.replace(unwanted, part)) in sets:
-            spare.add(source.parts)
+            spare.add(source)
         elif y and y is not source and not z:
             source.companions = [y]
-            spare.add(y.parts)
+            spare.add(y)
     return spare

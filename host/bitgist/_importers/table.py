@@ -1,23 +1,14 @@
 """The options of a reader, and the tables and recordings that pass between the steps."""
 
-import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bitgist._words import note
-
 Role = Literal["", "channel", "time", "label", "mark", "group", "take", "device", "ignored"]
 Array = NDArray[Any]  # a table's cells are floats, or str objects
-
-BLOCK_VALUES = 1 << 18  # read at once
-GUARD = re.compile(r"^'(?='*[-=+@])")  # the quote that keeps a spreadsheet from computing a cell
 
 
 @dataclass(frozen=True)
@@ -46,6 +37,11 @@ class Rows(NamedTuple):
     lines: Array  # each row's number in the file
     others: Sequence[tuple[int, str]] = ()  # the lines that are no rows, with their numbers
 
+    @classmethod
+    def of(cls, columns: Iterable[Array]) -> "Rows":
+        cells = [*map(cells_of, columns)]
+        return cls(cells, 1 + np.arange(len(cells[0])))
+
     def pick(self, index: Any) -> "Rows":
         return Rows([cells[index] for cells in self.columns], self.lines[index], self.others)
 
@@ -61,10 +57,10 @@ class Table:
     stamped: bool = False  # the last column is the time at which a serial monitor got the line
     openers: Sequence[str] = ()  # the header and the line above the rows: again, they start a take
 
-    @cached_property
-    def head(self) -> list[Array]:
-        """The columns of the first block, by which the meaning of each is judged."""
-        return next((rows.columns for rows in self.blocks() if len(rows.lines)), [])
+    @classmethod
+    def of(cls, headings: Iterable[str], columns: Iterable[Array], rate: float | None) -> "Table":
+        blocks = [Rows.of(columns)]
+        return cls([*headings], lambda: blocks, rate)
 
 
 class Samples(NamedTuple):
@@ -95,18 +91,6 @@ class Recording:
     label: str = ""  # the name of its table, where a file has several
 
 
-def rows_of(columns: Iterable[Array]) -> Rows:
-    """A block from columns of any library."""
-    cells = [*map(cells_of, columns)]
-    return Rows(cells, 1 + np.arange(len(cells[0])))
-
-
-def table_of(headings: Iterable[str], columns: Iterable[Array], rate_hz: float | None) -> Table:
-    """A table of columns that are in memory already."""
-    blocks = [rows_of(columns)]
-    return Table([*headings], lambda: blocks, rate_hz)
-
-
 def cells_of(array: Array) -> Array:
     """Values as numbers, or else as text, with dates written as a clock is."""
     if array.dtype.kind in "biuf":
@@ -120,28 +104,3 @@ def cells_of(array: Array) -> Array:
 def finite(values: Array) -> Array:
     """The values, with NaN for those near the largest float, which mark a failed reading."""
     return np.where(np.abs(values) < 1e30, values, np.nan)
-
-
-def texts(cells: Array, verbatim: bool = False) -> Array:
-    """Labels as text: trimmed, and 3 where a float array or a spreadsheet has 3.0."""
-
-    def spell(text: str) -> str:
-        if not verbatim:
-            text = re.sub(r"^(-?\d+)\.0$", r"\1", text.strip().replace("\t", " "))
-            text = "" if text in ("nan", "NaN", "<NA>", "#N/A") else text
-        return GUARD.sub("", text)
-
-    listed = (cells_of(cells) if cells.dtype.kind == "S" else cells).tolist()
-    spelled = {cell: spell(str(cell)) for cell in set(listed)}
-    return np.array([spelled[cell] for cell in listed], object)
-
-
-def one_spelling(labels: Array, usual: dict[str, str]) -> Array:
-    """The labels with one spelling for Walk, WALK and "walk.", though A and a stay two."""
-    for label, _ in Counter(labels.tolist()).most_common():
-        key = unicodedata.normalize("NFKC", label).rstrip(".")
-        spelled = usual.setdefault(key.casefold() if len(key) > 1 else key, label)
-        if spelled != label and key:
-            labels[labels == label] = spelled
-            note(f"the label {label!r} is taken to be {spelled!r}")
-    return labels
