@@ -122,7 +122,7 @@ def _value(digits: str, mark: str) -> float:
 def _spelling(cells: Array) -> tuple[list[str], str, str]:
     """A column's first numbers, the decimal mark that most of them prove, and their unit."""
     if cells.dtype != object:
-        return [], "." if np.any(cells % 1) else "", ""
+        return [], "" if all(map(float.is_integer, cells[:9])) else ".", ""
     text = "\n".join(cells)
     if "," not in text and DECIMAL_POINT.search(text) and PLAIN.fullmatch(cells[0]):
         return [], ".", ""
@@ -185,10 +185,10 @@ class Column:
             return cells, []
         if self.kind == "clock":
             return np.array([clock.seconds_in(cell, self._days) for cell in cells]), []
-        text = "\0".join(cells)
-        if self._mark == "." or "." not in text:
-            with suppress(ValueError):
-                return finite(np.array(text.replace(self._mark, ".").split("\0"), float)), []
+        with suppress(ValueError):
+            if self._mark == "." or "." not in "".join(cells):
+                pointed = [cell.replace(self._mark, ".") or "nan" for cell in cells.tolist()]
+                return finite(np.array(pointed, float)), []
         values = np.array([*map(self._cell_value, cells)])
         lacking = np.flatnonzero(np.isnan(values)).tolist()
         return finite(values), [row for row in lacking if not is_empty(cells[row])]

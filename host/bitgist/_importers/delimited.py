@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -30,6 +30,7 @@ _TOP_LINES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 4000, 24, 20_000  # that show th
 _QUOTED_LINES = 8  # that one quoted cell may run over
 _WORDY = re.compile(r".*[^\W\d_]")
 _FIGURE = re.compile(r"\W*\d[\W\d]*")
+_FRACTIONS = re.compile(r"(?:[-0-9,]++\.[-0-9.,]++\n?)++")
 _DIGIT = re.compile(r" *-?\d")
 _COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#|%|//)+\s*")
 _NO_ROW = re.compile(f"{BLANK.pattern}|{_COMMENT.pattern}")
@@ -49,9 +50,17 @@ def text_table(read: Callable[[], Iterator[Lines]], options: ReadOptions) -> Tab
         start = _folded(start, len(options.columns))
     if found := _START_AND_RATE.fullmatch("\n".join(start.texts[:2])):
         start.texts[:2] = "", f"# sample rate {float(found[3]):g} Hz"
-    if table := printed_table(start, read):
+    body = "\n".join(start.texts[1:_TOP_LINES])
+    if _FRACTIONS.fullmatch(body) and DECIMAL_POINT.search(body):
+        # Their digits cannot matter, and without them a folder's files share one layout.
+        top = [start.texts[0], *(re.sub(r"-?\d+", "1", line) for line in start.texts[1:5])]
+    elif table := printed_table(start, read):
         return table
-    layout = _Layout([line or "" for line in _rejoined(start.texts[:_TOP_LINES])], options.decimal)
+    else:
+        top = [line or "" for line in _rejoined(start.texts[:_TOP_LINES])]
+    layout = _layout_of(tuple(top), options.decimal)
+    if layout.remarks:
+        note(f"skipped {counted(layout.remarks, 'line')} above the table")
     at, stamped = layout.start, bool(start.stamps)
     head = layout.rows(Lines(1 + at, start.texts[at:], start.stamps[at:]), stamped)
 
@@ -114,7 +123,7 @@ def _is_value(cell: str) -> bool:
 
 
 class _Layout:
-    def __init__(self, lines: list[str], decimal: str | None) -> None:
+    def __init__(self, lines: Sequence[str], decimal: str | None) -> None:
         if not (filled := [line for line in lines if not _NO_ROW.match(line)]):
             raise NoDataError("has no rows; export it again")
         # Lines from all over, last first: a preamble must not outvote the rows.
@@ -153,17 +162,18 @@ class _Layout:
     def _plain_rows(self, lines: Lines) -> Rows | None:
         """The quick way, if every line is a row whose numbers can only be read in one way."""
         body = "\n".join(lines.texts)
-        doubtful = '"' in body or ";\n" in body or ("." in body and not self.has_points)
-        if doubtful or not any(self.plain) or "" in lines.texts:
+        doubtful = ' "' in body or "" in lines.texts or ("." in body and not self.has_points)
+        if doubtful or not any(self.plain):
             return None
         kinds = np.dtype([("", float if plain else object) for plain in self.plain])
         separator = None if self.separator in (_SPACES, _MIXED) else self.separator
+        texts = lines.texts if separator == ";" else [line.rstrip(";") for line in lines.texts]
         with suppress(ValueError):
-            rows = np.loadtxt(lines.texts, kinds, None, separator, ndmin=1)
-            columns = [rows[name] for name in kinds.names or ()]
-            columns = [cells if cells.dtype == object else finite(cells) for cells in columns]
-            if len(rows) == len(lines.texts):
-                return Rows(columns, lines.first + np.arange(len(rows)))
+            rows = np.loadtxt(texts, kinds, None, separator, ndmin=1, quotechar='"')
+            if len(rows) == len(texts):
+                columns = (rows[name] for name in kinds.names or ())
+                cells = [one if one.dtype == object else finite(one) for one in columns]
+                return Rows(cells, lines.first + np.arange(len(rows)))
         return None
 
     def _any_rows(self, lines: Lines) -> Rows:
@@ -196,7 +206,7 @@ class _Layout:
         figures = [cell for cell in filled if _is_value(cell) or _FIGURE.fullmatch(cell)]
         return 2 * len(figures) >= len(filled)
 
-    def _first_row(self, lines: list[str]) -> int:
+    def _first_row(self, lines: Sequence[str]) -> int:
         """The first line that is a row and is not followed at once by the header."""
         found: list[int] = []
         for at, line in enumerate(lines):
@@ -230,9 +240,7 @@ class _Layout:
     def _find_header(self, above: list[str]) -> tuple[str, list[str]]:
         """The header's line, and the headings with their units. The nearest line comes first."""
         fitted = ((line, cells) for line in above if (cells := self._fitted(line)))
-        lines = [
-            (line, own) for line, own in fitted if self._is_numbering(own) or not self._is_row(own)
-        ]
+        lines = [one for one in fitted if self._is_numbering(one[1]) or not self._is_row(one[1])]
         has_units = len(lines) > 1 and _are_units(lines[0][1])
         units = lines.pop(0)[1] if has_units else [""] * self.width
         # A line that names axes is the header, whatever messages stand between it and the rows.
@@ -249,8 +257,7 @@ class _Layout:
         repeats = any(name and names.count(name) > 1 for name in names[:256])
         if grouped := repeats and len(lines) > best + 1:
             names = _under(lines[best + 1][1], names)
-        if remarks := len(self.above) - bool(lines) - has_units - grouped:
-            note(f"skipped {counted(remarks, 'line')} above the table")
+        self.remarks = len(self.above) - bool(lines) - has_units - grouped
         return line, [
             f"{name} ({unit.strip('()[]')})" if unit and not split_unit(name)[1] else name
             for name, unit in zip(names, units, strict=True)
@@ -274,6 +281,9 @@ class _Layout:
         return None
 
 
+_layout_of = lru_cache(maxsize=2)(_Layout)
+
+
 def _modal_rows(sample: list[str], separator: str) -> list[list[str]]:
     """The cells of the lines that have values, and the commonest count of cells."""
     rows = [cells for line in sample if any(map(_is_value, cells := _split(line, separator)))]
@@ -285,7 +295,7 @@ def _separated(sample: list[str]) -> tuple[str, list[list[str]]]:
     """The separator that leaves most digits in whole numbers, and the rows that it makes."""
     text, scores, rows = "".join(sample), {}, {}
     for mark in (*_SEPARATORS, *multimode(_RARE.findall(text))[:1], _SINGLE):
-        rows[mark] = _modal_rows(sample, mark) if mark in (_MIXED, _SINGLE, *text, " ") else []
+        rows[mark] = _modal_rows(sample, mark) if mark in f"{text} {_MIXED}{_SINGLE}" else []
         if mark == _SINGLE or (rows[mark] and len(rows[mark][0]) > 1):
             values = "".join(cell for row in rows[mark] for cell in row if _is_value(cell))
             scores[mark] = sum(map(values.count, "0123456789"))
@@ -296,7 +306,7 @@ def _separated(sample: list[str]) -> tuple[str, list[list[str]]]:
     return best, rows[best]
 
 
-def _commas_are_decimal(lines: list[str], rows: list[list[str]], decimal: str | None) -> bool:
+def _commas_are_decimal(lines: Sequence[str], rows: list[list[str]], decimal: str | None) -> bool:
     if any("." in cell or "," in cell for row in rows for cell in row):
         return False
     fractions = [row for row in rows if any(re.fullmatch(r"-0|0\d+", cell) for cell in row[1:])]

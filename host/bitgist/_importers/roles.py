@@ -1,6 +1,7 @@
 """The role of each column, from the flags, else from its name and its values."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -90,11 +91,11 @@ class _Table:
         self.sort()
 
     def sort(self) -> None:
-        self.free, self.channels = self.of(""), self.of("channel")
-        self.times, self.labels = self.of("time"), self.of("label", "mark")
-
-    def of(self, *roles: Role) -> list[Column]:
-        return [one for one in self.columns if one.role in roles]
+        self.roles: dict[Role, list[Column]] = defaultdict(list)
+        for one in self.columns:
+            self.roles[one.role].append(one)
+        self.free, self.channels = self.roles[""], self.roles["channel"]
+        self.times, self.labels = self.roles["time"], self.roles["label"] + self.roles["mark"]
 
     @cached_property
     def marks(self) -> list[Column]:
@@ -134,7 +135,7 @@ def assign_roles(columns: list[Column], stamped: bool, options: ReadOptions) -> 
     """Give each column its role, by the rules at the end of this file, in their order."""
     table = _Table(columns[: len(columns) - stamped], options)
     for rule in (*_BY_NAME, *_BY_VALUES):
-        if not (found := [one for one in table.of(rule.of) if rule.holds(one, table)]):
+        if not (found := [one for one in table.roles[rule.of] if rule.holds(one, table)]):
             continue
         if not rule.role:
             raise BitgistError(rule.reason.format(found[0].title, str(found[0].cells[0])[:40]))
@@ -151,7 +152,7 @@ def assign_roles(columns: list[Column], stamped: bool, options: ReadOptions) -> 
     if stamped and not any(one.rises for one in table.times):
         columns[-1].role = "time"
         columns[-1].rename("the serial monitor's time", columns[-1].unit)
-    for one in table.of("label"):
+    for one in table.roles["label"]:
         if one.kind == "empty" and not options.label:
             note(f"its label column ({one.title}) is empty, so its name or folder is the label")
 
@@ -237,7 +238,7 @@ def _is_classes(one: Column) -> bool:
 
 
 def _is_lesser_label(one: Column, table: _Table) -> bool:
-    named = table.of("label")
+    named = table.roles["label"]
     return one is not min(named, key=lambda o: (not o.given, o.kind != "text", o.key != "label"))
 
 
