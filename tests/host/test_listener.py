@@ -43,8 +43,8 @@ class Device:
 def listen(monkeypatch):
     def run(device, seconds=60, progress=lambda fraction, detail: None):
         monkeypatch.setattr(listener, "time", device)
-        heard = listener.listen(device, "wave", seconds, ReadOptions(), progress)
-        return heard._replace(takes=[one.whole() for one in heard.takes])
+        takes, ending = listener.listen(device, "wave", seconds, ReadOptions(), progress)
+        return [one.whole() for one in takes], ending
 
     return run
 
@@ -76,8 +76,8 @@ def test_the_device_clock_wins_and_time_runs_out(listen):
     ("then", "ending"), [(KeyboardInterrupt, "interrupted"), (serial.SerialException, "unplugged")]
 )
 def test_what_was_heard_is_kept(listen, then, ending):
-    heard = listen(Device(lines("{x},{y},{z}", "x,y,z"), then))
-    assert heard.ending == ending and heard.takes[0].rows == ROWS
+    takes, ended = listen(Device(lines("{x},{y},{z}", "x,y,z"), then))
+    assert ended == ending and takes[0].rows == ROWS
 
 
 def test_ctrl_c_before_any_line(listen):

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from statistics import mode
 
 import numpy as np
 
@@ -27,8 +26,9 @@ _LISTING = (*TEXT, ".json", ".jsonl")
 _GLANCE = 1024  # bytes in which a table must name a file
 _CELL = re.compile(r"[^,;\t\r\n\"/\\]+")
 _TRACK_WORD = re.compile(r"(?i)[ _.-]*(labels?|annotations?|track|spans|segments)[ \d]*$")
-_EDGE = re.compile(r"(\d{1,15}\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
-_EDGES = re.compile("start|begin|onset|from"), re.compile("end|stop|offset|to")
+_EDGE = re.compile(r"(\d{1,15}[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?")
+_STARTS, _ENDS = {"start", "begin", "onset", "from"}, {"end", "stop", "offset", "to"}
+_IN_ROWS = {"sample", "samples", "index", "idx", "row", "frame"}
 
 
 def annotate(sources: list[Source], options: ReadOptions) -> list[Source]:
@@ -91,9 +91,7 @@ def _describes(source: Source, index: Index, options: ReadOptions) -> bool:
             names = {one for one in names if not one.isdigit()}
         if (twin or names) and sum(bool(axis_of(cell)) for cell in cells[:16]) < 2:
             rows = _rows(whole_text(source, options.encoding))
-    return bool(rows) and (
-        bool(twin and _read_track(rows, twin)) or _read_list(rows, index, source)
-    )
+    return bool(rows and ((twin and _read_track(rows, twin)) or _read_list(rows, index, source)))
 
 
 def _twin(source: Source, index: Index) -> Source | None:
@@ -107,39 +105,36 @@ def _twin(source: Source, index: Index) -> Source | None:
 
 
 def _rows(text: str) -> list[list[str]]:
-    """The cells of delimited text, or of JSON with a record or a label for each file."""
-    if text.lstrip()[:1] not in "[{":
-        lines = [line + "\n" for line in split_lines(text).texts]
-        marks = (mark for mark in "\t;,|" if 2 * sum(mark in line for line in lines) >= len(lines))
-        cells = csv.reader(lines, delimiter=next(marks, " "))
-        rows = [[" ".join(cell.split()) for cell in row] for row in cells]
-        width = mode(len(row) for row in rows if any(row))
-        # Titles have one cell, and Audacity puts a span's frequencies after a backslash.
-        rows = [row for row in rows if sum(map(bool, row)) > 1 and row[0] != "\\"]
-        return [row + [""] * (width - len(row)) for row in rows]
-    found = json.loads(f"[{','.join(text.splitlines())}]" if re.search(r"}\n{", text) else text)
-    if isinstance(found, dict):
-        return [[name, label] for name, label in found.items() if isinstance(label, str)]
-    return [[*found[0]], *([str(record.get(key, "")) for key in found[0]] for record in found)]
+    """Equally long rows, from delimited text or from JSON with a record or label for each file."""
+    if text.lstrip()[:1] in "[{":
+        found = json.loads(f"[{','.join(text.splitlines())}]" if "}\n{" in text else text)
+        if isinstance(found, dict):
+            return [[name, label] for name, label in found.items() if isinstance(label, str)]
+        return [[*found[0]], *([str(record.get(key, "")) for key in found[0]] for record in found)]
+    lines = [line + "\n" for line in split_lines(text).texts]
+    marks = (mark for mark in "\t;,|" if 2 * sum(mark in line for line in lines) >= len(lines))
+    cells = csv.reader(lines, delimiter=next(marks, " "))
+    rows = [[" ".join(cell.split()) for cell in row] for row in cells]
+    # Titles have one cell, and Audacity puts a span's frequencies after a backslash.
+    rows = [row for row in rows if sum(map(bool, row)) > 1 and row[0] != "\\"]
+    width = max(map(len, rows))
+    return [row + [""] * (width - len(row)) for row in rows]
 
 
 def _spans(headings: list[str], rows: list[list[str]]) -> list[Span]:
     """The rows as spans, if most have a start and an end under such headings."""
-    heads = [words(heading) for heading in headings]
-    places = [
-        at for edge in _EDGES for at, own in enumerate(heads) if any(map(edge.fullmatch, own))
-    ]
+    heads = [{*words(heading)} for heading in headings]
+    places = [at for edge in (_STARTS, _ENDS) for at, own in enumerate(heads) if own & edge]
     if len(places) != 2:
         return []
-    in_rows = {"sample", "samples", "index", "idx", "row", "frame"} & {*heads[places[0]]}
-    unit = None if in_rows else 1e-3 if "ms" in heads[places[0]] else 1.0
-    label = next((at for at, one in enumerate(headings) if role_of_name(one) == "label"), None)
-    label = max({*range(len(headings))} - {*places}, default=99) if label is None else label
+    unit = None if heads[places[0]] & _IN_ROWS else 1e-3 if "ms" in heads[places[0]] else 1.0
+    others = [at for at in range(len(headings)) if at not in places]
+    labels = [at for at in others if role_of_name(headings[at]) == "label"][:1] or others[-1:]
     spans, faults = [], []
     for row in rows:
-        edges = ["".join(row[at : at + 1]).replace(",", ".") for at in places]
-        if all(map(_EDGE.fullmatch, edges)) and float(edges[0]) <= float(edges[1]):
-            spans.append(Span(float(edges[0]), float(edges[1]), "".join(row[label:][:1]), unit))
+        start, end = (row[at].replace(",", ".") for at in places)
+        if _EDGE.fullmatch(start) and _EDGE.fullmatch(end) and float(start) <= float(end):
+            spans.append(Span(float(start), float(end), "".join(row[at] for at in labels), unit))
         else:
             faults.append(row)
     if faults and len(spans) > len(faults) and not all(_EDGE.fullmatch(one.label) for one in spans):
@@ -147,19 +142,15 @@ def _spans(headings: list[str], rows: list[list[str]]) -> list[Span]:
     return [] if faults else spans
 
 
-def _is_edge(cell: str) -> bool:
-    return bool(_EDGE.fullmatch(cell.replace(",", ".")))
-
-
 def _read_track(table: list[list[str]], recording: Source) -> bool:
     """Audacity's start, end and text, or the same under headings."""
-    first = next((at for at, row in enumerate(table) if sum(map(_is_edge, row)) > 1), 0)
+    first = next((at for at, row in enumerate(table) if [*filter(_EDGE.fullmatch, row)][1:]), 0)
     rows, headings = table[first:], table[first - 1] if first else []
     if not (spans := _spans(headings, rows)):
         whole = all(cell.isdigit() for row in rows for cell in row)
         above = table[:first] if first and sum(map(bool, headings)) > 2 else []
         if not whole and not any(any(row[3:]) for row in rows):
-            spans = _spans(["start", "end", "label"], above + rows)
+            spans = _spans(["start", "end", "label"][: len(rows[0])], above + rows)
     if not spans or any(re.fullmatch(r"-?\d*[.,]\d+", one.label) for one in spans):
         return False
     texts = one_spelling(np.array([one.label for one in spans], object), {}).tolist()
@@ -173,28 +164,24 @@ def _read_track(table: list[list[str]], recording: Source) -> bool:
     return True
 
 
-def _read_list(table: list[list[str]], index: Index, source: Source) -> bool:
+def _read_list(rows: list[list[str]], index: Index, source: Source) -> bool:
     """A table with a column of file names: a row for each file, or for each span of one."""
-    width = max(map(len, table))
-    rows = [row + [""] * (width - len(row)) for row in table]
+    width = len(rows[0])
     named = [[_named(cell, index, source) for cell in cells] for cells in zip(*rows, strict=True)]
     at = max(range(width), key=lambda at: len({id(one) for one in named[at] if one}))
     # The header is above the first file's name, perhaps with titles or merged headings over it.
     first = next((n for n, row in enumerate(rows) if named[at][n] or "." in row[at]), 0)
     plain = ["label" if width == 2 else f"column{n + 1}" for n in range(width)]
-    headings = max(
-        rows[:first][:9],
-        key=lambda row: sum(map(bool, map(role_of_name, row))) + all(row),
-        default=plain,
-    )
+    above = rows[:first][:9] or [plain]
+    headings = max(above, key=lambda row: sum(map(bool, map(role_of_name, row))) + all(row))
     pairs = [(one, row) for one, row in zip(named[at], rows, strict=True) if one]
     repeats = len({id(one) for one, _ in pairs}) < len(pairs)
+    # With one row a file, start and end tell where the clip was cut from.
     spans = _spans(headings, [row for _, row in pairs]) if repeats else []
     if not pairs or (repeats and not spans):
         return False
     for number, (one, row) in enumerate(pairs):
-        if repeats:  # with one row a file, start and end tell where the clip was cut from
-            one.spans.append(spans[number])
+        one.spans += spans[number : number + 1]
         facts = {k: v for n, (k, v) in enumerate(zip(headings, row, strict=True)) if k and n != at}
         one.part = SPLITS.get(facts.pop("split", "").lower(), one.part)
         one.facts |= facts

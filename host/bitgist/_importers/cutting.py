@@ -152,8 +152,7 @@ def _with_times(block: Samples) -> tuple[Samples, Array]:
     """The rows that are samples, each with a time, and which rows those were."""
     assert block.times is not None
     times, values = block.times, block.values
-    timed = ~np.isnan(times)
-    kept = np.ones(len(times), bool)
+    timed, kept = ~np.isnan(times), np.ones(len(times), bool)
     if np.count_nonzero(times[timed]) > 2 and (strays := clock.find_strays(times[timed])).any():
         at, sound = np.flatnonzero(timed)[strays], values[timed][~strays]
         kept[at] = np.nan_to_num(values[at]).any(axis=1)
@@ -162,9 +161,8 @@ def _with_times(block: Samples) -> tuple[Samples, Array]:
     if not timed.all():
         block, known = block.pick(kept), np.flatnonzero(timed[kept])
         rows = np.arange(len(block.values))
-        block = block._replace(
-            times=np.interp(rows, known, times[timed]) if len(known) else np.zeros(len(rows))
-        )
+        times = np.interp(rows, known, times[timed]) if len(known) else np.zeros(len(rows))
+        block = block._replace(times=times)
     return block, kept
 
 
@@ -200,9 +198,7 @@ def _is_uneven(steps: Array) -> bool:
 
 def _given_units(names: list[str], given: tuple[str, ...]) -> list[str]:
     """--units, spread over the channels in the file's order."""
-    if not given:
-        return [""] * len(names)
-    units = [unit_of(unit) for unit in given]
+    units = [unit_of(unit) for unit in given] or [""] * len(names)
     if len(units) == len(names):
         return units
     if unknown := [unit for unit in given if unit and not known_unit(unit)]:

@@ -23,21 +23,15 @@ _FEW, _DOZEN, _MANY = 4, 12, 64  # files
 
 _TOKEN = r"(?i)(?<![a-z\d])(?:{})(?![a-z\d])"
 _WHO = "subject|user|participant|volunteer"
-_PERSON = re.compile(
-    _TOKEN.format(
-        rf"(?:{_WHO}|subj?|person|speaker|spk|actor|patient|proband|tester|player|worker|student)"
-        rf"[ _-]?(?:\d+|[a-z])|[psu]\d+|^(?:{_WHO})[ _-][a-z]+$"
-    )
-)
+_ANYONE = f"{_WHO}|subj?|person|speaker|spk|actor|patient|proband|tester|player|worker|student"
+_NUMBERED_PERSON = rf"(?:{_ANYONE})[ _-]?(?:\d+|[a-z])|[psu]\d+"
+_PERSON = re.compile(_TOKEN.format(rf"{_NUMBERED_PERSON}|^(?:{_WHO})[ _-][a-z]+$"))
 _SESSION = re.compile(_TOKEN.format(r"(?:session|sess?|day|fold)[ _-]?\d+"))
-_STAMP = re.compile(
-    _TOKEN.format(
-        r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=[a-f]*\d)[\da-f]{8,}|\d{6,}|\d{8}t\d{4,}z?"
-        r"|(?:\d{4}[-_]\d\d[-_]\d\d|\d\d[-_]\d\d[-_]\d{4})(?:(?:[ _t-]| at )\d\d?(?:[-_:]\d+)*z?)?"
-        r"|\d\d[-:]\d\d[-:]\d\d|\(\d+\)|(?<= )copy|nohash_\d+"
-    )
-    + r"|\d{10,}"
-)
+_ID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|(?=[a-f]*\d)[\da-f]{8,}|\d{6,}|\d{8}t\d{4,}z?"
+_DATE = r"(?:\d{4}[-_]\d\d[-_]\d\d|\d\d[-_]\d\d[-_]\d{4})(?:(?:[ _t-]| at )\d\d?(?:[-_:]\d+)*z?)?"
+_TIME = r"\d\d[-:]\d\d[-:]\d\d"
+_COPY = r"\(\d+\)|(?<= )copy|nohash_\d+"
+_STAMP = re.compile(_TOKEN.format(f"{_ID}|{_DATE}|{_TIME}|{_COPY}") + r"|\d{10,}")
 _COUNTING = "take|trial|rep|sample|(?:new )?rec(?:ording)?|clip|file|log|data|test|audio|sound"
 _COUNTER = re.compile(_TOKEN.format(rf"(?:{_COUNTING})[ _-]?\d+|(?<=[_-])[tr]\d+$"))
 _LAST_NUMBER = re.compile(r"(.*?)(\d{1,9})((?:[ _-]\D*)?)")
@@ -80,12 +74,9 @@ def label_sources(sources: list[Source], options: ReadOptions) -> None:
     deep, flat = ([one for one in sources if bool(one.folders) == own] for own in (True, False))
     pools = [(files, _candidates(files, options)) for files in (deep, flat) if files]
     keys = dict.fromkeys(one.key for _, found in pools for one in found)
-    for flag, key, others in (
-        ("--label-from", options.label_from, ("column", "track")),
-        ("--group-from", options.group_from, ("none",)),
-    ):
-        if key and key not in keys and key not in others:
-            raise BitgistError(f"{flag} {key} names nothing here; give one of {', '.join(keys)}")
+    for key, others in ((options.label_from, ["column", "track"]), (options.group_from, ["none"])):
+        if key and key not in (*keys, *others):
+            raise BitgistError(f"no candidate is called {key!r}; give one of {', '.join(keys)}")
     for files, found in pools:
         _settle(files, found, options)
 
@@ -93,30 +84,26 @@ def label_sources(sources: list[Source], options: ReadOptions) -> None:
 def _settle(files: list[Source], found: list[Candidate], options: ReadOptions) -> None:
     by_key = {one.key: one for one in found}
     label, tied = _best(files, found)
-    passed_over = tied or [label]
-    if picked := by_key.get(options.label_from):
-        label, tied = picked, []
-    group = by_key.get(options.group_from)
-    if not options.group_from:
-        group = _group(files, label, found, passed_over if picked else [])
-    if options.show_labels:
-        uses = {group.key if group else "": "group"} | {label.key: "" if tied else "label"}
-        options.show_labels([one.described(uses.get(one.key, "")) for one in found])
-    doubt = remark = ""
+    passed_over, doubt, remark = [], "", ""
     rivals = [one for one in found if one.verdict == _CLASSES and one.key != "file"]
     rivals = [one for one in rivals if one.differs(label) and _WORD.search(one.examples)]
-    if tied:
+    if picked := by_key.get(options.label_from):
+        passed_over, label, tied = tied or [label], picked, []
+    elif tied:
         doubt = f"may be labelled in several ways; pick one with --label-from {_listed(tied)}"
-    elif not picked and label.verdict == _EACH:
-        doubt = (
-            "would be a class of its own, like the other files; give --label, or pick "
-            f"--label-from {_listed([*rivals, label])}"
-        )
-    elif not picked and (rivals or label.verdict != _CLASSES) and len(files) > 1:
-        other = _listed(rivals or [by_key["file" if label.key == "folder" else "folder"]])
-        remark = f"labelled by {_listed([label])}; for another reading, give --label-from {other}"
-    elif not picked and len({*label.values}) == len(files) > 1 and label.values[0][-1:].isdigit():
+    elif label.verdict == _EACH:
+        others = _listed([*rivals, label])
+        doubt = f"would be a class of its own, like the rest; give --label or --label-from {others}"
+    elif (rivals or label.verdict != _CLASSES) and len(files) > 1:
+        others = _listed(rivals or [by_key["file" if label.key == "folder" else "folder"]])
+        remark = f"labelled by {_listed([label])}; for another reading, give --label-from {others}"
+    elif len({*label.values}) == len(files) > 1 and label.values[0][-1:].isdigit():
         remark = f"each file is a class ({label.examples}); --label makes them one"
+    key = options.group_from
+    group = by_key.get(key) if key else _group(files, label, found, passed_over)
+    if options.show_labels:
+        uses = {group.key if group else "": "group", label.key: "" if tied else "label"}
+        options.show_labels([one.described(uses.get(one.key, "")) for one in found])
     for at, source in enumerate(files):
         source.label = label.values[at].replace("_background_noise_", "noise")
         source.origin, source.doubt, source.remark = label.key, doubt, remark
@@ -190,33 +177,30 @@ def _group(
 
 
 def _candidates(files: list[Source], options: ReadOptions) -> list[Candidate]:
-    """The candidates, in order of preference."""
-    titles = [one.title for one in files]
+    titles, whole = [one.title for one in files], [one.title or one.parent for one in files]
     bare = without_numbers(titles, options.label_from.startswith("name"))
-    names = [_judged("name", [one.title or one.parent for one in files], bare, by_file=True)]
-    names += [_judged(f"name{at}", own, own, True) for at, own in enumerate(_fields(bare), 1)]
     found, by_people = [], all(map(_PERSON.fullmatch, titles))
     for at in range(max(len(one.folders) for one in files)):
         level = [one.folders[min(at, len(one.folders) - 1)] for one in files]
         found.append(_folder(f"folder{at + 1 if at else ''}", level, by_people))
-    parents = [one.parent for one in files]
-    found += [*names, _folder("parent" if found else "folder", parents, False)]
-    columns = []
+    parent = _folder("parent" if found else "folder", [one.parent for one in files], False)
+    found.append(_judged("name", whole, bare, by_file=True))
+    found += [_judged(f"name{at}", own, own, True) for at, own in enumerate(_fields(bare), 1)]
+    said, columns = [], []  # those that a table calls labels come first
     for key in dict.fromkeys(key for one in files for key in one.facts):
         cells = texts(np.array([one.facts.get(key, "") for one in files], object))
-        values = one_spelling(cells, {}).tolist()
-        column = _judged(key, values, values, role_of_name(key) != "label")
-        grouping = role_of_name(key) == "group" or key.lower() in ("speaker", "fold", "session")
-        columns.append(column._replace(verdict=_PEOPLE) if grouping else column)
-    for column in sorted(columns, key=_standing):
-        said = role_of_name(column.key) == "label" and any(column.values)
-        place = sum(one.key in files[0].facts for one in found) if said else len(found)
-        found.insert(place, column._replace(verdict=_CLASSES) if said else column)
+        values, role = one_spelling(cells, {}).tolist(), role_of_name(key)
+        if role == "label" and any(values):
+            said.append(Candidate(key, values, _CLASSES))
+        elif role == "group" or key.lower() in ("speaker", "fold", "session"):
+            columns.append(Candidate(key, values, _PEOPLE))
+        else:
+            columns.append(_judged(key, values, values, by_file=True))
+    found = [*sorted(said, key=_standing), *found, parent, *sorted(columns, key=_standing)]
     for key, form in (("person", _PERSON), ("session", _SESSION)):
         matches = (filter(None, map(form.search, (o.parent, *o.folders, o.title))) for o in files)
         if _most(values := [next((match[0] for match in own), "") for own in matches]):
             found.append(Candidate(key, values, _PEOPLE))
-    whole = [one.title or one.parent for one in files]
     return [*found, _judged("file", whole, whole, by_file=True, generic=False)]
 
 

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import serial
 
@@ -28,18 +28,12 @@ Ending = Literal["done", "interrupted", "unplugged", "silent"]
 Progress = Callable[[float, str], None]
 
 
-class Heard(NamedTuple):
-    takes: list[SpooledTake]  # one, unless the device paused or restarted
-    ending: Ending  # after "interrupted" (Ctrl-C) there may be no take
-
-
 def listen(
     port: serial.Serial, label: str, seconds: float, options: ReadOptions, progress: Progress
-) -> Heard:
-    """Read for `seconds` from the first line on, and understand the lines as those of a file."""
-    label = checked_label(label)
-    log = _Log()
-    timeout = port.timeout
+) -> tuple[list[SpooledTake], Ending]:
+    """The takes in the lines of `seconds`, which are read as a file's. Ctrl-C may leave none."""
+    log, timeout = _Log(), port.timeout
+    source = Source((_SOURCE,), log.saved, named=True, label=checked_label(label))
     try:
         port.timeout = 0
         port.reset_input_buffer()  # what piled up before is not of this label
@@ -49,17 +43,15 @@ def listen(
         ending = "interrupted"
     except OSError:
         ending = "unplugged"
-    source = Source((_SOURCE,), lambda: io.BytesIO(log.stamped().encode()), named=True, label=label)
     try:
         with about(_SOURCE):
             if log.started is None:
                 raise BitgistError(_nothing_heard(log, ending))
-            found = takes_of(source, replace(options, label=None, encoding="utf-8"), None)
+            return takes_of(source, replace(options, label=None, encoding="utf-8"), None), ending
     except BitgistError:
         if ending != "interrupted":
             raise
-        found = []
-    return Heard(found, ending)
+        return [], ending
 
 
 class _Log:
@@ -88,10 +80,11 @@ class _Log:
                     self.started = now
             self._midline = False
 
-    def stamped(self) -> str:
+    def saved(self) -> io.BytesIO:
         """The lines, each after the seconds at which it came, as a serial monitor saves them."""
         lines = zip(self.times, split_lines("\n".join(self.texts) + "\n").texts, strict=False)
-        return "".join(f"[{at - self.times[0]:.6f}] {text}\n" for at, text in lines)
+        saved = "".join(f"[{at - self.times[0]:.6f}] {text}\n" for at, text in lines)
+        return io.BytesIO(saved.encode())
 
 
 def _follow(port: serial.Serial, seconds: float, log: _Log, progress: Progress) -> Ending:

@@ -20,37 +20,32 @@ from bitgist._importers.sources import NoDataError, Source
 from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table
 from bitgist._words import note, quoted
 
-Named = list[tuple[str, Recording]]  # by its table, sensor or device
-
 _MOST_DEVICES = 64
 _NO_TIMES = "has no times to match its sensors by; import one of the files"
 
 
 def recordings_of(source: Source, options: ReadOptions) -> list[Recording]:
     """The recordings of a file, and of those that hold its other sensors."""
-    if source.sensor and source.companions:
-        files = [source, *source.companions]
-        found = [(file.sensor, one) for file in files for one in _in_file(file, options)]
-        if len(found) > len(files):
-            raise BitgistError("has several recordings for each sensor; import one file")
-        return [_joined(found)]
-    if source.sensor and (is_sensor(source.stem) or sensor_in(source.sensor) in GYROSCOPES):
-        return [_named(source.sensor, one) for one in _in_file(source, options)]
-    return _in_file(source, options)
-
-
-def _in_file(source: Source, options: ReadOptions) -> list[Recording]:
-    tables = read_tables(source, options)
-    return [tables] if isinstance(tables, Recording) else _in_tables(tables, source, options)
+    files, found = [source, *source.companions] if source.sensor else [source], []
+    by_sensor = files[1:] or is_sensor(source.stem) or sensor_in(source.sensor) in GYROSCOPES
+    for file in files:
+        tables = read_tables(file, options)
+        own = [tables] if isinstance(tables, Recording) else _in_tables(tables, source, options)
+        found += [_named(one, file.sensor) for one in own] if by_sensor else own
+    if len(found) > len(files) > 1:
+        raise BitgistError("has several recordings for each sensor; import one file")
+    return [_joined(found)] if files[1:] else found
 
 
 def _in_tables(
     tables: list[Table], source: Source, options: ReadOptions, parted: bool = False
 ) -> list[Recording]:
     """The recordings in these tables, which are a file's, or `parted` by device already."""
-    wanted, are_sensors = _wanted(tables) if len(tables) > 1 else (tables, False)
-    found: Named = []
-    for table in wanted:
+    if not tables:
+        raise NoDataError("has no rows of numbers; give a table that has")
+    tables, are_sensors = _wanted(tables) if len(tables) > 1 else (tables, False)
+    found: list[tuple[Recording, str]] = []
+    for table in tables:
         columns = read_columns(table, options.decimal)
         follow_flags(own := columns[: len(columns) - table.stamped], options)
         tags = (one for one in own if not parted and not options.vectors and _is_device(one, own))
@@ -60,17 +55,16 @@ def _in_tables(
             parts = _in_tables(_by_device(table, tag.at), source, told, parted=True)
         else:
             parts = [recording_of(table, columns, source.name, options)]
-            parts[0].label = "" if parted or table.name[-1:].isdigit() else table.name
-        found += [(table.name, one) for one in parts]
-    if not found:
-        raise NoDataError("has no rows of numbers; give a table that has")
+            if len(tables) > 1 and not parted and not table.name[-1:].isdigit():
+                parts[0].label = table.name
+        found += [(one, table.name) for one in (parts[:1] if are_sensors else parts)]
     if are_sensors:
-        return [_joined([next(one for one in found if one[0] == own.name) for own in wanted])]
-    if parted and len(found) > 1 and all(axis_of(name) for name, _ in found):
-        if len(found[0][1].names) > 1:
+        return [_joined([_named(one, sensor) for one, sensor in found])]
+    if parted and len(found) > 1 and all(axis_of(name) for _, name in found):
+        if len(found[0][0].names) > 1:
             raise BitgistError("has several values for each axis; pick one with --columns")
-        return [_joined([("", replace(one, names=[name])) for name, one in found])]
-    return [one if len(found) > 1 else replace(one, label="") for _, one in found]
+        return [_joined([replace(one, names=[axis]) for one, axis in found])]
+    return [one for one, _ in found]
 
 
 def _wanted(tables: list[Table]) -> tuple[list[Table], bool]:
@@ -93,7 +87,7 @@ def _wanted(tables: list[Table]) -> tuple[list[Table], bool]:
     return kept, bool(sensors)
 
 
-def _named(sensor: str, recording: Recording) -> Recording:
+def _named(recording: Recording, sensor: str) -> Recording:
     """The recording with bare x, y and z named after their sensor."""
     sensor = sensor if is_sensor(sensor) else sensor_in(sensor)
     sensor = sensor.replace("angularvelocity", "angular velocity")
@@ -109,9 +103,8 @@ def _named(sensor: str, recording: Recording) -> Recording:
     return replace(recording, names=names)
 
 
-def _joined(sensors: Named) -> Recording:
+def _joined(recordings: list[Recording]) -> Recording:
     """All channels at the times of the first sensor."""
-    leader, *others = recordings = [_named(*one) for one in sensors]
     names = [name for recording in recordings for name in recording.names]
     units = [unit for recording in recordings for unit in recording.units]
     axes = list(map(axis_of, names))
@@ -126,15 +119,14 @@ def _joined(sensors: Named) -> Recording:
     kept = [at for at in range(len(names)) if at not in sums.values()]
 
     def blocks() -> Iterator[Samples]:
-        followers = [*map(_Follower, others)]
-        for block in leader.blocks:
+        followers = [*map(_Follower, recordings[1:])]
+        for block in recordings[0].blocks:
             values = np.hstack([block.values, *(one.at(block) for one in followers)])
             values[:, list(sums)] += values[:, list(sums.values())]
             yield block._replace(values=values[:, kept])
 
-    return Recording(
-        [names[at] for at in kept], [units[at] for at in kept], blocks(), leader.rate_hz
-    )
+    names, units = [names[at] for at in kept], [units[at] for at in kept]
+    return Recording(names, units, blocks(), recordings[0].rate_hz)
 
 
 class _Follower:
@@ -151,14 +143,13 @@ class _Follower:
                 raise BitgistError(_NO_TIMES)
             return block.values
         wanted, held = clock.spread(leader.times), self._held
-        while not np.any(held[:, 0] >= np.fmax.reduce(wanted)) and (
-            block := next(self._blocks, None)
-        ):
+        while not np.any(held[:, 0] >= np.fmax.reduce(wanted)):
+            if (block := next(self._blocks, None)) is None:
+                break
             if block.times is None:
                 raise BitgistError(_NO_TIMES)
-            held = np.r_[
-                held, np.c_[clock.spread(block.times), block.values][~np.isnan(block.times)]
-            ]
+            rows = np.column_stack([clock.spread(block.times), block.values])
+            held = np.vstack([held, rows[~np.isnan(block.times)]])
         times, steps = held[:, 0], np.diff(held[:, 0])
         if len(times) < 2 or steps.min() < -clock.hiccup(steps):
             raise BitgistError("has a second sensor whose clock does not run on; import one alone")
@@ -236,4 +227,5 @@ def _by_device(table: Table, at: int) -> list[Table]:
             own.columns[at] = np.full(len(own.lines), names[0], object)
             yield own
 
-    return [replace(table, blocks=partial(blocks, own), name=own[0]) for own in found.values()]
+    named = ((next(filter(sensor_in, own), own[0]), own) for own in found.values())
+    return [replace(table, blocks=partial(blocks, own), name=name) for name, own in named]
