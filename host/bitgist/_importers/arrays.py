@@ -1,20 +1,17 @@
-"""NumPy and MATLAB files. Nothing is ever unpickled."""
+"""What an array or a wide row holds, by its names and shape: samples, windows or vectors."""
 
-import io
-import math
+import hashlib
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from bitgist._errors import BitgistError
-from bitgist._folder.channels import named
-from bitgist._importers import windows
+from bitgist._folder.channels import axis_of, named
+from bitgist._folder.overlaps import related
 from bitgist._importers.columns import texts
-from bitgist._importers.sources import NoDataError, Source, parsing
+from bitgist._importers.sources import NoDataError
 from bitgist._importers.table import Array, ReadOptions, Recording, Rows, Samples, Table, finite
 from bitgist._words import note
 from bitgist_shared import limits
@@ -27,60 +24,11 @@ LABELS = ("y", "labels", "label", "target", "targets", "arr_1")
 GROUPS = ("groups", "group", "subjects", "subject")
 _CLASSES = ("classes", "class_names", "label_names", "target_names")
 _TIMES = ("t", "time", "times", "timestamp", "timestamps")
+_NUMBERED = re.compile(r"(.*?)[\W_]*t?(\d+)\]?|t?(\d+)[\W_]*(.+)")  # a heading such as x0
+_SHORTEST = 4  # samples of a window
 
 
-def read_npy(source: Source, options: ReadOptions) -> list[Table] | Recording:
-    labels = None
-    for companion in source.companions:
-        note(f"labels are taken from {companion.name}")
-        labels = _labels(_load(companion), None)
-    # A file is mapped afresh for each block, or its pages would pile up.
-    load = partial(_load, source) if source.path else partial(np.asarray, _load(source))
-    return _read(load, options, None, labels)
-
-
-def _load(source: Source) -> Array:
-    with parsing("a NumPy file", "save it again with numpy.save"), source.open() as file:
-        with suppress(ValueError):
-            array = np.load(source.path, "r") if source.path else np.load(io.BytesIO(file.read()))
-            return np.asarray(array[...])
-        # Its writer may have been stopped, which leaves the whole rows before that.
-        file.seek(np.lib.format.MAGIC_LEN)
-        shape, by_column, kind = np.lib.format.read_array_header_1_0(file)
-        if by_column or kind.hasobject:
-            raise ValueError("Python objects" if kind.hasobject else "no whole rows")
-        data, size = file.read(), kind.itemsize * math.prod(shape[1:])
-        note(f"is shorter than its header says; reading the {len(data) // size:,} rows it has")
-        return np.frombuffer(data[: len(data) // size * size], kind).reshape(-1, *shape[1:])
-
-
-def read_npz(source: Source, options: ReadOptions) -> list[Table] | Recording:
-    with parsing("a NumPy file", "save it again with numpy.savez"), source.open() as file:
-        arrays = {key: np.asarray(array) for key, array in np.lib.npyio.NpzFile(file).items()}
-    return _read_named(arrays, options)
-
-
-def read_mat(source: Source, options: ReadOptions) -> list[Table] | Recording:
-    from scipy.io import loadmat
-
-    def variables(struct: dict[str, Any], above: str = "") -> Iterator[tuple[str, Array]]:
-        for key, value in struct.items():
-            name = re.sub(r"^X\d+_", "", key)  # MATLAB's name for the number of a recording
-            if isinstance(value, dict):
-                yield from variables(value, f"{name} " if above or len(own) > 1 else "")
-            elif not key.startswith("__"):
-                yield above + name, np.asarray(value)
-
-    with parsing("a MAT-file up to version 7", "save it with -v7"), source.open() as file:
-        loaded = loadmat(io.BytesIO(file.read()), simplify_cells=True)
-        own = [key for key, value in loaded.items() if isinstance(value, dict)]
-        found = list(variables(loaded))
-    if len(arrays := dict(found)) < len(found):
-        raise BitgistError("holds several recordings; save each in a file of its own")
-    return _read_named(arrays, options)
-
-
-def _read_named(arrays: dict[str, Array], options: ReadOptions) -> list[Table] | Recording:
+def read_named(arrays: dict[str, Array], options: ReadOptions) -> list[Table] | Recording:
     keys = {key.lower(): key for key in arrays}
     split = [part for part in ("train", "test") if any(part in key.split("_") for key in keys)]
     part = options.part if options.part in split else next(iter(split), "")
@@ -99,15 +47,15 @@ def _read_named(arrays: dict[str, Array], options: ReadOptions) -> list[Table] |
         least = min(limits.CHANNELS, max(1, longest - 1))  # shorter ones are settings
         series = {key: array for key, array in arrays.items() if array.size > least}
         if len(series) == 1:
-            return _read(lambda: next(iter(series.values())), options, rate_hz)
+            return read(lambda: next(iter(series.values())), options, rate_hz)
         if columns := _side_by_side(series, longest):
             return [Table.of(columns, columns.values(), rate_hz)]
     if values is None:
         raise NoDataError(f"has no array X among {[*arrays][:9]}; save data as X, and labels as y")
     labels, groups = find(LABELS), find(GROUPS)
-    labels = None if labels is None else _labels(labels, find(_CLASSES))
+    labels = None if labels is None else labels_of(labels, find(_CLASSES))
     groups = None if groups is None else texts(groups.ravel())
-    return _read(lambda: values, options, rate_hz, labels, groups)
+    return read(lambda: values, options, rate_hz, labels, groups)
 
 
 def _side_by_side(arrays: dict[str, Array], length: int) -> dict[str, Array]:
@@ -127,7 +75,7 @@ def _side_by_side(arrays: dict[str, Array], length: int) -> dict[str, Array]:
     return columns
 
 
-def _labels(labels: Array, classes: Array | None) -> Array:
+def labels_of(labels: Array, classes: Array | None) -> Array:
     if labels.ndim == 2 and labels.shape[1] > 1:
         if labels.dtype.kind not in "biuf" or not np.all((labels != 0).sum(axis=1) == 1):
             raise BitgistError("has several labels for each example; save one, or one-hot rows")
@@ -140,7 +88,7 @@ def _labels(labels: Array, classes: Array | None) -> Array:
     return texts(labels)
 
 
-def _read(
+def read(
     load: Callable[[], Array], options: ReadOptions, rate_hz: float | None, *keys: Array | None
 ) -> list[Table] | Recording:
     """What an array holds. The `keys` are its labels and its groups, if it has any."""
@@ -175,13 +123,104 @@ def _read(
 
     if as_windows:
         channels = named(shape[2], options.columns or options.windows)
-        return Recording(*channels, windows.each_a_take(blocks()), rate_hz)
+        return Recording(*channels, _each_a_take(blocks()), rate_hz)
     if not as_rows:
         return [Table([""] * width, lambda: (Rows.of(one.values.T) for one in blocks()), rate_hz)]
     recording = Recording(*named(width, options.columns), blocks(), rate_hz)
-    if layout := not options.vectors and windows.row_layout(recording.names, options, np.empty(0)):
-        return windows.unfold(recording, layout)
+    if layout := not options.vectors and row_layout(recording.names, options, np.empty(0)):
+        return unfold(recording, layout)
     recording.vectors = options.vectors or not (options.rate or rate_hz) or width > limits.CHANNELS
     if recording.vectors and not options.vectors:
         note("each row is read as a vector; --rate or --windows says otherwise")
     return recording
+
+
+class RowLayout(NamedTuple):
+    names: list[str]
+    places: Array | None  # (time, channel) to column; None if the values must tell
+    batches: bool = False  # of one recording, and not windows that each stand alone
+
+
+def row_layout(headings: list[str], options: ReadOptions, rows: Array) -> RowLayout | None:
+    """How a row holds several samples, if headings such as x0, y0, z0, x1 or the options say so."""
+    series: dict[str, dict[int, int]] = {}
+    unnamed = not any(headings) and len(headings) > 8 and len(rows) > 32 and not options.windows
+    for column, heading in enumerate(headings):
+        heading = f"{'xyz'[column % 3]}{column // 3}" if unnamed else heading
+        if found := _NUMBERED.fullmatch(heading):
+            series.setdefault(found[4] or found[1], {})[int(found[2] or found[3])] = column
+    lengths = {len(columns) for columns in series.values()}
+    if len(series) > 1 and len(lengths) == 1 and max(lengths) * len(series) == len(headings):
+        places = np.array([[own[time] for time in sorted(own)] for own in series.values()]).T
+        by_axes = all(map(axis_of, series))
+        if by_axes and len(places) > 1 and len(rows) > 8:
+            # The batches of one signal run on from row to row. Numbered sensors do not.
+            batches = np.nan_to_num(rows[:, places])
+            within, over = np.diff(batches, axis=1), batches[1:, 0] - batches[:-1, -1]
+            slow = np.abs(np.diff(batches, axis=0)).mean()
+            if max(np.abs(within).mean(), np.abs(over).mean()) < 0.85 * slow:
+                note(f"each row is read as a batch of {len(places)} samples")
+                return RowLayout(list(series), places, batches=True)
+        wide = by_axes and not unnamed and len(headings) > limits.CHANNELS
+        if len(places) >= _SHORTEST and (wide or len(series) == len(options.windows)):
+            return RowLayout(list(series), places)
+    if not options.windows:
+        return None
+    if len(headings) % len(options.windows) or len(headings) == len(options.windows):
+        raise BitgistError(
+            f"has {len(headings):,} values in a row, which do not make a window of "
+            f"{len(options.windows)} channels; check --windows, or leave some out with --columns"
+        )
+    return RowLayout(list(options.windows), None)
+
+
+def unfold(recording: Recording, layout: RowLayout) -> Recording:
+    """The recording with a row for each sample."""
+
+    def windows(places: Array | None) -> Iterator[Samples]:
+        for block in recording.blocks:
+            places = _smoother(block.values, len(layout.names)) if places is None else places
+            yield block._replace(values=block.values[:, places])
+
+    names, units = named(len(layout.names), layout.names)
+    if layout.places is not None:
+        units = [recording.units[column] for column in layout.places[0]]
+    blocks = windows(layout.places)
+    blocks = map(_flat, blocks) if layout.batches else _each_a_take(blocks)
+    return Recording(names, units, blocks, recording.rate_hz)
+
+
+def _smoother(rows: Array, channels: int) -> Array:
+    """Of x, y, z, x, y, z and x, x, y, y, z, z, the order in which the signals are smoother."""
+    columns = np.arange(rows.shape[1])
+    interleaved, in_turn = columns.reshape(-1, channels), columns.reshape(channels, -1).T
+    if channels == 1:
+        return interleaved
+    sample = np.nan_to_num(rows[:200])
+    # Read wrongly, a channel jumps between sensors, or moves several samples at a time.
+    rough = [np.abs(np.diff(sample[:, order], axis=1)).mean() for order in (interleaved, in_turn)]
+    if max(rough) < 1.15 * min(rough):
+        raise BitgistError("does not show the order in a row; head its columns x0, y0, x1, y1, ...")
+    order = "sample by sample" if rough[0] <= rough[1] else "channel by channel"
+    note(f"a row is read {order}, which gives the smoother signals")
+    return interleaved if rough[0] <= rough[1] else in_turn
+
+
+def _each_a_take(blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """Blocks of samples from blocks whose values are (window, time, channel)."""
+    count = 0
+    for values, _, labels, groups, *_ in blocks:
+        if not count:
+            note(f"holds windows of {values.shape[1]:,} samples; each becomes a take")
+        if groups is None and len(set(firsts := related(list(values), 24))) < len(values):
+            note("its windows overlap; each run of them is held out as one")
+            runs = [f"run {hashlib.sha256(values[at].tobytes()).hexdigest()[:8]}" for at in firsts]
+            groups = np.array(runs, object)
+        yield _flat(Samples(values, None, labels, groups, count + np.arange(len(values))))
+        count += len(values)
+
+
+def _flat(block: Samples) -> Samples:
+    windows, length, channels = block.values.shape
+    each = block._replace(values=np.empty(windows)).pick(np.arange(windows).repeat(length))
+    return each._replace(values=block.values.reshape(-1, channels))

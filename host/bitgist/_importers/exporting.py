@@ -23,9 +23,7 @@ def to_csv(takes: Sequence[Take]) -> bytes:
     """One table. Its `take` column parts the takes; a `vector` column marks rows as vectors."""
     header = _header(takes[0])
     if any(_header(take) != header for take in takes):
-        raise BitgistError(
-            "those takes have different columns, and do not fit one table; export them to a folder"
-        )
+        raise BitgistError("those takes have different columns; export them to a folder")
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)

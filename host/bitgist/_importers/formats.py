@@ -1,6 +1,8 @@
-"""A file's bytes to tables, by one reader for each format."""
+"""A file's bytes to tables, by one reader for each format. Nothing is ever unpickled."""
 
 import csv
+import io
+import math
 import re
 import shutil
 import tempfile
@@ -89,6 +91,57 @@ def _held(history: Table, places: list[int]) -> Table:
     return Table.of([*own], columns, 1 / step)
 
 
+def _npy(source: Source, options: ReadOptions) -> list[Table] | Recording:
+    labels = None
+    for companion in source.companions:
+        note(f"labels are taken from {companion.name}")
+        labels = arrays.labels_of(_mapped(companion), None)
+    # A file is mapped afresh for each block, or its pages would pile up.
+    load = partial(_mapped, source) if source.path else partial(np.asarray, _mapped(source))
+    return arrays.read(load, options, None, labels)
+
+
+def _mapped(source: Source) -> Array:
+    with parsing("a NumPy file", "save it again with numpy.save"), source.open() as file:
+        with suppress(ValueError):
+            array = np.load(source.path, "r") if source.path else np.load(io.BytesIO(file.read()))
+            return np.asarray(array[...])
+        # Its writer may have been stopped, which leaves the whole rows before that.
+        file.seek(np.lib.format.MAGIC_LEN)
+        shape, by_column, kind = np.lib.format.read_array_header_1_0(file)
+        if by_column or kind.hasobject:
+            raise ValueError("Python objects" if kind.hasobject else "no whole rows")
+        data, size = file.read(), kind.itemsize * math.prod(shape[1:])
+        note(f"is shorter than its header says; reading the {len(data) // size:,} rows it has")
+        return np.frombuffer(data[: len(data) // size * size], kind).reshape(-1, *shape[1:])
+
+
+def _npz(source: Source, options: ReadOptions) -> list[Table] | Recording:
+    with parsing("a NumPy file", "save it again with numpy.savez"), source.open() as file:
+        found = {key: np.asarray(array) for key, array in np.lib.npyio.NpzFile(file).items()}
+    return arrays.read_named(found, options)
+
+
+def _mat(source: Source, options: ReadOptions) -> list[Table] | Recording:
+    from scipy.io import loadmat
+
+    def variables(struct: dict[str, Any], above: str = "") -> Iterator[tuple[str, Array]]:
+        for key, value in struct.items():
+            name = re.sub(r"^X\d+_", "", key)  # MATLAB's name for the number of a recording
+            if isinstance(value, dict):
+                yield from variables(value, f"{name} " if above or len(own) > 1 else "")
+            elif not key.startswith("__"):
+                yield above + name, np.asarray(value)
+
+    with parsing("a MAT-file up to version 7", "save it with -v7"), source.open() as file:
+        loaded = loadmat(io.BytesIO(file.read()), simplify_cells=True)
+        own = [key for key, value in loaded.items() if isinstance(value, dict)]
+        found = list(variables(loaded))
+    if len(dict(found)) < len(found):
+        raise BitgistError("holds several recordings; save each in a file of its own")
+    return arrays.read_named(dict(found), options)
+
+
 def _workbook(source: Source, options: ReadOptions) -> list[Table]:
     """A table for each sheet, which is read as a CSV file is."""
     import pandas as pd
@@ -96,12 +149,14 @@ def _workbook(source: Source, options: ReadOptions) -> list[Table]:
     with parsing("a workbook", "save its sheet as CSV"), source.open() as file:
         import python_calamine  # noqa: F401 (pandas would not say which module it lacks)
 
-        book = pd.ExcelFile(file, "calamine").parse(None, None, dtype=object, na_filter=False)
+        book = pd.read_excel(
+            file, None, header=None, dtype=object, engine="calamine", na_filter=False
+        )
     tables = []
     for name, sheet in book.items():
         lines = split_lines(sheet.to_csv(sep="\t", header=False, index=False, lineterminator="\n"))
         with suppress(NoDataError):
-            tables.append(replace(text_table(partial(iter, [lines]), options), name=name))
+            tables.append(replace(text_table(partial(iter, [lines]), options), name=str(name)))
     return tables
 
 
@@ -240,9 +295,9 @@ def _mended_header(file: IO[bytes]) -> bytes:
 
 
 _READERS: dict[str, Callable[[Source, ReadOptions], list[Table] | Recording]] = {
-    ".npy": arrays.read_npy,
-    ".npz": arrays.read_npz,
-    ".mat": arrays.read_mat,
+    ".npy": _npy,
+    ".npz": _npz,
+    ".mat": _mat,
     ".parquet": _parquet,
     **dict.fromkeys((".arff", ".ts"), _series),
     **dict.fromkeys((*sources.AUDIO, *sources.PHONE), _sound),

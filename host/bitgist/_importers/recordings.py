@@ -9,7 +9,7 @@ import numpy as np
 
 from bitgist._errors import BitgistError
 from bitgist._folder.channels import SECONDS, axis_of
-from bitgist._importers import clock, windows
+from bitgist._importers import arrays, clock
 from bitgist._importers.columns import Column, one_spelling, role_of_name, texts
 from bitgist._importers.cutting import far_from
 from bitgist._importers.delimited import BLANK
@@ -58,7 +58,7 @@ def recording_of(table: Table, columns: list[Column], name: str, options: ReadOp
     head, times = np.array([one.values for one in channels]).T, reader.of("time")
     layout, vectors = None, options.vectors or (exported and columns[3].name == "vector")
     if not exported and not vectors:
-        layout = windows.row_layout(names, options, head if times else head[:0])
+        layout = arrays.row_layout(names, options, head if times else head[:0])
         vectors = not (layout or times or options.rate) and _holds_vectors(columns, head)
         if times and not layout and not options.roles and _alternates(head, times[0]):
             raise BitgistError(
@@ -71,7 +71,7 @@ def recording_of(table: Table, columns: list[Column], name: str, options: ReadOp
     best = _best_clock(times, options) if stream else None
     time = _clock(best, columns, table.rate_hz, options) if best else None
     recording = Recording(names, units, reader.blocks(time, stream), table.rate_hz, vectors)
-    return windows.unfold(recording, layout) if layout else recording
+    return arrays.unfold(recording, layout) if layout else recording
 
 
 def _alternates(rows: Array, time: Column) -> bool:

@@ -38,7 +38,7 @@ _PICTURES = (".png", ".jpg", ".jpeg", ".svg", ".gif", ".pdf", ".html", ".md")
 _UNSAID = re.compile(r"/(testing|validation)_list\.txt$|/meta/(device|time)\.csv$|\.bitgist$")
 _EXTRAS = {"python_calamine": "excel", "pyarrow": "parquet", "av": "phone"}
 _LONE_X = re.compile(r"(?<![a-z])x(?![a-z])")
-_NO_DATA = re.compile(r"(?i)(readme|licen[cs]e|notes?|requirements)\b")
+_NO_DATA = re.compile(r"(?i)/(readme|licen[cs]e|notes?|requirements)\b[^/]*$")
 
 
 class NoDataError(BitgistError):
@@ -163,10 +163,10 @@ def _walk(path: Path, parts: tuple[str, ...], inside: set[Path]) -> Iterator[Sou
             yield from _walk(path / name, (*parts, *below), inside | {real})
     elif path.suffix.lower() == ".zip" and inside and _is_unpacked(path):
         note(f"{'/'.join(parts)}: skipped, as its files lie unpacked beside it")
+    elif path.suffix.lower() == ".zip" and path.is_file():
+        yield from _members(path, parts)
     elif path.is_file():
-        yield from (
-            _members(path, parts) if path.suffix.lower() == ".zip" else [file_at(path, parts)]
-        )
+        yield file_at(path, parts)
 
 
 def _is_unpacked(path: Path) -> bool:
@@ -218,9 +218,7 @@ def _archive(path: Path, modified: int) -> zipfile.ZipFile:
 
 def _chosen(path: Path, found: list[Source]) -> list[Source]:
     """The files of a folder that may be recordings or describe them, each with its part."""
-    known = {
-        one for one in found if one.suffix in _RECORDINGS and not _NO_DATA.match(one.parts[-1])
-    }
+    known = {one for one in found if one.suffix in _RECORDINGS and not _NO_DATA.search(one.name)}
     tops, forms, chosen = {one.parts[1] for one in known}, {*map(_form, known)}, []
     for one in found:
         # A folder of other files that are named like the recordings is a class too.
