@@ -33,8 +33,7 @@ from bitgist._cluster.design import (
 from bitgist._cluster.drift import LEAST_HISTORY, detect
 from bitgist._cluster.kmeans import sse_ratio
 from bitgist._core.input import Input
-from bitgist._core.merging import merge
-from bitgist._core.provenance import Provenance
+from bitgist._core.merging import Provenance, merge
 from bitgist._core.sketch import Sketch, Sums
 
 CLUSTERS = {"pendigits": 10, "letter": 10, "satimage": 6, "shuttle": 5}

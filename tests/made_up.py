@@ -10,9 +10,9 @@ import numpy as np
 from bitgist._cluster.design import design_sketcher
 from bitgist._core.encoder import NibbleTables, TapEncoder
 from bitgist._core.input import Input
+from bitgist._core.merging import Provenance
 from bitgist._core.model import Model, Rule
 from bitgist._core.motifs import Measurements, Motifs
-from bitgist._core.provenance import Provenance
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._core.tally import Tally
 from bitgist._folder.workspace import read_stored

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 import made_up
 from bitgist import BitgistError
-from bitgist._core.merging import merge
-from bitgist._core.provenance import Provenance
+from bitgist._core.merging import Provenance, merge
 from bitgist._core.sketch import Sketch, Sums
 from made_up import blobs, sketch_of, snapshot, tally_of
 

@@ -19,7 +19,7 @@ from bitgist._commands.history import History
 from bitgist._commands.session import Session
 from bitgist._core import merging
 from bitgist._core.front_ends import named, sketched
-from bitgist._core.provenance import Provenance, distinct
+from bitgist._core.merging import Provenance, distinct
 from bitgist._core.sketch import Sketch, Sums, Taken
 from bitgist._core.sketcher import Sketcher
 from bitgist._core.state_list import Lister

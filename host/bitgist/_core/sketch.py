@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bitgist._core.arrays import Array, chunks, stored, take_array
-from bitgist._core.provenance import Provenance, distinct
+from bitgist._core.merging import Provenance, distinct
 from bitgist._core.sketcher import Sketcher
 from bitgist._core.state_list import Entries, Lister, bands_of
 from bitgist._errors import BitgistError

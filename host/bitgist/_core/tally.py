@@ -9,8 +9,8 @@ import numpy as np
 
 from bitgist._core.arrays import Array, stored, take_array
 from bitgist._core.encoder import Encoder
+from bitgist._core.merging import Provenance, distinct
 from bitgist._core.model import check_names
-from bitgist._core.provenance import Provenance, distinct
 from bitgist._core.sketch import MOST_WINDOWS, check_windows, counter_type
 from bitgist_shared import container, limits
 from bitgist_shared.container import Reader, expect
