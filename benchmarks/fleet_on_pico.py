@@ -38,7 +38,8 @@ import gc, json, time
 from bitgist_device import Device
 device = Device()
 pipeline = device._pipeline
-pipeline.stages["sketcher"].run()
+for _ in range(4):  # a board publishes no sums of fewer
+    pipeline.stages["sketcher"].run()
 pipeline.save()
 gc.collect()
 alone = gc.mem_alloc()

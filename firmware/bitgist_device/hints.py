@@ -7,13 +7,15 @@ MicroPython has no `typing`, and importing the real classes would hold their mod
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from array import array
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
     from typing import Any, BinaryIO
 
     from bitgist_device.alarm_log import Log
     from bitgist_device.commands import Commands
     from bitgist_device.console import Console
     from bitgist_device.feeding import Feed
+    from bitgist_device.fleet.notebook import Notebook
+    from bitgist_device.fleet.signing import Key
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.kernels import Tier
     from bitgist_device.lanes import Stage
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     Pins = list[tuple[str, Callable[[int], object] | None]]  # for any alarm, and for danger
     Program = Callable[[], object]
     Routes = Sequence[tuple[int, int, int, int]]
+    Spans = tuple[tuple[int, int, bytes], ...]  # start, stop, and what is sent instead, or zeros
     Terms = tuple[str, int, int, int]  # the slot, and the length, CRC and proof of its spare file
     Values = array[int] | memoryview
 else:

@@ -299,7 +299,7 @@ def test_passwords_and_certificates_are_checked(cli, tmp_path, monkeypatch, virt
         flags = "--broker", broker.url, "--ca", broker.ca, "--json"
         with powered(cli, broker.url, ca=broker.ca) as board:
             until(lambda: board.status()["sums"]["sketch"])
-            assert not Path(board.process.args[-1]).exists()  # the plan, which held the password
+            assert "of@the/broker" not in repr(board.process.args)
             sent = cli.run("fleet", "deploy", *flags)
             assert json.loads(sent.out)["boards"][0]["result"] == "installed"
         stored = cli.run("fleet", "collect", *flags, "--seconds", 1)

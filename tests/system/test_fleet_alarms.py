@@ -11,6 +11,7 @@ from bitgist._board.virtual import Replay, VirtualPort
 from bitgist._cluster.design import design_sketcher
 from bitgist._commands.slots import with_window_shape
 from bitgist._core.input import Input
+from bitgist._core.sketch import Sketch
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.keys import Membership
 from bitgist._folder.takes import Take
@@ -120,6 +121,21 @@ def test_an_alarm_is_accepted_from_afar_and_no_deploy_takes_that_back(cli, broke
         cli("accept", "--undo", "--baseline", "pump")
         cli(*deploy)
         until(lambda: board.status()["alarm"] == "raised")
+
+
+def test_an_update_stops_a_lesson_only_if_allowed(cli, broker):  # noqa: F811
+    workspace, deploy = Workspace(cli.folder), ("fleet", "deploy", "--broker", broker.url)
+    workspace.save("sketcher", sketcher())
+    features = sketcher().input.scan(sketcher().input.quantise(machine(150))).observed.features
+    workspace.add_sketch(Sketch.of(sketcher(), [features]))
+    cli("cluster", "-k", 1)
+    with running(cli, broker.url, machine(200)) as board:
+        board.learn(86_400)
+        ran = cli.run(*deploy)
+        assert ran.status == 1 and "is learning" in ran.out
+        assert "learning" in board.status()["sums"]
+        assert cli(*deploy, "--disarm")["boards"][0]["result"] == "installed"
+        assert board.status()["alarm"] == "armed"
 
 
 def test_an_update_stops_an_alarm_only_if_allowed_and_status_then_says_so(cli, broker):  # noqa: F811

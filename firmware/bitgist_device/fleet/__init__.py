@@ -14,15 +14,8 @@ from bitgist_device.fleet.mqtt import Client, greeting
 from bitgist_device.fleet.notebook import Notebook
 from bitgist_device.fleet.reports import Reports
 from bitgist_device.fleet.signing import Key, Order
+from bitgist_device.hints import Any, Pipeline, Sampler
 from bitgist_shared import fleet
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.fleet.update import Update
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.sampler import Sampler
 
 _TURN_MS = 3  # after which a turn starts nothing more
 _BUSY_MS, _IDLE_MS = 2, 100  # between turns
@@ -37,12 +30,10 @@ class Fleet:
         self._pipeline, self._key = pipeline, Key(unhexlify(settings["key"]))
         self._login = settings["user"], settings["password"]
         self._notebook, self._network = Notebook(pipeline), Network(settings)
-        self._client = Client(self._network.dial, self._greet, self._accept)
-        self._reports = Reports(
-            self._client, pipeline, sampler, self._notebook, self._key, settings
-        )
-        pipeline.broker = self._client.problem
-        self._update: Update | None = None
+        self._client = client = Client(self._network.dial, self._greet, self._accept)
+        self._reports = Reports(client, pipeline, sampler, self._notebook, self._key, settings)
+        pipeline.broker = client.problem
+        self._update: Any = None  # that is arriving
         self._console_ready = console.port.ready
         self._served = self._saved = ticks_ms()
         self._rest_ms = 0
@@ -86,7 +77,7 @@ class Fleet:
         while client.connected and ticks_diff(ticks_ms(), start) < _FAREWELL_MS:
             self.serve()
             if self._rest_ms == _IDLE_MS:
-                if client.heard_out():
+                if client.heard_out:
                     break
                 client.ping()
         self._hang_up("it has stopped")
@@ -121,18 +112,18 @@ class Fleet:
             sequence[0], sequence[1] = heard[0], self._notebook.boots
             raise OSError("it connects afresh")  # since its will is out of date too
 
-    def _accept(self, topic: bytes, length: int) -> "Update | Order | None":
+    def _accept(self, topic: bytes, length: int) -> "Any":
         self._update = None
         if not length:
             return None  # the host has taken an update back
-        wanted = self._reports.prefix + fleet.REMINDER
-        if topic == wanted.encode() and length == fleet.RUN_BYTES + fleet.SIGNATURE_BYTES:
-            return Order(self._key, wanted, self._catch_up, self._reports.note_update)
-        for slot in fleet.UPDATES:
-            wanted = self._reports.prefix + "update/" + slot
-            if topic == wanted.encode():
-                parts = self._key, self._notebook, self._pipeline, self._reports.note_update
+        reports = self._reports
+        for kind in fleet.UPDATES:
+            if topic == (wanted := reports.prefix + "update/" + kind).encode():
+                parts = self._key, self._notebook, self._pipeline, reports.note_update
                 self._update = overlay.load("fleet.update").Update(wanted, length, *parts)
-        if not self._update:
-            self._reports.note_update(False)
-        return self._update
+                return self._update
+        wanted = reports.prefix + fleet.REMINDER
+        if topic == wanted.encode() and length == fleet.RUN_BYTES + fleet.SIGNATURE_BYTES:
+            return Order(self._key, wanted, self._catch_up, reports.note_update)
+        reports.note_update(False)
+        return None

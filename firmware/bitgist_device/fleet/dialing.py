@@ -4,9 +4,7 @@ import errno
 import socket
 from binascii import a2b_base64
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from bitgist_device.hints import Any
 
 _TRIES_AN_ADDRESS = 8  # looking a name up is the one step that waits, so its answer is kept
 

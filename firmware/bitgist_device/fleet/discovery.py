@@ -5,13 +5,7 @@ import json
 import bitgist_board as board
 
 from bitgist_device import VERSION
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
-
-    from bitgist_device.lanes import Stage
+from bitgist_device.hints import Any, Iterator, Stage
 
 _LEVELS = ("ok", "warning", "danger")
 

@@ -1,13 +1,7 @@
 """What an armed board says of its machine: the alarm's cause, the velocity and the hours run."""
 
+from bitgist_device.hints import Any, Notebook, Pipeline
 from bitgist_shared.verdicts import ALARM, STATE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.fleet.notebook import Notebook
-    from bitgist_device.pipeline import Pipeline
 
 _AVERAGED = 8  # windows in a velocity, which is thus no window's own feature
 _DECIBEL = 85.04  # in a feature's steps
@@ -73,10 +67,5 @@ def _cause(armed: "Any", kind: int) -> "str | None":
         return "it is unlike every healthy state"
     if not band:
         return "the velocity is over its limit"
-    way = "louder" if gap > 0 else "quieter"
-    return "%.0f to %.0f Hz is %.0f dB %s" % (
-        edges[band - 1],
-        edges[band],
-        abs(gap) / _DECIBEL,
-        way,
-    )
+    change = "%.0f dB %s" % (abs(gap) / _DECIBEL, "louder" if gap > 0 else "quieter")
+    return "%.0f to %.0f Hz is %s" % (edges[band - 1], edges[band], change)

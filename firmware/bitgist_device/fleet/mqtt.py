@@ -9,12 +9,8 @@ import struct
 
 from bitgist_network import ticks_diff, ticks_ms
 
+from bitgist_device.hints import Any, Callable, Generator, Iterable
 from bitgist_shared.fleet import NO_UPDATES
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Generator, Iterator
-    from typing import Any
 
 PIECE = 512  # bytes read or written at a time
 
@@ -52,10 +48,11 @@ class Client:
         self._in = bytearray(PIECE)
         self._out: Any = None
         self._sent = 0
-        self._rest: Iterator[bytes] | None = None
+        self._rest: Iterable[bytes] = ()  # of the message that is being sent
         self._pause_ms, self._longest_pause_ms = 0, _SOONEST_MS
         self._since = self._moved = ticks_ms()  # the last sign of life, ping or failure
-        self._asked = self._last_was_ping = self._heard_out = False
+        self._asked = self._last_was_ping = False
+        self.heard_out = False  # whether the broker has answered a ping after the last message
         self._ping_ms = _PING_MS
 
     def free(self) -> bool:
@@ -65,26 +62,18 @@ class Client:
     def sending(self) -> bool:
         return self.connected and bool(self._out)
 
-    def heard_out(self) -> bool:
-        """Whether the broker has answered a ping that followed the last message."""
-        return self._heard_out
-
     def ping(self) -> None:
         if not (self._asked or self._out):
             self._out, self._asked, self._since = _PING, True, ticks_ms()
             self._last_was_ping = True
 
     def publish(
-        self,
-        topic: str,
-        start: bytes,
-        retain: bool = True,
-        rest: "Iterator[bytes] | None" = None,
-        rest_bytes: int = 0,
+        self, topic: str, start: bytes, retain: bool, rest: "Iterable[bytes]" = (), more: int = 0
     ) -> None:
-        self._out = _packet(_PUBLISH | retain, _field(topic.encode()) + start, rest_bytes)
+        """`rest` is an iterator of the `more` bytes that follow `start`."""
+        self._out = _packet(_PUBLISH | retain, _field(topic.encode()) + start, more)
         self._rest = rest
-        self._last_was_ping = self._heard_out = False
+        self._last_was_ping = self.heard_out = False
 
     def subscribe(self, pattern: str) -> None:
         self._out = _packet(_SUBSCRIBE, b"\0\1" + _field(pattern.encode()) + b"\0")
@@ -115,7 +104,7 @@ class Client:
         """Hang up, which has the broker publish the will, and try again after a pause."""
         stream, self._stream = self._stream, None
         self.connected, self.problem = False, problem
-        self._out, self._sent, self._rest = None, 0, None
+        self._out, self._sent, self._rest = None, 0, ()
         # By chance, so that a fleet does not return to a restarted broker all at once.
         longest = self._longest_pause_ms
         self._pause_ms = longest - longest * os.urandom(1)[0] // 512
@@ -146,12 +135,9 @@ class Client:
         self._sent += count
         if self._sent == len(self._out):
             self._out, self._sent = None, 0
-            if self._rest:
-                for piece in self._rest:
-                    self._out = piece
-                    break
-                else:
-                    self._rest = None
+            for piece in self._rest:
+                self._out = piece
+                break
         return True
 
     def _read(self) -> bool:
@@ -195,7 +181,7 @@ class Client:
                     self.problem = NO_UPDATES
             elif kind == _PINGRESP:
                 self._longest_pause_ms, self._ping_ms = _SOONEST_MS, _PING_MS
-                self._heard_out = self._last_was_ping
+                self.heard_out = self._last_was_ping
             elif kind & 0xF6 == _PUBLISH:
                 yield 1
                 size = data[0] << 8

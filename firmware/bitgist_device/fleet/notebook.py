@@ -2,22 +2,16 @@
 
 import json
 
+from bitgist_device.hints import Any, Pipeline
 from bitgist_device.store import FOLDER
 from bitgist_shared.fleet import INSTALLED
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bitgist_device.pipeline import Pipeline
 
 
 class Notebook:
     """Written to two files in turn, so that one of them is always whole."""
 
     def __init__(self, pipeline: "Pipeline") -> None:
-        pages = [page for page in (_read(0), _read(1)) if page]
-        page = max(pages, key=lambda each: each["writes"]) if pages else {}
+        page = max(_read("a"), _read("b"), key=lambda each: each.get("writes", 0))
         self._writes: int = page.get("writes", 0)
         self.boots: int = page.get("boots", 0)
         self.run_ms: int = page.get("run_ms", 0)  # of the machine
@@ -38,19 +32,15 @@ class Notebook:
         writes = self._writes + 1
         page = {"format_version": 1, "writes": writes, "boots": self.boots, "updates": self.updates}
         page["run_ms"] = self.run_ms
-        with open(_path(writes), "wb") as file:
+        with open(FOLDER + "/fleet." + "ab"[writes & 1], "wb") as file:
             file.write(json.dumps(page).encode())
         self._writes = writes
 
 
-def _path(writes: int) -> str:
-    return "%s/fleet.%s" % (FOLDER, "ab"[writes & 1])
-
-
-def _read(writes: int) -> "dict[str, Any] | None":
+def _read(ending: str) -> "dict[str, Any]":
     try:
-        with open(_path(writes), "rb") as file:
+        with open(FOLDER + "/fleet." + ending, "rb") as file:
             page = json.loads(file.read())
     except (OSError, ValueError):
-        return None
-    return page if isinstance(page, dict) and "writes" in page else None
+        return {}
+    return page if isinstance(page, dict) else {}

@@ -10,7 +10,8 @@ import bitgist_board as board
 from bitgist_network import ticks_diff, ticks_ms
 
 from bitgist_device import VERSION, overlay
-from bitgist_device.fleet.mqtt import PIECE
+from bitgist_device.fleet.mqtt import PIECE, Client
+from bitgist_device.hints import Any, File, Iterator, Key, Notebook, Pipeline, Sampler, Spans
 from bitgist_shared import alarm_log, container, fleet
 from bitgist_shared.verdicts import (
     ALARM,
@@ -22,20 +23,6 @@ from bitgist_shared.verdicts import (
     NONE,
     STATE,
 )
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
-
-    from bitgist_device.fleet.mqtt import Client
-    from bitgist_device.fleet.notebook import Notebook
-    from bitgist_device.fleet.signing import Key
-    from bitgist_device.pipeline import Pipeline
-    from bitgist_device.sampler import Sampler
-    from bitgist_device.store import File
-
-    Spans = tuple[tuple[int, int, bytes], ...]  # start, stop, and what is sent instead, or zeros
 
 _EVENTS = 8  # that can wait to be sent
 _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on long afterwards
@@ -66,7 +53,7 @@ class Reports:
         self._dropped = self._dropped_told = 0
         self._status_sent = self._state_sent = ticks_ms()
         self._events: Any = array("i", [0] * (2 * _EVENTS))  # when; the class and its confidence
-        self._first = self._waiting = 0
+        self._next = self._waiting = 0
         self._model = pipeline.store.files.get("model")  # whose classes those are
         self._found_log = pipeline.store.files.get("alarms")  # from before this power-up
         self.urgent = False
@@ -132,19 +119,17 @@ class Reports:
             model = self._pipeline.store.files.get("model")
             if model is not self._model:
                 self._model, self._waiting = model, 0
-            at = 2 * ((self._first + self._waiting) % _EVENTS)
+            at = 2 * self._next
             self._events[at] = ticks_ms()
             self._events[at + 1] = verdict[EVENT] | verdict[LABEL_CONFIDENCE] << 8
-            if self._waiting < _EVENTS:
-                self._waiting += 1
-            else:
-                self._first = (self._first + 1) % _EVENTS
+            self._next, self._waiting = (self._next + 1) % _EVENTS, min(self._waiting + 1, _EVENTS)
             self.urgent = True
 
     def _send_event(self) -> bool:
         while self._waiting:
-            when, what = self._events[2 * self._first], self._events[2 * self._first + 1]
-            self._first, self._waiting = (self._first + 1) % _EVENTS, self._waiting - 1
+            at = 2 * ((self._next - self._waiting) % _EVENTS)
+            when, what = self._events[at], self._events[at + 1]
+            self._waiting -= 1
             age = ticks_diff(ticks_ms(), when)
             if 0 <= age < _EVENT_MS and self._model is self._pipeline.store.files.get("model"):
                 name = self._named("model", what & 255)
@@ -214,7 +199,7 @@ class Reports:
             self._entities = discovery.entities(self._id, self._name, self.prefix, stages)
         if self._entities:
             for topic, payload in self._entities:
-                self._client.publish(topic, payload)
+                self._client.publish(topic, payload, True)
                 return True
             self._entities = None
             overlay.forget("bitgist_device.fleet.discovery")

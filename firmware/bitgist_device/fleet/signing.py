@@ -2,12 +2,8 @@
 
 from hashlib import sha256
 
+from bitgist_device.hints import Any, Callable
 from bitgist_shared.fleet import SIGNATURE_BYTES, signed_part
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 _BLOCK_BYTES = 64
 

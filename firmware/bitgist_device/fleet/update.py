@@ -9,16 +9,8 @@ import struct
 from hashlib import sha256
 
 from bitgist_device import overlay, store
+from bitgist_device.hints import BinaryIO, Callable, Key, Notebook, Pipeline
 from bitgist_shared import container, fleet
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import BinaryIO
-
-    from bitgist_device.fleet.notebook import Notebook
-    from bitgist_device.fleet.signing import Key
-    from bitgist_device.pipeline import Pipeline
 
 _WAITING_ROOM = store.FOLDER + "/update"
 _FRONT_BYTES = fleet.UPDATE_HEAD_BYTES + fleet.SIGNATURE_BYTES
@@ -101,6 +93,8 @@ class Update:
 
     def _install(self) -> None:
         pipeline = self._pipeline
+        if "learning" in pipeline.stages and not self._disarm:
+            raise ValueError("it is learning its machine; wait for that, or add --disarm")
         if pipeline.upload:
             pipeline.upload.close()
         if self._slot == fleet.ACCEPT:
