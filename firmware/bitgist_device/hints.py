@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from bitgist_device.fleet.signing import Key
     from bitgist_device.front_ends import FrontEnd
     from bitgist_device.kernels import Tier
-    from bitgist_device.lanes import Stage
+    from bitgist_device.kernels.viper_types import object, ptr8, ptr16, ptr32, uint
+    from bitgist_device.lanes import Lane, Stage
     from bitgist_device.outbox import Outbox
     from bitgist_device.pipeline import Pipeline
     from bitgist_device.sampler import Sampler

@@ -32,7 +32,7 @@ class Stage:
 
 class Lane:
     def __init__(self, pipeline: "Pipeline", front: "FrontEnd", stages: "list[Stage]") -> None:
-        self.wanted, self._slide = front.buffer.wanted, front.buffer.slide
+        self.buffer, self._slide = front.buffer, front.buffer.slide
         self._pipeline, self._advance = pipeline, front.advance
         self._outcome = WINDOW
         self._judging: list[Program] = [front.extract]

@@ -5,9 +5,8 @@ from array import array
 from struct import pack_into
 
 from bitgist_device import overlay
-from bitgist_device.hints import Callable, Feed, FrontEnd, Outbox, Sensor, Store, Tier, Upload
+from bitgist_device.hints import Any, Callable, FrontEnd, Outbox, Sensor, Store, Tier, Upload
 from bitgist_device.lanes import VERDICT, Lane, Stage
-from bitgist_device.samples import Fanout, SampleBuffer
 from bitgist_shared.messages import COUNTER_MASK
 from bitgist_shared.verdicts import BLANK, CLOCK, EVENT, LABEL_CONFIDENCE, NONE
 
@@ -55,20 +54,23 @@ class Pipeline:
         """Take up a change of front ends, stages or listeners."""
         slots = sorted(self.stages, key=lambda slot: slot == "host")  # it reads the others' output
         stages = [self.stages[slot] for slot in slots]
-        self._lanes = lanes = [
+        lanes = [
             Lane(self, front, [stage for stage in stages if stage.front is front])
             for front in self.fronts.values()
         ]
         self._decisions = [stage.decision for stage in self.stages.values() if stage.decision]
         self.hearing = list(self.listeners.values()) if self.live else []
         self.buffers = [front.buffer for front in self.fronts.values()]
-        buffers = self.buffers[0] if len(lanes) == 1 else Fanout(self.buffers)
-        self._wanted = buffers.wanted
-        self._turn = lanes[0].turn if len(lanes) == 1 else self._turn_lanes
-        # Where the sensor's samples go.
-        self.intake: SampleBuffer | Fanout | Feed | None = None
-        if self.routed and self.live:
-            self.intake = buffers
+        taker: Any = None  # a buffer, or what stands in for several
+        self._wanted: Callable[[], int] = lambda: 1  # so that no old lane is kept in RAM
+        self._turn = self._wanted
+        if len(lanes) == 1:
+            taker = self.buffers[0]
+            self._wanted, self._turn = taker.wanted, lanes[0].turn
+        elif lanes:
+            taker = overlay.load("fanout").Fanout(lanes)
+            self._wanted, self._turn = taker.wanted, taker.turn
+        self.intake: Any = taker if self.routed and self.live else None  # of the sensor's samples
 
     def set_up(self, function: str, *arguments: object) -> None:
         """Call a function of `loader`."""
@@ -155,14 +157,6 @@ class Pipeline:
                 self.windows = (self.windows + self.live) & COUNTER_MASK
                 if outcome & VERDICT and (self.hearing or self.verdict[EVENT] != NONE):
                     self._announce()
-
-    def _turn_lanes(self) -> int:
-        """A turn for each of the lanes whose span ended first."""
-        wanted, outcome = self._wanted(), 0
-        for lane in self._lanes:
-            if lane.wanted() == wanted:
-                outcome |= lane.turn()
-        return outcome
 
     def _announce(self) -> None:
         verdict = self.verdict

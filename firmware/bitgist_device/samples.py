@@ -53,25 +53,3 @@ class SampleBuffer:
         _, clipped, peak = self._state
         self._state[1] = self._state[2] = 0
         return clipped, peak
-
-
-class Fanout:
-    """Takes samples as one buffer does, for several front ends that run side by side."""
-
-    def __init__(self, buffers: "list[SampleBuffer]") -> None:
-        self._buffers = buffers
-        self.span = max([buffer.span for buffer in buffers] + [1])
-
-    def push(self, block: bytearray, count: int) -> int:
-        due = 0
-        for buffer in self._buffers:
-            due |= buffer.push(block, count)
-        return due
-
-    def wanted(self) -> int:
-        least = self.span
-        for buffer in self._buffers:
-            wanted = buffer.wanted()
-            if wanted < least:
-                least = wanted
-        return least

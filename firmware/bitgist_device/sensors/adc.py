@@ -55,20 +55,18 @@ class Adc(Sensor):
                 self.stop()  # this MicroPython has no DMA, none to spare, or no viper
 
     def read(self, block: bytearray) -> int:
-        ring = self._ring
-        if ring:
-            if ring.is_disturbed():
+        # With one more local, each call would search the heap for its frame.
+        if self._ring:
+            if self._ring.is_disturbed():
                 self.prefers_dma = False
                 raise OSError("other code reads the ADC, so it is polled from now on")
-            count: int = ring.read(block, self.block)
-            self.lost = ring.lost
+            count: int = self._ring.read(block, self.block)
+            self.lost = self._ring.lost
             return count
-        at = 0
-        for analogue in self._inputs:
-            level = analogue.read_u16()
-            block[at] = level & 0xFF
-            block[at + 1] = level >> 8 ^ 0x80
-            at += 2
+        for index in range(len(self._inputs)):
+            level = self._inputs[index].read_u16()
+            block[2 * index] = level & 0xFF
+            block[2 * index + 1] = level >> 8 ^ 0x80
         return 1
 
 

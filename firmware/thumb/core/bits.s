@@ -33,13 +33,35 @@ registers features, code, rest, pattern, thresholds, indices, value, pair, code_
     pop {pc}
 .endm
 
+@ The quick loop for a model's patterns, which have 4 bits of 4 taps.
+.macro fours size
+    cmp pattern, #4
+    bne 1f
+3:  .irp bit, 0, 1, 2, 3
+        .if \bit & 1
+            asrs rest, pair, #16
+        .else
+            ldm thresholds!, {pair}
+            sxth rest, pair
+        .endif
+        subtract_taps 4, \size, \bit
+        .if \bit
+            append_bit
+        .else
+            lsrs pattern, rest, #31
+        .endif
+    .endr
+    adds indices, #16 * \size
+    store_pattern 3b
+.endm
+
 @ On entry `rest` holds 2 * taps + size, and `pattern` the width.
 .macro loops taps, size
     cmp rest, #2 * \taps + \size
     bne 4f
-    cmp pattern, #4
-    beq 3f
-
+    .if \taps == 4
+        fours \size
+    .endif
 1:  mov pattern, marker             @ its 1 is carried out when the pattern is whole
 2:  take rest, thresholds
     subtract_taps \taps, \size, 0
@@ -47,23 +69,6 @@ registers features, code, rest, pattern, thresholds, indices, value, pair, code_
     append_bit
     bcc 2b
     store_pattern 1b
-
-3:  ldm thresholds!, {pair}         @ models have patterns of 4 bits
-    sxth rest, pair
-    subtract_taps \taps, \size, 0
-    lsrs pattern, rest, #31
-    asrs rest, pair, #16
-    subtract_taps \taps, \size, 1
-    append_bit
-    ldm thresholds!, {pair}
-    sxth rest, pair
-    subtract_taps \taps, \size, 2
-    append_bit
-    asrs rest, pair, #16
-    subtract_taps \taps, \size, 3
-    append_bit
-    adds indices, #4 * \taps * \size
-    store_pattern 3b
 4:
 .endm
 

@@ -13,9 +13,7 @@ from array import array
 import micropython
 from micropython import const
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels.viper_types import object, ptr8, ptr16, ptr32, uint
+from bitgist_device.hints import object, ptr8, ptr16, ptr32, uint
 
 _SUMS = array("i", bytes(4 * 20))  # one channel's features, before their logarithms
 _BATCH = const(64)

@@ -2,9 +2,7 @@
 
 import micropython
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels.viper_types import object, ptr8, ptr16, ptr32, uint
+from bitgist_device.hints import object, ptr8, ptr16, ptr32, uint
 
 
 @micropython.viper

@@ -2,9 +2,7 @@
 
 import micropython
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels.viper_types import object, ptr16
+from bitgist_device.hints import object, ptr16
 
 
 @micropython.viper

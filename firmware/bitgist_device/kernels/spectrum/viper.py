@@ -7,9 +7,7 @@ import sys
 
 import micropython
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels.viper_types import object, ptr16, ptr32
+from bitgist_device.hints import object, ptr16, ptr32
 
 _SPARE = 32 if sys.maxsize >> 32 else 0
 
