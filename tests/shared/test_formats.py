@@ -95,6 +95,15 @@ def test_a_truncated_or_altered_file_is_refused_by_name(path, tmp_path):
             read_stored(spoiled)
 
 
+def test_an_unsafe_table_of_vibration_bands_is_refused_by_name(tmp_path):
+    blob = bytearray((FIXTURES.parent / "version-2/armed.bitgist").read_bytes())
+    container.split(blob)[b"FRNT"][42:44] = bytes(2)  # the first run starts at bin 0
+    container.seal(blob)
+    (tmp_path / "spoiled.bitgist").write_bytes(blob)
+    with pytest.raises(bitgist.BitgistError, match=r"spoiled\.bitgist is malformed \(its band"):
+        read_stored(tmp_path / "spoiled.bitgist")
+
+
 @pytest.mark.parametrize("path", FILES, ids=name)
 def test_a_hostile_file_with_a_good_checksum_is_refused_or_harmless(path, tmp_path):
     blob, hostile, draw = path.read_bytes(), tmp_path / "hostile.bitgist", random.Random(0)
