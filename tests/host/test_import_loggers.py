@@ -73,6 +73,9 @@ AT_50_HZ = {
     "time of day and its fraction.csv": table(
         time=[f"10:05:{second:02}" for second in AT // 50], ms=AT % 50 * 20, **AXES
     ),
+    "the same over midnight.csv": table(
+        time=np.repeat(["23:59:59", "00:00:00", "00:00:01"], 50)[:ROWS], ms=AT % 50 * 20, **AXES
+    ),
     "counted rows that end in a comma.csv": lines("{i},{ms},{x},{y},{z},", "packet,ms,ax,ay,az"),
     "details as wide as a row.csv": "Samples\t120\t120\t120\nDelta\t0.02\t0.02\t0.02\n"
     + lines("{s}\t{x}\t{y}\t{z}"),

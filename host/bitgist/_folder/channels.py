@@ -173,9 +173,11 @@ def is_placeholder(name: str) -> bool:
 def axes_of(names: Sequence[str]) -> list[Axis | None]:
     """Where two sensors' names mean the same, as `gFx` and `ax` do, the later has its own place."""
     axes: list[Axis | None] = []
+    seen = set()
     for name in names:
-        if (axis := axis_of(name)) and axis in axes:
+        if (axis := axis_of(name)) and axis in seen:
             axis = axis._replace(place=name.lower().replace(axis.letter, ""))
+        seen.add(axis)
         axes.append(axis)
     return axes
 

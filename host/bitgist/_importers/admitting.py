@@ -46,7 +46,8 @@ class SpooledTake(NamedTuple):
         """A whole take, which is let go."""
         if (samples := take.samples) is None:
             return cls(take, take.id, [])
-        hollow = _hollow(take, samples.shape, compact(samples).dtype)
+        codes = None if take.codes is None else take.codes.copy()  # a view would hold the file
+        hollow = _hollow(replace(take, codes=codes), samples.shape, compact(samples).dtype)
         return cls(hollow, take.id, [lambda: np.asarray(fetch().samples)])
 
     def describe(self, **changes: Any) -> "SpooledTake":

@@ -59,7 +59,7 @@ def stream_takes(paths: Sequence[Path], options: ReadOptions) -> Iterator[Piece]
     previous = None
     for source in (sources := _sources(paths, options)):
         pieces = _pieces(source, options)
-        next_piece = about(source.name)(next)
+        next_piece = about(source.name)(next)  # so that the name is on no note of the caller's
         while found := next_piece(pieces, None):
             key, take = found
             take = replace(take, label=options.label or take.label or source.label)

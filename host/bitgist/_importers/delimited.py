@@ -31,6 +31,7 @@ _QUOTED_LINES = 8  # that one quoted cell may run over
 _WORDY = re.compile(r".*[^\W\d_]")
 _FIGURE = re.compile(r"\W*\d[\W\d]*")
 _FRACTIONS = re.compile(r"(?:[-0-9,]++\.[-0-9.,]++\n?)++")
+_FLOAT = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf)")
 _DIGIT = re.compile(r" *-?\d")
 _COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#|%|//)+\s*")
 _NO_ROW = re.compile(f"{BLANK.pattern}|{_COMMENT.pattern}")
@@ -79,7 +80,7 @@ def _folded(lines: Lines, width: int) -> Lines:
     """The lines with a row for each sample, if they are one long line of numbers."""
     filled = [*islice(filter(str.strip, lines.texts), 2)]
     cells = _split(filled[0], _MIXED) if len(filled) == 1 else []
-    if len(cells) <= 4 * limits.CHANNELS or not all(map(PLAIN.fullmatch, cells)):
+    if len(cells) <= 4 * limits.CHANNELS or not all(map(_FLOAT.fullmatch, cells)):
         return lines
     values = np.array(cells[:4096], float)
     steps = {lag: values[lag:] - values[:-lag] for lag in range(1, limits.CHANNELS + 1)}

@@ -77,7 +77,8 @@ def _held(history: Table, places: list[int]) -> Table:
         moments = pd.to_datetime(stamps, utc=True, format="ISO8601")
         times = np.asarray((moments - moments.min()).total_seconds())
         order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()]
-        own = {name: order[entities[order] == name] for name in dict.fromkeys(entities)}
+        names = dict.fromkeys(entities[np.isfinite(times)])
+        own = {name: order[entities[order] == name] for name in names}
         waits = np.concatenate([np.diff(times[rows]) for rows in own.values()])
         waits = waits[waits > 0]
         step = float(f"{np.median(waits[waits < 1.5 * np.quantile(waits, 0.1)]):.2g}")

@@ -83,8 +83,8 @@ class _Log:
     def saved(self) -> io.BytesIO:
         """The lines, each after the seconds at which it came, as a serial monitor saves them."""
         lines = zip(self.times, split_lines("\n".join(self.texts) + "\n").texts, strict=False)
-        saved = "".join(f"[{at - self.times[0]:.6f}] {text}\n" for at, text in lines)
-        return io.BytesIO(saved.encode())
+        saved = (text.strip() and f"[{at - self.times[0]:.6f}] {text}" for at, text in lines)
+        return io.BytesIO("\n".join(saved).encode())
 
 
 def _follow(port: serial.Serial, seconds: float, log: _Log, progress: Progress) -> Ending:

@@ -104,7 +104,8 @@ def _best_clock(times: list[Column], options: ReadOptions) -> Column | None:
 
     def merit(one: Column) -> tuple[float, ...]:
         dated = one.kind == "clock" or bool(clock.date_unit(one.known))
-        return round(clock.evenness(one.steps), 1), round(one.changes, 1), bool(one.tick), dated
+        stated = one.kind == "number" and bool(one.tick)
+        return round(clock.evenness(one.steps), 1), round(one.changes, 1), stated, dated
 
     times = [one for one in times if one.given] or times
     rising = [one for one in times if one.rises]
@@ -140,13 +141,13 @@ def _clock(
     restarts = best.steps < 0
     others = [one for one in columns if one.role != "channel" and restarts.any()]
     wholes = [one for one in others if np.array_equal(one.steps != 0, restarts)]
-    if coarse := dict.fromkeys(wholes[:1], 1.0):
-        coarse |= {one: _COARSE[one.key] for one in columns if one.key in _COARSE}
-    unwrap = clock.Unwrapper(best.kind == "clock")
+    ticks = {best: tick} | dict.fromkeys(wholes[:1], 1.0)
+    ticks |= {one: _COARSE[one.key] for one in columns if wholes and one.key in _COARSE}
+    unwrappers = {one: clock.Unwrapper(one.kind == "clock") for one in ticks}
 
     def seconds(rows: Rows) -> Array:
-        added = (size * one.read(rows.columns[one.at])[0] for one, size in coarse.items())
-        return sum(added, tick * unwrap(best.read(rows.columns[best.at])[0]))
+        counts = [unwrappers[one](one.read(rows.columns[one.at])[0]) for one in ticks]
+        return np.asarray(np.dot([*ticks.values()], counts))
 
     return seconds
 

@@ -25,7 +25,7 @@ _STAMPS = (
     rf"({_CLOCK}[.:]\d+) -?>",  # the Arduino IDE, PlatformIO
     rf"\[(?:[A-Za-z]+ [A-Za-z]+ +\d+ )?({_CLOCK}(?:[.:]\d+)?)[ ,\d]*\]",  # terminals, Zephyr
     rf"({_CLOCK}[.,]\d+)(?: +\d+ +\d+ [DIV]| [- \[]*(?:INFO|DEBUG)\]?(?: -|:)?)",  # logcat, Python
-    r"\[ *(\d+\.\d+)\](?= )",  # seconds, as the Linux kernel gives them
+    r"\[ *(\d+\.\d+)\](?= +\S)",  # seconds, as the Linux kernel gives them
     r"[EWIDV] \((\d+)\)",  # milliseconds, as ESP-IDF gives them
 )
 _STAMP = re.compile(f"^(?:{'|'.join(_STAMPS)})(?: |$)", re.MULTILINE)
