@@ -5,7 +5,7 @@ import time
 
 from machine import ADC, I2C, Pin, soft_reset, unique_id
 
-__all__ = ("soft_reset", "unique_id")
+__all__ = ("adc", "i2c", "led", "soft_reset", "unique_id")
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

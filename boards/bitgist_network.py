@@ -7,13 +7,10 @@ import network
 from machine import RTC
 
 from bitgist_device.fleet.dialing import Dialer
+from bitgist_device.hints import Any
 from bitgist_shared.messages import NO_RADIO, NO_WIFI
 
 __all__ = ("Network", "ticks_diff", "ticks_ms")
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _JOIN_MS = 30_000  # before an attempt to join is given up and made again
 _SECONDS_TO_2000 = 946_684_800  # some ports count time from then

@@ -7,11 +7,9 @@ import sys
 from clock import real_ms as ticks_ms
 from clock import ticks_diff
 
-__all__ = ("Network", "ticks_diff", "ticks_ms")
+from bitgist_device.hints import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+__all__ = ("Network", "ticks_diff", "ticks_ms")
 
 
 class Network:

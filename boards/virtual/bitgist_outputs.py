@@ -1,8 +1,6 @@
 """The virtual board's pins are files in its flash, each holding 0 or 1."""
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from bitgist_device.hints import Callable
 
 
 def output(name: str) -> "Callable[[int], None]":

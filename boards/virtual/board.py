@@ -6,9 +6,7 @@ import socket
 
 import clock
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from bitgist_device.hints import Callable
 
 NAME = "virtual"
 _TURN_US = 40_000  # at full speed, a turn of the loop is worth this much time

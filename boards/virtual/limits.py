@@ -7,11 +7,8 @@ import sys
 
 import clock
 
+from bitgist_device.hints import Any
 from bitgist_shared.limits import SPARE_PIECES
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _FOLDER = "bitgist"
 _UART_FIFO_BYTES = 128

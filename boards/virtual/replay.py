@@ -2,13 +2,9 @@
 
 import clock
 
+from bitgist_device.hints import Any, Callable
 from bitgist_device.sensors import Sensor
 from bitgist_shared.limits import CHANNELS, RATE_HZ
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 _NEXT_TAKE = -2  # from `read`: like OVERRUN it ends the window, but nothing was lost
 

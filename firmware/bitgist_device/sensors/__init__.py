@@ -1,8 +1,6 @@
 """Where samples come from. Each driver is a module with `create(settings, board)`."""
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from bitgist_device.hints import Any
 
 OVERRUN = -1  # from `read`: samples were lost
 

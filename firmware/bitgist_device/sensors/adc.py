@@ -2,11 +2,8 @@
 
 import sys
 
+from bitgist_device.hints import Any
 from bitgist_device.sensors import Sensor
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _SLOWEST_DMA_HZ = 20  # below this, polling costs less than a ring's heap is worth
 

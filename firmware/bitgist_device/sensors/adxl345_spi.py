@@ -5,11 +5,8 @@ import time
 
 from machine import SPI, Pin
 
+from bitgist_device.hints import Any
 from bitgist_device.sensors.adxl345 import Adxl345
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _READ_SEVERAL = 0xC0
 

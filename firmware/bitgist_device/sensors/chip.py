@@ -1,12 +1,8 @@
 """What the motion sensors have in common."""
 
+from bitgist_device.hints import Any, Callable
 from bitgist_device.sensors import OVERRUN, Sensor
 from bitgist_shared.messages import DEFECTIVE
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 SIX_AXES: "tuple[str, ...]" = ("ax", "ay", "az", "gx", "gy", "gz")
 SIX_UNITS: "tuple[str, ...]" = ("g", "g", "g", "dps", "dps", "dps")

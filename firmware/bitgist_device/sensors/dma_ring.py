@@ -5,11 +5,8 @@ from time import ticks_diff, ticks_ms
 
 import rp2
 
+from bitgist_device.hints import Any
 from bitgist_device.sensors import OVERRUN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _WRITE_ADDRESS_TRIGGER = 11  # among a channel's registers
 

@@ -1,12 +1,8 @@
 """A sensor made of the user's own function."""
 
+from bitgist_device.hints import Any, Callable, Sequence
 from bitgist_device.sensors import Sensor
 from bitgist_shared.limits import CHANNELS, RATE_HZ
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from typing import Any
 
 
 class Function(Sensor):

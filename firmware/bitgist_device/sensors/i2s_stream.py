@@ -7,11 +7,8 @@ from time import ticks_diff, ticks_ms
 
 from machine import I2S, Pin
 
+from bitgist_device.hints import Any
 from bitgist_device.sensors import OVERRUN
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 _FRAME_BYTES = 8
 _IN_FLIGHT = 256  # frames that an ESP32 gathers before it shows any

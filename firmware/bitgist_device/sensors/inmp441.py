@@ -2,11 +2,8 @@
 
 import sys
 
+from bitgist_device.hints import Any
 from bitgist_device.sensors.microphone import Microphone
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 
 class I2sMicrophone(Microphone):

@@ -6,13 +6,9 @@ import time
 from micropython import const
 
 from bitgist_device import overlay
+from bitgist_device.hints import Any, Callable
 from bitgist_device.sensors import Sensor
 from bitgist_shared.messages import UNSUPERVISED
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
 
 _OFFSET = const(2)  # in the state of the `amplify` kernel
 _CLIPPED = const(3)

@@ -5,11 +5,8 @@ from array import array
 import micropython
 from machine import mem32
 
+from bitgist_device.hints import object, ptr16, ptr32
 from bitgist_device.sensors.rp2_adc import _CS, _FIRST_PIN, AdcRing
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bitgist_device.kernels.viper_types import object, ptr16, ptr32
 
 _SLOWEST_HZ = 733  # of conversions: the divider has 16 bits
 _RING_SECONDS = 1  # half of which outlasts a flash write

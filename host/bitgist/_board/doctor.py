@@ -272,7 +272,7 @@ def write_report(workspace: Workspace, checks: list[Check], status: Status, log:
         "status": {key: value for key, value in status.items() if key != "broker"},
         "log": log,
     }
-    workspace.save_json(REPORT, report)
+    workspace.save_json(Path(REPORT).stem, report)
     return workspace.folder / REPORT
 
 

@@ -89,7 +89,7 @@ def calibrated(session: Session, flags: CalibrateFlags, replayed: list[Take]) ->
     unlabelled = not flags.labels and len({take.label for take in takes}) <= 1
     if unlabelled and encoders.shows_machine(input, features, flags.asked):
         return calibrated(session, replace(flags, features="vibration"), replayed)
-    session.keep_alarm(input)
+    session.client.keep_alarm(input)
     return _design(session, flags, input, features, on_board=True)
 
 
@@ -105,7 +105,7 @@ def _from_sensor(session: Session, flags: CalibrateFlags) -> tuple[Input, Array]
     client, labels = session.client, flags.labels
     sensor = require_sensor(client.status())
     input, rate_hz = sensor_input(sensor, flags.asked, bool(labels)), sensor["rate_hz"]
-    session.keep_alarm(input)
+    session.client.keep_alarm(input)
     shown = [*map(repr, labels)] or [
         "everything that the board should know, or let the machine run"
     ]

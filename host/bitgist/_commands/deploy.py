@@ -58,7 +58,7 @@ def send_model(session: Session, model: Model, progress: Progress = lambda _: No
     """Put a model on the board, and keep both it and the one that it replaces."""
     workspace, client = session.workspace, session.client
     if not client.holds("model", model):
-        session.keep_alarm(model)
+        session.client.keep_alarm(model)
         with suppress(BitgistError):  # a damaged model must not stop a new one
             kept = _kept(workspace)
             if not (kept and client.holds("model", read_stored(kept[-1], "model"))):

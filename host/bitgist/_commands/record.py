@@ -101,7 +101,7 @@ def _steady(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[
     workspace, raw, entries = session.workspace, flags.way == "raw", []
     if encoder := encoders.settled(workspace, "encoder"):
         flags.asked.require_fits(encoder.input)
-        session.keep_alarm(_raw_input(encoder.input) if raw else encoder)
+        session.client.keep_alarm(_raw_input(encoder.input) if raw else encoder)
     else:
         encoder = calibrated(session, replace(flags, seconds=None), replayed)
     input, most = encoder.input, _most_records(session, flags, encoder.input)
@@ -135,7 +135,7 @@ def _events(session: Session, flags: RecordFlags, replayed: list[Take]) -> dict[
         raise BitgistError("events need samples at a known rate; replay files with a time column")
     input, entries, found = in_blocks(input), [], Counter[str]()
     wanted = flags.takes or (None if replayed else _REPEATS)
-    session.keep_alarm(input)
+    session.client.keep_alarm(input)
     with closing(_turns(session, input, replayed, flags.labels)) as turns:
         for label, played in turns:
             recorder = RepeatRecorder(session, input, label, played, outcomes=found, wanted=wanted)

@@ -9,7 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from bitgist._board.client import Client, Installable, any_client, open_client
+from bitgist._board.client import Client, any_client, open_client
 from bitgist._board.stream import Meter, RecordStream
 from bitgist._board.virtual import Replay
 from bitgist._core.arrays import Array
@@ -124,10 +124,6 @@ class Session:
         self._open = self._open or open_client(self.port, self.workspace.folder)
         self._open.disarm = self.disarm
         return self._open
-
-    def keep_alarm(self, new: Installable | Input) -> None:
-        """Refuse what would stop the board's alarm. Call it before anything is changed."""
-        self.client.keep_alarm(new)
 
     @contextmanager
     def playing(self, replay: Replay | None) -> Iterator[Client]:

@@ -139,7 +139,7 @@ def _of_board(session: Session, ours: Sketcher | None, takes: Sequence[Take]) ->
     workspace, warn, replay = session.workspace, session.reporter.warn, None
     installs = takes or "sketcher" not in session.client.status()["slots"]
     if ours and installs:
-        session.keep_alarm(ours)
+        session.client.keep_alarm(ours)
         ours = _kept(workspace, ours)
         replay = session.replay_of(takes, ours.input)
     with session.playing(replay) as client:

@@ -43,6 +43,7 @@ def select(
     kind: Kind, target: Target, space: Space, driver: str, fleet: bool = False, pack: bool = True
 ) -> Selection:
     """If flash is short the firmware is packed, given `pack`; then parts go while it still is."""
+    # A user's main.py may import the first two of these.
     sources, drivers = build.sources(kind), ["__init__", "function", driver]
     for name in drivers:  # which grows by the modules that they import
         source = sources.get(f"{_DRIVERS}{name}.py", b"").decode()
