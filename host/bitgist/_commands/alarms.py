@@ -111,10 +111,10 @@ def accept(
         raise BitgistError("--baseline takes --replay; a board's alarm is accepted by --port")
     chosen = Chosen(session, owner, by_board=has_board(session) or not (replay or undo))
     old, say = chosen.centroids, session.reporter.say
-    seen = None if undo else _seen(session, old, replay, options)
     if undo:
-        new = _undone(chosen.record.current)
+        new, seen = _undone(chosen.record.current), None
     else:
+        seen = _seen(session, old, replay, options)
         new = _agreed(session, old, editing.widened(old, *seen), name) if seen else old
     chosen.change(new)
     added = [state for state in new.names if state not in old.names]
@@ -186,17 +186,11 @@ def states(
 def rows_of(baseline: Baseline, windows: Array | None = None) -> list[dict[str, Any]]:
     """A row for each state, with these windows in it, or else those that it was learnt from."""
     hop_s, windows = baseline.space.hop_s, baseline.windows() if windows is None else windows
+    states = zip(baseline.names, windows.tolist(), describe(baseline), strict=True)
     return [
-        {
-            "name": name,
-            "share": count / windows.sum(),
-            "samples": round(count),
-            "hours": hop_s and count * hop_s / 3600,
-            "description": text,
-        }
-        for name, count, text in zip(
-            baseline.names, windows.tolist(), describe(baseline), strict=True
-        )
+        {"name": name, "share": count / windows.sum(), "samples": round(count)}
+        | {"hours": hop_s and count * hop_s / 3600, "description": text}
+        for name, count, text in states
     ]
 
 

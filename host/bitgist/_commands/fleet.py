@@ -24,7 +24,7 @@ from bitgist._fleet.ranking import rank
 from bitgist._fleet.store import FILE_NAME, Board, Store, members, open_store
 from bitgist._folder.baselines import Baselines, Record, board_key
 from bitgist._folder.workspace import Output, Workspace
-from bitgist._words import listed, note, timestamp
+from bitgist._words import note, timestamp
 from bitgist_shared import fleet
 
 _STALE_S = 600
@@ -109,7 +109,7 @@ def deploy(
     records, parcels = {}, {}
     with open_store(workspace, "optional") as store, Dispatch(broker, owner, store) as dispatch:
         for status in dispatch.roll(names):
-            record = _meant_for(session, known, dispatch, status) if has["centroids"] else None
+            record = _meant_for(known, dispatch, status) if has["centroids"] else None
             centroids = record and record.newest.centroids
             if model and centroids and not model.input.runs_beside(centroids.input):
                 raise BitgistError(
@@ -129,9 +129,7 @@ def deploy(
     return {"boards": [each._asdict() for each in deliveries], "sent": slots}
 
 
-def _meant_for(
-    session: Session, known: Baselines, dispatch: Dispatch, status: Message
-) -> Record | None:
+def _meant_for(known: Baselines, dispatch: Dispatch, status: Message) -> Record | None:
     """The record that a board is to be sent. What it has learnt by itself becomes its own."""
     board, held = board_key(status.board), status.fields["slots"].get("centroids")
     known.recognise(board, held)
@@ -143,15 +141,7 @@ def _meant_for(
             if (centroids := Centroids.from_bytes(dispatch.centroids(status.board))).baseline:
                 known.adopt(board, centroids)
                 note(f"{status.name} has changed its baseline, which is now its own.")
-    old, new = known.armed_on(board), known.meant_for(board)
-    if old and new and old.owner != new.owner:
-        states = zip(old.current.centroids.names, old.current.accepts, strict=True)
-        if accepted := [f"`{state}`" for state, accept in states if accept]:
-            session.reporter.warn(
-                f"{status.name} joins {new.owner} without what it had accepted: "
-                f"{listed(accepted)}; accept that again if it raises the alarm"
-            )
-    return new
+    return known.meant_for(board)
 
 
 def accept(session: Session, name: str, flags: FleetFlags, seconds: float = 30) -> dict[str, Any]:
@@ -227,9 +217,7 @@ def membership(
     """What `flash` or `virtual` gives a board to join a fleet."""
     if flags.broker in (None, "none"):
         if flags.name is not None or flags.ca or flags.new_key or flags.wifi:
-            raise BitgistError(
-                "--name, --ca, --new-key and --wifi are for a fleet; add --broker URL"
-            )
+            raise BitgistError("--name, --ca, --new-key and --wifi are for a fleet; add --broker")
         return None
     if for_flash and session.port == "virtual":
         raise BitgistError(

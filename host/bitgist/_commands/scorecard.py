@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bitgist._cluster import editing
-from bitgist._cluster.baseline import Centroids
+from bitgist._cluster.baseline import Baseline, Centroids
 from bitgist._commands.baseline import Chosen, has_board
 from bitgist._commands.session import Session
 from bitgist._core.arrays import Array
@@ -30,15 +30,14 @@ _HEALTHY = ("healthy", "normal", "ok", "good", "0")
 class _Recording(NamedTuple):
     source: str
     scan: Scan
+    times: Array  # without a rate they count samples, as they do in a board's log
     points: Array  # each window, as the baseline sees it
     labels: list[str]  # of its stretches
     stretches: Array  # the one in which each window ends
 
-    def alarms(self, centroids: Centroids, sensitivity: int | None = None) -> Array:
+    def alarms(self, baseline: Baseline) -> Array:
         """The kind of alarm at each window, on a board that starts with the recording."""
-        used = editing.configured(centroids, sensitivity=sensitivity).baseline
-        assert used
-        alarm = used.rule().start(len(used.names))
+        alarm = baseline.rule().start(len(baseline.names))
         verdicts = decide(alarm, [Verdict()] * len(self.points), self.points, self.scan)
         return np.array([verdict.alarm for verdict in verdicts])
 
@@ -51,20 +50,17 @@ def evaluate(
 ) -> dict[str, Any]:
     """What the alarm does on each file. The baseline is the folder's, or the named board's."""
     chosen = Chosen(session, owner)
-    centroids = chosen.centroids
     files, options = [], replace(options or ReadOptions(part="test"), label="played")
-    for recording in _recordings(centroids, paths, options):
-        kinds, times = recording.alarms(centroids), recording.scan.ends / _rate(centroids)
-        files.append(
-            {
-                "source": recording.source,
-                "seconds": float(times[-1]),
-                "in_alarm": float(np.mean(kinds > 0)),
-                "alarms": sum(1 for kind, _ in groupby(kinds) if kind),  # as the log counts them
-                "first_s": next(iter(times[kinds > 0].tolist()), None),
-                "danger_s": next(iter(times[kinds == DANGER].tolist()), None),
-            }
-        )
+    for recording in _recordings(chosen.centroids, paths, options):
+        kinds, times = recording.alarms(chosen.baseline), recording.times
+        facts = {
+            "seconds": float(times[-1]),
+            "in_alarm": float(np.mean(kinds > 0)),
+            "alarms": sum(1 for kind, _ in groupby(kinds) if kind),  # as the log counts them
+            "first_s": next(iter(times[kinds > 0].tolist()), None),
+            "danger_s": next(iter(times[kinds == DANGER].tolist()), None),
+        }
+        files.append({"source": recording.source} | facts)
     return {"files": files, "sensitivity": chosen.baseline.sensitivity}
 
 
@@ -98,9 +94,11 @@ def _level(
     centroids: Centroids, sensitivity: int, recordings: Sequence[_Recording], well: Collection[str]
 ) -> dict[str, Any]:
     """A stretch with a fault is hit by an alarm, unless that rose while all was well."""
+    baseline = editing.configured(centroids, sensitivity=sensitivity).baseline
+    assert baseline
     hit = expected = false = alarmed = windows = 0
     for recording in recordings:
-        raised = recording.alarms(centroids, sensitivity) > 0
+        raised = recording.alarms(baseline) > 0
         sound = np.array([label in well for label in recording.labels])
         rises, healthy = np.diff(raised, prepend=False) & raised, sound[recording.stretches]
         is_false = np.append(False, healthy[rises])[np.cumsum(rises)] & raised
@@ -108,17 +106,12 @@ def _level(
         expected += int(np.sum(~sound))
         false += int(np.sum(rises & healthy))
         alarmed, windows = alarmed + int(np.sum(raised & healthy)), windows + int(healthy.sum())
-    hours = windows * centroids.input.hop / _rate(centroids) / 3600
+    hours = windows * (baseline.space.hop_s or 0) / 3600
     counts = {"sensitivity": sensitivity, "hit": hit, "expected": expected, "false": false}
     return counts | {
-        "false_per_hour": false / hours if windows and centroids.input.rate_hz else None,
+        "false_per_hour": false / hours if hours else None,
         "false_share": alarmed / windows if windows else None,
     }
-
-
-def _rate(centroids: Centroids) -> float:
-    """Samples a second. Without a rate, times count samples, as they do in a board's log."""
-    return centroids.input.rate_hz or 1
 
 
 def _recordings(
@@ -140,6 +133,7 @@ def _recordings(
         firsts = [at for at, t in enumerate(takes) if not at or t.label != takes[at - 1].label]
         labels = [takes[at].label for at in firsts]
         stretches = np.searchsorted(edges[firsts[1:]], ends)
-        yield _Recording(source, scan, centroids.reduce(features), labels, stretches)
+        times = ends / (input.rate_hz or 1)
+        yield _Recording(source, scan, times, centroids.reduce(features), labels, stretches)
     if not found:
         raise BitgistError("no file is as long as a window; give longer recordings")

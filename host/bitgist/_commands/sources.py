@@ -14,14 +14,7 @@ from bitgist._commands.sketch import merged, odd_ones, read_all
 from bitgist._core.merging import merge
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
-from bitgist._folder.baselines import (
-    EVERY_BOARD,
-    UNKNOWN_BOARD,
-    Baselines,
-    Record,
-    Version,
-    board_key,
-)
+from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
 from bitgist._words import listed, note
 
 Sketches = dict[str, Sketch]  # by the path of the file, or the key of a fleet's board
@@ -56,9 +49,7 @@ class Sources:
         self.last: Sketch
 
     def last_alarm(self, board: str) -> Version | None:
-        """What a board was last armed with. One that is not seen may be the unknown board."""
-        unseen = board != self.board and board not in self._members
-        record = self.store.armed_on(board) or (unseen and self.store.records.get(UNKNOWN_BOARD))
+        record = self.store.armed_on(board, seen=board == self.board or board in self._members)
         return record.last_alarm if record else None
 
     def owner(self) -> str:
@@ -79,10 +70,10 @@ class Sources:
     def healthy(self, record: Record, keep_odd: bool, afresh: bool, alarm: bool) -> Sketch | None:
         """The sum of the sketches that a record may learn from. What is left out is said."""
         wanted = self._wanted(record)
-        asked = [key for key in self._members if not self._files and key in (wanted or [key])]
-        sketches, odd = self.history.collected(asked)
-        self.fleet, absent = bool(sketches), set(asked) - set(sketches) if sketches else set()
-        sketches = sketches or self._files or self._latest(wanted)
+        asked = set() if self._files else set(self._members).intersection(wanted or self._members)
+        collected, odd = self.history.collected(sorted(asked))
+        self.fleet, absent = bool(collected), asked - set(collected) if collected else set()
+        sketches = self._files or collected or self._latest(wanted)
         boards = {key: [key] if self.fleet else self._boards_of(sketches[key]) for key in sketches}
         self.boards = sorted({board for each in boards.values() for board in each})
         odd = set() if keep_odd else odd | odd_ones(sketches)
@@ -147,18 +138,21 @@ class Sources:
     def _latest(self, wanted: set[str]) -> Sketches:
         """Each wanted board's last snapshot; or a sketch of files, if that is the newest."""
         self._session.workspace.latest_sketch()  # says why, if there is none to read
-        every = [(str(path), s, self._boards_of(s)) for path, s in self.history.snapshots.items()]
-        ours = [e for e in every if not (wanted and e[2]) or wanted.intersection(e[2])]
-        name, newest, boards = (ours or every)[-1]
-        real = [board for board in boards if self.store.cables.get(board) != "virtual"]
+        every = {str(path): sketch for path, sketch in self.history.snapshots.items()}
+        boards = {name: set(self._boards_of(sketch)) for name, sketch in every.items()}
+        ours = [name for name in every if boards[name] & wanted or not (wanted and boards[name])]
+        *_, newest = ours or every
+        real = [board for board in boards[newest] if self.store.cables.get(board) != "virtual"]
         if not ours and any(map(self.last_alarm, real)):
             raise BitgistError(
                 "the sketches here are another machine's; run `bitgist sketch` on this board, "
                 "or give machines that are alike one baseline with --group NAME"
             )
-        alike = ((name, s) for name, s, own in ours if boards and own and s.hash == newest.hash)
-        last = {tuple(sketch.provenance.streams): (name, sketch) for name, sketch in alike}
-        return dict(last.values()) or {name: newest}
+        if not (ours and boards[newest]):
+            return {newest: every[newest]}
+        alike = [name for name in ours if boards[name] and every[name].hash == every[newest].hash]
+        last = {tuple(every[name].provenance.streams): name for name in alike}
+        return {name: every[name] for name in last.values()}
 
 
 def streams_of(sketch: Sketch) -> dict[str, int]:

@@ -19,13 +19,14 @@ from platformdirs import user_config_path
 from bitgist._errors import BitgistError
 from bitgist._fleet.broker import AskSecret, Broker, file_name, is_name
 from bitgist._folder.atomic import writing
-from bitgist._folder.workspace import read_json, write_json
+from bitgist._folder.workspace import Workspace, read_json, write_json
 from bitgist_shared import limits
 
 KEY_VARIABLE, WIFI_VARIABLE = "BITGIST_KEY_FILE", "BITGIST_WIFI_PASSWORD"
 START_AFRESH = "give --new-key to `flash` or `virtual`, and flash every board again"
 
 _LABEL = "bitgist fleet key 1 "
+_LOGIN = "host", "port", "user", "password", "authority"
 _KEY_BYTES = 32
 _SALT_BYTES, _CHECK_DIGITS = 8, 8
 _AUTHORITY_BYTES = 8192  # a board keeps this in RAM, twice over
@@ -125,32 +126,18 @@ class Membership:
     def _claim(self, flash: Path) -> dict[str, Any]:
         """Who has this flash: this board, if nobody did. Boards may start at the same moment."""
         path = flash / "fleet.json"
-        with writing(path):
-            flash.mkdir(parents=True, exist_ok=True)
-            with FileLock(flash / "fleet.lock"):
-                if not path.exists():
-                    (flash / "id").unlink(missing_ok=True)  # a folder's copies are different boards
-                    write_json(path, {"name": self.name} | _new_member())
+        with Workspace(flash).locked():
+            if not path.exists():
+                (flash / "id").unlink(missing_ok=True)  # a folder's copies are different boards
+                write_json(path, {"name": self.name} | _new_member())
         return read_json(path)
 
     def _settings(self, member: dict[str, Any]) -> dict[str, Any]:
-        broker = self.broker
         key_id, key = derive(owner_key(create=True), str(member["salt"]))
-        return {
-            "format_version": 1,
-            "broker": str(broker),
-            "host": broker.host,
-            "port": broker.port,
-            "user": broker.user,
-            "password": broker.password,
-            "authority": broker.authority,
-            "wifi": self.wifi,
-            "wifi_password": self.wifi_password,
-            "name": self.name,
-            "joined": member["joined"],
-            "key_id": key_id,
-            "key": key.hex(),
-        }
+        login = {part: getattr(self.broker, part) for part in _LOGIN}
+        wifi = {"wifi": self.wifi, "wifi_password": self.wifi_password}
+        own = {"name": self.name, "joined": member["joined"], "key_id": key_id, "key": key.hex()}
+        return {"format_version": 1, "broker": str(self.broker)} | login | wifi | own
 
 
 def _new_member() -> dict[str, Any]:

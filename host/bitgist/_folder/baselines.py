@@ -14,8 +14,8 @@ from bitgist._folder.workspace import Workspace, read_stored
 from bitgist_shared.container import header
 
 EVERY_BOARD = "all"  # the group of the boards that have no other baseline
-UNKNOWN_BOARD = "0" * 16  # the one that a folder in the first layout armed by cable
 
+_UNKNOWN_BOARD = "0" * 16  # the one that a folder in the first layout armed by cable
 _FIRST_LAYOUT = "retired/baseline-*.bitgist", "baselines/[0-9]*.bitgist", "baseline.bitgist"
 _BY_BOARD = "armed", "joining", "cables"
 
@@ -147,8 +147,9 @@ class Baselines:
         self.armed[board] = board
         return self.records[board]
 
-    def armed_on(self, board: str) -> Record | None:
-        return self.records.get(self.armed.get(board, ""))
+    def armed_on(self, board: str, seen: bool = True) -> Record | None:
+        """A board's record. One whose centroids were never `seen` may be the unknown board."""
+        return self.records.get(self.armed.get(board, "" if seen else _UNKNOWN_BOARD))
 
     def meant_for(self, board: str) -> Record | None:
         return self.records.get(self.joining.get(board) or self.armed.get(board, EVERY_BOARD))
@@ -195,12 +196,10 @@ def _migrated(workspace: Workspace) -> dict[str, dict[str, Any]]:
     draft = replace(Version.of(found), facts=shown) if found else None
     if draft and any(draft.blob == each.blob for each in history):
         history[-1], draft = replace(history[-1], facts=shown), None
-    cable = shown.get("armed")
-    by_cable = cable or not shown.get("fleet")
-    records = (
-        Record(UNKNOWN_BOARD, history if by_cable else []),
-        Record(EVERY_BOARD, [] if by_cable else history, draft),
-    )
-    held = {each.owner: each for each in records if each.history or each.draft}
-    cables = {UNKNOWN_BOARD: cable} if cable else {}
-    return {"records": held, "armed": {}, "joining": {}, "cables": cables}
+    cable, records = shown.get("armed"), {}
+    if history and (cable or not shown.get("fleet")):
+        records[_UNKNOWN_BOARD], history = Record(_UNKNOWN_BOARD, history), []
+    if history or draft:
+        records[EVERY_BOARD] = Record(EVERY_BOARD, history, draft)
+    cables = {_UNKNOWN_BOARD: cable} if cable else {}
+    return {"records": records, "armed": {}, "joining": {}, "cables": cables}

@@ -43,6 +43,7 @@ _PARSERS: dict[str, Callable[[bytes], Any]] = {
 }
 
 _PATIENCE_S = 60
+_RESTORE = "check the name, or restore the file from a copy"
 _MADE_BY = {
     "encoder": "`bitgist calibrate` or `bitgist record`",
     "sketcher": "`bitgist calibrate` or `bitgist record`",
@@ -74,11 +75,7 @@ def read_header(path: Path) -> tuple[str, int, int]:
     if not path.is_file():
         what = "is a folder" if path.is_dir() else "does not exist"
         raise BitgistError(f"{path} {what}; name a file that bitgist wrote")
-    with path.open("rb") as file:
-        try:
-            return container.header(file.read(container.HEADER_BYTES))[:3]
-        except container.FormatError as error:
-            raise _unreadable(path, error) from None
+    return _parsed(path, container.header, container.HEADER_BYTES)[:3]
 
 
 def read_stored(path: Path, *kinds: str) -> Any:
@@ -86,32 +83,30 @@ def read_stored(path: Path, *kinds: str) -> Any:
     kind, _, length = read_header(path)
     if kinds and kind not in kinds:
         raise BitgistError(f"{path} is of kind '{kind}'; name a {' or a '.join(kinds)}")
+    # One byte more lets a file that is too long be noticed.
+    return _parsed(path, _PARSERS[kind], min(length, path.stat().st_size) + 1)
+
+
+def _parsed(path: Path, parse: Callable[[bytes], _Parsed], size: int) -> _Parsed:
     with path.open("rb") as file:
-        # One byte more lets a file that is too long be noticed.
-        blob = file.read(min(length, path.stat().st_size) + 1)
-    try:
-        return _PARSERS[kind](blob)
-    except container.FormatError as error:
-        raise _unreadable(path, error) from None
+        try:
+            return parse(file.read(size))
+        except container.FormatError as error:
+            raise BitgistError(f"{path} is {error}; {_RESTORE}") from None
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    try:
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
         data: dict[str, Any] = json.loads(path.read_bytes(), parse_constant=int)
         if data["format_version"] <= JSON_VERSION:
             return data
-    except (ValueError, KeyError, TypeError, RecursionError):
-        pass
-    raise _unreadable(path, "not a bitgist file, or damaged, or made by a newer bitgist")
+    cause = "not a bitgist file, or damaged, or made by a newer bitgist"
+    raise BitgistError(f"{path} is {cause}; {_RESTORE}")
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
     text = json.dumps({"kind": path.stem, "format_version": JSON_VERSION, **data}, indent=1)
     write_atomically(path, text.encode() + b"\n")
-
-
-def _unreadable(path: Path, error: object) -> BitgistError:
-    return BitgistError(f"{path} is {error}; check the name, or restore the file from a copy")
 
 
 class Storable(Protocol):
@@ -207,9 +202,6 @@ class Workspace:
     def tallies(self) -> dict[Path, Tally]:
         paths = sorted(self.folder.glob("tallies/[!.]*"))
         return {path: read_stored(path, "tally") for path in paths}
-
-    def add_tally(self, tally: Tally) -> Path:
-        return self.add("tallies", tally)
 
     def add(self, subfolder: str, item: Storable) -> Path:
         """Keep one more file. They are numbered, since the clock may be wrong."""
