@@ -17,6 +17,7 @@ from bitgist._cluster.alarm_log import read_log
 from bitgist._core.sketch import Sketch
 from bitgist._folder.baselines import Baselines
 from bitgist._folder.workspace import Workspace
+from bitgist_shared import container
 from kernel_cases.alarms import MOTOR
 from rig import ROOT
 from rig.broker import until
@@ -162,6 +163,44 @@ def test_each_board_keeps_its_own_baseline_until_they_are_made_a_group(bitgist_c
         assert cli(*DEPLOY)["group"] == "fans"
         assert not any(watched(cli, files / f"{other}.csv"))
     assert list(Baselines(Workspace(cli.folder)).armed.values()) == ["fans"] * 2
+
+
+def test_a_board_is_not_armed_from_another_machines_sketch(bitgist_cli, files):
+    cli = bitgist_cli
+    two_machines(cli, files)
+    plug_in(cli, "on")
+    cli(*DEPLOY)
+    store = Baselines(Workspace(cli.folder))
+    store.cables[next(iter(store.armed))] = "attached"
+    store.save()
+    Workspace(cli.folder).sketch_paths()[0].unlink()
+    plug_in(cli, "off")
+    assert "another machine's" in cli.refusal(*DEPLOY)
+
+
+def test_a_group_learns_from_its_own_boards_alone(bitgist_cli, files):
+    two_machines(bitgist_cli, files)
+    bitgist_cli("cluster", Workspace(bitgist_cli.folder).sketch_paths()[0], "--group", "stopped")
+    plug_in(bitgist_cli, "off")
+    found = bitgist_cli(*DEPLOY)
+    assert (found["group"], found["k"]) == ("stopped", 1)
+
+
+def test_two_commands_at_once_keep_each_others_baselines(armed):
+    first, second = (Baselines(Workspace(armed.folder)) for _ in range(2))
+    (record,) = first.records.values()
+    for store, board in (first, "a" * 16), (second, "b" * 16):
+        store.enforce(replace(record, owner=board), record.current, board)
+        store.save()
+    assert set(Baselines(Workspace(armed.folder)).armed) == {record.owner, "a" * 16, "b" * 16}
+
+
+def test_a_board_with_a_retired_baseline_of_the_first_layout_keeps_it(tmp_path):
+    folder = shutil.copytree(FIXTURES / "armed-folder", tmp_path / "old")
+    (retired,) = (path.read_bytes() for path in folder.glob("retired/baseline-*"))
+    store = Baselines(Workspace(folder))
+    store.recognise("a" * 16, container.header(retired)[3])
+    assert store.meant_for("a" * 16).newest.centroids.to_bytes() == retired
 
 
 def test_a_fleet_is_sent_each_boards_own_baseline(bitgist_cli, files, broker):  # noqa: F811

@@ -80,7 +80,7 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
     names = list(map(checked_label, flags.names or version.centroids.names))
     centroids = editing.configured(editing.named(version.centroids, names), **settings)
     warnings = [text for text in warnings if alarm or text != UNFIT]
-    shared = record.is_group and (flags.group or sources.boards[1:] or sources.fleet)
+    shared = record.is_group and (owner != EVERY_BOARD or sources.boards[1:] or sources.fleet)
     data = baseline.summary(version.changed(centroids)) | {
         "method": flags.method,
         "alarm": bool(alarm and centroids.baseline),

@@ -8,7 +8,6 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from bitgist._cluster.alarm_log import Alarm
@@ -89,21 +88,34 @@ class Board(NamedTuple):
         return self.alarms[-1] if self.alarms and self.alarms[-1]["end"] is None else None
 
 
-class Designs(NamedTuple):
+class Designs:
     """A folder's sketchers and centroids, present and retired: they give sums a meaning."""
 
-    sketchers: dict[str, Sketcher]
-    present: str  # the hash of the one that is not retired
-    centroids: dict[int, Centroids]  # by the checksum that a board reports
+    def __init__(self, workspace: Workspace) -> None:
+        self.sketchers: dict[str, Sketcher] = {}
+        self.present = ""  # the hash of the one that is not retired
+        self.centroids: dict[int, Centroids] = {}  # by the checksum that a board reports
+        retired = workspace.folder.glob("retired/sketcher-*.bitgist")
+        for path in [*retired, workspace.path("sketcher")]:
+            with suppress(BitgistError, OSError):  # the commands that need a file say what is wrong
+                sketcher = read_stored(path, "sketcher")
+                self.sketchers[sketcher.hash] = sketcher
+                self.present = sketcher.hash if path.parent == workspace.folder else ""
+        with suppress(BitgistError, OSError):
+            self.centroids = Baselines(workspace).known()
 
 
 class Store:
     def __init__(self, database: sqlite3.Connection, workspace: Workspace) -> None:
         self._run, self.commit, self._workspace = database.execute, database.commit, workspace
+        self._designs: dict[int, Designs] = {}
 
     @property
     def designs(self) -> Designs:
-        return _designs(self._workspace, self._workspace.folder.stat().st_mtime_ns)
+        """They are read again whenever another command has changed the folder."""
+        if (changed := self._workspace.folder.stat().st_mtime_ns) not in self._designs:
+            self._designs = {changed: Designs(self._workspace)}
+        return self._designs[changed]
 
     def is_news(self, message: Message) -> bool:
         """Whether a message is newer than those stored. A replay or a fake raises DroppedError."""
@@ -303,17 +315,3 @@ def _least_missed(windows: list[int]) -> int:
         return (windows[index + 1] - windows[index - 1]) / min(here - first + 1, last - here + 1)
 
     return windows[min(range(1, len(windows) - 1), key=gap)]
-
-
-@lru_cache(maxsize=1)
-def _designs(workspace: Workspace, changed: int) -> Designs:
-    """They are read again when the folder has `changed`. Other commands name a damaged file."""
-    sketchers, present, centroids = {}, "", {}
-    for path in [*workspace.folder.glob("retired/sketcher-*.bitgist"), workspace.path("sketcher")]:
-        with suppress(BitgistError, OSError):
-            sketcher = read_stored(path, "sketcher")
-            sketchers[sketcher.hash] = sketcher
-            present = sketcher.hash if path.parent == workspace.folder else ""
-    with suppress(BitgistError, OSError):
-        centroids = Baselines(workspace).known()
-    return Designs(sketchers, present, centroids)

@@ -54,19 +54,16 @@ _JSON_FILES = {"settings", "board", "doctor-report", "recording", "training"}
 _JSON_FILES |= {"sketching", "clusters", "baselines", "alarms", "owner", "guessed"}
 
 # Every name that the folder uses, with the one kind of output that a user may send there, if any.
-OWN_FILES = {
+_OWN_NAMES = {
     **dict.fromkeys(f"{name}.bitgist" for name in (*_MADE_BY, "baseline")),
     **dict.fromkeys(f"{name}.json" for name in _JSON_FILES),
     **dict.fromkeys(f"fleet.sqlite{end}" for end in ("", "-wal", "-shm", "-journal")),
-    ".lock": None,
+    **dict.fromkeys([".lock", "retired", "deployed", "baselines", "board-backups"]),
+    **dict.fromkeys(["virtual-board", "virtual-boards"]),
     "report.html": "report",
-}
-OWN_FOLDERS = {  # an output may be added to these, and never replaces anything in them
     "takes": "take",
     "sketches": "sketch",
     "tallies": "tally",
-    **dict.fromkeys(["retired", "deployed", "baselines", "board-backups"]),
-    **dict.fromkeys(["virtual-board", "virtual-boards"]),
 }
 
 
@@ -263,10 +260,9 @@ class Output:
         if taken and not (path.is_file() and self._replaces(path)):
             return f"exists and is not a {self.kind} that this one can replace"
         if path.is_relative_to(folder) and path != folder:
-            top = path.relative_to(folder).parts[0].lower()
-            if OWN_FILES.get(top, self.kind) != self.kind or (
-                top in OWN_FOLDERS and (taken or OWN_FOLDERS[top] != self.kind)
-            ):
+            top, *below = (part.lower() for part in path.relative_to(folder).parts)
+            # An output may be added to one of the folder's own folders, but replaces nothing there.
+            if top in _OWN_NAMES and (_OWN_NAMES[top] != self.kind or (taken and below)):
                 return "is a name that the working folder keeps for its own files"
         return None
 
