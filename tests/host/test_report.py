@@ -239,12 +239,12 @@ def test_only_tallies(bitgist_cli):
     workspace.save("encoder", encoder)
     patterns = tally_encoder(encoder).encode(made_up.SMALL.extract(made_up.windows()))
     for label, own in zip(made_up.GESTURES, np.split(patterns, 3), strict=True):
-        workspace.add("tallies", tally_of(tally_encoder(encoder), label, own))
+        workspace.add_tally(tally_of(tally_encoder(encoder), label, own))
     assert "wave 11 tallied" in report(bitgist_cli)["classes"]
     bitgist_cli("train")
     page = report(bitgist_cli)
     assert page.sections == {"remarks", "classes"} and "Not measured" in page["headlines"]
-    workspace.add("tallies", tally_of(tally_encoder(encoder), "wave", patterns[:5]))
+    workspace.add_tally(tally_of(tally_encoder(encoder), "wave", patterns[:5]))
     assert (
         "on 33 windows, and the folder's takes and tallies now hold 38"
         in (report(bitgist_cli)["stale"])

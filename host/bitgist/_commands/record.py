@@ -233,7 +233,7 @@ def _collect_tally(session: Session, encoder: Encoder) -> int:
         tally = slots.parsed("tally", lambda blob: Tally.from_board(tallier, blob), blob)
         windows = int(tally.windows.sum())
         if tallier.hash == tally_encoder(encoder).hash:
-            workspace.add("tallies", tally)
+            workspace.add_tally(tally)
         else:
             path = workspace.retire(f"tally-{tallier.hash}-{windows}", tally)
             session.reporter.warn(f"the board's tally was of another encoder; it is kept as {path}")

@@ -200,6 +200,9 @@ class Workspace:
         paths = sorted(self.folder.glob("tallies/[!.]*"))
         return {path: read_stored(path, "tally") for path in paths}
 
+    def add_tally(self, tally: Tally) -> Path:
+        return self.add("tallies", tally)
+
     def add(self, subfolder: str, item: Storable) -> Path:
         """Keep one more file. They are numbered, since the clock may be wrong."""
         with self.locked():
@@ -225,6 +228,7 @@ class Workspace:
         write_json(self._json_path(name), data)
 
     def _json_path(self, name: str) -> Path:
+        name = name.removesuffix(".json")
         assert name in _JSON_FILES, "a file that is not listed could be overwritten by an output"
         return self.folder / f"{name}.json"
 
