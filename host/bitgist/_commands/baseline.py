@@ -130,9 +130,10 @@ def summary(version: Version) -> dict[str, Any]:
             described = [*old, *["accepted later"] * len(windows)][: len(windows)]
         data["velocity_mm_s"] = [space.velocity(m) if space.is_machine else None for m in means]
         data |= {"descriptions": described, "weights": (windows / windows.sum()).tolist()}
-        data.setdefault("samples", round(windows.sum()))
+        total = max(data.setdefault("samples", round(windows.sum())), windows.sum())
     else:
-        windows = np.multiply(data["weights"], data["samples"])
+        total = data["samples"]
+    windows = np.multiply(data["weights"], total)
     return data | {
         "k": len(windows),
         "names": list(centroids.names),
