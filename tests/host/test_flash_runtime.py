@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from bitgist._board import catalog, discovery
+from bitgist._board import catalog, discovery, sensors
 from bitgist._board.flash import repl, runtime
 from bitgist._errors import BitgistError
 from rig import micropython
@@ -155,6 +155,20 @@ def test_a_silent_esp32_is_erased_only_with_consent(esptool, server, tmp_path, m
     )
     assert " ".join(arguments) == expected and image.endswith("ESP32_GENERIC-20250415-v1.25.0.bin")
     assert "main.py" in contents(tmp_path / "flash")
+
+
+@pytest.mark.slow
+def test_an_esp32_that_falls_silent_half_way_is_never_erased(esptool, tmp_path, monkeypatch):
+    def unplug(*_):
+        monkeypatch.setattr(discovery._Serial, "write", lambda *_: None)
+        monkeypatch.setattr(repl, "_ANSWER_SECONDS", 0.1)
+        return "none"
+
+    monkeypatch.setattr(sensors, "find", unplug)
+    silent = pytest.raises(BitgistError, match=r"does not answer.*reset it")
+    with board(tmp_path / "flash", ESP32) as port, silent:
+        install(tmp_path, port, catalog.kind_named("esp32"), yes=True)
+    assert not esptool.exists()
 
 
 def test_an_image_for_another_offset_is_refused(tmp_path):

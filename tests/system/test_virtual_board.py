@@ -13,6 +13,7 @@ from bitgist._board import virtual
 from bitgist._board.client import Client, open_client
 from bitgist._board.stream import RecordStream
 from bitgist._board.virtual import Replay, VirtualPort
+from bitgist._commands.session import Reporter, Session
 from bitgist._commands.slots import pull_sketch
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sums
@@ -145,3 +146,15 @@ def test_it_starts_under_a_python_whose_default_encoding_is_not_utf_8(monkeypatc
     replay = Replay(shape, [shape.quantise(made_up.gesture(min(made_up.GESTURES), 1))])
     with closing(Client(VirtualPort(replay=replay), "virtual")) as client:
         assert client.status()["sensor"]["names"][0] == "José"
+
+
+def test_a_served_board_passes_on_the_notes_about_its_replay(tmp_path):
+    Workspace(tmp_path).save("model", made_up.model())
+    (tmp_path / "loud.csv").write_text("x (g),y (g),z (g)\n" + "900,1,0\n-900,0,1\n" * 100)
+    reporter, notes = Reporter(), []
+    reporter.note = notes.append
+    given = {"replay": tmp_path / "loud.csv", "rate": made_up.SMALL.rate_hz}
+    serving = Session(tmp_path, "virtual", reporter).run("_commands.hardware:virtual", given)
+    with closing(serving):
+        next(serving)
+    assert any("clipped" in note for note in notes), notes

@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -86,18 +86,20 @@ def virtual(
     """Yield the `port` of a virtual board, and then serve it there until interrupted."""
     if tcp_port > 65535:
         raise BitgistError("--tcp-port goes up to 65535")
-    folder, member = session.workspace.folder, fleet.membership(session, flags)
-    if board:
-        flash_like(board, folder, bool(member))
-    with session.notes():  # those of `Session.run` have ended before a generator begins
-        playing = looped(session, session.replayed(replay, options), speed)
-    with closing(VirtualPort(folder, playing, membership=member)) as port:
-        if member:
-            client = Client(port, "the virtual port")
-            fleet.equip(client, session.workspace)
-        with socket.create_server(("127.0.0.1", tcp_port)) as server:
-            yield {"port": f"socket://127.0.0.1:{server.getsockname()[1]}"}
-            relay(port, server)
+    workspace = session.workspace
+    with ExitStack() as stack:
+        with session.notes():  # those of `Session.run` have ended before a generator begins
+            member = fleet.membership(session, flags)
+            if board:
+                flash_like(board, workspace.folder, bool(member))
+            playing = looped(session, session.replayed(replay, options), speed)
+            port = VirtualPort(workspace.folder, playing, membership=member)
+            stack.callback(port.close)
+            if member:
+                fleet.equip(Client(port, "the virtual port"), workspace)
+        server = stack.enter_context(socket.create_server(("127.0.0.1", tcp_port)))
+        yield {"port": f"socket://127.0.0.1:{server.getsockname()[1]}"}
+        relay(port, server)
 
 
 def looped(session: Session, takes: list[Take], speed: float) -> Replay | None:
