@@ -22,7 +22,7 @@ from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import solve
 from bitgist._cluster.design import board_bytes
 from bitgist._cluster.drift import compare
-from bitgist._cluster.editing import widened
+from bitgist._cluster.learning import widened
 from bitgist._core.sketch import Sketch
 from machines import Motor
 

@@ -23,7 +23,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, pairwise_distances_argmin_min
 
 from bitgist import SketchKMeans
-from bitgist._cluster.decode import decode
+from bitgist._cluster.decode import solve
 from bitgist._cluster.design import (
     CALIBRATION_VECTORS,
     board_bytes,
@@ -61,7 +61,7 @@ def misscaled(X: np.ndarray, k: int, sums: int, seed: int, scale: float) -> Run:
     stretched = rows.mean(axis=0) + scale * (rows - rows.mean(axis=0))
     sketcher = design_sketcher(input, input.features(stretched), seed=seed, sums=sums)
     sketch, start = Sketch.of(sketcher, [input.features(X)]), time.process_time()
-    found = decode(sketch, k, seed=seed)
+    found = solve(sketch, k, seed=seed)
     return Run(found.centres, bool(found.warnings), time.process_time() - start)
 
 
@@ -156,7 +156,7 @@ def watch(args: argparse.Namespace) -> None:
         found = {}
         for name, pool in pools.items():
             sketcher = design_sketcher(input, sample(pool, CALIBRATION_VECTORS, seed), seed=seed)
-            centroids = decode(Sketch.of(sketcher, [features]), k, seed=seed).centroids
+            centroids = solve(Sketch.of(sketcher, [features]), k, seed=seed).centroids
             found[f"sketch, calibrated on {name}"] = centroids.judge(features)[0]
         count = board_bytes(sketcher) // features[0].nbytes
         for name, rows in {f"{count} windows": sample(points, count, seed), "all": points}.items():
@@ -216,7 +216,7 @@ def scale(args: argparse.Namespace) -> None:
     }
     for name, millions in {"a million": 1, "ten million": 10}.items():
         jobs[f"bitgist, {name} rows"] = partial(streamed, millions)
-        jobs[f"decoding {name} rows"] = partial(decode, streamed(millions), k)
+        jobs[f"decoding {name} rows"] = partial(solve, streamed(millions), k)
     sketcher = streamed(1).sketcher
     parts = np.split(sketcher.input.features(million), 10_000)
     fleet = [Sketch.of(sketcher, [part]).to_bytes() for part in parts]

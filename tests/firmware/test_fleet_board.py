@@ -16,7 +16,6 @@ import machines
 import made_up
 from bitgist._board import doctor
 from bitgist._board.client import proof_of
-from bitgist._cluster import editing
 from bitgist._cluster.alarm_log import read_log
 from bitgist._cluster.decode import solve
 from bitgist._core.model import USUAL_VOTE, Timing, event_rule
@@ -308,7 +307,7 @@ def test_home_assistant_can_make_entities_of_it(events):
 def test_home_assistant_gets_the_level_cause_velocity_and_hours_that_outlast_a_power_cut():
     motor = machines.Motor(100, 12, ring_hz=30)
     centroids = machines.armed([np.concatenate([motor.run(130, 0), motor.run(130)])], 100)
-    centroids = editing.named(centroids, ["off", "on"])
+    centroids = centroids.named(["off", "on"])
     rows = np.concatenate([motor.run(60, 0), motor.run(45), motor.scaled(1, 30).run(50)])
     script = """
 run(150)

@@ -8,7 +8,6 @@ from test_power_cuts import _FLASH
 
 import bench_board
 import machines
-from bitgist._cluster import editing
 from bitgist._cluster.alarm_log import read_log
 from bitgist._cluster.baseline import Centroids
 from bitgist._core.sketch import Sketch
@@ -107,7 +106,7 @@ play(device, "healthy")
 print(json.dumps(stored(device, "centroids")))
 """
     sketcher, centroids = small_motor()
-    centroids = editing.configured(centroids, limit_mm_s=15, persist=20, sensitivity=7)
+    centroids = centroids.configured(limit_mm_s=15, persist=20, sensitivity=7)
     blob = run(script, {"sketcher": sketcher, "centroids": centroids}, healthy=MOTOR.run(55))
     old, new = centroids.baseline, Centroids.from_bytes(bytes.fromhex(blob)).baseline
     assert (new.limit, new.rise, new.sensitivity) == (old.limit, old.rise, 7)
@@ -144,7 +143,7 @@ device.save()
 print(json.dumps([before, stored(device, "sketch"), stored(device, "alarms")]))
 """
     sketcher, centroids = small_motor()
-    centroids = editing.configured(centroids, limit_mm_s=15)
+    centroids = centroids.configured(limit_mm_s=15)
     growing = [MOTOR.scaled(2, size).run(20) for size in (3, 3, 40)]
     items = {"sketcher": sketcher, "centroids": centroids}
     *blobs, log = run(script, items, healthy=HEALTHY, faulty=np.concatenate(growing))

@@ -10,8 +10,8 @@ import machines
 from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import solve
 from bitgist._cluster.drift import compare
-from bitgist._cluster.editing import widened
 from bitgist._cluster.feature_spaces import feature_space
+from bitgist._cluster.learning import widened
 from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
 from machines import CHILLER, Motor, alarms, changes, chiller

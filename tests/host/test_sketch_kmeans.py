@@ -42,7 +42,7 @@ def test_wide_vectors_and_windows_are_projected():
 
 @pytest.mark.slow
 def test_the_complex_sketch_decodes_too():
-    fitted = SketchKMeans(3, method="clompr-gaussian", quantised=False).fit(X)
+    fitted = SketchKMeans(3, sketch_size=2048, method="clompr-gaussian", quantised=False).fit(X)
     assert fitted.cluster_centers_ == pytest.approx(TRUTH.cluster_centers_, abs=10)
 
 

@@ -9,7 +9,6 @@ import pytest
 
 import machines
 from bitgist import BitgistError
-from bitgist._cluster import editing
 from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import solve
 from bitgist._core.merging import merge
@@ -106,18 +105,18 @@ def test_a_limit_in_mm_s_raises_danger_and_is_refused_below_a_healthy_state():
     velocity = centroids.baseline.space.velocity
     healthy, raised = velocity(running(1).mean(axis=0)), velocity(features(faulty).mean(axis=0))
     for limit, level in (0.9 * raised, "danger"), (1.1 * raised, "warning"):
-        limited = Centroids.from_bytes(editing.configured(centroids, limit_mm_s=limit).to_bytes())
+        limited = Centroids.from_bytes(centroids.configured(limit_mm_s=limit).to_bytes())
         assert limited.baseline.limit_mm_s == pytest.approx(limit, rel=0.01)
         assert machines.levels(limited, faulty) == ["ok", level]
     with pytest.raises(BitgistError, match="in a healthy state"):
-        editing.configured(centroids, limit_mm_s=0.9 * healthy)
+        centroids.configured(limit_mm_s=0.9 * healthy)
 
 
 def test_sensitivity_moves_the_edge():
     slight = MOTOR.scaled(2, 1.3).run(60)
     means = [
         np.mean([each.anomaly for each in tuned.follow(tuned.input.quantise(slight))])
-        for tuned in (editing.configured(small_motor()[1], sensitivity=n) for n in (1, 5, 9))
+        for tuned in (small_motor()[1].configured(sensitivity=n) for n in (1, 5, 9))
     ]
     assert means[0] < 0.7 * means[1] < 0.5 * means[2]
 

@@ -1,67 +1,34 @@
-"""Baseline: a machine's healthy states, how they are learnt, and the centroids that store them."""
+"""Baseline: a machine's healthy states, and the centroids that take them to a board."""
 
 import hashlib
+import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bitgist._cluster.feature_spaces import Check, FeatureSpace, feature_space
-from bitgist._cluster.kmeans import Cloud
-from bitgist._cluster.modes import find_modes
-from bitgist._cluster.observation import Modes
-from bitgist._core.arrays import Array, chunks, saturate, stored
+from bitgist._cluster.observation import Mixture, Modes
+from bitgist._core.arrays import Array, in_chunks, saturate, stored
 from bitgist._core.input import Input
 from bitgist._core.model import Rule, Verdict, check_names, decide
-from bitgist._core.sketch import Sketch
-from bitgist._core.sketcher import Projection
-from bitgist._core.state_list import Entries
+from bitgist._core.sketcher import Projection, Sketcher
 from bitgist._errors import BitgistError
-from bitgist._words import listed, span
-from bitgist_shared import alarm_rule, container, decisions, limits
-from bitgist_shared.alarm_rule import MOST_MODES
-from bitgist_shared.container import Reader, require
+from bitgist_shared import alarm_rule, container, decisions, limits, sketchers
+from bitgist_shared.container import Reader, expect
 from bitgist_shared.decisions import alarm
-from bitgist_shared.decisions.alarm import LASTS
-from bitgist_shared.sketchers import (
-    CENTRE_FRACTION,
-    LARGEST_ANOMALY,
-    LARGEST_GAP,
-    CentroidsView,
-    space_of,
-)
-from bitgist_shared.state_list import FINE, FLOOR, VISIT
+from bitgist_shared.sketchers import CENTRE_FRACTION
 
 _PATIENCE = 12  # times as long as a steady departure takes
-_LONGEST = 65535
+_LONGEST, _LONGEST_RISE = 65535, 60_000  # windows
+_COVERED = 40  # the score up to which a mode's mean lies well within another mode
 
 
-_SAME = 1.4  # edges between two clumps of one mode, at most
-_SAME_SITTING = 2.0  # and of one recording, which is more likely one state
-_PASSING_SHARE = 0.15  # of all windows
-# The briefer a mode is, in windows that do not overlap, the fewer usual spreads it may span.
-_PASSING_WIDTH = (1, 1.01, 3, 6), (0, 1.5, 1.5, 2.5)
-_ENOUGH_WINDOWS = 12  # that do not overlap, to know a state's spread
-_ENOUGH_S = 120
-_KNOWN = 0.02  # a mode with fewer of its windows outside adds nothing
-_ACCEPTED_MODES = 6
-_LISTED = 0.9  # of the windows, from which on the list of states speaks for them all
-_FALSE = 4  # a misfit from which on most healthy windows are outside the modes
-_UNEXPLAINED = (
-    "these states explain the sketch poorly, so expect false alarms; `bitgist accept` each healthy "
-    "state that raises one"
-)
-UNFIT = (
-    "the sums hold more states than can be located, so an alarm from them would be false most of "
-    "the time; calibrate again while the machine goes through all its states, and let it run"
-)
-_PASSING = 0.1  # of a mode's windows; one that holds more of what keeps coming and going is a fault
-_VISITS = 3  # from so many on, a brief entry keeps coming and going
-_DRAWS = 64  # for each entry
+def plain_names(count: int) -> tuple[str, ...]:
+    return tuple(f"state {index + 1}" for index in range(count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +61,23 @@ class Baseline:
         arrays = {name: getattr(self, name)[chosen] for name in ("owners", "gains", "stays")}
         return replace(self, modes=self.modes[chosen], **arrays)
 
+    def of_states(self, kept: list[int]) -> Self:
+        """Returns it with only these states' modes, numbered afresh."""
+        some = self.with_modes(np.isin(self.owners, kept))
+        return replace(some, owners=np.searchsorted(kept, some.owners))
+
+    def extended(self, modes: Modes, owners: Array) -> Self:
+        """Returns it with more states, which `owners` numbers from 0."""
+        if len(self.modes) + len(modes) > alarm_rule.MOST_MODES:
+            raise BitgistError(
+                f"a baseline holds at most {alarm_rule.MOST_MODES} modes; learn a new one with "
+                "`bitgist calibrate`, `bitgist sketch` and `bitgist cluster --afresh --deploy`"
+            )
+        count, modes = len(self.names), Modes.joined([self.modes, modes])
+        free = [name for name in plain_names(1000)[count:] if name not in self.names]
+        names = (*self.names, *free[: owners.max() + 1])
+        return replace(self, modes=modes, owners=np.r_[self.owners, count + owners], names=names)
+
     @property
     def limit_mm_s(self) -> float | None:
         point = np.full(self.space.dimensions, self.limit)
@@ -109,8 +93,23 @@ class Baseline:
         inside &= whole.owners[:, None] == whole.owners
         return whole.with_modes(np.tril(inside, -1).sum(axis=1) == 0)
 
-    def state(self, index: int) -> Modes:
-        return self.modes[(self.owners == index) & (self.stays == alarm.LASTS)].pooled()
+    def states(self) -> Modes:
+        """Returns each state's lasting modes, pooled."""
+        lasts = self.stays == alarm.LASTS
+        return self.modes[lasts].grouped(self.owners[lasts])
+
+    def descriptions(self) -> list[str]:
+        states = self.states()
+        return [self.space.describe(mean, states) for mean in states.means]
+
+    def mixture(self) -> Mixture:
+        """Returns a machine's modes in the user's units."""
+        modes, space = self.modes, self.space
+        factors = np.sqrt(modes.variances)[:, None] * np.diag(space.slope())
+        return Mixture(modes.weights, space.features(modes.means), factors).normalised()
+
+    def shares(self) -> Array:
+        return np.asarray(self.windows() / self.modes.weights.sum())
 
     def windows(self) -> Array:
         return np.bincount(self.owners, self.modes.weights, len(self.names))
@@ -118,20 +117,37 @@ class Baseline:
     def judge(self, points: Array, brief: bool = False) -> tuple[Array, Array]:
         """Each point's state and score, in the board's integers, by the lasting modes or by all."""
         used = brief | (self.stays == alarm.LASTS)
-        centres = self._centres()[used]
-        gains = self._sharpened[used]
-        costs = np.empty((len(points), len(centres)), np.int64)
-        for part in chunks(len(points), centres.size):
-            gaps = np.abs(points[part, None].astype(np.int64) - centres)
-            costs[part] = _costs(gaps, gains)
+        centres, gains = self._centres()[used], self._sharpened[used]
+        costs = in_chunks(lambda x: _costs(np.abs(x[:, None] - centres), gains), points, gains.size)
         roots = np.sqrt(costs.min(axis=1)).astype(np.int64)
         return self.owners[used][costs.argmin(axis=1)], roots * 100 // alarm.ONE
 
     def danger(self, points: Array) -> Array:
         """How far each point is above the loudest lasting modes. Danger begins at 100."""
-        above = points.astype(np.int64) - self._centres()[self.stays == alarm.LASTS].max(axis=0)
+        above = points - self._centres()[self.stays == alarm.LASTS].max(axis=0)
         costs = _costs(above.clip(0), self.space.danger * (self.gains[0] > 0))
         return np.asarray(np.sqrt(costs) * 100 // alarm.ONE)
+
+    def rise_for(self, seconds: float) -> int:
+        if not (hop_s := self.space.hop_s):
+            raise BitgistError("--persist needs data with a rate; give `bitgist sketch` its --rate")
+        if not 0 < seconds / hop_s <= _LONGEST_RISE:
+            raise BitgistError(f"--persist is above 0, and at most {_LONGEST_RISE * hop_s:,.0f} s")
+        return math.ceil(seconds / hop_s)
+
+    def limit_for(self, mm_s: float) -> int:
+        if (level := self.space.level(mm_s)) is None:
+            raise BitgistError(
+                "a limit in mm/s needs vibration features of accelerations in g, mg or m/s^2, at "
+                "25 Hz or more; leave out --limit-mm-s"
+            )
+        means = self.lasting().modes.means
+        if level <= (loudest := means[means[:, 0].argmax()])[0]:
+            raise BitgistError(
+                f"the machine reaches {self.space.velocity(loudest):.3g} mm/s in a healthy state, "
+                f"which a limit of {mm_s:g} would call danger; give a higher one"
+            )
+        return level
 
     def rule(self) -> Rule:
         space, rule, rise = self.space, alarm_rule.AlarmRule(), self.rise or self.space.rise
@@ -152,7 +168,7 @@ class Baseline:
 
     def _centres(self) -> Array:
         """Returns them from what is stored, so that a reloaded baseline gives the same alarm."""
-        return saturate(np.rint(self.modes.means.astype(np.float32)))
+        return saturate(np.rint(self.modes.means.astype(np.float32))).astype(np.int64)
 
     def sections(self) -> dict[bytes, bytes]:
         """BASE is for the host alone. The modes of vibration follow from the rule itself."""
@@ -170,10 +186,8 @@ class Baseline:
         settings, reader = Reader(sections, b"DECI"), Reader(sections, b"BASE")
         version = settings.named(decisions.HEAD)[1]
         rule = alarm_rule.read(settings, version, len(names))
-        owners, stays, gains = (
-            np.array(x, np.int64) for x in (rule.owners, rule.stays, rule.gains)
-        )
-        require(gains.shape[1] == space.dimensions, "malformed (its baseline)")
+        owners, stays, gains = (np.array(x, int) for x in (rule.owners, rule.stays, rule.gains))
+        expect(gains.shape[1] == space.dimensions, "its baseline")
 
         def floats(size: int) -> Array:
             return np.frombuffer(reader.take(4 * size), "<f4").astype(float)
@@ -183,21 +197,20 @@ class Baseline:
         if version == 1 or not space.danger:
             means, variances = floats(2 * gains.size).reshape(2, *gains.shape)
         reader.finish()
-        require(
+        expect(
             set(owners[stays == alarm.LASTS]) == set(owners) == set(range(len(names)))
             and np.isfinite(np.column_stack([weights, means, variances])).all()
             and weights.min() > 0
             and variances.min() >= 0,
-            "malformed (its baseline)",
+            "its baseline",
         )
-        checks = [(a, b, c, d) for a, b, c, d in rule.checks]
-        chosen = rule.rise, rule.pin, rule.danger_pin, rule.limit, rule.sensitivity
+        chosen = rule.checks, rule.rise, rule.pin, rule.danger_pin, rule.limit, rule.sensitivity
         modes = Modes(weights, means, variances)
-        return cls(space, modes, owners, names, checks, *chosen, version, gains, stays)
+        return cls(space, modes, owners, names, *chosen, version, gains, stays)
 
 
 def _costs(gaps: Array, gains: Array) -> Array:
-    distances = np.minimum(gaps * gains >> alarm.GAIN_SHIFT, alarm.MOST_DISTANCE)
+    distances = np.minimum(gaps.astype(np.int64) * gains >> alarm.GAIN_SHIFT, alarm.MOST_DISTANCE)
     return np.asarray((((distances**2 + 32) >> 6) ** 2).sum(axis=-1))
 
 
@@ -215,6 +228,18 @@ class Centroids:
     def __post_init__(self) -> None:
         check_names(self.names, limits.CENTROIDS, "centroids")
 
+    @classmethod
+    def of(cls, baseline: Baseline, sketcher: str, old: "Centroids | None" = None) -> Self:
+        """Those of a baseline's states. States that `old` has keep their centres and edges."""
+        states, space, shift = baseline.states(), baseline.space, old.shift if old else 6
+        centres = np.rint(states.means.clip(-32768, 32767) * 2**CENTRE_FRACTION).astype(np.int32)
+        edges = 2 * states.variances.sum(axis=1) * 4.0 ** (CENTRE_FRACTION - shift)
+        units = np.clip(edges / 100, 1, 2**29).astype(np.uint32)
+        if old:
+            centres[: len(old.names)], units[: len(old.names)] = old.centres, old.units
+        where = space.input, space.projection
+        return cls(*where, centres, shift, units, baseline.names, sketcher, baseline)
+
     @property
     def name(self) -> str:
         """Of its content."""
@@ -223,8 +248,10 @@ class Centroids:
     @property
     def space_crc(self) -> int:
         """Names the features that are judged, in a board's log of alarms."""
-        sections = self.input.sections() | (self.projection.sections() if self.projection else {})
-        return space_of(container.Sections({tag: memoryview(d) for tag, d in sections.items()}))
+        return sketchers.space_of(container.Sections(self._space_sections()))
+
+    def _space_sections(self) -> dict[bytes, bytes]:
+        return self.input.sections() | (self.projection.sections() if self.projection else {})
 
     def reduce(self, features: Array) -> Array:
         return self.projection.apply(features) if self.projection else features
@@ -241,26 +268,106 @@ class Centroids:
         alarm = self.baseline.rule().start(len(self.names))
         return decide(alarm, judged, self.reduce(features), scan)
 
-    def distances(self, reduced: Array) -> Array:
-        """int64 (rows, centroids)."""
-        distances = np.empty((len(reduced), len(self.centres)), np.int64)
-        for part in chunks(len(reduced), self.centres.size):
-            offsets = (reduced[part, None, :].astype(np.int64) << CENTRE_FRACTION) - self.centres
-            gaps = np.minimum(np.abs(offsets) >> self.shift, LARGEST_GAP)
-            distances[part] = (gaps * gaps).sum(axis=2)
-        return distances
+    def _distances(self, reduced: Array) -> Array:
+        offsets = (reduced[:, None].astype(np.int64) << CENTRE_FRACTION) - self.centres
+        gaps = np.minimum(np.abs(offsets) >> self.shift, sketchers.LARGEST_GAP)
+        return np.asarray((gaps * gaps).sum(axis=2))
 
     def judge(self, features: Array) -> tuple[Array, Array]:
         """Each window's state (a tie goes to the first), and its anomaly score."""
         if self.baseline and self.baseline.space.is_machine:
             return self.baseline.judge(self.reduce(features))
-        distances = self.distances(self.reduce(features))
+        distances = in_chunks(self._distances, self.reduce(features), self.centres.size)
         states = distances.argmin(axis=1)
-        return states, np.minimum(distances.min(axis=1) // self.units[states], LARGEST_ANOMALY)
+        scores = distances.min(axis=1) // self.units[states]
+        return states, np.minimum(scores, sketchers.LARGEST_ANOMALY)
+
+    def fits(self, sketcher: Sketcher) -> bool:
+        """Whether they judge the very features that this encoder sketches."""
+        theirs = replace(self, input=sketcher.input, projection=sketcher.projection)
+        return self.space_crc == theirs.space_crc
+
+    def only(self, kept: list[int]) -> Self:
+        """Returns them with just these states, whose numbers are given in order."""
+        assert self.baseline
+        names = tuple(self.names[state] for state in kept)
+        baseline = replace(self.baseline.of_states(kept), names=names)
+        centres, units = self.centres[kept], self.units[kept]
+        return replace(self, centres=centres, units=units, names=names, baseline=baseline)
+
+    def keeping(self, old: "Centroids", wanted: Sequence[int]) -> tuple[Self, list[int]]:
+        """Returns them with the wanted old states that they do not cover, and which those are."""
+        assert self.baseline and old.baseline
+        before = old.baseline.lasting()
+        uncovered = before.owners[self.baseline.judge(np.rint(before.modes.means))[1] > _COVERED]
+        if not (kept := [state for state in wanted if state in uncovered]):
+            return self, []
+        more = before.of_states(kept)
+        return self.of(self.baseline.extended(more.modes, more.owners), self.sketcher, self), kept
+
+    def named(self, names: Sequence[str]) -> Self:
+        if len(names) != len(self.names) or len(set(names)) != len(names):
+            raise BitgistError(f"there are {len(self.names)} states; give each a name of its own")
+        baseline = self.baseline and replace(self.baseline, names=tuple(names))
+        return replace(self, names=tuple(names), baseline=baseline)
+
+    def renamed(self, changes: Mapping[str, str]) -> Self:
+        """Returns them with some new names. A state is given by its name, or by its number."""
+        names, numbers = list(self.names), [str(at + 1) for at in range(len(self.names))]
+        for old, new in changes.items():
+            if old not in (*self.names, *numbers):
+                raise BitgistError(f"there is no state {old!r}; there are {', '.join(self.names)}")
+            names[(self.names if old in self.names else numbers).index(old)] = new
+        return self.named(names)
+
+    def inheriting(self, old: "Centroids") -> Self:
+        """Returns them with the old settings, and the old names of the states that remain."""
+        if not ((new := self.baseline) and (before := old.baseline)):
+            return self
+        hops = (before.space.hop_s or 1) / (new.space.hop_s or 1)
+        rise = 0 if before.rise in (0, before.space.rise) else max(1, round(before.rise * hops))
+        limit = (before.limit_mm_s and new.space.level(before.limit_mm_s)) or new.limit
+        new = replace(new, pin=before.pin, rise=rise, limit=limit, sensitivity=before.sensitivity)
+        new = replace(new, danger_pin=before.danger_pin if new.space.danger else "")
+        names = list(self.names)
+        if old.space_crc == self.space_crc:
+            owners, scores = before.judge(np.rint(new.states().means))
+            for state in np.argsort(scores):
+                name = old.names[owners[state]]
+                if scores[state] <= 100 and name not in names and not name.startswith("state "):
+                    names[state] = name
+        return replace(self, baseline=new).named(names)
+
+    def configured(
+        self,
+        *,
+        pin: str | None = None,
+        danger_pin: str | None = None,
+        persist: float | None = None,
+        limit_mm_s: float | None = None,
+        sensitivity: int | None = None,
+    ) -> Self:
+        """Returns them with these settings of the alarm. None keeps one, and 0 is no limit."""
+        if not (baseline := self.baseline):
+            return self
+        given = {"pin": pin, "danger_pin": danger_pin, "sensitivity": sensitivity}
+        changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        if persist is not None:
+            changes["rise"] = baseline.rise_for(persist)
+        if limit_mm_s is not None:
+            changes["limit"] = baseline.limit_for(limit_mm_s) if limit_mm_s else alarm.NO_LIMIT
+        if danger_pin or limit_mm_s or sensitivity not in (None, baseline.sensitivity):
+            changes["version"] = 2
+        baseline = replace(baseline, **changes)
+        if baseline.danger_pin and not baseline.space.danger:
+            raise BitgistError("only vibration has a level for danger; leave out --danger-pin")
+        if baseline.pin and baseline.pin == baseline.danger_pin:
+            raise BitgistError(f"pin {baseline.pin} cannot show both levels; give each its own")
+        return replace(self, baseline=baseline)
 
     def to_bytes(self) -> bytes:
         arrays = stored(self.centres, "<i4"), stored(self.units, "<u4")
-        sections = self.input.sections() | (self.projection.sections() if self.projection else {})
+        sections = self._space_sections()
         sections[b"CENT"] = container.fields(struct.pack("<I", self.shift), *arrays)
         sections[b"NAME"] = "\n".join(self.names).encode()
         sections[b"FROM"] = bytes.fromhex(self.sketcher)
@@ -270,7 +377,7 @@ class Centroids:
     @classmethod
     def from_bytes(cls, blob: bytes) -> Self:
         sections = container.unpack(blob, "centroids")
-        view = CentroidsView(sections)
+        view = sketchers.CentroidsView(sections)
         input = Input.from_view(view.input)
         projection = Projection.from_view(view.projection) if view.projection else None
         return cls(
@@ -283,207 +390,3 @@ class Centroids:
             sections[b"FROM"].hex(),
             Baseline.from_sections(sections, feature_space(input, projection), tuple(view.names)),
         )
-
-
-def learn(sketch: Sketch, k: int | None = None) -> tuple[Baseline, list[str]]:
-    """The baseline, and reasons to let it run longer. Without `k`, it says how many states."""
-    space, entries = (
-        feature_space(sketch.sketcher.input, sketch.sketcher.projection),
-        sketch.entries,
-    )
-    clumps, misfit = find_modes(sketch)
-    clumps = clumps[lasting(space, clumps)]
-    groups = _grouped(space, clumps, _SAME, k or 1)
-    modes = Modes.joined([clumps[group].pooled() for group in groups])
-    kept, found = np.ones(len(modes), bool), Baseline(space, modes, np.arange(len(modes)), ())
-    if entries and entries.lasting.any():
-        if entries.taken >= _LISTED * sketch.windows:  # so no state depends on the sums
-            kept, misfit = trusted(space, modes, entries) & (misfit <= 1), 0
-        modes, owners, gains, stays = united(space, modes[kept], entries.thinned(), _SAME)
-        found = Baseline(space, modes, owners, (), gains=gains, stays=stays)
-    baseline, warnings = arranged(replace(found, checks=space.checks(sketch.sums)), k)
-    if misfit > 1:
-        warnings.insert(0, UNFIT if misfit > _FALSE else _UNEXPLAINED)
-    for group in compress(groups, kept):
-        mode = clumps[group].pooled()
-        state = baseline.names[baseline.judge(np.rint(mode.means))[0][0]]
-        if moved := space.wander(mode, clumps[group], state):
-            warnings.append(f"the baseline is still changing: {moved}; let it run longer")
-    return baseline, list(dict.fromkeys(warnings))
-
-
-def arranged(baseline: Baseline, k: int | None) -> tuple[Baseline, list[str]]:
-    """It as `k` states with plain names, and a warning if there are too few states for that."""
-    space, count, warnings = baseline.space, int(baseline.owners.max()) + 1, []
-    if k and k > count:
-        warnings.append(f"the sketch shows only {count} distinct states; leave out -k")
-        for _ in range(min(k - count, MOST_MODES - len(baseline.modes))):
-            baseline = _divided(baseline)
-    if k and k < count:
-        means = Modes.joined([baseline.state(state) for state in range(count)]).means
-        cloud = Cloud(means[:, space.scored], baseline.windows())
-        joined = np.unique(cloud.nearest(cloud.k_means(k, 8, 0))[0], return_inverse=True)[1]
-        baseline = replace(baseline, owners=joined[baseline.owners])
-    places = [space.rank(baseline.state(state)) for state in np.unique(baseline.owners)]
-    ranks = np.argsort(np.argsort(places, kind="stable"))
-    names = tuple(f"state {index + 1}" for index in range(len(ranks)))
-    return replace(baseline, owners=ranks[baseline.owners], names=names), warnings
-
-
-def rejects(baseline: Baseline, sketch: Sketch) -> bool:
-    """Whether a sketch holds a lasting state in which this baseline raises the alarm.
-
-    The sums are asked by themselves too, since the list leaves out what raised an alarm.
-    """
-    summed, warnings = learn(replace(sketch, entries=None))
-    entries = sketch.entries
-    means = [points_of(entries[entries.lasting])] if entries else []
-    if not (entries and {UNFIT, _UNEXPLAINED}.intersection(warnings)):
-        means.append(np.rint(summed.modes.means))
-    return bool((baseline.judge(np.vstack(means))[1] > 100).any())
-
-
-def false_alarm_share(baseline: Baseline, entries: Entries | None) -> float | None:
-    """Returns the share of a list's windows that are likely to lie beyond the edge."""
-    if not entries:
-        return None
-    outside = [baseline.judge(drawn, brief=True)[1] > 100 for drawn in draws(entries)]
-    windows = np.mean(outside, axis=1) @ entries.counts + entries.forgotten
-    return min(1.0, float(windows) / entries.taken)
-
-
-def require_room(modes: int) -> None:
-    if modes > MOST_MODES:
-        raise BitgistError(
-            f"a baseline holds at most {MOST_MODES} modes; learn a new one with "
-            "`bitgist calibrate`, `bitgist sketch` and `bitgist cluster --afresh --deploy`"
-        )
-
-
-def too_short(
-    baseline: Baseline, first: int = 0, remedy: str = "let it run longer"
-) -> Iterator[str]:
-    """Of the states from `first` on."""
-    input, hop_s = baseline.space.input, baseline.space.hop_s
-    needed = max(_ENOUGH_WINDOWS * input.window / input.hop, _ENOUGH_S / (hop_s or np.inf))
-    pairs = zip(baseline.names[first:], baseline.windows()[first:], strict=True)
-    if short := [f"{span(count, hop_s)} of `{name}`" for name, count in pairs if count < needed]:
-        yield (
-            f"the baseline is too short: it holds {listed(short)}, and under "
-            f"{span(needed, hop_s)} of a state gives false alarms; {remedy}"
-        )
-
-
-def accepted(baseline: Baseline, points: Array, windows_each: int = 1) -> Baseline:
-    """With a new state for each mode of these points that the old ones do not cover."""
-    space, cloud = (
-        baseline.space,
-        Cloud(points[:, baseline.space.scored] * 1.0, np.ones(len(points))),
-    )
-    some = Cloud(*(each[:: 1 + len(points) // 4000] for each in (cloud.points, cloud.weights)))
-    count = int(np.clip(len(points) // 12, 1, _ACCEPTED_MODES))
-    labels = np.unique(cloud.nearest(some.k_means(count, 8, 0))[0], return_inverse=True)[1]
-    clumps = Modes.joined([Modes.of_points(points[labels == at]) for at in np.unique(labels)])
-    clumps, outside = clumps.scaled(windows_each), baseline.judge(points)[1] > 100
-    new = np.flatnonzero(np.bincount(labels, outside) > _KNOWN * np.bincount(labels))
-    if not len(new):
-        return baseline
-    modes = Modes.joined(
-        [clumps[new][g].pooled() for g in _grouped(space, clumps[new], _SAME_SITTING)]
-    )
-    modes = modes[lasting(space, modes)]
-    require_room(len(baseline.modes) + len(modes))
-    free = (f"state {number}" for number in range(len(baseline.names) + 1, 1000))
-    names = [name for name in free if name not in baseline.names][: len(modes)]
-    return replace(
-        baseline,
-        modes=Modes.joined([baseline.modes, modes[np.argsort(-modes.weights, kind="stable")]]),
-        owners=np.append(baseline.owners, len(baseline.names) + np.arange(len(modes))),
-        names=(*baseline.names, *names),
-    )
-
-
-def lasting(space: FeatureSpace, modes: Modes) -> Array:
-    """Which are not the light, wide smears of starts and stops. Such a mode would hide faults."""
-    widths = np.exp(np.log(space.spreads(modes)[:, space.scored]).mean(axis=1))
-    usual = np.quantile(widths, 0.5, weights=modes.weights, method="inverted_cdf")
-    shares = modes.weights / modes.weights.sum()
-    lengths = modes.weights * space.input.hop / space.input.window
-    passing = (shares < _PASSING_SHARE) & (widths > usual * np.interp(lengths, *_PASSING_WIDTH))
-    passing[shares.argmax()] = False
-    return np.asarray(~passing)
-
-
-def _grouped(space: FeatureSpace, clumps: Modes, within: float, fewest: int = 1) -> list[list[int]]:
-    """Join the nearest two for as long as one lies about within the other's edge."""
-    groups = [[index] for index in range(len(clumps))]
-    while len(groups) > fewest:
-        modes = Modes.joined([clumps[group].pooled() for group in groups])
-        distances = space.distances(modes.means, modes)
-        distances = np.sqrt(distances * distances.T)
-        distances[np.tril_indices(len(groups))] = np.inf
-        first, second = divmod(int(distances.argmin()), len(groups))
-        if distances[first, second] > within:
-            break
-        groups[first] += groups.pop(second)
-    return groups
-
-
-def _divided(baseline: Baseline) -> Baseline:
-    """Halve the heaviest mode along its widest feature. The second half is a new state."""
-    heavy = int((baseline.modes.weights * (baseline.stays == alarm.LASTS)).argmax())
-    wider = baseline.with_modes(np.append(np.arange(len(baseline.modes)), heavy))
-    modes, halves = wider.modes, [heavy, -1]
-    widest = int((modes.variances[heavy] * baseline.space.scored).argmax())
-    modes.weights[halves] /= 2
-    modes.means[halves, widest] += np.array([0.8, -0.8]) * np.sqrt(modes.variances[heavy, widest])
-    wider.owners[-1] = baseline.owners.max() + 1
-    return wider
-
-
-def trusted(space: FeatureSpace, modes: Modes, entries: Entries) -> Array:
-    """Returns which modes hold listed windows, and few of a brief state that often came back.
-
-    A sketch cannot tell a fault of ten seconds, heard twenty times, from a state of 200 seconds.
-    """
-    inside = space.distances(points_of(entries), modes) <= 1
-    passing = ~entries.lasting & (VISIT * entries.counts >= _VISITS * entries.stays)
-    return np.asarray(entries.counts * passing @ inside < _PASSING * (entries.counts @ inside))
-
-
-def united(
-    space: FeatureSpace, modes: Modes, entries: Entries, same: float
-) -> tuple[Modes, Array, Array, Array]:
-    """Returns the modes with the entries after them, and each one's state, gains and stay.
-
-    A lasting entry joins the state of a mode, or of a commoner entry, within `same` edges.
-    """
-    entries = entries[np.lexsort((-entries.counts, ~entries.lasting))]
-    gains = np.array([alarm_rule.entry_gains(row) for row in (entries.spreads / FINE).tolist()])
-    listed = Modes(1.0 * entries.counts, points_of(entries), space.variances(gains))
-    count, every = len(modes), Modes.joined([modes, listed])
-    stays = np.append(np.full(count, LASTS), np.where(entries.lasting, LASTS, entries.stays))
-    distances, owners = space.distances(listed.means, every), list(range(count))
-    for at, row in enumerate(distances):
-        # To a state's first mode only, or all the speeds of a machine would chain into one.
-        firsts = np.unique(owners, return_index=True)[1]
-        joins = len(firsts) and (row[firsts].min() <= same or not entries.lasting[at])
-        owners.append(int(row[firsts].argmin()) if joins else len(firsts))
-    # A mode keeps the windows that its entries do not account for.
-    every.weights[:count] -= np.bincount(owners[count:], entries.counts, count)[:count]
-    gains = np.vstack([space.gains(modes), gains])
-    every = replace(every, weights=np.maximum(every.weights, 1))
-    return every, np.array(owners), gains, stays
-
-
-def draws(entries: Entries) -> Iterator[Array]:
-    """Yields, for each entry, features such as its windows had."""
-    random = np.random.default_rng(0)
-    for centre, spreads in zip(points_of(entries), entries.spreads, strict=True):
-        deviations = np.pad(spreads / FINE - FLOOR, (1, 2))
-        yield np.rint(random.normal(centre, deviations, (_DRAWS, len(centre))))
-
-
-def points_of(entries: Entries) -> Array:
-    """Returns the centres as features, of which the last two watch the sensor."""
-    return np.pad(entries.centres, ((0, 0), (0, 2))).astype(float)

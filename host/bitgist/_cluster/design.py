@@ -5,11 +5,12 @@ axes, at 1 to 3 radians a deviation. The rest spread over all directions and man
 tight clusters, for rare states, and for data that turns out otherwise.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 from bitgist._cluster.feature_spaces import FeatureSpace, feature_space
 from bitgist._core.arrays import Array, squared_distances
@@ -47,7 +48,7 @@ _WIDE_DIMENSIONS = 24
 _UNPROJECTED = 16  # features, at most
 _GLITCH = 2  # times the range of the other values
 _LEAST_SPREAD = 0.25  # of whole numbers
-_Draw = Callable[[Array, int, np.random.Generator], Array]
+_Draw = Callable[[Array, int, Generator], Array]
 
 _MIXED_RADII = 0.05, 1.8  # radians a unit: they place the modes
 _SINGLE_RADII = 0.3, 2.0  # along one feature each: they give its spread in each mode
@@ -55,7 +56,32 @@ _CLUMP, _FEWEST_MEMBERS = 3, 3  # units, and vectors
 _MOST_VECTORS = 512
 
 
-def draw_frequencies(points: Array, count: int, random: np.random.Generator) -> Array:
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of a stream that drew the lowest random keys. Each prefix is a uniform sample."""
+
+    size: int  # at most
+    rows: Array
+    keys: Array = field(default_factory=lambda: np.empty(0))
+    count: int = 0  # of the stream's rows
+
+    def adding(
+        self, rows: Array, random: Generator, convert: Callable[[Array], Array] = np.asarray
+    ) -> "Sample":
+        """It for a stream that goes on with these rows. Only those that it keeps are converted."""
+        keys = random.random(len(rows))
+        best = np.argpartition(keys, min(self.size, len(rows)) - 1)[: self.size]
+        best = best[keys[best] < (self.keys[-1] if len(self.keys) == self.size else 1)]
+        return Sample.joined([self, Sample(self.size, convert(rows[best]), keys[best], len(rows))])
+
+    @staticmethod
+    def joined(parts: "Sequence[Sample]") -> "Sample":
+        keys, size = np.concatenate([part.keys for part in parts]), parts[0].size
+        rows, best = np.concatenate([part.rows for part in parts]), np.argsort(keys)[:size]
+        return Sample(size, rows[best], keys[best], sum(part.count for part in parts))
+
+
+def draw_frequencies(points: Array, count: int, random: Generator) -> Array:
     """Frequencies (count, dimensions), for centred calibration points whose mean variance is 1."""
     dimensions = points.shape[1]
     variances, axes = np.linalg.eigh(points.T @ points / len(points))
@@ -71,7 +97,7 @@ def draw_frequencies(points: Array, count: int, random: np.random.Generator) -> 
     return np.asarray(np.vstack(bands) @ axes.T)
 
 
-def adapted_radii(points: Array, count: int, random: np.random.Generator) -> Array:
+def adapted_radii(points: Array, count: int, random: Generator) -> Array:
     """CL-OMPR's published frequencies: in any direction, with radii for a unit Gaussian."""
     grid = np.linspace(0, 5, 2001)
     running = (np.sqrt(grid**2 + grid**4 / 4) * np.exp(-(grid**2) / 2)).cumsum()
@@ -87,9 +113,7 @@ def _grain(points: Array) -> float:
     return float(np.sqrt(np.median(squares) / (2 * points.shape[1])))
 
 
-def _band(
-    variances: Array, count: int, low: float, high: float, random: np.random.Generator
-) -> Array:
+def _band(variances: Array, count: int, low: float, high: float, random: Generator) -> Array:
     """Frequencies between two radii, in orthogonal sets that lean to the wide axes."""
     dimensions = len(variances)
     sets = np.linalg.qr(random.normal(size=(count // dimensions + 1, dimensions, dimensions)))[0]
@@ -108,26 +132,24 @@ def design_sketcher(
     dimensions: int | None = None,
     draw: _Draw = draw_frequencies,
 ) -> Sketcher:
-    """A sketcher for features like these. Unless `sums` is given, it fits a board's 16 KB."""
+    """A sketcher for features like these. It fits a board's 16 KB, unless given its size."""
     if not len(features):
         raise BitgistError("there is not one whole window to calibrate on; give more data")
-    count, design = input.n_features, partial(_design, input, features, seed, far, draw)
+    design, count = partial(_for_clusters, input, features, seed, far, draw), input.n_features
     if sums is not None:
         if not 2 <= sums <= limits.SUMS:
             raise BitgistError(f"a sketch has 2 to {limits.SUMS} sums, not {sums}")
-        dimensions = dimensions or host_dimensions(input)
-        return design(dimensions, sums // 2)
+        return design(dimensions or host_dimensions(input), sums // 2)
 
     if feature_space(input).is_machine:
         probe = design_for_machine(input, features, seed, 4)
-        if bands_of(probe):
-            large = input.layout.span >= _LARGE_BLOCK
-            return design_for_machine(input, features, seed, _LISTED_FREQUENCIES[large])
         spare = BOARD_BYTES - max(board_bytes(probe), len(Sketch.empty(probe).to_bytes()) + 64)
         room = min(4 + spare // (count + 10), _BOARD_FREQUENCIES)
+        if bands_of(probe):
+            room = _LISTED_FREQUENCIES[input.layout.span >= _LARGE_BLOCK]
         return design_for_machine(input, features, seed, room - room % 4)
 
-    widest = dimensions or (count if count <= _UNPROJECTED else _DIMENSIONS)
+    widest = count if count <= _UNPROJECTED else _DIMENSIONS
     # Wide features make the projection dear: give up dimensions before starving the sums.
     for tried in range(widest, min(widest, _FEWEST_DIMENSIONS) - 1, -1):
         probe = design(tried, 4)
@@ -176,7 +198,7 @@ def feature_weights(input: Input, features: Array) -> Array:
     return weights
 
 
-def _design(
+def _for_clusters(
     input: Input,
     features: Array,
     seed: int,
@@ -186,7 +208,6 @@ def _design(
     frequencies: int,
 ) -> Sketcher:
     random = np.random.default_rng(seed)
-    dimensions = min(dimensions, input.n_features)
     projection, means, deviations = None, None, None
     if mixed_units(input) or dimensions < input.n_features:
         projection = _project(input, features, dimensions, random)
@@ -198,14 +219,17 @@ def _design(
     spread = max(np.sqrt(covariance.trace() / dimensions), _LEAST_SPREAD)
     calibration = Calibration(spread, covariance / spread**2, means, deviations)
 
-    turns = draw((reduced - centre) / spread, frequencies, random) / (np.pi * spread)
+    rows = _quantised(draw((reduced - centre) / spread, frequencies, random), spread, random)
+    origin = np.rint(centre).astype(np.int16)
+    return Sketcher(input, projection, *rows, origin, FAR_SAMPLES * far, calibration.to_bytes())
+
+
+def _quantised(frequencies: Array, unit: float, random: Generator) -> tuple[Array, Array, int]:
+    """A sketcher's rows, dithers and shift, for frequencies in radians a unit."""
+    turns = frequencies / (np.pi * unit)
     shift = int(np.clip(np.floor(np.log2(127 / np.abs(turns).max())), 1, 30))
-    rows = np.clip(np.rint(turns * 2**shift), -127, 127).astype(np.int8)
-    dithers = random.integers(2 << min(shift, DITHER_SHIFT), size=frequencies).astype(np.uint16)
-    sketcher = Sketcher(
-        input, projection, rows, dithers, shift, np.rint(centre).astype(np.int16), 0
-    )
-    return replace(sketcher, far=FAR_SAMPLES if far else 0, calibration=calibration.to_bytes())
+    dithers = random.integers(2 << min(shift, DITHER_SHIFT), size=len(turns)).astype(np.uint16)
+    return np.clip(np.rint(turns * 2**shift), -127, 127).astype(np.int8), dithers, shift
 
 
 def tamed(points: Array) -> Array:
@@ -218,9 +242,7 @@ def tamed(points: Array) -> Array:
     return np.asarray(middle + (points - middle) * limit / np.maximum(lengths, limit))
 
 
-def _project(
-    input: Input, features: Array, dimensions: int, random: np.random.Generator
-) -> Projection:
+def _project(input: Input, features: Array, dimensions: int, random: Generator) -> Projection:
     """A projection onto the principal axes, in the board's integers."""
     weights = feature_weights(input, features)
     points = tamed(features * weights)
@@ -247,7 +269,7 @@ def design_for_machine(input: Input, features: Array, seed: int, frequencies: in
 
     It has no far list: the few oddest windows are what a baseline should not hold.
     """
-    random, projection = np.random.default_rng(seed), feature_space(input).project(input, features)
+    random, projection = np.random.default_rng(seed), feature_space(input).project(features)
     space = feature_space(input, projection)
     count = int(space.sketched.sum())
     singles = frequencies // 2
@@ -255,15 +277,11 @@ def design_for_machine(input: Input, features: Array, seed: int, frequencies: in
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     mixed = directions * np.geomspace(*_MIXED_RADII, len(directions))[:, None]
     single = np.eye(count)[np.arange(singles) % count].T * np.geomspace(*_SINGLE_RADII, singles)
-    turns = np.zeros((frequencies, space.dimensions))
-    turns[:, space.sketched] = np.vstack([mixed, single.T]) / (np.pi * space.unit)
-    shift = int(np.log2(127 / np.abs(turns).max()))
-    rows = np.rint(turns * 2**shift).astype(np.int8)
-    dithers = random.integers(2 << min(shift, DITHER_SHIFT), size=frequencies).astype(np.uint16)
-    centre = np.zeros(space.dimensions, np.int16)
+    radians = np.vstack([mixed, single.T]) @ np.eye(space.dimensions)[space.sketched]
+    rows, centre = _quantised(radians, space.unit, random), np.zeros(space.dimensions, np.int16)
     calibration = Calibration(space.unit, np.eye(space.dimensions)).to_bytes()
     landmarks = _landmarks(space, projection.apply(features) if projection else features)
-    return Sketcher(input, projection, rows, dithers, shift, centre, 0, calibration, landmarks)
+    return Sketcher(input, projection, *rows, centre, 0, calibration, landmarks)
 
 
 def _landmarks(space: FeatureSpace, points: Array) -> Array:

@@ -6,21 +6,21 @@ expect between two intervals. The stream's own history does.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bitgist._cluster.baseline import Baseline, lasting
+from bitgist._cluster.baseline import Baseline
 from bitgist._cluster.decode import Lift
-from bitgist._cluster.feature_spaces import EDGE
+from bitgist._cluster.learning import lasting
 from bitgist._cluster.modes import find_modes
 from bitgist._core.arrays import Array
 from bitgist._core.sketch import Sketch, Sums
 from bitgist._errors import BitgistError
 from bitgist._words import listed
+from bitgist_shared.alarm_rule import MODE_EDGE
 
 RANK_LEVEL = 0.05
 LEAST_HISTORY = 19  # intervals: with fewer, no rank can be as rare as RANK_LEVEL
@@ -39,11 +39,6 @@ _DUTY = 0.1  # of the time, moved between states
 _DRAWS = 20_000
 
 
-def distance(first: Sums, second: Sums) -> float:
-    """An estimate, from 0 to 2, of the maximum mean discrepancy under the encoder's kernel."""
-    return float(np.sqrt(np.mean((first.waves - second.waves) ** 2)))
-
-
 def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -> dict[str, Any]:
     """The JSON of `drift` without a baseline: how the new windows rank among earlier intervals.
 
@@ -57,7 +52,7 @@ def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -
         raise BitgistError("one of the sketches holds no windows; sketch some data first")
 
     before, after = Sums.total(new.sketcher, history), new.sums
-    lift = Lift.of(new.sketcher)
+    lift = Lift(new.sketcher)
     spreads = [max(0.1, np.sqrt(sums.variance.mean())) for sums in (before, after)]
     was, now, units = lift(before.mean).tolist(), lift(after.mean).tolist(), lift.units
     moved = lift.notable(after.mean - before.mean, _NOTABLE * spreads[0], _MOST_NAMED)
@@ -65,9 +60,10 @@ def detect(old: Sequence[Sketch], new: Sketch, archive: Sequence[Sketch] = ()) -
     return {
         "drifted": None if p_value is None else p_value <= RANK_LEVEL,
         "p_value": p_value,
-        "distance": distance(before, after),
+        # An estimate, from 0 to 2, of the maximum mean discrepancy under the encoder's kernel.
+        "distance": float(np.sqrt(np.mean((before.waves - after.waves) ** 2))),
         "features": [
-            {"feature": lift.names[i], "before": was[i], "after": now[i], "unit": units[i] or ""}
+            {"feature": lift.names[i], "before": was[i], "after": now[i], "unit": units.get(i, "")}
             for i in moved
         ],
         "spread_ratio": float(spreads[1] / spreads[0]),
@@ -175,52 +171,53 @@ class Shift(NamedTuple):
     words: str
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
+class Comparison(NamedTuple):
     shifts: list[Shift]  # the worst first
     shares: Array  # of the interval, in each state
+    severity: float
+    drifted: bool
     p_value: float
     duty_changed: bool
     summary: str
 
-    @property
-    def severity(self) -> float:
-        return self.shifts[0].severity
-
-    @property
-    def drifted(self) -> bool:
-        return self.severity >= 1
-
 
 def compare(baseline: Baseline, sketch: Sketch) -> Comparison:
     """How a sketch differs from a baseline. It must hold windows, and share the encoder."""
-    usual, baseline = baseline.windows() / baseline.windows().sum(), baseline.outline()
+    usual, baseline = baseline.shares(), baseline.outline()
     space, healthy = baseline.space, baseline.modes
     found = find_modes(sketch, healthy.means)[0]
-    found = found.scaled(1 / found.weights.sum())
     distances = space.distances(found.means, healthy)
     nearest = distances.argmin(axis=1)
-    shares = np.bincount(baseline.owners[nearest], found.weights, len(baseline.names))
+    shares = np.bincount(baseline.owners[nearest], found.weights, len(usual))
+    shares = shares / shares.sum()
     # Clumps within one edge are pooled, or chance would choose the farthest of them.
     keys = np.where(distances.min(axis=1) <= 1, nearest, -1 - np.arange(len(found)))
-    kept = lasting(space, found.scaled(sketch.windows))
-    parts = [found[kept & (keys == key)].pooled() for key in np.unique(keys[kept])]
-    parts = [part for part in parts if part.weights[0] >= _SMALLEST_SHARE]
+    kept = lasting(space, found)
+    parts = found[kept].grouped(keys[kept])
+    parts = parts[parts.weights >= _SMALLEST_SHARE * sketch.windows]
+
     chance = _chance(int(space.scored.sum()))
     limit = np.quantile(chance, 1 - LEVEL / len(parts))
-    shifts = []
-    for part in parts:
-        state, words = departure(baseline, part.means[0])
-        share, severity = (
-            float(part.weights[0]),
-            float(space.distances(part.means, healthy).min() / limit),
-        )
-        shifts.append(Shift(state, share, severity, part.means[0], words))
-    shifts.sort(key=lambda shift: -shift.severity)
-    rarer = np.count_nonzero(chance >= shifts[0].severity * limit)
-    duty = bool(np.abs(shares - usual).sum() / 2 >= _DUTY)
-    p_value = min(1.0, len(parts) * max(1, int(rarer)) / _DRAWS)
-    return Comparison(shifts, shares, p_value, duty, _summary(baseline, shifts, shares, duty))
+    severities, shifts = space.distances(parts.means, healthy).min(axis=1) / limit, []
+    for at in np.argsort(-severities):
+        state, words = departure(baseline, parts.means[at])
+        share = float(parts.weights[at] / sketch.windows)
+        shifts.append(Shift(state, share, float(severities[at]), parts.means[at], words))
+    worst, duty = shifts[0], bool(np.abs(shares - usual).sum() / 2 >= _DUTY)
+    rarer = int(np.count_nonzero(chance >= worst.severity * limit))
+    p_value = min(1.0, len(parts) * max(1, rarer) / _DRAWS)
+
+    summary = "No drift: every state is as it was."
+    if drifted := worst.severity >= 1:
+        share = sum(it.share for it in shifts if it.state == worst.state and it.severity >= 1)
+        summary = f"Drifted: for {share:.0%} of the time, {worst.words}."
+    elif duty:
+        moves = [
+            f"`{baseline.names[state]}` went from {usual[state]:.0%} to {shares[state]:.0%}"
+            for state in np.argsort(-np.abs(shares - usual))[:2]
+        ]
+        summary = f"No drift, but a change of duty: {listed(moves)} of the time."
+    return Comparison(shifts, shares, worst.severity, drifted, p_value, duty, summary)
 
 
 def departure(baseline: Baseline, point: Array) -> tuple[int, str]:
@@ -238,20 +235,4 @@ def departure(baseline: Baseline, point: Array) -> tuple[int, str]:
 def _chance(dimensions: int) -> Array:
     """Distances of healthy intervals, were their features to stray independently."""
     draws = np.random.default_rng(0).normal(0, _WANDER, (_DRAWS, dimensions))
-    return np.asarray((np.square(draws) ** 2).mean(axis=1) ** 0.25 / EDGE)
-
-
-def _summary(baseline: Baseline, shifts: list[Shift], shares: Array, duty: bool) -> str:
-    if (worst := shifts[0]).severity >= 1:
-        share = sum(
-            each.share for each in shifts if each.state == worst.state and each.severity >= 1
-        )
-        return f"Drifted: for {share:.0%} of the time, {worst.words}."
-    if not duty:
-        return "No drift: every state is as it was."
-    usual = baseline.windows() / baseline.windows().sum()
-    moves = [
-        f"`{baseline.names[state]}` went from {usual[state]:.0%} to {shares[state]:.0%}"
-        for state in np.argsort(-np.abs(shares - usual))[:2]
-    ]
-    return f"No drift, but a change of duty: {listed(moves)} of the time."
+    return np.asarray((np.square(draws) ** 2).mean(axis=1) ** 0.25 / MODE_EDGE)

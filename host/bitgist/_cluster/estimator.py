@@ -1,9 +1,10 @@
 """`SketchKMeans`: k-means from a sketch, as a scikit-learn estimator."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -11,72 +12,24 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bitgist._cluster import design
 from bitgist._cluster.baseline import Centroids
-from bitgist._cluster.decode import Clustering, check_request, decode
+from bitgist._cluster.decode import Clustering, check_request, solve
+from bitgist._cluster.design import CALIBRATION_VECTORS, Sample, design_sketcher
 from bitgist._cluster.kmeans import MOST_SUGGESTED
-from bitgist._cluster.observation import Mixture
-from bitgist._cluster.survey import SAMPLE_ROWS, IncrementalSketch, SketchOptions, Summary, Survey
-from bitgist._core.arrays import Array, chunks
+from bitgist._cluster.observation import Mixture, complex_sums
+from bitgist._core.arrays import Array, chunks, in_chunks
+from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
+from bitgist._core.sketcher import Sketcher
 from bitgist._errors import BitgistError
+from bitgist_shared import limits
 from bitgist_shared.sketchers import CENTRE_FRACTION
 
+_SAMPLE_ROWS = 2048
+_SPREAD_COUNTS = (8, 256)  # a spread of fractions becomes this many integers: the rest is headroom
+_OUTGROWN = 2  # spreads
 _FAN_IN = 8
-
-
-def is_partitioned(X: object) -> bool:
-    return hasattr(X, "__dask_graph__")
-
-
-def as_array(X: Any) -> Any:
-    """A Dask array whose chunks hold whole rows."""
-    array = X.to_dask_array() if hasattr(X, "to_dask_array") else X
-    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-
-
-def outline(X: Any) -> Any:
-    """No rows, with X's columns, for scikit-learn's check of their names and number."""
-    import pandas as pd
-
-    return pd.DataFrame(columns=X.columns) if hasattr(X, "columns") else np.empty((0, X.shape[1]))
-
-
-def summarise(X: Any, options: SketchOptions) -> IncrementalSketch:
-    """The sketch of a Dask collection. A first pass calibrates on rows from every partition."""
-    from dask.delayed import delayed
-
-    blocks = [delayed(_rows)(block) for block in as_array(X).to_delayed().ravel()]
-    surveys = [delayed(_survey)(block, options.seed, index) for index, block in enumerate(blocks)]
-    survey = _reduced(surveys, _joined).compute()
-    if survey is None:
-        raise BitgistError("X has no rows")
-    sketcher = delayed(options.design(survey), traverse=False)
-    parts = [delayed(Summary.of)(sketcher, block, options.quantised) for block in blocks]
-    summary = _reduced(parts, Summary.chained).compute()
-    return IncrementalSketch(options, survey, summary if survey.rows > SAMPLE_ROWS else None)
-
-
-def _rows(block: Array) -> Array:
-    return np.asarray(check_array(block, allow_nd=True, ensure_min_samples=0))
-
-
-def _survey(rows: Array, seed: int, index: int) -> Survey | None:
-    return Survey.of(rows, np.random.default_rng([seed, index])) if len(rows) else None
-
-
-def _joined(surveys: list[Survey | None]) -> Survey | None:
-    whole = None
-    for survey in filter(None, surveys):
-        whole = whole.plus(survey, np.random.default_rng(whole.rows)) if whole else survey
-    return whole
-
-
-def _reduced(tasks: list[Any], combine: Callable[[Any], Any]) -> Any:
-    from dask.delayed import delayed
-
-    while len(tasks) > 1:
-        tasks = [delayed(combine)(tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)]
-    return tasks[0]
 
 
 class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -147,20 +100,14 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             The rows, in memory or as a Dask array or dataframe.
         y : None, default=None
             Ignored, as in every clusterer.
-
-        Returns
-        -------
-        self : SketchKMeans
-            The fitted estimator.
         """
-        self._forget()
-        if is_partitioned(X):
-            validate_data(self, outline(X), skip_check_array=True)
-            self._stream = summarise(X, self._options()).private()
+        options = self._afresh()
+        if _is_partitioned(X):
+            self._stream = _Stream.of_partitions(options, self._dask_rows(X, reset=True)).private()
             self._solution()
         else:
-            X = self._validated(X, reset=True)
-            self._stream = IncrementalSketch.of(self._options(), X).private()
+            X = self._rows(X, reset=True)
+            self._stream = _Stream.of(options, X).private()
             self.labels_ = _states(X, self.centroids_)
         return self
 
@@ -176,44 +123,32 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             More rows, of the same shape as the earlier ones.
         y : None, default=None
             Ignored, as in every clusterer.
-
-        Returns
-        -------
-        self : SketchKMeans
-            The fitted estimator.
         """
         if hasattr(self, "_stream"):
-            self._stream.add(self._validated(X, reset=False))
+            self._stream.add(self._rows(X, reset=False))
             self._solved.clear()
             self.__dict__.pop("labels_", None)
         else:
-            self._forget()
-            self._stream = IncrementalSketch.of(self._options(), self._validated(X, reset=True))
+            self._stream = _Stream.of(self._afresh(), self._rows(X, reset=True))
         return self
 
     def predict(self, X: Any) -> Any:
-        """Each row's nearest centroid, in a board's integers.
+        """Each row's nearest centroid, in a board's integers; for Dask, as a lazy array.
 
         Parameters
         ----------
         X : array-like of shape (samples, features) or (windows, time, channels)
             The rows to label, in memory or as a Dask array or dataframe.
-
-        Returns
-        -------
-        labels : ndarray of shape (samples,)
-            Each row's cluster. For a Dask collection it is a lazy Dask array.
         """
         centroids = self.centroids_
-        if is_partitioned(X):
-            validate_data(self, outline(X), reset=False, skip_check_array=True)
-            rows = as_array(X)
-            inner = list(range(1, rows.ndim))
-            return rows.map_blocks(_states, centroids, drop_axis=inner, meta=np.empty(0, np.int32))
-        return _states(self._validated(X, reset=False), centroids)
+        if not _is_partitioned(X):
+            return _states(self._rows(X, reset=False), centroids)
+        rows = self._dask_rows(X, reset=False)
+        inner = list(range(1, rows.ndim))
+        return rows.map_blocks(_states, centroids, drop_axis=inner, meta=np.empty(0, np.int32))
 
     def fit_predict(self, X: Any, y: None = None) -> Any:
-        """Fit to X, and give each of its rows a cluster.
+        """Fit to X, and give each of its rows a cluster; for Dask, as a lazy array.
 
         Parameters
         ----------
@@ -221,14 +156,9 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             The rows, in memory or as a Dask array or dataframe.
         y : None, default=None
             Ignored, as in every clusterer.
-
-        Returns
-        -------
-        labels : ndarray of shape (samples,)
-            Each row's cluster. For a Dask collection it is a lazy Dask array.
         """
         self.fit(X)
-        return self.predict(X) if is_partitioned(X) else self.labels_
+        return self.predict(X) if _is_partitioned(X) else self.labels_
 
     def score(self, X: Any, y: None = None) -> float:
         """Minus the sum of squared distances from each row to its nearest centre, as in KMeans.
@@ -240,21 +170,13 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             standardised and projected features, which is where they are clustered.
         y : None, default=None
             Ignored, as in every clusterer.
-
-        Returns
-        -------
-        score : float
-            At most 0; higher is better.
         """
-        centroids, total = self.centroids_, 0.0
-        X = self._validated(X, reset=False)
-        for part in chunks(len(X), X[:1].size):
-            rows, centres = X[part].reshape(len(X[part]), -1), self.cluster_centers_
-            if centroids.input.window > 1:
-                rows = centroids.reduce(centroids.input.features(X[part]))
-                centres = centroids.centres / 2**CENTRE_FRACTION
-            total += (pairwise_distances_argmin_min(rows.astype(float), centres)[1] ** 2).sum()
-        return -float(total)
+        centroids, X = self.centroids_, self._rows(X, reset=False)
+        rows, centres = X.reshape(len(X), -1), self.cluster_centers_
+        if centroids.input.window > 1:
+            rows = centroids.reduce(in_chunks(centroids.input.features, X, X[0].size))
+            centres = centroids.centres / 2**CENTRE_FRACTION
+        return -float((pairwise_distances_argmin_min(rows, centres)[1] ** 2).sum())
 
     @property
     def cluster_centers_(self) -> Array:
@@ -274,7 +196,7 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def centroids_(self) -> Centroids:
-        return self._solution().centroids
+        return replace(self._solution().centroids, baseline=None)
 
     @property
     def sketch_(self) -> Sketch:
@@ -293,49 +215,228 @@ class SketchKMeans(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.three_d_array = True
         return tags
 
-    def _forget(self) -> None:
+    def _afresh(self) -> "_Options":
+        """The checked parameters. What was fitted is forgotten."""
         for name in ("_stream", "labels_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         self._solved: dict[tuple[int | None, str], Clustering] = {}
-
-    def _validated(self, X: Any, reset: bool) -> Array:
-        return np.asarray(validate_data(self, X, reset=reset, allow_nd=True))
-
-    def _options(self) -> SketchOptions:
         for name in ("n_clusters", "sketch_size"):
             if not isinstance(value := getattr(self, name), Integral | None) or value == 0:
                 raise BitgistError(f"{name} must be a whole number above 0, or None; not {value!r}")
         check_request(self.n_clusters, self.method)
         seed = int(check_random_state(self.random_state).randint(2**31))
         k, published = self.n_clusters or MOST_SUGGESTED, self.method != "mixture"
-        return SketchOptions(k, self.sketch_size, self.far_list, self.quantised, seed, published)
+        return _Options(k, self.sketch_size, self.far_list, self.quantised, published, seed)
+
+    def _rows(self, X: Any, reset: bool) -> Array:
+        return np.asarray(validate_data(self, X, reset=reset, allow_nd=True))
+
+    def _dask_rows(self, X: Any, reset: bool) -> Any:
+        """A Dask array whose chunks hold whole rows. Only its columns are checked here."""
+        import pandas as pd
+
+        frame = hasattr(X, "columns")
+        empty = pd.DataFrame(columns=X.columns) if frame else np.empty((0, X.shape[1]))
+        validate_data(self, empty, reset=reset, skip_check_array=True)
+        array = X.to_dask_array() if frame else X
+        return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
 
     def _solution(self) -> Clustering:
         check_is_fitted(self)
-        key = (self.n_clusters, self.method)
-        if key not in self._solved:
-            summary = self._stream.summary
-            found = decode(
-                summary.sketch,
-                self.n_clusters,
-                method=self.method,
-                seed=self._stream.options.seed,
-                spectrum=summary.spectrum,
-            )
-            if rows := self._stream.sampled_rows:
+        if (key := (self.n_clusters, self.method)) not in self._solved:
+            sketch, spectrum = self._stream.summary
+            found = self._solved[key] = solve(sketch, *key, self._stream.options.seed, spectrum)
+            if (rows := self._stream.stood_in) > _SAMPLE_ROWS:
                 found.warnings.append(
-                    f"later rows outgrew the calibration, so a sample of {SAMPLE_ROWS:,} stands in "
-                    f"for the first {rows:,}; shuffle the rows, or use fit, to count every one"
+                    f"later rows outgrew the calibration, so a sample of {_SAMPLE_ROWS:,} stands in"
+                    f" for the first {rows:,}; shuffle the rows, or use fit, to count every one"
                 )
-            self._solved[key] = found
             for text in found.warnings:
                 warnings.warn(text, stacklevel=3)
         return self._solved[key]
 
 
+def _is_partitioned(X: object) -> bool:
+    return hasattr(X, "__dask_graph__")
+
+
+def _checked(block: Array) -> Array:
+    return np.asarray(check_array(block, allow_nd=True, ensure_min_samples=0))
+
+
 def _states(X: Array, centroids: Centroids) -> Array:
-    states = np.empty(len(X), np.int32)
-    for part in chunks(len(X), X[:1].size):
-        rows = check_array(X[part], allow_nd=True, ensure_min_samples=0)
-        states[part] = centroids.judge(centroids.input.features(rows))[0]
-    return states
+    def of(rows: Array) -> Array:
+        return centroids.judge(centroids.input.features(_checked(rows)))[0].astype(np.int32)
+
+    return in_chunks(of, X, X[:1].size)
+
+
+class _Survey(NamedTuple):
+    """A sample of some rows, and each channel's least and greatest value if there are any."""
+
+    sample: Sample
+    ends: Array
+
+    @classmethod
+    def of(cls, X: Array, seed: Any) -> "_Survey":
+        if X.ndim > 3:
+            raise BitgistError(f"X has {X.ndim} axes; give (samples, features) or windows")
+        sample, random = Sample(_SAMPLE_ROWS, X[:0].copy()), np.random.default_rng(seed)
+        for part in chunks(len(X), X[:1].size):
+            sample = sample.adding(X[part], random)
+        return cls(sample, _ends(X))
+
+    @classmethod
+    def joined(cls, parts: "Sequence[_Survey]") -> "_Survey":
+        ends = _ends(np.concatenate([part.ends for part in parts]))
+        return cls(Sample.joined([part.sample for part in parts]), ends)
+
+    def input(self) -> Input:
+        rows = self.sample.rows
+        samples = np.concatenate([rows.reshape(-1, rows.shape[-1]), self.ends])
+        if rows.ndim == 3 and rows.shape[1] > 1:
+            return Input.fit(samples, window=rows.shape[1])
+        input, rows = Input.fit(samples, uniform=True), samples[:-2]
+        spread = np.sqrt(design.tamed(rows.astype(float)).var(axis=0).mean())
+        if (input.scale, input.offset) == ((1.0,), (0.0,)) and (rows % 1 == 0).all() and spread:
+            return input
+        # Centred, so that the headroom lies on both sides.
+        offset = np.float32(np.median(rows, axis=0)).astype(float)
+        peak = max(np.abs(self.ends - offset).max(), 1e-30)
+        least, most = np.array(_SPREAD_COUNTS) / (spread if spread > 1e-30 else peak)
+        scale = np.exp2(np.floor(np.log2(np.clip(8192 / peak, least, most))))
+        return replace(input, scale=(scale,), offset=tuple(offset))
+
+    def clips(self, input: Input) -> bool:
+        return bool((np.abs(input.quantise(self.ends).astype(int)) >= 32767).any())
+
+
+def _ends(X: Array) -> Array:
+    axes = tuple(range(X.ndim - 1))
+    return np.array([X.min(axes), X.max(axes)]) if len(X) else np.empty((0, X.shape[-1]), X.dtype)
+
+
+class _Summary(NamedTuple):
+    sketch: Sketch
+    spectrum: Array | None  # the complex sketch of the same rows, if that was asked for
+
+    @classmethod
+    def of(cls, sketcher: Sketcher, quantised: bool, *arrays: Array) -> "_Summary":
+        def batches() -> Iterator[Array]:
+            for X in arrays:
+                yield from (sketcher.input.features(X[at]) for at in chunks(len(X), X[:1].size))
+
+        spectra = (complex_sums(sketcher, sketcher.reduce(batch)) for batch in batches())
+        return cls(Sketch.of(sketcher, batches()), None if quantised else np.array(sum(spectra)))
+
+    @classmethod
+    def chained(cls, parts: "Sequence[_Summary]") -> "_Summary":
+        sketches, spectra = zip(*parts, strict=True)
+        return cls(Sketch.chained(sketches), None if spectra[0] is None else np.sum(spectra, 0))
+
+
+class _Options(NamedTuple):
+    k: int
+    sums: int | None
+    far: bool
+    quantised: bool
+    published: bool  # frequencies as CL-OMPR expects them
+    seed: int
+
+    def sketcher(self, survey: _Survey) -> Sketcher:
+        input = survey.input()
+        dimensions = design.host_dimensions(input)
+        unknowns = dimensions * self.k
+        sums = self.sums or min(max(512, 4 * unknowns, min(10 * unknowns, 4096)), limits.SUMS)
+        # Principal axes take more vectors to find than a scale does.
+        count = CALIBRATION_VECTORS * (4 if dimensions < input.n_features else 1)
+        features = input.features(survey.sample.rows[:count])
+        draw = design.adapted_radii if self.published else design.draw_frequencies
+        return design_sketcher(input, features, seed=self.seed, far=self.far, sums=sums, draw=draw)
+
+
+@dataclass
+class _Stream:
+    """A growing sketch, calibrated on its first rows and again if later ones outgrow them.
+
+    The rows before that are then stood in for by the survey's sample of them.
+    """
+
+    options: _Options
+    survey: _Survey
+    calibrated: _Survey
+    counted: _Summary | None  # None leaves it until it is wanted, while the survey holds every row
+    stood_in: int = 0  # rows
+
+    @classmethod
+    def of(cls, options: _Options, X: Array) -> Self:
+        survey = _Survey.of(X, options.seed)
+        summary = _Summary.of(options.sketcher(survey), options.quantised, X)
+        return cls(options, survey, survey, summary)
+
+    @classmethod
+    def of_partitions(cls, options: _Options, X: Any) -> Self:
+        """That of a Dask array. A first pass calibrates on rows from every partition."""
+        from dask.delayed import delayed
+
+        def reduced(tasks: list[Any], join: Callable[[Any], Any]) -> Any:
+            while len(tasks) > 1:
+                starts = range(0, len(tasks), _FAN_IN)
+                tasks = [delayed(join)(tasks[at : at + _FAN_IN]) for at in starts]
+            return tasks[0].compute()
+
+        blocks = [delayed(_checked)(block) for block in X.to_delayed().ravel()]
+        surveys = [delayed(_Survey.of)(rows, [options.seed, at]) for at, rows in enumerate(blocks)]
+        if not (survey := reduced(surveys, _Survey.joined)).sample.count:
+            raise BitgistError("X has no rows")
+        sketcher = delayed(options.sketcher(survey), traverse=False)
+        parts = [delayed(_Summary.of)(sketcher, options.quantised, rows) for rows in blocks]
+        return cls(options, survey, survey, reduced(parts, _Summary.chained))
+
+    @property
+    def summary(self) -> _Summary:
+        return self.counted or self._stand_in(self.survey.sample)
+
+    def private(self) -> Self:
+        """Without a far list, a copy that holds no row, and so cannot calibrate again."""
+        if self.options.far:
+            return self
+        blank = _Survey.of(self.survey.sample.rows[:0], 0)
+        return replace(self, survey=blank, calibrated=blank, counted=self.summary)
+
+    def add(self, X: Array) -> None:
+        before = self.survey.sample
+        if X.shape[1:] != before.rows.shape[1:]:
+            raise BitgistError(f"these rows have shape {X.shape[1:]}, unlike the earlier ones")
+        added = _Survey.of(X, [self.options.seed, before.count])
+        if before.count:
+            self.survey = _Survey.joined([self.survey, added])
+            if self.survey.sample.count <= _SAMPLE_ROWS:
+                self.counted = None
+                return
+            if before.count <= _SAMPLE_ROWS or self._outgrown(self.summary.sketch.sketcher.input):
+                self.calibrated, self.stood_in = self.survey, before.count
+                self.counted = self._stand_in(before)
+        elif added.clips(self.summary.sketch.sketcher.input):
+            raise BitgistError(
+                "these rows lie far beyond those that were fitted, and with far_list=False no "
+                "sample was kept to calibrate again; fit all the rows together"
+            )
+        more = _Summary.of(self.summary.sketch.sketcher, self.options.quantised, X)
+        self.counted = _Summary.chained([self.summary, more])
+
+    def _stand_in(self, sample: Sample) -> _Summary:
+        """A sample, repeated to its count and sketched with a new calibration."""
+        times, rest = divmod(sample.count, len(sample.rows))
+        copies = [sample.rows] * times + [sample.rows[:rest]]
+        return _Summary.of(self.options.sketcher(self.survey), self.options.quantised, *copies)
+
+    def _outgrown(self, input: Input) -> bool:
+        if self.survey.clips(input) and (np.array(self.survey.input().scale) < input.scale).any():
+            return True
+        samples = self.calibrated.sample, self.survey.sample
+        old, new = (input.features(each.rows[:CALIBRATION_VECTORS]) for each in samples)
+        weights = design.feature_weights(input, old)
+        old, new = design.tamed(old * weights), design.tamed(new * weights)
+        spread = max(old.var(axis=0).sum(), 1e-3)
+        return bool(((new - old.mean(axis=0)) ** 2).sum(axis=1).mean() > _OUTGROWN**2 * spread)

@@ -8,10 +8,11 @@ A sketch leaves the distribution uncertain. Independent fits differ where it doe
 average is a better guess than any one, and their disagreement says how much to trust it.
 """
 
+from collections.abc import Sequence
 from itertools import cycle
-from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from bitgist._cluster.kmeans import Cloud
 from bitgist._cluster.observation import Mixture, Observation, smoothed
@@ -34,49 +35,24 @@ _WEIGHT_PRIOR = 0.8
 _FACTOR_PRIOR = 0.7
 
 _FITS = 3
-_STEPS = 200
+_FIRST_STEPS, _PLAIN_STEPS = 100, 200
 _RANK = 3
-_START_VARIANCE = 0.35
-_RATES = (0.15, 0.1, 0.03, 0.04)  # of Adam, for each of the Parts
-_REALLOCATE_AT = (0.2, 0.35, 0.5, 0.65)  # of the steps
-_SPLIT = 0.7  # deviations, each way
+_START_SPREAD = 0.8  # of the first guess, in deviations
+_REMOTE = 0.3  # of the variance: what the remote far samples are first taken to stand for
+_USUAL_VARIANCE = 0.35  # of a component, for which the rates hold
+_RATES = (0.15, 0.1, 0.03, 0.04)  # of Adam, for each of the `_parts`
 _BOLD, _CAREFUL = 0.25, 0.5  # the power of its variance that scales a component's steps
-_ROUNDS = 3  # of further descent, at most
-_TIGHT = 0.12  # of the variance left within components; above it, further descent gains little
-_PROGRESS = 0.7  # a round that leaves more of the misfit is the last
-
-_PLAIN_STEPS = 120
-_PLAIN_SPARES = 2  # components beyond k
+_TIGHT = 0.2  # of the variance left within components; above it, further descent gains little
+_ROUNDS = (120, 200, 200)  # steps after each new deal; only tight clusters get them all
+_SPARES = 2  # components beyond k, in a plain mixture
+_POINTS = 20  # drawn for each component of a new start, of 30 or more
 
 
-class Parts(NamedTuple):
-    """Views of an array of parameters."""
-
-    means: Array
-    log_variances: Array
-    log_weights: Array
-    factors: Array  # (..., rank, dimensions)
-
-    @classmethod
-    def of(cls, parameters: Array, d: int) -> "Parts":
-        factors = parameters[..., 2 * d + 1 :].reshape(*parameters.shape[:-1], -1, d)
-        weights = parameters[..., 2 * d : 2 * d + 1]
-        return cls(parameters[..., :d], parameters[..., d : 2 * d], weights, factors)
-
-
-class Batch(NamedTuple):
-    """Some of a sketch's frequencies."""
-
-    omega: Array
-    squares: Array
-    phases: Array
-    targets: Array
-    emphasis: Array
-
-    @classmethod
-    def of(cls, omega: Array, phases: Array, targets: Array, emphasis: Array) -> "Batch":
-        arrays = omega, omega**2, phases, targets, emphasis / emphasis.sum()
-        return cls(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+def _parts(parameters: Array, d: int) -> tuple[Array, Array, Array, Array]:
+    """Views of the means, log variances, log weights and factors (..., rank, dimensions)."""
+    factors = parameters[..., 2 * d + 1 :].reshape(*parameters.shape[:-1], -1, d)
+    log_weights = parameters[..., 2 * d : 2 * d + 1]
+    return parameters[..., :d], parameters[..., d : 2 * d], log_weights, factors
 
 
 class Objective:
@@ -85,109 +61,85 @@ class Objective:
         kept = 0.15 + 0.8 * self.trust
         covariance = kept * expected + (1 - kept) * np.diag(seen.variances)
         self.stretch, axes = np.linalg.eigh(covariance)  # the variance along each axis
-        self.basis = (axes * np.sqrt(self.stretch)).T  # from these coordinates to the observation's
-        self.frequencies, self.dimensions = seen.frequencies.shape
-        self.square = seen.square
-
-        frequencies = seen.frequencies @ self.basis.T
-        emphasis = np.maximum(np.linalg.norm(frequencies, axis=1), 1) ** -_LOW_FREQUENCY_BIAS
-        emphasis /= emphasis.sum()
+        basis = (axes * np.sqrt(self.stretch)).T  # from these coordinates to the observation's
+        inverse, omega = np.linalg.inv(basis), seen.frequencies @ basis.T
+        emphasis = np.maximum(np.linalg.norm(omega, axis=1), 1) ** -_LOW_FREQUENCY_BIAS
         targets = np.array([seen.values.real, seen.values.imag])
         power = (np.pi / 4) ** 2 if seen.square else 0.5
         # The misfit that the true distribution would leave, were the windows drawn from it.
-        self.noise = float((power - targets**2).sum(axis=0) @ emphasis / seen.windows)
-        self._basis, self._variances = (a.astype(np.float32) for a in (self.basis, seen.variances))
+        self.noise = np.average((power - targets**2).sum(axis=0), weights=emphasis) / seen.windows
+        self.whole = [each.astype("f4") for each in (omega, seen.phases, targets.T, emphasis)]
         # Dealt out in order of emphasis, so that each batch is a fair sample of the whole.
-        order, count = np.argsort(emphasis), -(-self.frequencies // _BATCH)
-        self.whole, *self.batches = (
-            Batch.of(frequencies[part], seen.phases[part], targets[:, part], emphasis[part])
-            for part in (order, *(order[first::count] for first in range(count)))
-        )
-        inverse = np.linalg.inv(self.basis)
-        self._second = (inverse.T @ expected @ inverse).astype(np.float32)
+        order, count = np.argsort(emphasis), -(-len(omega) // _BATCH)
+        self.batches = [[each[order[at::count]] for each in self.whole] for at in range(count)]
+        self.seen, self.d, self.inverse = seen, len(basis), inverse
+        self.basis, self.variances = basis.astype("f4"), seen.variances.astype("f4")
+        self.second = (inverse.T @ expected @ inverse).astype("f4")
 
-    def __call__(self, parameters: Array, batch: Batch) -> Array:
-        """The gradient of half of each fit's misfit plus the penalties."""
+    def gradient(self, parameters: Array, batch: list[Array]) -> Array:
+        """The gradient of half of each fit's misfit at some frequencies, plus the penalties."""
         misfit, gradient = self.misfit(parameters, batch)
-        strength = (_PRIOR / self.frequencies) * misfit[:, None, None]
-        return np.asarray(gradient + self.penalty(parameters, strength)[1])
+        strength = (_PRIOR / len(self.seen.values)) * misfit[:, None, None]
+        return np.asarray(gradient + self.penalty(parameters, strength))
 
-    def misfit(self, parameters: Array, batch: Batch | None = None) -> tuple[Array, Array]:
+    def misfit(self, parameters: Array, batch: list[Array]) -> tuple[Array, Array]:
         """The weighted mean squared residual, and the gradient of half of it."""
-        omega, squares, phases, targets, emphasis = batch or self.whole
-        means, logs, log_weights, factors = Parts.of(parameters, self.dimensions)
-        variances, weights = np.exp(logs), _softmax(log_weights)
+        omega, phases, targets, emphasis = batch
+        means, logs, log_weights, factors = _parts(parameters, self.d)
+        variances, weights, squares = np.exp(logs), _softmax(log_weights), omega**2
         along = _product(factors, omega.T)
         spread = _product(variances, squares.T) + np.einsum("flrj,flrj->flj", along, along)
-        waves = smoothed(_product(means, omega.T) + phases, spread, self.square)
-
-        errors = [weights.mT @ v - target for v, target in zip(waves.values, targets, strict=True)]
-        pulls = [error * emphasis for error in errors]
-        by_angle = waves.by_angle[0] * pulls[0] + waves.by_angle[1] * pulls[1]
-        by_spread = waves.by_log_variance[0] * pulls[0] + waves.by_log_variance[1] * pulls[1]
-        by_spread /= spread
+        angles = _product(means, omega.T) + phases
+        values, by_angle, by_log = smoothed(angles, spread, self.seen.square)
+        errors = weights.mT @ values - targets.T[:, None, None]
+        pulls = errors * (emphasis / emphasis.sum())
+        by_spread = (by_log[0] * pulls[0] + by_log[1] * pulls[1]) / spread
         along *= by_spread[:, :, None]
-        return (errors[0] * pulls[0] + errors[1] * pulls[1]).sum(axis=(1, 2)), _weighted(
+        return (errors * pulls).sum(axis=(0, 2, 3)), _weighted(
             weights,
-            _product(by_angle, omega),
+            _product(by_angle[0] * pulls[0] + by_angle[1] * pulls[1], omega),
             variances * _product(by_spread, squares),
-            waves.values[0] @ pulls[0].mT + waves.values[1] @ pulls[1].mT,
+            (values @ pulls.mT).sum(axis=0),
             2 * _product(along, omega),
         )
 
-    def penalty(self, parameters: Array, strength: Array) -> tuple[Array, Array]:
-        """The penalty for missing the sketch's exact moments, plus `strength` times the priors."""
-        d = self.dimensions
-        means, logs, log_weights, factors = Parts.of(parameters, d)
+    def penalty(self, parameters: Array, strength: Array) -> Array:
+        """The gradient of the cost of missing the exact moments, and of `strength` x the priors."""
+        d, basis = self.d, self.basis
+        means, logs, log_weights, factors = _parts(parameters, d)
         variances, weights = np.exp(logs), _softmax(log_weights)
         rows = np.concatenate([means[:, :, None], factors], axis=2)
         stacked = (rows * np.sqrt(weights)[..., None]).reshape(len(rows), -1, d)
-        identity = np.eye(d, dtype=np.float32)
-        second = stacked.mT @ stacked + (weights.mT @ variances) * identity
+        second = stacked.mT @ stacked + (weights.mT @ variances) * np.eye(d, dtype="f4")
+        excess = ((second @ basis) * basis).sum(axis=1, keepdims=True) - self.variances
 
-        mean = weights.mT @ means @ self._basis
-        excess = ((second @ self._basis) * self._basis).sum(axis=1, keepdims=True) - self._variances
-        firmness, strain = strength * (_COVARIANCE_PRIOR * self.trust), second - self._second
-        value = (_MEAN_WEIGHT * mean**2 + _VARIANCE_WEIGHT * excess**2).sum(axis=(1, 2)) / (2 * d)
-        value += (firmness * strain**2).sum(axis=(1, 2)) / 2
-        by_mean = (_MEAN_WEIGHT / d) * mean @ self._basis.T
-        by_second = (_VARIANCE_WEIGHT / d) * (self._basis * excess) @ self._basis.T
-        by_second += firmness * strain
+        by_mean = (_MEAN_WEIGHT / d) * weights.mT @ means @ basis @ basis.T
+        by_second = (_VARIANCE_WEIGHT / d) * (basis * excess) @ basis.T
+        by_second += strength * (_COVARIANCE_PRIOR * self.trust) * (second - self.second)
         by_rows = (rows.reshape(len(rows), -1, d) @ by_second).reshape(rows.shape)
         by_logs = variances * by_second.diagonal(axis1=1, axis2=2)[:, None]
-        by_weight = (by_rows * rows).sum(axis=2) + by_logs + by_mean * means
-        gradient = _weighted(
-            weights,
-            by_mean + 2 * by_rows[:, :, 0],
-            by_logs,
-            by_weight.sum(axis=2, keepdims=True),
-            2 * by_rows[:, :, 1:],
+        by_weight = ((by_rows * rows).sum(axis=2) + by_logs + by_mean * means).sum(2, keepdims=True)
+        by_moments = _weighted(
+            weights, by_mean + 2 * by_rows[:, :, 0], by_logs, by_weight, 2 * by_rows[:, :, 1:]
         )
 
-        unlike = (
-            logs - 0.8 * logs.mean(axis=1, keepdims=True) - 0.2 * logs.mean((1, 2), keepdims=True)
-        )
-        flat = factors.reshape(*means.shape[:2], -1)
-        reach = _MEAN_REACH * (d + 4)
-        remoteness = 1 + (means**2).sum(axis=2, keepdims=True) / reach
-        prior = ((_ALIKE_PRIOR / 2 * unlike - _WIDTH_PRIOR) * logs).sum(axis=(1, 2))
-        prior += _MEAN_PRIOR * reach / 2 * (1 - 1 / remoteness).sum(axis=(1, 2))
-        prior += _FACTOR_PRIOR * (flat**2).sum(axis=(1, 2)) / 2
-        prior -= _WEIGHT_PRIOR * np.log(weights).sum(axis=(1, 2))
+        usual = 0.8 * logs.mean(axis=1, keepdims=True) + 0.2 * logs.mean((1, 2), keepdims=True)
+        remoteness = 1 + (means**2).sum(axis=2, keepdims=True) / (_MEAN_REACH * (d + 4))
         by_prior = [
             _MEAN_PRIOR * means / remoteness**2,
-            _ALIKE_PRIOR * unlike - _WIDTH_PRIOR,
+            _ALIKE_PRIOR * (logs - usual) - _WIDTH_PRIOR,
             _WEIGHT_PRIOR * (weights.shape[1] * weights - 1),
-            _FACTOR_PRIOR * flat,
+            _FACTOR_PRIOR * factors.reshape(*means.shape[:2], -1),
         ]
-        return value + strength.ravel() * prior, gradient + strength * np.concatenate(by_prior, 2)
+        return np.asarray(by_moments + strength * np.concatenate(by_prior, axis=2))
 
     def mixture(self, fit: Array) -> Mixture:
         """One fit, in the observation's coordinates."""
-        means, logs, log_weights, factors = Parts.of(fit.astype(float), self.dimensions)
-        rows = np.hstack([np.exp(logs / 2)[:, :, None] * np.eye(self.dimensions), factors])
+        means, logs, log_weights, factors = _parts(fit.astype(float), self.d)
+        rows = np.hstack([np.exp(logs / 2)[:, :, None] * np.eye(self.d), factors])
         square_factors = np.asarray(np.linalg.qr(rows @ self.basis, mode="r"))
-        return Mixture(_softmax(log_weights).ravel(), means @ self.basis, square_factors)
+        windows = _softmax(log_weights).ravel() * self.seen.windows
+        return Mixture(windows, means @ self.basis, square_factors)
 
 
 def _expected_covariance(seen: Observation) -> tuple[Array, float]:
@@ -219,141 +171,91 @@ def _weighted(weights: Array, means: Array, logs: Array, each: Array, factors: A
     return np.asarray(weights * np.concatenate([means, logs, each - weights.mT @ each, flat], 2))
 
 
-class Fits(NamedTuple):
-    mixtures: list[Mixture]
-    misfit: float
-    tight: bool = True
+def fit_mixtures(seen: Observation, k: int, far: Array, random: Generator) -> list[Mixture]:
+    """Independent fits, with many more components than clusters, since real ones are not Gaussian.
 
-
-def fit_rich(objective: Objective, k: int, far: Array, random: np.random.Generator) -> Fits:
-    """Mixtures of many more components than clusters, since real ones are not Gaussian."""
-    d = objective.dimensions
-    size = max(12, min(3 * k, k + 32))
-    parameters = np.zeros((_FITS, size, (2 + min(_RANK, d - 1)) * d + 1), np.float32)
-    means, logs, _, factors = Parts.of(parameters, d)
-    means[:] = random.normal(0, 0.5, means.shape)
-    logs[:] = np.log(_START_VARIANCE)
-    factors[:] = random.normal(0, 0.1, factors.shape)
-    for fit in parameters:
-        _seed_remote(fit, far @ np.linalg.inv(objective.basis), int(random.integers(2**31)))
-    misfits = _descend(objective, parameters, _STEPS, _BOLD)
-    tight = _within(parameters, objective.stretch) < _TIGHT
-    for _ in range(_ROUNDS * tight):
-        before, misfits = misfits, _descend(objective, parameters, _STEPS, _CAREFUL)
-        if np.median(misfits) > _PROGRESS * np.median(before):
-            break
-    return Fits([objective.mixture(fit) for fit in parameters], float(misfits.mean()), tight)
-
-
-def fit_plain(objective: Objective, rich: Fits, cloud: Cloud, k: int, seed: int) -> Fits | None:
-    """Mixtures of about k Gaussians, started from a cloud of the rich ones, if they do as well.
-
-    Where clusters are tight and simple, spare components only follow noise.
+    Descent cannot move a component from one cluster to another, so k-means deals them out again.
+    Where clusters are tight, about k are taken if they do as well: spare ones only follow noise.
     """
-    d, size = objective.dimensions, k + _PLAIN_SPARES
-    parameters = np.zeros((_FITS, size, 2 * d + 1), np.float32)
-    inverse = np.linalg.inv(objective.basis)
-    for index, fit in enumerate(parameters):
-        means, logs, log_weights, _ = Parts.of(fit, d)
-        centres = cloud.k_means(size, 2, seed + index)
-        labels = cloud.nearest(centres)[0]
-        within = ((cloud.points - centres[labels]) @ inverse) ** 2
-        means[:] = centres @ inverse
-        logs[:] = np.log(np.average(within, axis=0, weights=cloud.weights) + 1e-6)
-        log_weights[:, 0] = np.log(
-            np.bincount(labels, cloud.weights, size) / cloud.weights.sum() + 1e-6
-        )
-    enough = 1.2 * max(objective.noise, rich.misfit)
-    misfits = _descend(objective, parameters, _PLAIN_STEPS, _CAREFUL)
-    if np.median(misfits) > enough:
-        return None
-    good = misfits <= 1.5 * np.median(misfits)
-    return Fits([objective.mixture(fit) for fit in parameters[good]], float(misfits[good].mean()))
+    objective, size = Objective(seen), max(12, min(3 * k, k + 32))
+    d, rank = objective.d, min(_RANK, objective.d - 1)
+    start = _first_guess(objective, (far - seen.mean) / seen.spread)
+    fits = np.array([_dealt(objective, start, size, rank, random) for _ in range(_FITS)])
+    _descend(objective, fits, _BOLD, _FIRST_STEPS)
+    mixtures = list(map(objective.mixture, fits))
+    for steps in _ROUNDS:
+        fits = np.array([_dealt(objective, each, size, rank, random) for each in mixtures])
+        misfits = _descend(objective, fits, _CAREFUL, steps)
+        whole = averaged(mixtures := list(map(objective.mixture, fits)))
+        if np.average((whole.factors**2).sum(axis=(1, 2)), weights=whole.weights) > _TIGHT * d:
+            return list(map(seen.placed, mixtures))
+    fits = np.array([_dealt(objective, whole, k + _SPARES, 0, random) for _ in range(_FITS)])
+    left = _descend(objective, fits, _CAREFUL, _PLAIN_STEPS)
+    if np.median(left) <= 1.2 * max(objective.noise, misfits.mean()):
+        mixtures = list(map(objective.mixture, fits[left <= 1.5 * np.median(left)]))
+    return list(map(seen.placed, mixtures))
 
 
-def _within(parameters: Array, stretch: Array) -> float:
-    """The share of the variance that lies within components, not between them."""
-    _, logs, log_weights, factors = Parts.of(parameters, len(stretch))
-    variances = (np.exp(logs) + (factors**2).sum(axis=2)) @ stretch / stretch.sum()
-    return float(np.average(variances, weights=np.exp(log_weights[..., 0])))
+def _dealt(objective: Objective, old: Mixture, size: int, rank: int, random: Generator) -> Array:
+    """A new start, with a component for each group that k-means finds in an old fit."""
+    fit = np.zeros((size, (2 + rank) * objective.d + 1), np.float32)
+    means, logs, log_weights, factors = _parts(fit, objective.d)
+    cloud = draw(old, _POINTS * max(30, size), random)
+    centres = cloud.k_means(size, 2, random)
+    labels, shares = cloud.nearest(centres), cloud.weights / cloud.weights.sum()
+    means[:] = centres @ objective.inverse
+    logs[:] = np.log(shares @ ((cloud.points - centres[labels]) @ objective.inverse) ** 2 + 1e-6)
+    log_weights[:, 0] = np.log(np.bincount(labels, shares, size) + 1e-6)
+    factors[:] = random.normal(0, 0.15, factors.shape) * np.exp(logs / 2)[:, None]
+    return fit
 
 
-def _seed_remote(fit: Array, far: Array, seed: int) -> None:
-    """Start some components among remote far samples, where no gradient would lead one."""
-    d = far.shape[1]
-    remote = far[(far**2).sum(axis=1) > 4 * d + 16]
-    if len(remote) < 8:
-        return
-    cloud, count = Cloud(remote, np.ones(len(remote))), min(3, len(remote) // 8)
-    centres = cloud.k_means(count, 1, seed)
-    labels, squares = cloud.nearest(centres)
-    means, logs, log_weights, _ = Parts.of(fit, d)
-    for index, centre in enumerate(centres):
-        means[index] = centre
-        own = squares[labels == index]
-        logs[index] = np.log(own.sum() / max(1, len(own)) / d + 1e-3)
-        log_weights[index] = np.log(0.3 * d * len(fit) / (count * centre @ centre + d))
+def _first_guess(objective: Objective, far: Array) -> Mixture:
+    """One Gaussian, and the remote far samples, to which no gradient would lead a component."""
+    d, squares = objective.d, ((far @ objective.inverse) ** 2).sum(axis=1)
+    remote = squares > 4 * d + 16
+    whole = Mixture(np.ones(1), np.zeros((1, d)), _START_SPREAD * objective.basis[None])
+    weights = _REMOTE * d / squares[remote] / max(8, remote.sum())
+    return averaged([whole], Mixture.of_points(far[remote], weights))
 
 
-def _descend(objective: Objective, parameters: Array, steps: int, care: float) -> Array:
+def _descend(objective: Objective, parameters: Array, care: float, steps: int) -> Array:
     """Adam, in place, slowing to a halt over the second half. Returns each fit's misfit."""
-    d = objective.dimensions
+    d, batches = objective.d, cycle(objective.batches)
     velocity, power, rates = np.zeros((3, *parameters.shape), np.float32)
-    rate, logs = Parts.of(rates, d), Parts.of(parameters, d).log_variances
-    rate.log_variances[:], rate.log_weights[:] = _RATES[1:3]
-    moments = {int(steps * share) for share in _REALLOCATE_AT}
-    batches = cycle(objective.batches)
+    of_means, of_logs, of_weights, of_factors = _parts(rates, d)
+    of_logs[:], of_weights[:] = _RATES[1:3]
+    logs = _parts(parameters, d)[1]
     for step in range(1, steps + 1):
-        if step in moments:
-            for fit, speed, scale in zip(parameters, velocity, power, strict=True):
-                for source, copy in _reallocate(fit, objective.stretch):
-                    speed[[source, copy]], scale[copy] = 0, scale[source]
-        gradient = objective(parameters, next(batches))
+        gradient = objective.gradient(parameters, next(batches))
         velocity += 0.15 * (gradient - velocity)
         gradient *= gradient
         gradient[..., :d] = gradient[..., :d].mean(axis=2, keepdims=True)  # no axis is special
         power += 0.05 * (gradient - power)
 
         # A narrow component takes short steps, or it could never settle.
-        width = np.minimum(np.exp(care * logs) / _START_VARIANCE**care, 1.5)
-        rate.means[:], rate.factors[:] = _RATES[0] * width, _RATES[3] * width[:, :, None]
+        width = np.minimum(np.exp(care * logs) / _USUAL_VARIANCE**care, 1.5)
+        of_means[:], of_factors[:] = _RATES[0] * width, _RATES[3] * width[:, :, None]
         pace = min(1, 2 - 2 * step / steps) * (1 - 0.95**step) ** 0.5 / (1 - 0.85**step)
         parameters -= pace * rates * velocity / (np.sqrt(power) + 1e-10)
         np.clip(logs, -16, 8, out=logs)
-    return objective.misfit(parameters)[0]
+    return objective.misfit(parameters, objective.whole)[0]
 
 
-def _reallocate(fit: Array, stretch: Array) -> list[tuple[int, int]]:
-    """Merge close components, to split those that hold most squared error. Returns the halves."""
-    means, logs, log_weights, factors = Parts.of(fit, len(stretch))
-    weights, points = np.exp(log_weights[:, 0]), means * np.sqrt(stretch)
-    gains = weights * ((np.exp(logs) + (factors**2).sum(axis=1)) @ stretch)
-    costs = ((points[:, None] - points) ** 2).sum(axis=2) / (1 / weights + 1 / weights[:, None])
-    np.fill_diagonal(costs, np.inf)
-    halves = []
-    for _ in range(len(fit) // 4):
-        wide = int(gains.argmax())
-        costs[wide] = costs[:, wide] = np.inf
-        light, heavy = sorted(divmod(int(costs.argmin()), len(fit)), key=lambda i: weights[i])
-        if 3 * costs[light, heavy] > gains[wide]:
-            break
-        costs[[light, heavy]] = costs[:, [light, heavy]] = np.inf
-        gains[[light, heavy, wide]] = 0
+def averaged(fits: Sequence[Mixture], *besides: Mixture) -> Mixture:
+    """The average of some fits of the same windows, and other windows besides."""
+    parts = [*fits, *besides]
+    weights = [fit.weights / len(fits) for fit in fits] + [part.weights for part in besides]
+    means, factors = [part.means for part in parts], [part.factors for part in parts]
+    return Mixture(np.concatenate(weights), np.concatenate(means), np.concatenate(factors))
 
-        share, gap = weights[light] / (weights[light] + weights[heavy]), means[light] - means[heavy]
-        variances = np.exp(logs[[heavy, light]])
-        logs[heavy] = np.log([1 - share, share] @ variances + share * (1 - share) * gap**2)
-        means[heavy] += share * gap
-        log_weights[heavy] = np.log(weights[light] + weights[heavy])
 
-        rows = np.vstack([np.diag(np.exp(logs[wide] / 2)), factors[wide]])
-        longest = _SPLIT * np.linalg.svd(rows * np.sqrt(stretch), full_matrices=False)[0][:, 0]
-        left = 1 - longest**2
-        log_weights[wide] -= np.log(2)
-        logs[wide] += np.log(left[: len(stretch)])
-        factors[wide] *= np.sqrt(left[len(stretch) :, None])
-        fit[light] = fit[wide]
-        means[light] += longest @ rows
-        means[wide] -= longest @ rows
-        halves.append((wide, light))
-    return halves
+def draw(mixture: Mixture, count: int, random: Generator) -> Cloud:
+    """About `count` weighted points. Mirrored pairs keep every component's mean exact."""
+    points, weights = [], []
+    for weight, mean, factor in zip(mixture.weights, mixture.means, mixture.factors, strict=True):
+        pairs = 1 + int(count * weight / mixture.weights.sum() / 2)
+        steps = random.normal(size=(pairs, len(factor))) @ factor
+        points.append(mean + np.vstack([steps, -steps]) if factor.any() else mean[None])
+        weights.append(np.full(len(points[-1]), weight / len(points[-1])))
+    return Cloud(np.concatenate(points), np.concatenate(weights))

@@ -11,10 +11,10 @@ import numpy as np
 
 from bitgist._board.client import Client
 from bitgist._board.stream import RecordStream, require_sensor
-from bitgist._cluster import alarm_log, editing
-from bitgist._cluster.baseline import Baseline, Centroids, too_short
-from bitgist._cluster.decode import describe
+from bitgist._cluster import alarm_log
+from bitgist._cluster.baseline import Baseline, Centroids
 from bitgist._cluster.drift import compare, departure
+from bitgist._cluster.learning import too_short, widened
 from bitgist._commands import baseline, slots
 from bitgist._commands.baseline import Chosen, has_board
 from bitgist._commands.history import History
@@ -115,7 +115,7 @@ def accept(
         new, seen = _undone(chosen.record.current), None
     else:
         seen = _seen(session, old, replay, options)
-        new = _agreed(session, old, editing.widened(old, *seen), name) if seen else old
+        new = _agreed(session, old, widened(old, *seen), name) if seen else old
     chosen.change(new)
     added = [state for state in new.names if state not in old.names]
     removed = [state for state in old.names if state not in new.names]
@@ -151,11 +151,11 @@ def _agreed(session: Session, old: Centroids, new: Centroids, name: str | None) 
     count = len(new.names) - len(old.names)
     if name and count:
         given = [name, *(f"{name} {number + 2}" for number in range(count - 1))]
-        new = editing.named(new, [*old.names, *map(checked_label, given)])
+        new = new.named([*old.names, *map(checked_label, given)])
     assert new.baseline and old.baseline
     for state in range(len(old.names), len(new.names)):
         lasted = span(new.baseline.windows()[state], new.baseline.space.hop_s)
-        change = departure(old.baseline, new.baseline.state(state).means[0])[1]
+        change = departure(old.baseline, new.baseline.states().means[state])[1]
         session.reporter.say(f"To be added as `{new.names[state]}`: {lasted} in which {change}.")
     if count and not session.reporter.agrees("Is that healthy?"):
         raise BitgistError("nothing was accepted")
@@ -166,7 +166,7 @@ def _undone(version: Version) -> Centroids:
     if not (last := max(version.accepts)):
         raise BitgistError("nothing has been accepted since the baseline was learnt")
     kept = [state for state, number in enumerate(version.accepts) if number != last]
-    return editing.only(version.centroids, kept)
+    return version.centroids.only(kept)
 
 
 def states(
@@ -176,7 +176,7 @@ def states(
     changes = {old: checked_label(new) for old, new in names}
     chosen, windows = Chosen(session, owner, bool(changes) and has_board(session)), None
     if changes:
-        chosen.change(editing.renamed(chosen.centroids, changes))
+        chosen.change(chosen.centroids.renamed(changes))
     if intervals := History(session.workspace).intervals(chosen.centroids.sketcher, chosen.record):
         sketch = Sketch.chained([*intervals.values()])
         windows = compare(chosen.baseline, sketch).shares * sketch.windows
@@ -186,7 +186,7 @@ def states(
 def rows_of(baseline: Baseline, windows: Array | None = None) -> list[dict[str, Any]]:
     """A row for each state, with these windows in it, or else those that it was learnt from."""
     hop_s, windows = baseline.space.hop_s, baseline.windows() if windows is None else windows
-    states = zip(baseline.names, windows.tolist(), describe(baseline), strict=True)
+    states = zip(baseline.names, windows.tolist(), baseline.descriptions(), strict=True)
     return [
         {"name": name, "share": count / windows.sum(), "samples": round(count)}
         | {"hours": hop_s and count * hop_s / 3600, "description": text}
@@ -220,7 +220,7 @@ def learn(
             )
         record = store.adopt(board, learnt)
         if old := before and before.last_alarm:  # which a board forgets if a lesson fails
-            learnt = editing.configured(editing.inheriting(learnt, old.centroids), **pins)
+            learnt = learnt.inheriting(old.centroids).configured(**pins)
         baseline.enforce(session, store, record, Version.of(learnt), board)
     assert learnt.baseline
     for text in too_short(learnt.baseline, remedy="learn for longer"):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from bitgist._board import sensors
-from bitgist._cluster import decode
 from bitgist._cluster.baseline import Centroids
 from bitgist._commands import slots
 from bitgist._commands.deploy import warn_of_idle_slots
@@ -123,7 +122,7 @@ def summary(version: Version) -> dict[str, Any]:
     data |= {"false_alarm_share": None} | version.facts
     if baseline := centroids.baseline:
         space, windows = baseline.space, baseline.windows()
-        means, described = decode.pooled_states(baseline).means, decode.describe(baseline)
+        means, described = baseline.states().means, baseline.descriptions()
         if space.is_machine:
             data["centroids"] = space.features(means).tolist()
         elif isinstance(old := data.get("descriptions"), list):

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bitgist._cluster import decode, editing
-from bitgist._cluster.baseline import UNFIT, Centroids, learn
+from bitgist._cluster import decode
+from bitgist._cluster.baseline import Centroids
 from bitgist._cluster.decode import Clustering
 from bitgist._cluster.drift import compare
 from bitgist._cluster.feature_spaces import feature_space
+from bitgist._cluster.learning import UNFIT, learn
 from bitgist._commands import baseline
 from bitgist._commands.history import FEWEST_WINDOWS, History
 from bitgist._commands.session import Session
@@ -78,7 +79,7 @@ def cluster(session: Session, flags: ClusterFlags) -> dict[str, Any]:
                 raise BitgistError(_NO_MACHINE)
             alarm, warnings = False, [*warnings, _NO_MACHINE]
     names = list(map(checked_label, flags.names or version.centroids.names))
-    centroids = editing.configured(editing.named(version.centroids, names), **settings)
+    centroids = version.centroids.named(names).configured(**settings)
     warnings = [text for text in warnings if alarm or text != UNFIT]
     shared = record.is_group and (owner != EVERY_BOARD or sources.boards[1:] or sources.fleet)
     data = baseline.summary(version.changed(centroids)) | {
@@ -133,7 +134,7 @@ def _learnt(
     else:
         version, warnings = _unchanged(record, sources)
     if latest := record.draft if record.draft and record.draft.centroids.baseline else before:
-        version = version.changed(editing.inheriting(version.centroids, latest.centroids))
+        version = version.changed(version.centroids.inheriting(latest.centroids))
     return version, found, warnings
 
 
@@ -166,7 +167,7 @@ def _solved(
     if before and old and new.baseline and old.baseline and old.space_crc == new.space_crc:
         lost = before in guards  # what a board that was left out had taught it
         wanted = [state for state, accept in enumerate(before.accepts) if accept or lost]
-        new, kept = editing.keeping(new, old, wanted)
+        new, kept = new.keeping(old, wanted)
         accepts += [before.accepts[state] for state in kept]
     facts = {
         "centroids": found.centres.tolist(),
@@ -198,7 +199,7 @@ def _unchanged(record: Record, sources: Sources) -> tuple[Version, list[str]]:
     """The baseline that is armed, for when every sketch is left out."""
     guards, sketch = sources.guards, sources.last
     version = record.last_alarm or (guards[0] if len({g.blob for g in guards}) == 1 else None)
-    if not (version and editing.fits(version.centroids, sketch)):
+    if not (version and version.centroids.fits(sketch.sketcher)):
         raise BitgistError(
             "every machine is odd or has been in alarm, so its sketch may hold a fault; add "
             "--keep-odd for odd ones that are healthy, or --afresh if they have been healthy since "
@@ -214,7 +215,7 @@ def _mixture_file(centroids: Centroids, found: Clustering | None) -> bytes:
     if found:
         mixture = found.mixture
     elif centroids.baseline and centroids.baseline.space.is_machine:
-        mixture = decode.mixture_of(centroids.baseline)
+        mixture = centroids.baseline.mixture()
     else:
         raise BitgistError("no states are learnt, so there is no mixture; add --no-alarm for one")
     np.savez_compressed(packed := io.BytesIO(), format_version=1, **vars(mixture))

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bitgist._cluster.baseline import Baseline, learn
+from bitgist._cluster.baseline import Baseline
 from bitgist._cluster.decode import solve
 from bitgist._cluster.drift import Comparison, compare, detect, interval
 from bitgist._cluster.feature_spaces import feature_space
+from bitgist._cluster.learning import learn
 from bitgist._commands.baseline import summary
 from bitgist._commands.history import FEWEST_WINDOWS, History, board_of, time_of
 from bitgist._commands.session import Session

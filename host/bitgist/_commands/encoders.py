@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bitgist._cluster.design import CALIBRATION_VECTORS, design_sketcher
+from bitgist._cluster.design import CALIBRATION_VECTORS, Sample, design_sketcher
 from bitgist._cluster.feature_spaces import feature_space
 from bitgist._core.arrays import Array
 from bitgist._core.encoder import Encoder
@@ -156,15 +156,8 @@ def design_for(read: Callable[[], Iterable[Piece]], asked: Shape) -> Sketcher:
 
 def _sampled(pieces: Iterable[Piece], input: Input) -> Array:
     random = np.random.default_rng(0)
-    kept, keys = np.empty((0, input.n_features), np.int16), np.empty(0)
+    sample = Sample(CALIBRATION_VECTORS, np.empty((0, input.n_features), np.int16))
     apart = input.window // input.hop // 2 if input.front_end.spectral else 1
     for _, samples in stretches(pieces, input):
-        windows = input.windows(samples)[:: max(1, apart)]
-        drawn = random.random(len(windows))
-        best = np.argsort(drawn)[:CALIBRATION_VECTORS]
-        best = best[drawn[best] < (keys[-1] if len(keys) == CALIBRATION_VECTORS else 1)]
-        if len(best):
-            kept = np.concatenate([kept, input.extract(windows[best])])
-            best = np.argsort(keys := np.concatenate([keys, drawn[best]]))[:CALIBRATION_VECTORS]
-            kept, keys = kept[best], keys[best]
-    return kept
+        sample = sample.adding(input.windows(samples)[:: max(1, apart)], random, input.extract)
+    return sample.rows

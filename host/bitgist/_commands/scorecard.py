@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bitgist._cluster import editing
 from bitgist._cluster.baseline import Baseline, Centroids
 from bitgist._commands.baseline import Chosen, has_board
 from bitgist._commands.session import Session
@@ -85,7 +84,7 @@ def tune(
     well |= {each for each in labels if each.lower() in _HEALTHY or is_background(each)}
     levels = [_level(centroids, level, recordings, well) for level in SHARES]
     if sensitivity:
-        chosen.change(editing.configured(centroids, sensitivity=sensitivity))
+        chosen.change(centroids.configured(sensitivity=sensitivity))
     found = {"healthy": sorted(labels & well), "faults": sorted(labels - well)}
     return {"sensitivity": chosen.baseline.sensitivity, "levels": levels} | found
 
@@ -94,7 +93,7 @@ def _level(
     centroids: Centroids, sensitivity: int, recordings: Sequence[_Recording], well: Collection[str]
 ) -> dict[str, Any]:
     """A stretch with a fault is hit by an alarm, unless that rose while all was well."""
-    baseline = editing.configured(centroids, sensitivity=sensitivity).baseline
+    baseline = centroids.configured(sensitivity=sensitivity).baseline
     assert baseline
     hit = expected = false = alarmed = windows = 0
     for recording in recordings:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bitgist._cluster import editing
-from bitgist._cluster.baseline import rejects
+from bitgist._cluster.learning import rejects
 from bitgist._commands.alarms import pull_alarms, stored_alarms
 from bitgist._commands.baseline import attach
 from bitgist._commands.history import History, board_of
@@ -126,7 +125,7 @@ class Sources:
         # A log may not have been pulled, so the sums themselves are asked too.
         for guard, part in unproved.values():
             old, total = guard.centroids, merge([*part.values()])[0]
-            if old.baseline and editing.fits(old, total) and rejects(old.baseline, total):
+            if old.baseline and old.fits(total.sketcher) and rejects(old.baseline, total):
                 alarmed.update(part)
                 self.guards.append(guard)
         return alarmed

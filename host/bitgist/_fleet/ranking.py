@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from bitgist._cluster import alarm_log, peers
-from bitgist._cluster.baseline import Baseline, learn
+from bitgist._cluster.baseline import Baseline
 from bitgist._cluster.drift import Shift, compare
 from bitgist._cluster.feature_spaces import feature_space
+from bitgist._cluster.learning import learn
 from bitgist._cluster.observation import Modes
 from bitgist._core.arrays import saturate
 from bitgist._core.sketch import Sketch, Sums

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bitgist._classify.examples import rate_of
+from bitgist._cluster.design import Sample
 from bitgist._core.arrays import Array
 from bitgist._core.front_ends import named, process
 from bitgist._core.input import Input
@@ -64,17 +65,16 @@ def survey(pieces: Iterable[Piece], asked: Shape) -> Input:
     stream = iter(pieces)
     if (first := next(stream, None)) is None:
         raise BitgistError("those files hold no samples; check the paths")
-    form, lengths, stride = common_form([first.take]), list[int](), 1
-    extremes = usual = np.empty((0, len(form.names)))
+    form, lengths, random = common_form([first.take]), list[int](), np.random.default_rng(0)
+    extremes = np.empty((0, len(form.names)))
+    usual = Sample(_USUAL_ROWS, extremes)
     for piece, samples in conform_pieces(chain([first], stream), form):
         if not piece.continues:
             lengths[_MOST_LENGTHS - 1 :] = [0]
         lengths[-1] += len(samples)
         extremes = _extremes(np.concatenate([extremes, samples]))
-        usual = np.concatenate([usual, samples[::stride]])
-        while len(usual) > _USUAL_ROWS:
-            usual, stride = usual[::2], 2 * stride
-    rows = usual if stride == 1 else np.concatenate([usual, extremes])
+        usual = usual.adding(samples, random)
+    rows = usual.rows if usual.count <= _USUAL_ROWS else np.concatenate([usual.rows, extremes])
     plain = _scaled(rows, form, first.take.vectors or asked.window == 1)
     return _choose(plain, _heard(asked, [first.take]), [lengths], labelled=False)
 

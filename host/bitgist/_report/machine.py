@@ -7,7 +7,6 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from bitgist._cluster.baseline import Baseline
-from bitgist._cluster.decode import pooled_states
 from bitgist._commands.alarms import stored_alarms
 from bitgist._commands.drift import Point, Trend, trend
 from bitgist._core.arrays import Array
@@ -100,7 +99,7 @@ def _states(found: Trend) -> Element:
 
 def spectra(baseline: Baseline, now: Array | None = None) -> Iterator[Element]:
     """The healthy states' spectra, and over them that of the point `now`."""
-    series, points = {}, dict(enumerate(pooled_states(baseline).means))
+    series, points = {}, dict(enumerate(baseline.states().means))
     for index, mean in (points if now is None else points | {_NOW: now}).items():
         if (spectrum := baseline.space.spectrum(mean)) is None:
             return
