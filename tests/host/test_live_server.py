@@ -98,3 +98,11 @@ def test_a_cut_and_a_removal_can_be_undone(bitgist_cli, take):
     cli("takes", take["id"], "--restore")
     assert [each["id"] for each in cli("takes")["takes"]] == [take["id"], part["id"]]
     assert "no take has" in cli.refusal("takes", take["id"], "--restore")
+
+
+def test_the_page_is_told_how_a_dropped_file_was_read(site):
+    files = {"wave/1.csv": "x,y\n" + "".join(f"{at},{at % 7}\n" for at in range(50))}
+    files["wave/2.csv"] = "version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 9\n"
+    listing = json.dumps([[name, len(text)] for name, text in files.items()])
+    reply = site.ask("do/import", "\n".join([listing, "".join(files.values())]))
+    assert "Git LFS" in " ".join(json.loads(reply.text)["said"])

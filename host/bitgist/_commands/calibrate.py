@@ -122,7 +122,7 @@ def _from_sensor(session: Session, flags: CalibrateFlags) -> tuple[Input, Array]
         for what in shown:
             session.reporter.count_down(f"Calibrating: show {what}, for {seconds:g} s.")
             kept += _hear(session, looking, count)[:: math.ceil(count / share)][:share]
-    return input, np.array(kept)
+    return input, np.array(kept, np.int16).reshape(-1, input.n_features)
 
 
 def _hear(session: Session, input: Input, count: int) -> list[Array]:

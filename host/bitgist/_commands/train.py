@@ -160,7 +160,9 @@ def _steady_labels(job: _Job) -> tuple[Model, Summary]:
                 if _shown_accuracy(other[1]) > _shown_accuracy(summary) + _GAIN / 2:
                     model, summary = other
     if (shown := unknown_label(model.classes)) != unknown_label(()):
-        summary["warnings"] += [f"a class is named 'unknown', so what is untaught is {shown!r}"]
+        summary["warnings"].append(
+            f"a class is named 'unknown', so `watch` shows what was not taught as {shown!r}"
+        )
     return model, summary | {"tried": list(trials.values())}
 
 

@@ -221,7 +221,7 @@ class _Site:
         listing, _, data = (await request.body()).partition(b"\n")
 
         def job(session: Session) -> Any:
-            with tempfile.TemporaryDirectory(prefix="bitgist-") as scratch:
+            with tempfile.TemporaryDirectory(prefix="bitgist-") as scratch, session.notes():
                 _unpack(listing, memoryview(data), folder := Path(scratch, "data"))
                 options = ReadOptions(label=request.query_params.get("label") or None)
                 takes = import_files(session, sorted(folder.iterdir()), options)["takes"]
