@@ -9,7 +9,7 @@ import bitgist
 import machines
 import made_up
 from bitgist._board import catalog
-from bitgist._board.flash import build, parts
+from bitgist._board.flash import parts
 from bitgist._board.flash.build import Target
 from bitgist._board.flash.files import Space
 from bitgist._cluster.design import design_sketcher
@@ -68,7 +68,7 @@ def test_the_smallest_heaps_take_and_replace_a_model_of_their_budget(name, proce
     chosen = parts.select(kind, target, blank, "mpu6050")
     files = qemu.as_its_board(chosen.files, main=True)
     files["lib/bitgist_board.py"] += b"import bitgist_device.sensors.mpu6050"
-    assert (build.FILE in files) == (name == "pyboard")
+    assert ("lib/bitgist.pack" in files) == (name == "pyboard")
     shape = replace(made_up.SMALL, window=128, hop=64)
     budget = catalog.Installation(name, chosen.free_bytes, chosen.without).budget("summary")
     model = made_up.model(shape, tuples=budget // 54)
