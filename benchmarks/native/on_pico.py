@@ -85,8 +85,8 @@ def pack_kernels(path, samples):
     run, tier = bench.stage("classifier").run, bench.front.tier
     for _ in bench.stream(load(samples)):
         run()
-    packs = list(tier.faults)
-    return [(name, tier.time([name], *packs)) for name in {step[0] for step in tier.steps}]
+    names = [step[0] for step in tier.steps if step[0] != "move"]  # which would change the window
+    return [(name, tier.time([name], *tier.faults)) for name in names]
 
 
 def sketch(tier, path, windows, count, parts):
