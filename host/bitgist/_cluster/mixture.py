@@ -42,7 +42,7 @@ _REMOTE = 0.3  # of the variance: what the remote far samples are first taken to
 _USUAL_VARIANCE = 0.35  # of a component, for which the rates hold
 _RATES = (0.15, 0.1, 0.03, 0.04)  # of Adam, for each of the `_parts`
 _BOLD, _CAREFUL = 0.25, 0.5  # the power of its variance that scales a component's steps
-_TIGHT = 0.2  # of the variance left within components; above it, further descent gains little
+_TIGHT = 0.12  # of the variance left within components; above it, further descent gains little
 _ROUNDS = (120, 200, 200)  # steps after each new deal; only tight clusters get them all
 _SPARES = 2  # components beyond k, in a plain mixture
 _POINTS = 20  # drawn for each component of a new start, of 30 or more
@@ -179,7 +179,7 @@ def fit_mixtures(seen: Observation, k: int, far: Array, random: Generator) -> li
     """
     objective, size = Objective(seen), max(12, min(3 * k, k + 32))
     d, rank = objective.d, min(_RANK, objective.d - 1)
-    start = _first_guess(objective, (far - seen.mean) / seen.spread)
+    start = _first_guess(objective, (far - seen.mean) / seen.spread, random)
     fits = np.array([_dealt(objective, start, size, rank, random) for _ in range(_FITS)])
     _descend(objective, fits, _BOLD, _FIRST_STEPS)
     mixtures = list(map(objective.mixture, fits))
@@ -210,13 +210,15 @@ def _dealt(objective: Objective, old: Mixture, size: int, rank: int, random: Gen
     return fit
 
 
-def _first_guess(objective: Objective, far: Array) -> Mixture:
-    """One Gaussian, and the remote far samples, to which no gradient would lead a component."""
-    d, squares = objective.d, ((far @ objective.inverse) ** 2).sum(axis=1)
-    remote = squares > 4 * d + 16
-    whole = Mixture(np.ones(1), np.zeros((1, d)), _START_SPREAD * objective.basis[None])
-    weights = _REMOTE * d / squares[remote] / max(8, remote.sum())
-    return averaged([whole], Mixture.of_points(far[remote], weights))
+def _first_guess(objective: Objective, far: Array, random: Generator) -> Mixture:
+    """One Gaussian, and a few points among remote far samples, where no gradient would lead."""
+    d, far = objective.d, far @ objective.inverse
+    remote = far[(far**2).sum(axis=1) > 4 * d + 16]
+    count = min(3, len(remote) // 8)
+    centres = Cloud(remote, np.ones(len(remote))).k_means(count, 1, random) if count else far[:0]
+    points = Mixture.of_points(centres, _REMOTE * d / (count * (centres**2).sum(axis=1) + d))
+    whole = Mixture(np.ones(1), np.zeros((1, d)), _START_SPREAD * np.eye(d)[None])
+    return averaged([whole], points).mapped(objective.basis, np.zeros(d))
 
 
 def _descend(objective: Objective, parameters: Array, care: float, steps: int) -> Array:
