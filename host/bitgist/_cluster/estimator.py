@@ -414,7 +414,7 @@ class _Stream:
             if self.survey.sample.count <= _SAMPLE_ROWS:
                 self.counted = None
                 return
-            if before.count <= _SAMPLE_ROWS or self._outgrown(self.summary.sketch.sketcher.input):
+            if before.count <= _SAMPLE_ROWS or self._outgrown(before):
                 self.calibrated, self.stood_in = self.survey, before.count
                 self.counted = self._stand_in(before)
         elif added.clips(self.summary.sketch.sketcher.input):
@@ -431,9 +431,12 @@ class _Stream:
         copies = [sample.rows] * times + [sample.rows[:rest]]
         return _Summary.of(self.options.sketcher(self.survey), self.options.quantised, *copies)
 
-    def _outgrown(self, input: Input) -> bool:
+    def _outgrown(self, before: Sample) -> bool:
+        input = self.summary.sketch.sketcher.input
         if self.survey.clips(input) and (np.array(self.survey.input().scale) < input.scale).any():
             return True
+        if before.keys[CALIBRATION_VECTORS] == self.survey.sample.keys[CALIBRATION_VECTORS]:
+            return False  # the rows that would be compared are those of last time
         samples = self.calibrated.sample, self.survey.sample
         old, new = (input.features(each.rows[:CALIBRATION_VECTORS]) for each in samples)
         weights = design.feature_weights(input, old)
