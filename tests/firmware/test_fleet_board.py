@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -21,7 +22,7 @@ from bitgist._cluster.decode import solve
 from bitgist._core.model import USUAL_VOTE, Timing, event_rule
 from bitgist._core.sketch import Sketch
 from bitgist._fleet import deploying, keys, messages
-from bitgist_shared import container
+from bitgist_shared import alarm_log, container
 from bitgist_shared.verdicts import LEVELS
 from kernel_cases.gestures import stored_rule
 from rig import ROOT, micropython
@@ -322,12 +323,48 @@ finish()
     assert (shown["Level"], after["Level"], after["Cause"]) == ("danger", "ok", "no alarm")
     edges, space = centroids.input.front_end.edges(centroids.input), centroids.baseline.space
     low, high, decibels = map(int, re.findall(r"\d+", shown["Cause"]))
-    assert low <= 12 <= high and {low, high} <= set(np.rint(edges)) and 24 < decibels < 34
+    assert "at least" in shown["Cause"]
+    assert low <= 12 <= high and {low, high} <= set(np.rint(edges)) and decibels == 24
     features = centroids.input.scan(centroids.input.quantise(rows)).observed.features
     assert float(shown["Velocity"]) == pytest.approx(space.velocity(features[-15]), rel=0.05)
     assert after["Velocity"] == "None"  # fewer than eight windows would give one's own away
     assert shown["Hours run"] == after["Hours run"] == "0.02"  # 90 s, without the 60 s at rest
     assert of_kind(heard[0], "centroids")[-1].file == centroids.to_bytes()
+
+
+def logged(blob):
+    """Each alarm's fields up to its peak, its peak, and its gaps."""
+    entries = container.unpack(blob, "sums")[b"ALOG"][struct.calcsize(alarm_log.HEAD) :]
+    every = struct.iter_unpack(alarm_log.ENTRY, entries)
+    return [(each[:7], each[7], np.array(each[10::2])) for each in every if each[5]]
+
+
+@pytest.mark.slow
+def test_no_published_score_or_gap_gives_a_windows_features_away():
+    motor = machines.Motor(100, 12, ring_hz=30)
+    centroids = machines.armed([motor.run(130)], 100).named(["on"])
+    faults = [motor.scaled(1, times).run(20) for times in (2, 2.3, 3, 5, 9, 0.2, 30)]
+    rows = np.concatenate([part for fault in faults for part in (fault, motor.run(25))])
+    script = """
+run(315)
+device._fleet.close()
+log = device._pipeline.store.files["alarms"]
+finish(log=binascii.hexlify(log.read(0, log.length)).decode())
+"""
+    found = run(script, {"centroids": centroids}, np.rint(4096 * rows).astype(int))
+    kept, sent = bytes.fromhex(found["log"]), of_kind(found["heard"][0], "alarms")[-1].file
+    scores = {0, *(25 << n for n in range(12))}
+    assert len(logged(kept)) >= 7  # so an entry lies across two pieces of the message
+    for (head, peak, exact), (same, score, gaps) in zip(logged(kept), logged(sent), strict=True):
+        assert head == same and score in scores and score <= peak < 2 * score
+        shown = gaps != 0
+        assert shown[0] and set(abs(gaps[shown])) <= {1 << n for n in range(6, 15)}
+        assert set(exact[shown] // gaps[shown]) == {1}
+    anomalies = {each.fields["anomaly"] for each in of_kind(found["heard"][0], "state")} - {None}
+    assert anomalies <= scores and max(anomalies) > 100
+    cause = read_log(sent, [centroids], published=True)[0].cause
+    low, high, decibels = re.match(r"(\S+) to (\S+) Hz is at least (\S+) dB above", cause).groups()
+    assert float(low) <= 12 <= float(high) and 3 <= float(decibels) <= 6
 
 
 @pytest.mark.slow

@@ -79,10 +79,11 @@ def test_alarms_that_rose_while_the_broker_was_away_equal_a_pull_by_cable(cli, b
     endings = [alarm["ending"] for alarm in found["alarms"]]
     assert endings[:2] == ["cleared"] * 2 and endings.index(None) == len(endings) - 1
     pulled = cli("alarms", "--port", "virtual")["alarms"]
-    keys = "id", "start", "state", "cause", "peak"
+    keys = "id", "start", "state", "kind", "level"
     assert [[each[key] for key in keys] for each in found["alarms"]] == [
         [each[key] for key in keys] for each in pulled
     ]
+    assert "at least" in found["alarms"][0]["cause"] and "at least" not in pulled[0]["cause"]
     page = (cli.folder / cli("report")["path"]).read_text("utf-8")
     assert found["alarms"][0]["cause"].partition("`")[0] in page
 

@@ -1,11 +1,19 @@
-"""What an armed board says of its machine: the alarm's cause, the velocity and the hours run."""
+"""What a board says of its machine: the score, the alarm's cause, the velocity and the hours run.
 
-from bitgist_device.hints import Any, Notebook, Pipeline
-from bitgist_shared.verdicts import ALARM, STATE
+Scores and gaps are published coarsely: with the centroids, exact ones give a window's features.
+"""
+
+import struct
+
+from bitgist_device.hints import Any, File, Notebook, Pipeline, Spans
+from bitgist_shared.alarm_log import ENTRY
+from bitgist_shared.verdicts import ALARM, ANOMALY, NONE, STATE
 
 _AVERAGED = 8  # windows in a velocity, which is thus no window's own feature
 _DECIBEL = 85.04  # in a feature's steps
-_GAPS = 9  # where they begin among the fields of a logged alarm
+_PEAK, _GAPS = 7, 9  # among the fields of a logged alarm
+_ENTRIES_AT, _ENTRY_BYTES = 56, 80  # in the log's container
+_LEAST_SCORE, _LARGE_GAP = 25, 256
 _SENSOR_FAULTS = (None, None, "stuck", "loose", "silent", None)  # by the kind of alarm
 
 
@@ -44,8 +52,11 @@ class Gauges:
         least = armed and self._level and getattr(armed.front, "least_mm_s", 0)
         # Among several states that have no names, there is no telling which is a standstill.
         unnamed = not armed or (armed.names[1:] and all(n[:6] == "state " for n in armed.names))
+        verdict = self._pipeline.verdict
+        score = _coarse(verdict[ANOMALY] | verdict[ANOMALY + 1] << 8, _LEAST_SCORE)
         return {
-            "cause": _cause(armed, self._pipeline.verdict[ALARM]) if armed else None,
+            "anomaly": None if verdict[STATE] == NONE else score,
+            "cause": _cause(armed, verdict[ALARM]) if armed else None,
             "mm_s": float("%.3g" % (least * 2 ** (self._level / 512))) if least else None,
             "hours": None if unnamed else hours,
         }
@@ -67,5 +78,26 @@ def _cause(armed: "Any", kind: int) -> "str | None":
         return "it is unlike every healthy state"
     if not band:
         return "the velocity is over its limit"
-    change = "%.0f dB %s" % (abs(gap) / _DECIBEL, "louder" if gap > 0 else "quieter")
-    return "%.0f to %.0f Hz is %s" % (edges[band - 1], edges[band], change)
+    change = "%.2g dB %s" % (_coarse(abs(gap)) / _DECIBEL, "louder" if gap > 0 else "quieter")
+    return "%.0f to %.0f Hz is at least %s" % (edges[band - 1], edges[band], change)
+
+
+def coarse_entries(log: "File", at: int, size: int) -> "Spans":
+    """Returns the entries that overlap this piece of a log, as they are published."""
+    first = max(_ENTRIES_AT, at - (at - _ENTRIES_AT) % _ENTRY_BYTES)
+    entries = bytearray(log.read(first, size + 2 * _ENTRY_BYTES))
+    for start in range(0, len(entries) - _ENTRY_BYTES + 1, _ENTRY_BYTES):
+        fields = list(struct.unpack_from(ENTRY, entries, start))
+        fields[_PEAK] = _coarse(fields[_PEAK], _LEAST_SCORE)
+        least = min(abs(fields[_GAPS + 1]) // 2, _LARGE_GAP)  # rounding hides little of a small gap
+        for index in range(_GAPS + 1, len(fields), 2):
+            fields[index] = _coarse(fields[index]) if abs(fields[index]) >= least else 0
+        struct.pack_into(ENTRY, entries, start, *fields)
+    return ((first, first + len(entries), bytes(entries)),)
+
+
+def _coarse(value: int, step: int = 1) -> int:
+    """Returns the value rounded toward zero, to `step` times a power of two."""
+    while 2 * step <= abs(value):
+        step *= 2
+    return 0 if step > abs(value) else step if value > 0 else -step

@@ -13,22 +13,13 @@ from bitgist_device import VERSION, overlay
 from bitgist_device.fleet.mqtt import PIECE, Client
 from bitgist_device.hints import Any, File, Iterator, Key, Notebook, Pipeline, Sampler, Spans
 from bitgist_shared import alarm_log, container, fleet
-from bitgist_shared.verdicts import (
-    ALARM,
-    ANOMALY,
-    EVENT,
-    LABEL,
-    LABEL_CONFIDENCE,
-    LEVELS,
-    NONE,
-    STATE,
-)
+from bitgist_shared.verdicts import ALARM, EVENT, LABEL, LABEL_CONFIDENCE, LEVELS, NONE, STATE
 
 _EVENTS = 8  # that can wait to be sent
 _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on long afterwards
 _STATE_MS = 250  # at least, between states
 _STATUS_MS = 5000  # at least, between statuses that only count dropped messages
-_GAUGES = ("cause", "mm_s", "hours")
+_GAUGES = ("anomaly", "cause", "mm_s", "hours")
 _FEWEST_WINDOWS = 4  # in sums that are published: fewer would give a window's own features away
 _ALARM_KINDS = (None, "machine", "stuck", "loose", "silent", "machine")  # not kept in RAM
 
@@ -146,12 +137,11 @@ class Reports:
         if (self._state >= 0 and 0 <= age < wait) or not self._pipeline.live:
             return False
         self._state, self._state_sent = state, ticks_ms()
-        label, name = self._named("model", verdict[LABEL]), self._named("centroids", verdict[STATE])
+        label = self._named("model", verdict[LABEL])
         fields = {
             "label": label,
             "confidence": None if label is None else verdict[LABEL_CONFIDENCE],
-            "state": name,
-            "anomaly": None if name is None else verdict[ANOMALY] | verdict[ANOMALY + 1] << 8,
+            "state": self._named("centroids", verdict[STATE]),
             "alarm": verdict[ALARM] != 0,
             "alarm_kind": _ALARM_KINDS[verdict[ALARM]],
             "level": LEVELS[verdict[ALARM]],
@@ -235,8 +225,10 @@ class Reports:
             newest = self._pipeline.store.files.get(slot)
             if not newest or (newest is not file and newest.path == file.path):
                 raise OSError("the link is too slow for the %s" % slot)
-            piece = file.read(at, PIECE)
-            for first, last, instead in private:
+            piece, spans = file.read(at, PIECE), private
+            if slot == "alarms":
+                spans = overlay.load("fleet.gauges").coarse_entries(file, at, PIECE) + private
+            for first, last, instead in spans:
                 start, stop = max(first - at, 0), min(last - at, len(piece))
                 if start < stop:
                     shown = instead[at + start - first : at + stop - first] or bytes(stop - start)

@@ -38,7 +38,9 @@ class Alarm(NamedTuple):
     age: float | None  # seconds from its start to when the log was saved, if in the same run
 
 
-def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) -> list[Alarm]:
+def read_log(
+    blob: bytes, centroids: Sequence[Centroids], running: bool = True, published: bool = False
+) -> list[Alarm]:
     """A log's alarms, oldest first. `running`: the board has not restarted since it saved it."""
     origin, last_run, count, now, entries = _entries(blob)
     spaces = {each.space_crc: feature_space(each.input, each.projection) for each in centroids}
@@ -48,6 +50,7 @@ def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) 
         run, start, end, millihertz, space_crc, kind, how, peak, name, *pairs = entry
         require(0 < kind < len(KINDS) and how in _ENDINGS, "malformed (one of its alarms)")
         rate, state = millihertz / 1000 or 1, _state(name, space_crc, centroids)
+        space = spaces.get(space_crc)
         current = running and run == last_run
         lasts = current and how == alarm_log.OPEN and number == count - 1
         alarms.append(
@@ -59,7 +62,7 @@ def read_log(blob: bytes, centroids: Sequence[Centroids], running: bool = True) 
                 state,
                 KINDS[kind],
                 LEVELS[kind],
-                _SENSOR_CAUSES.get(KINDS[kind]) or _cause(spaces.get(space_crc), pairs, state),
+                _SENSOR_CAUSES.get(KINDS[kind]) or _cause(space, pairs, state, published),
                 peak,
                 None if lasts else _ENDINGS[how],
                 (now - start) / rate if current and millihertz else None,
@@ -126,8 +129,8 @@ def _state(field: bytes, space_crc: int, centroids: Sequence[Centroids]) -> str:
     return next((n for n in names if n.startswith(name)), f"{name}... (state {number[0] + 1})")
 
 
-def _cause(space: FeatureSpace | None, pairs: list[int], state: str) -> str:
+def _cause(space: FeatureSpace | None, pairs: list[int], state: str, coarse: bool) -> str:
     gaps = list(zip(pairs[::2], pairs[1::2], strict=True))
     if not space or not all(0 <= dimension < space.dimensions for dimension, _ in gaps):
         return f"it is unlike `{state}`, by centroids that are not at hand"
-    return space.change(gaps, state)
+    return space.change(gaps, state, coarse)

@@ -120,8 +120,8 @@ class FeatureSpace:
         """A machine's state in words, as it stands among the others."""
         return ""
 
-    def change(self, gaps: Gaps, state: str) -> str:
-        """A change from a state, in words."""
+    def change(self, gaps: Gaps, state: str, coarse: bool = False) -> str:
+        """A change from a state, in words. `coarse` gaps have been rounded toward zero."""
         step = np.bincount([at for at, _ in gaps], [gap for _, gap in gaps], self.dimensions)
         if self.projection:
             step = step @ self.projection.rows
@@ -172,7 +172,7 @@ class BandSpace(FeatureSpace):
     def _span(self, *bands: int | np.integer) -> str:
         return f"{hertz(self.edges[bands[0], 0])} to {hertz(self.edges[bands[-1], 1])} Hz"
 
-    def change(self, gaps: Gaps, state: str) -> str:
+    def change(self, gaps: Gaps, state: str, coarse: bool = False) -> str:
         """A change in words. Neighbouring bands that moved the same way are named as one."""
         least, bands = _NOTABLE * abs(gaps[0][1]), range(len(self.edges))
         moved = {at - self.first: gap / self.unit for at, gap in gaps if gap and abs(gap) >= least}
@@ -180,7 +180,8 @@ class BandSpace(FeatureSpace):
         parts = []
         for run in dict.fromkeys(run for band in moved for run in runs if band in run):
             level = np.mean([moved[band] for band in run])
-            parts.append((f"{self._span(*run)} is {abs(level):.0f} dB", level))
+            size = f"at least {_rounded(abs(level))}" if coarse else f"{abs(level):.0f}"
+            parts.append((f"{self._span(*run)} is {size} dB", level))
         return _compared(parts, state) or super().change(gaps, state)
 
     def wander(self, clumps: Modes, state: str) -> str | None:
@@ -225,12 +226,14 @@ class VibrationSpace(BandSpace):
     def velocity(self, point: Array) -> float | None:
         return self._front.velocity(self.input, point)
 
-    def change(self, gaps: Gaps, state: str) -> str:
+    def change(self, gaps: Gaps, state: str, coarse: bool = False) -> str:
         """A change in words. A board gives the velocity first, when that is over its limit."""
         if gaps[0][0] or not gaps[0][1] or not gaps[1:]:
-            return super().change(gaps, state)
+            return super().change(gaps, state, coarse)
         velocity = self.velocity(np.full(self.dimensions, gaps[0][1]))
-        return f"{velocity or 0:.3g} mm/s is over the limit, and {super().change(gaps[1:], state)}"
+        over = "the velocity" if coarse else f"{velocity or 0:.3g} mm/s"
+        bands = any(gap for _, gap in gaps[1:]) and super().change(gaps[1:], state, coarse)
+        return f"{over} is over the limit" + (f", and {bands}" if bands else "")
 
     def _loudness(self, point: Array) -> str:
         rms = f"{_rounded(10 ** (self._overall(point) / 20))} {self._sensor_unit or 'units'} RMS"
@@ -298,9 +301,9 @@ class ProcessSpace(FeatureSpace):
         names, values = self.input.feature_names(), self.features(point)
         return ", ".join(f"{names[i]} {self._amount(i, values[i], 4)}" for i in chosen)
 
-    def change(self, gaps: Gaps, state: str) -> str:
-        names, slope = self.input.feature_names(), self.slope()
-        parts = [(f"{names[i]} is {self._amount(i, abs(x) * slope[i], 2)}", x) for i, x in gaps]
+    def change(self, gaps: Gaps, state: str, coarse: bool = False) -> str:
+        names, slope, by = self.input.feature_names(), self.slope(), "at least " * coarse
+        parts = [(f"{names[i]} is {by}{self._amount(i, abs(x) * slope[i], 2)}", x) for i, x in gaps]
         return _compared(parts, state)
 
     def wander(self, clumps: Modes, state: str) -> str | None:

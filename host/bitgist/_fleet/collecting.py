@@ -97,7 +97,7 @@ class Collector:
             store.add_snapshot(message, stream, int.from_bytes(counters[:4], "little"), now)
         elif message.kind == "alarms":
             known = list(store.designs.centroids.values())
-            alarms = read_log(message.file, known, running=message.fields["this_run"])
+            alarms = read_log(message.file, known, message.fields["this_run"], published=True)
             ages = (alarm.age or 0 for alarm in alarms)
             container.require(all(0 <= age < _OLDEST_ALARM_S for age in ages), "malformed")
             for alarm in alarms:
