@@ -31,7 +31,7 @@ class Version:
 
     blob: str  # the centroids, in base64
     accepts: list[int]  # for each state: 0 if it was learnt, or n for the nth `accept`
-    streams: dict[str, int] = field(default_factory=dict)  # windows of each that were learnt from
+    streams: dict[str, int] = field(default_factory=dict)  # the first windows of each: learnt from
     facts: dict[str, Any] = field(default_factory=dict)  # what `cluster` reported
 
     @classmethod
@@ -143,7 +143,8 @@ class Baselines:
         """Make what a board has learnt or accepted without this folder its own baseline."""
         before, own = self.armed_on(board), self.records.get(board, Record(board))
         version = before.current.changed(centroids) if before else Version.of(centroids)
-        self.records[board] = replace(own, history=[*(before or own).history, version])
+        draft = own.draft if self.joining.get(board) else None  # or it would undo an accept
+        self.records[board] = Record(board, [*(before or own).history, version], draft)
         self.armed[board] = board
         return self.records[board]
 
