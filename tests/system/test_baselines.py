@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -108,6 +109,27 @@ def test_cluster_never_arms_a_fault_that_the_board_has_seen(armed, files, flags)
     assert watched(armed, files / "fault.csv")[-1]
     assert not any(watched(armed, files / "on.csv"))
     assert "faults included" in armed.refusal(*DEPLOY, "--afresh")
+
+
+@pytest.mark.parametrize("kind", ["machine", "stuck"])
+def test_cluster_learns_from_the_time_after_an_alarm_and_none_of_it(armed, files, tmp_path, kind):
+    fault = FAULTY.run(100) if kind == "machine" else MOTOR.run(100) * [0, 1, 1]
+    episode = write(tmp_path / "episode.csv", fault, MOTOR.run(40))
+    learnt = Workspace(armed.folder).latest_sketch().windows
+    armed("sketch", "--replay", episode)
+    assert {(a["kind"], a["ending"]) for a in armed("alarms")["alarms"]} == {(kind, "cleared")}
+    after = armed("sketch", "--replay", files / "off.csv")["samples"]
+    assert armed(*DEPLOY)["left_out"]  # nothing is known to follow the alarm yet
+    for name in ("on", "off"):  # what was learnt the first time does not clear the alarm's time
+        later = armed("sketch", "--replay", files / f"{name}.csv")["samples"] - after
+        found = armed(*DEPLOY)
+        assert (found["left_out"], found["names"]) == ([], ["off", "on"])
+        assert found["samples"] == learnt + later
+    assert not any(watched(armed, files / "healthy.csv"))
+    assert watched(armed, write(tmp_path / "again.csv", fault))[-1]
+    armed("sketch", *VIRTUAL)
+    assert armed("cluster")["left_out"]  # by the sums alone, since the log has not been pulled
+    assert armed(*DEPLOY)["left_out"]
 
 
 @pytest.mark.parametrize("flags", [(), ("--pin", 15)], ids=["learning", "pin"])
@@ -235,11 +257,43 @@ def test_a_fleet_does_not_learn_a_fault_that_has_cleared(armed, files, broker): 
     assert watched(armed, files / "fault.csv")[-1]
     healthy = ("--name", "fan", "--replay", files / "on.csv", "--speed", 20)
     with collecting(armed, broker.url), armed.served(*url, *healthy):
-        until(lambda: samples(armed, "fan") > 350)
+        until(lambda: samples(armed, "fan") > 350 and not armed("cluster")["left_out"])
         found = armed("cluster")
-        assert (found["left_out"], found["names"]) == (["fan"], ["off", "on"])
+        assert found["names"] == ["off", "on"] and found["samples"] < samples(armed, "fan") - 90
         assert armed("fleet", "deploy", *url)["boards"][0]["result"] == "installed"
     assert watched(armed, files / "fault.csv")[-1]
+
+
+def test_a_fleet_learns_from_the_time_after_an_alarm(armed, files, broker):  # noqa: F811
+    def member(name):
+        flags = "--name", "fan", "--replay", files / f"{name}.csv", "--speed", 40
+        return armed.served("--broker", broker.url, *flags)
+
+    with collecting(armed, broker.url):
+        with member("on"):
+            until(lambda: samples(armed, "fan") > 300)
+            learnt = armed("cluster")["samples"]
+            armed("fleet", "deploy", "--broker", broker.url)
+        with member("fault"):
+            until(lambda: samples(armed, "fan") > learnt + 200 and collected(armed)["fan"].raised)
+            assert armed("cluster")["left_out"] == ["fan"]
+        with member("on"):
+            until(lambda: not armed("cluster")["left_out"])
+            found = armed("cluster")
+            assert (found["left_out"], found["names"]) == ([], ["off", "on"])
+            assert learnt < found["samples"] <= samples(armed, "fan") - 200
+            armed("fleet", "deploy", "--broker", broker.url)
+    assert watched(armed, files / "fault.csv")[-1]
+
+
+def test_an_earlier_draft_does_not_undo_what_a_board_accepted_by_itself(armed, files):
+    armed("cluster")
+    drafted = Baselines(Workspace(armed.folder))
+    (board,) = drafted.armed
+    assert drafted.meant_for(board).draft
+    armed("accept", "--replay", files / "slow.csv", "--name", "slow")
+    drafted.adopt(board, Workspace(armed.folder).load("centroids"))
+    assert drafted.meant_for(board).newest.centroids.names == ("off", "on", "slow")
 
 
 def test_a_fleet_respects_a_baseline_that_its_folder_has_never_seen(armed, files, broker):  # noqa: F811
@@ -342,7 +396,7 @@ def test_a_folder_of_the_first_layout_opens_whole_and_decides_as_it_did(bitgist_
     blobs |= {path.read_bytes() for path in old.glob("baselines/*")}
     assert [state["name"] for state in cli("states")["states"]] == ["off", "on", "slow"]
     (alarm,) = json.loads((old / "alarms.json").read_bytes())["alarms"]
-    assert cli("alarms")["alarms"] == [alarm | {"level": "warning"}]
+    assert cli("alarms")["alarms"] == [alarm | {"level": "warning", "snapshot": ANY}]
 
     cli("states", "slow=slow")  # the first change moves the old files
     assert not list(cli.folder.glob("**/baseline*.bitgist"))

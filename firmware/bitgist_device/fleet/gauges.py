@@ -1,7 +1,4 @@
-"""What a board says of its machine: the score, the alarm's cause, the velocity and the hours run.
-
-Scores and gaps are published coarsely: with the centroids, exact ones give a window's features.
-"""
+"""What a board says of its machine: the score, the alarm's cause, the velocity and hours run."""
 
 import struct
 
@@ -48,17 +45,16 @@ class Gauges:
                 pass  # the next save has them too
 
     def fields(self) -> "dict[str, Any]":
-        armed, hours = self._armed(), self._notebook.run_ms // 36_000 / 100
+        armed, verdict = self._armed(), self._pipeline.verdict
         least = armed and self._level and getattr(armed.front, "least_mm_s", 0)
         # Among several states that have no names, there is no telling which is a standstill.
         unnamed = not armed or (armed.names[1:] and all(n[:6] == "state " for n in armed.names))
-        verdict = self._pipeline.verdict
         score = _coarse(verdict[ANOMALY] | verdict[ANOMALY + 1] << 8, _LEAST_SCORE)
         return {
             "anomaly": None if verdict[STATE] == NONE else score,
             "cause": _cause(armed, verdict[ALARM]) if armed else None,
             "mm_s": float("%.3g" % (least * 2 ** (self._level / 512))) if least else None,
-            "hours": None if unnamed else hours,
+            "hours": None if unnamed else self._notebook.run_ms // 36_000 / 100,
         }
 
     def _armed(self) -> "Any":
@@ -97,7 +93,7 @@ def coarse_entries(log: "File", at: int, size: int) -> "Spans":
 
 
 def _coarse(value: int, step: int = 1) -> int:
-    """Returns the value rounded toward zero, to `step` times a power of two."""
+    """Rounds toward zero, to `step` times a power of two: an exact value gives a window away."""
     while 2 * step <= abs(value):
         step *= 2
     return 0 if step > abs(value) else step if value > 0 else -step

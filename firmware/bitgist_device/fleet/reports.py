@@ -12,7 +12,7 @@ from bitgist_network import ticks_diff, ticks_ms
 from bitgist_device import VERSION, overlay
 from bitgist_device.fleet.mqtt import PIECE, Client
 from bitgist_device.hints import Any, File, Iterator, Key, Notebook, Pipeline, Sampler, Spans
-from bitgist_shared import alarm_log, container, fleet
+from bitgist_shared import container, fleet
 from bitgist_shared.verdicts import ALARM, EVENT, LABEL, LABEL_CONFIDENCE, LEVELS, NONE, STATE
 
 _EVENTS = 8  # that can wait to be sent
@@ -20,6 +20,7 @@ _EVENT_MS = 10_000  # an older one is forgotten: it must not switch a lamp on lo
 _STATE_MS = 250  # at least, between states
 _STATUS_MS = 5000  # at least, between statuses that only count dropped messages
 _GAUGES = ("anomaly", "cause", "mm_s", "hours")
+_LOG_COUNT_AT, _LOG_END = 44, 2616  # in its container: its count of alarms, and their end
 _FEWEST_WINDOWS = 4  # in sums that are published: fewer would give a window's own features away
 _ALARM_KINDS = (None, "machine", "stuck", "loose", "silent", "machine")  # not kept in RAM
 
@@ -202,8 +203,8 @@ class Reports:
         if slot == "centroids":  # only those of vibration, which a board can change by itself
             stage = self._pipeline.stages.get(slot)
             private: Spans = ((0, 0, b""),) if stage and hasattr(stage.front, "edges_hz") else ()
-        elif slot == "alarms":
-            private = _private_in_log(file)
+        elif slot == "alarms":  # without its latest windows, and only if it has an alarm
+            private = ((_LOG_END, file.length, b""),) if any(file.read(_LOG_COUNT_AT, 4)) else ()
         else:
             private = _private_in_sums(file, self._pipeline.store.files.get("sketcher"))
         if not private:
@@ -266,13 +267,6 @@ def _section(file: "File", tag: bytes) -> "tuple[int, int]":
         found, size = struct.unpack("<4sI", file.read(at, container.SECTION_BYTES))
         at += container.SECTION_BYTES
     return at, size
-
-
-def _private_in_log(log: "File") -> "Spans":
-    """Returns where the latest windows are, or nothing if the log has no alarm to publish."""
-    at, size = _section(log, b"ALOG")
-    count = struct.unpack(alarm_log.HEAD, log.read(at, struct.calcsize(alarm_log.HEAD)))[3]
-    return ((at + size, log.length, b""),) if count else ()
 
 
 def _private_in_sums(sums: "File", sketcher: "File | None") -> "Spans":

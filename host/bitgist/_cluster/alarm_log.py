@@ -49,9 +49,8 @@ def read_log(
         entry = entries[number % alarm_log.ENTRIES]
         run, start, end, millihertz, space_crc, kind, how, peak, name, *pairs = entry
         require(0 < kind < len(KINDS) and how in _ENDINGS, "malformed (one of its alarms)")
-        rate, state = millihertz / 1000 or 1, _state(name, space_crc, centroids)
-        space = spaces.get(space_crc)
-        current = running and run == last_run
+        space, state = spaces.get(space_crc), _state(name, space_crc, centroids)
+        rate, current = millihertz / 1000 or 1, running and run == last_run
         lasts = current and how == alarm_log.OPEN and number == count - 1
         alarms.append(
             Alarm(

@@ -69,16 +69,19 @@ def pull_alarms(
     logged = slots.parsed(_LOG, read, blob) if blob else []
     with workspace.locked():
         kept = {alarm["id"]: alarm for alarm in stored_alarms(workspace)}
+        latest = max((path.name for path in workspace.sketch_paths()), default="")
         for alarm in logged:
-            fields = alarm._asdict()
-            age, rose = fields.pop("age"), kept.get(alarm.id, {}).get("time")
+            fields, old = alarm._asdict(), kept.get(alarm.id, {})
+            age, rose = fields.pop("age"), old.get("time")
             if rose is None and age is not None:
                 rose = timestamp(now - age)
             lasted = age if alarm.end is None else alarm.end - alarm.start
             more = {"time": rose, "seconds": lasted and round(lasted, 3), "board": status["id"]}
             if accepted and alarm is logged[-1] and alarm.ending != "cleared":
                 more["accepted"] = True
-            kept[alarm.id] = kept.get(alarm.id, {}) | fields | more
+            if alarm.end != old.get("end") or old.get("snapshot") is None:
+                more["snapshot"] = None if alarm.end is None else latest  # later ones follow it
+            kept[alarm.id] = old | fields | more
         if logged:
             workspace.save_json("alarms", {"alarms": list(kept.values())})
     return [alarm for alarm in kept.values() if alarm.get("board") == status["id"]]

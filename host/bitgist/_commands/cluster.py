@@ -18,7 +18,7 @@ from bitgist._cluster.learning import UNFIT, learn
 from bitgist._commands import baseline
 from bitgist._commands.history import FEWEST_WINDOWS, History
 from bitgist._commands.session import Session
-from bitgist._commands.sources import Sources, streams_of
+from bitgist._commands.sources import Sources
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
 from bitgist._folder.baselines import EVERY_BOARD, Record, Version
@@ -179,7 +179,8 @@ def _solved(
         "evidence": found.evidence,
         "structure": len(found.weights) > 1 if found.evidence else None,
     }
-    return Version(Version.of(new).blob, accepts, streams_of(sketch), facts)
+    unbroken = {name.hex(): stop for name, start, stop in sketch.provenance.records() if not start}
+    return Version(Version.of(new).blob, accepts, unbroken, facts)
 
 
 def _unsettled(history: History, sketch: Sketch) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from bitgist._cluster.learning import rejects
@@ -13,6 +15,7 @@ from bitgist._commands.sketch import merged, odd_ones, read_all
 from bitgist._core.merging import merge
 from bitgist._core.sketch import Sketch
 from bitgist._errors import BitgistError
+from bitgist._fleet.store import open_store
 from bitgist._folder.baselines import EVERY_BOARD, Baselines, Record, Version, board_key
 from bitgist._words import listed, note
 
@@ -32,12 +35,14 @@ class Sources:
         if self._files:
             merged(self._files)  # refuses what cannot be added, and notes what repeats
         self.store, self.history = Baselines(session.workspace), History(session.workspace)
-        self._members = self.history.members
+        self._members, self._pulled = self.history.members, defaultdict(list)
         for key, member in self._members.items():
             self.store.recognise(key, member.held)
         self.board = attach(session, self.store) if deploy else None
         if self.board in self.store.armed and "alarms" in session.client.status()["slots"]:
             pull_alarms(session.workspace, session.client)
+        for alarm in stored_alarms(session.workspace):
+            self._pulled[board_key(alarm.get("board", ""))].append(alarm)
         pulled = map(board_of, [*self.history.snapshots.values(), *self._files.values()])
         self._known = {self.board, *pulled, *self._members, *self.store.armed}
         # What `healthy` finds:
@@ -98,30 +103,27 @@ class Sources:
         return boards | {self.board} if boards and self.board else boards
 
     def _alarmed(self, sketches: Sketches, boards: dict[str, list[str]], afresh: bool) -> set[str]:
-        """Those that hold an alarm. Sums are never cleared, so a fault stays in them."""
-        endings = defaultdict(set)
-        for key, member in self._members.items():
-            endings[key] = {alarm.get("ending") for alarm in member.alarms}
-        for alarm in stored_alarms(self._session.workspace):
-            ending = "replaced" if alarm.get("accepted") else alarm.get("ending")
-            endings[board_key(alarm.get("board", ""))].add(ending)
-        alarmed, unproved = set(), dict[str, tuple[Version, Sketches]]()
+        """Those that hold an alarm. One from which it can be subtracted is replaced instead."""
+        alarmed, unproved = set(), dict[tuple[str, bool], tuple[Version, Sketches]]()
         for name, sketch in sketches.items():
             own = boards[name]
-            raised = any(self._members[b].state.get("alarm") for b in own if b in self._members)
+            members = [self._members[board] for board in own if board in self._members]
+            raised = any(member.state.get("alarm") for member in members)
+            logs = [*(member.alarms for member in members), *(self._pulled[board] for board in own)]
             # An `accept` replaces an alarm. If something else did, the list keeps the fault out.
-            accepted = {"replaced"} if sketch.entries else set()
-            ever = raised or any(endings[board] - accepted for board in own)
+            replaced = [a.get("accepted") or a.get("ending") == "replaced" for a in chain(*logs)]
+            ever = raised or not all(sketch.entries and each for each in replaced)
             armed = list(filter(None, map(self.last_alarm, own)))
             if not (guard := _guard(armed, sketch, afresh)):
                 if not afresh and (raised if armed else ever):  # it may have armed itself
                     alarmed.add(name)
             elif any(n > guard.streams.get(s, 0) for s, n in streams_of(sketch).items()):
-                if ever:
-                    alarmed.add(name)
-                    self.guards.append(guard)
+                self.guards += [guard] * ever
+                if not raised and (calm := self._calm(sketch, own[0], guard) if ever else sketch):
+                    sketches[name] = calm
+                    unproved.setdefault((guard.blob, ever), (guard, {}))[1][name] = calm
                 else:
-                    unproved.setdefault(guard.blob, (guard, {}))[1][name] = sketch
+                    alarmed.add(name)
         # A log may not have been pulled, so the sums themselves are asked too.
         for guard, part in unproved.values():
             old, total = guard.centroids, merge([*part.values()])[0]
@@ -129,6 +131,26 @@ class Sources:
                 alarmed.update(part)
                 self.guards.append(guard)
         return alarmed
+
+    def _calm(self, sketch: Sketch, board: str, guard: Version) -> Sketch | None:
+        """What the guard was learnt from, and what the board counted after its last alarm."""
+        ends, pulled = [a.get("snapshot") for a in self._pulled[board]], self.history.snapshots
+        ended = bool(ends) and None not in ends and not self.fleet
+        past = [(each, ended and path.name > max(map(str, ends))) for path, each in pulled.items()]
+        if self.fleet and not self._members[board].raised:
+            with open_store(self._session.workspace) as store:
+                past += store.past(self._members[board])
+        stream, *others = streams_of(sketch)
+        ours = [(s, after) for s, after in past if s.windows and sketch.continues(s)]
+        learnt = [each for each, _ in ours if each.windows <= guard.streams.get(stream, 0)]
+        since = [each for each, after in ours if after]
+        if others or not (learnt and since and (baseline := guard.centroids.baseline)):
+            return None
+        first = max(learnt, key=lambda each: each.windows)
+        calm = merge([first, sketch - (since[0] if since[0].follows(first) else first)])[0]
+        for at, *_ in baseline.checks:  # ranges cannot be subtracted, and hold a sensor's faults
+            calm.sums.low[at], calm.sums.high[at] = first.sums.low[at], first.sums.high[at]
+        return replace(calm, entries=sketch.entries)
 
     def _boards_of(self, sketch: Sketch) -> list[str]:
         """The known boards that counted into a sketch. A board's id begins its stream's name."""

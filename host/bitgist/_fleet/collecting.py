@@ -49,7 +49,7 @@ class Collector:
                 time.sleep(_RETRY_S)
 
     def receive(self, topic: str, payload: bytes) -> None:
-        if not payload or messages.is_update(topic):
+        if not payload or topic.split("/", 2)[-1] in messages.TO_BOARDS:
             return
         self.messages += 1
         owner, store = self._owner(), self._store

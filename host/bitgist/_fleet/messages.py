@@ -32,6 +32,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "alarms": {"this_run": bool},
 }
 RETAINED = ("sketch", "alarms", "status", "state", "online")
+TO_BOARDS = (fleet.REMINDER, *(f"update/{slot}" for slot in fleet.UPDATES))
 _WITH_FILE = ("sketch", "alarms", "centroids")
 
 
@@ -64,11 +65,6 @@ class Message(NamedTuple):
     @property
     def run(self) -> bytes:
         return self.sequence[: fleet.RUN_BYTES]
-
-
-def is_update(topic: str) -> bool:
-    wanted = fleet.REMINDER, *(f"update/{slot}" for slot in fleet.UPDATES)
-    return topic.split("/", 2)[-1] in wanted
 
 
 def parse(topic: str, payload: bytes, owner: bytes) -> Message:

@@ -246,6 +246,14 @@ class Store:
             return earlier
         return whole - earlier if earlier and whole.continues(earlier) else whole
 
+    def past(self, board: Board) -> list[tuple[Sketch, bool]]:
+        """A board's snapshots, oldest first, and whether each was saved after its alarms ended."""
+        ended = self._one("max(sequence) FROM alarms WHERE board = ?", board.id)
+        # One that is sent after the log may have been saved before it, but the next was not.
+        query = "SELECT stream, windows, lag(sequence) OVER (ORDER BY sequence) > ? FROM snapshots"
+        rows = self._run(f"{query} WHERE board = ? ORDER BY sequence", (ended, board.id))
+        return [(it, bool(after)) for *which, after in rows if (it := self._nearest(board, *which))]
+
     def _nearest(self, board: Board, stream: bytes, to: float, but: int = -1) -> Sketch | None:
         """The snapshot with the nearest count of windows, if this folder has its sketcher."""
         query = "sums FROM snapshots WHERE board = ? AND stream = ? AND windows != ? ORDER BY "
