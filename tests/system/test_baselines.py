@@ -129,6 +129,7 @@ def test_cluster_learns_from_the_time_after_an_alarm_and_none_of_it(armed, files
     assert watched(armed, write(tmp_path / "again.csv", fault))[-1]
     armed("sketch", *VIRTUAL)
     assert armed("cluster")["left_out"]  # by the sums alone, since the log has not been pulled
+    assert armed("alarms")["alarms"][-1]["kind"] == kind
     assert armed(*DEPLOY)["left_out"]
 
 
