@@ -14,6 +14,7 @@ from bitgist._core.input import Input
 from bitgist._core.sketch import Sketch
 from bitgist._fleet.broker import Broker
 from bitgist._fleet.keys import Membership
+from bitgist._folder.baselines import Baselines, Record
 from bitgist._folder.takes import Take
 from bitgist._folder.workspace import Workspace
 from rig.broker import Bystander, until
@@ -119,9 +120,18 @@ def test_an_alarm_is_accepted_from_afar_and_no_deploy_takes_that_back(cli, broke
         until(lambda: board.status()["windows"] > windows + 40)
         status = board.status()
         assert (status["alarm"], status["slots"]["centroids"]["crc"]) == ("armed", held)
+        accepted = (cli.folder / "baselines.json").read_bytes()
         cli("accept", "--undo", "--baseline", "pump")
         cli(*deploy)
         until(lambda: board.status()["alarm"] == "raised")
+
+        (cli.folder / "baselines.json").write_bytes(accepted)
+        known = Baselines(Workspace(cli.folder))
+        (own,) = known.armed
+        known.records["pumps"] = Record("pumps", draft=known.records[own].history[0])
+        known.joining[own] = "pumps"  # as `cluster --group` leaves it
+        known.save()
+        assert "joins pumps without what it had accepted, 'state 2'" in cli.run(*deploy).err
 
 
 def test_an_update_stops_a_lesson_only_if_allowed(cli, broker):  # noqa: F811

@@ -24,7 +24,7 @@ from bitgist._fleet.ranking import rank
 from bitgist._fleet.store import FILE_NAME, Board, Store, members, open_store
 from bitgist._folder.baselines import Baselines, Record, board_key
 from bitgist._folder.workspace import Output, Workspace
-from bitgist._words import note, timestamp
+from bitgist._words import note, quoted, timestamp
 from bitgist_shared import fleet
 
 _STALE_S = 600
@@ -141,7 +141,15 @@ def _meant_for(known: Baselines, dispatch: Dispatch, status: Message) -> Record 
             if (centroids := Centroids.from_bytes(dispatch.centroids(status.board))).baseline:
                 known.adopt(board, centroids)
                 note(f"{status.name} has changed its baseline, which is now its own.")
-    return known.meant_for(board)
+    record, own = known.meant_for(board), known.armed_on(board)
+    if record and own and record.owner != own.owner:
+        states = zip(own.current.centroids.names, own.current.accepts, strict=True)
+        if accepted := [state for state, accept in states if accept]:
+            note(
+                f"{status.name} joins {record.owner} without what it had accepted, "
+                f"{quoted(accepted)}; accept that again if it raises the alarm"
+            )
+    return record
 
 
 def accept(session: Session, name: str, flags: FleetFlags, seconds: float = 30) -> dict[str, Any]:
