@@ -13,6 +13,7 @@ from bitgist._classify.sound_augment import (
     followed_by_talk,
     stock,
     talk_windows,
+    uneven,
 )
 from bitgist._core.front_ends.sound import STEPS
 from bitgist._core.input import Input
@@ -50,6 +51,15 @@ def test_talk_follows_a_phrase_and_does_not_cover_it(rng):
     made = followed_by_talk(phrase, HEARING, 50, rng)
     assert (made[:, :36] == phrase[:, :36]).all()
     assert 15 < np.median(made[:, 36:].max(axis=(1, 2))) < 22
+
+
+def test_a_word_is_made_uneven_smoothly_and_a_steady_sound_is_left_alone(rng):
+    sounds = np.full((100, 56, 24), 10, np.float32)
+    sounds[:50, 20:35] = 22
+    words, hums = np.split(uneven(sounds, rng) - sounds, 2)
+    assert not hums.any()
+    assert 0.5 < words.std() < 1 and abs(words.mean()) < 0.1
+    assert all(0.1 < np.diff(words, axis=axis).std() < 0.4 for axis in (1, 2))
 
 
 @pytest.mark.slow

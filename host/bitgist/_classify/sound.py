@@ -90,6 +90,7 @@ def make_windows(
     heard: list[Array],
     rng: np.random.Generator,
     any_level: bool = False,
+    patchy: bool = False,
 ) -> tuple[Array, Array]:
     """int16 frames, and their labels. Recorded noises, if any, are half of those mixed in."""
     mixed = noises(_NOISES, frames, rng)
@@ -102,6 +103,7 @@ def make_windows(
         for start in range(0, len(rows), _AT_ONCE):
             some = sounds[rows[start : start + _AT_ONCE]]
             offsets = rng.uniform(least, most, len(some)) * rng.choice([-1, 1], len(some))
+            some = augment.uneven(some, rng) if patchy else some
             octaves = augment.vary(some, offsets, frames, mixed, rng, clearest)
             windows.append(rounded(augment.at_any_level(octaves, rng) if any_level else octaves))
             labels.append(np.full(len(some), label))
@@ -126,7 +128,12 @@ def event_windows(dataset: EventDataset, rng: np.random.Generator) -> tuple[Arra
     # Talk would drown the words.
     heard = [sounds[c] if c == lasting != brief else sounds[c][steady(sounds[c])] for c in quiet]
     sources = _sources(dataset, sounds, clipped, brief, lasting, rng)
-    return *make_windows(sources, input.layout.frames, heard, rng, any_level=True), brief
+    frames, many = input.layout.frames, _event_clips(dataset) > _MANY
+    return *make_windows(sources, frames, heard, rng, any_level=True, patchy=many), brief
+
+
+def _event_clips(dataset: EventDataset) -> int:
+    return sum(not dataset.background[clip.label] for clip in dataset.clips)
 
 
 def _sources(
@@ -222,11 +229,14 @@ class Sounds:
     def fit(self, dataset: EventDataset, budget: Budget, seed: int, progress: Progress) -> Model:
         rng = np.random.default_rng(seed)
         frames, labels, spoken = event_windows(dataset, rng)
-        clips = sum(not dataset.background[clip.label] for clip in dataset.clips)
-        # A background that outweighed each of many words would take the motifs that they need.
-        weights = 1 / np.bincount(labels)[labels] if clips > _MANY else None
-        spare = talk_windows(TAUGHT, dataset.input, _SPARE_STREAMS[clips > _MANY], rng), spoken
-        config, progress = config_for(clips), part_of(progress, 0.2, 1)
+        clips, progress = _event_clips(dataset), part_of(progress, 0.2, 1)
+        config, weights, many = config_for(clips), None, clips > _MANY
+        if many:
+            # A background that outweighed each of many words would take the motifs that they need.
+            weights = 1 / np.bincount(labels)[labels]
+            # Words share the model with talk, so each motif is sought longer and trusted less.
+            config = replace(config, candidates=160, rows=4000, step=3, decay=7e-3)
+        spare = talk_windows(TAUGHT, dataset.input, _SPARE_STREAMS[many], rng, patchy=many), spoken
         return fit_motifs(dataset, frames, labels, config, budget, rng, progress, weights, spare)
 
     def untaught(self, dataset: EventDataset, rng: np.random.Generator) -> Iterable[Array]:

@@ -24,6 +24,7 @@ _NEAR = 1.15  # times the usual distance from a repeat to its nearest fellow
 _STRETCH = 0.28  # the most, as a logarithm
 _WARP, _BAND_SHIFT = 0.06, 0.3  # the most: a longer throat, a higher voice
 _COLOUR = 0.7  # octaves, the spread of a microphone's tilt
+_PATCH_FRAMES, _PATCHES_ACROSS = 5, 7  # of a sound that is made uneven by about an octave
 # Octaves from a sound's peak down to the noise's. The fewer, the likelier.
 _NOISIEST, CLEAREST = 3.5, 36
 _GAIN = (-7.5, 3)  # octaves
@@ -165,6 +166,15 @@ def vary(
     return np.asarray(windows)
 
 
+def uneven(sounds: Array, rng: np.random.Generator) -> Array:
+    """Each louder in some patches of time and pitch and fainter in others, as in another voice."""
+    count, frames, bands = sounds.shape
+    gains = rng.normal(size=(count, frames // _PATCH_FRAMES, _PATCHES_ACROSS)).astype(np.float32)
+    gains = at_times(gains, np.linspace(0, gains.shape[1] - 1, frames)[None])
+    gains = at_bands(gains, np.linspace(0, _PATCHES_ACROSS - 1, bands)[None])
+    return np.asarray(sounds + gains * ~steady(sounds)[:, None, None])
+
+
 def _echoed(powers: Array, rng: np.random.Generator) -> Array:
     """Some are changed in place, to die away as in a room."""
     rows = np.flatnonzero(rng.random(len(powers)) < _ECHOED_SHARE)
@@ -254,7 +264,9 @@ def excerpts(name: str, input: Input, count: int, frames: int, rng: np.random.Ge
     return crops(talk(name, round(input.rate_hz or FULL_RATE)), count, frames, rng)
 
 
-def talk_windows(name: str, input: Input, streams: int, rng: np.random.Generator) -> Array:
+def talk_windows(
+    name: str, input: Input, streams: int, rng: np.random.Generator, patchy: bool = False
+) -> Array:
     """int16 windows a hop apart, in talk whose voice and room change every few seconds.
 
     Each of the streams, which follow each other, lasts nearly 13 minutes.
@@ -263,6 +275,7 @@ def talk_windows(name: str, input: Input, streams: int, rng: np.random.Generator
     assert isinstance(front, Sound)
     for _ in range(streams):
         pieces = excerpts(name, input, _PIECES, _PIECE * 4 // 3, rng)  # with room to speed up
+        pieces = uneven(pieces, rng) if patchy else pieces
         varied = vary(pieces, np.zeros(_PIECES), _PIECE, noises(_PIECES, _PIECE, rng), rng)
         parts += list(rounded(at_any_level(varied, rng)))
     windows = sliding_window_view(np.concatenate(parts), input.layout.frames, axis=0)
