@@ -113,7 +113,7 @@ class Commands:
         if not upload:
             raise Forgotten
         terms, disarm = upload.finish() + (proof,), leave == messages.DISARM
-        overlay.load("installing").install(self._pipeline, terms, self._link.working, disarm)
+        self._pipeline.install(terms, self._link.working, disarm)
 
     def _read(self, _: bytes, slot: int, crc: int, offset: int) -> bytes:
         file = self._store.files.get(_slot(slot, messages.SLOTS))

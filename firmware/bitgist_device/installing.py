@@ -10,19 +10,14 @@ import sys
 import bitgist_board as board
 
 from bitgist_device import console, overlay, store
-from bitgist_device.hints import Any, Callable, Pipeline, Terms
+from bitgist_device.hints import Any, Callable, Pipeline
 from bitgist_shared import limits, messages
 
 _VERSION = 1  # of the mark, which docs/formats/board.md describes
 
 
-def install(
-    pipeline: "Pipeline", terms: "Terms", working: "Callable[[], None]", disarm: bool
-) -> None:
+def install(pipeline: "Pipeline", trial: "Any", working: "Callable[[], None]") -> None:
     """The old container leaves RAM first, so two are never held; on failure it comes back."""
-    working()
-    pipeline.save()
-    trial = terms + (not disarm and pipeline.alarm() in messages.ARMED,)
     error = _try_out(pipeline, trial, working)
     if error:
         if isinstance(error, (MemoryError, RuntimeError)):  # out of heap, or of stack

@@ -5,9 +5,9 @@ from array import array
 from struct import pack_into
 
 from bitgist_device import overlay
-from bitgist_device.hints import Any, Callable, FrontEnd, Outbox, Sensor, Store, Tier, Upload
+from bitgist_device.hints import Any, Callable, FrontEnd, Outbox, Sensor, Store, Terms, Tier, Upload
 from bitgist_device.lanes import VERDICT, Lane, Stage
-from bitgist_shared.messages import COUNTER_MASK
+from bitgist_shared.messages import ARMED, COUNTER_MASK
 from bitgist_shared.verdicts import BLANK, CLOCK, EVENT, LABEL_CONFIDENCE, NONE
 
 
@@ -79,6 +79,22 @@ class Pipeline:
         finally:
             self.arrange()
             overlay.release()
+
+    def install(self, terms: "Terms", working: "Callable[[], None]", disarm: bool) -> None:
+        """Switch to an upload."""
+        working()
+        self.save()
+        trial = terms + (not disarm and self.alarm() in ARMED,)
+        try:
+            overlay.load("installing")
+        except MemoryError:  # a fragmented heap may have no hole for a file but the old model's
+            self.unload()
+            overlay.release()
+        try:
+            overlay.load("installing").install(self, trial, working)
+        except MemoryError:
+            self.set_up("load")
+            raise
 
     def teach(self, function: str, *arguments: object) -> None:
         """Call a function of `arming`, and then run what it has left in flash."""

@@ -41,6 +41,7 @@ class Upload:
             raise Forgotten
         self._pipeline.upload, self._pipeline.store.receiving = None, ""
         self._out.close()
+        del self._out  # a fragmented heap may have no other hole for the next file's cache
 
     def write(self, offset: int, data: bytes) -> None:
         if self._pipeline.upload is not self or offset != self.offset:

@@ -145,3 +145,26 @@ for _ in range(3):
 print(json.dumps([len(set(loaded)), None in loaded]))
 """
     assert bench_board.run(script, {"model": stored("motifs")}) == [1, False]
+
+
+@pytest.mark.parametrize("helps", [True, False])
+def test_the_old_model_makes_way_when_the_heap_has_no_hole_for_the_installing_code(helps):
+    script = f"""
+import bitgist_board as board
+from bitgist_device import Device, overlay
+device, load = Device(), overlay.load
+assert not board.install(device, "model", *ITEMS["old"]).payload
+
+def fragmented(name):
+    if name == "installing" and (device._pipeline.stages or {not helps}):
+        raise MemoryError
+    return load(name)
+
+overlay.load = fragmented
+refusal = board.install(device, "model", *ITEMS["new"]).payload
+held = device._pipeline.store.files["model"].length
+print(json.dumps([bool(refusal), held, list(device._pipeline.stages)]))
+"""
+    items = {"old": stored("motifs"), "new": made_up.model()}
+    held = len(items["new" if helps else "old"].to_bytes())
+    assert bench_board.run(script, items) == [not helps, held, ["model"]]

@@ -8,7 +8,7 @@ import os
 import struct
 from hashlib import sha256
 
-from bitgist_device import overlay, store
+from bitgist_device import store
 from bitgist_device.hints import BinaryIO, Callable, Key, Notebook, Pipeline
 from bitgist_shared import container, fleet
 
@@ -105,7 +105,7 @@ class Update:
         os.rename(_WAITING_ROOM, spare.path)
         crc = container.header(spare.read(0, container.HEADER_BYTES))[3]
         pipeline.asker, terms = self._slot, (self._slot, self._length, crc, self._proof)
-        overlay.load("installing").install(pipeline, terms, lambda: None, self._disarm)
+        pipeline.install(terms, lambda: None, self._disarm)
 
     def _note(self, result: "str | None") -> None:
         self._notebook.updates[self._slot] = [self._serial, result]
