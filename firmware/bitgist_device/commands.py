@@ -112,8 +112,9 @@ class Commands:
         upload, self._upload = self._upload, None
         if not upload:
             raise Forgotten
-        terms, disarm = upload.finish() + (proof,), leave == messages.DISARM
-        self._pipeline.install(terms, self._link.working, disarm)
+        self._link.working()
+        trial = self._pipeline.make_way(upload.finish() + (proof,), leave == messages.DISARM)
+        overlay.load("installing").install(self._pipeline, trial, self._link.working)
 
     def _read(self, _: bytes, slot: int, crc: int, offset: int) -> bytes:
         file = self._store.files.get(_slot(slot, messages.SLOTS))

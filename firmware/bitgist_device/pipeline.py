@@ -80,9 +80,8 @@ class Pipeline:
             self.arrange()
             overlay.release()
 
-    def install(self, terms: "Terms", working: "Callable[[], None]", disarm: bool) -> None:
-        """Switch to an upload."""
-        working()
+    def make_way(self, terms: "Terms", disarm: bool) -> "Any":
+        """Load `installing`, and return its trial. The caller installs, as the stack is short."""
         self.save()
         trial = terms + (not disarm and self.alarm() in ARMED,)
         try:
@@ -90,11 +89,12 @@ class Pipeline:
         except MemoryError:  # a fragmented heap may have no hole for a file but the old model's
             self.unload()
             overlay.release()
-        try:
-            overlay.load("installing").install(self, trial, working)
-        except MemoryError:
-            self.set_up("load")
-            raise
+            try:
+                overlay.load("installing")
+            except MemoryError:
+                self.set_up("load")
+                raise
+        return trial
 
     def teach(self, function: str, *arguments: object) -> None:
         """Call a function of `arming`, and then run what it has left in flash."""

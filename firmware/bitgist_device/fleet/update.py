@@ -8,7 +8,7 @@ import os
 import struct
 from hashlib import sha256
 
-from bitgist_device import store
+from bitgist_device import overlay, store
 from bitgist_device.hints import BinaryIO, Callable, Key, Notebook, Pipeline
 from bitgist_shared import container, fleet
 
@@ -105,7 +105,8 @@ class Update:
         os.rename(_WAITING_ROOM, spare.path)
         crc = container.header(spare.read(0, container.HEADER_BYTES))[3]
         pipeline.asker, terms = self._slot, (self._slot, self._length, crc, self._proof)
-        pipeline.install(terms, lambda: None, self._disarm)
+        trial = pipeline.make_way(terms, self._disarm)
+        overlay.load("installing").install(pipeline, trial, lambda: None)
 
     def _note(self, result: "str | None") -> None:
         self._notebook.updates[self._slot] = [self._serial, result]
