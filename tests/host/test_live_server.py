@@ -52,9 +52,7 @@ def test_every_request_needs_the_token_and_this_host_and_origin(site, take, bitg
     removal = json.dumps({"which": [take["id"]], "remove": True})
     for path in "", "app.js", "style.css", "folder", f"takes/{take['id']}.svg":
         assert site.ask(path).status == 200
-        assert (
-            site.ask(f"/{path}").status == site.ask(f"/x{site.url.path[2:]}x/{path}").status == 403
-        )
+        assert site.ask(f"/{path}").status == site.ask(f"/!{site.url.path[2:]}{path}").status == 403
         assert site.ask(path, Host=f"example.org:{site.url.port}").status == 403
     assert site.ask("/events").status == site.ask("/do/takes", removal).status == 403
     for origin in "https://example.org", "null", "http://127.0.0.1:1":
